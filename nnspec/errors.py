@@ -1,0 +1,96 @@
+"""What nnspec raises, and the helpers that make its messages say how to put things right."""
+
+import importlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from types import ModuleType
+
+Location = tuple[str | int, ...]
+"""The keys and indices that lead to a value in a spec, such as `("layers", 2, "bias")`."""
+
+MOST_PROBLEMS_SHOWN = 20
+
+
+class NnspecError(Exception):
+    """The base of every error that bad input can cause."""
+
+
+class InputError(NnspecError):
+    """Rows, targets or options that do not fit the network."""
+
+
+class FileError(NnspecError):
+    """A file that cannot be read or written, or holds something that nnspec does not support."""
+
+
+class LimitError(NnspecError):
+    """Input past one of the limits in `nnspec.limits`."""
+
+
+class NnspecWarning(UserWarning):
+    """Something that is allowed but probably not meant."""
+
+
+@dataclass(frozen=True)
+class Problem:
+    """One mistake in a spec. Each stage that it passes fills in what that stage knows."""
+
+    cause: str
+    location: Location = ()
+    layer: str | None = None
+    file: str | None = None
+    line: int | None = None
+
+    def __str__(self) -> str:
+        place = f"{self.file or '<text>'}:{self.line}" if self.line else self.file
+        inner = self.location[2:] if self.layer else self.location
+        field = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in inner)
+        parts = [place, self.layer and f"layer {self.layer}", field.removeprefix("."), self.cause]
+        return ": ".join(part for part in parts if part)
+
+
+class SpecError(NnspecError):
+    """A spec with mistakes: all that could be found in one pass."""
+
+    def __init__(self, *problems: Problem) -> None:
+        super().__init__(*problems)
+        self.problems = problems
+
+    def __str__(self) -> str:
+        lines = [str(problem) for problem in self.problems[:MOST_PROBLEMS_SHOWN]]
+        if hidden := len(self.problems) - len(lines):
+            lines.append(f"... and {hidden} more")
+        return "\n".join(lines)
+
+
+def mistake(cause: str, *location: str | int) -> SpecError:
+    return SpecError(Problem(cause, location))
+
+
+def suggestion(word: object, known: Iterable[str]) -> str:
+    """The end of a message about an unknown word: the nearest known one, or else the choices."""
+    import difflib
+
+    by_folded = {name.casefold(): name for name in known}
+    if nearest := difflib.get_close_matches(str(word)[:100].casefold(), by_folded, n=1):
+        return f"did you mean {by_folded[nearest[0]]!r}?"
+    names = list(by_folded.values())
+    return f"choose from {', '.join(names[:24])}{', ...' if names[24:] else ''}"
+
+
+def quoted(value: object) -> str:
+    """A user's value, short enough for a message."""
+    text = repr(value)
+    return text if len(text) <= 60 else text[:57] + "..."
+
+
+def optional_module(name: str, extra: str) -> ModuleType:
+    """Import a library that one of nnspec's extras installs."""
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        package = name.partition(".")[0].replace("_", "-")
+        raise NnspecError(
+            f"this needs {package}: run `pip install {package}`, "
+            f'or `pip install ".[{extra}]"` in nnspec\'s folder'
+        ) from error

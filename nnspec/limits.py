@@ -1,0 +1,26 @@
+"""How large input may be. Readers check a size here before they allocate for it."""
+
+from dataclasses import dataclass
+
+from nnspec.errors import LimitError
+
+
+@dataclass(frozen=True)
+class Limit:
+    most: int
+    unit: str
+
+    def check(self, count: int, subject: object) -> None:
+        """Refuse `subject`, a file or a part of one, if its `count` is past the limit."""
+        if count > self.most:
+            amount = f"{count:,}" if count < 10**30 else "too many"
+            raise LimitError(f"{subject}: {amount} {self.unit}; the limit is {self.most:,}")
+
+
+PARAMETERS = Limit(200_000_000, "parameters")
+ROW_VALUES = Limit(100_000_000, "values a row")
+LAYERS = Limit(20_000, "layers")
+AXES = Limit(8, "axes")
+NESTING = Limit(32, "levels of nesting")
+TEXT_BYTES = Limit(1_000_000_000, "bytes of text")
+ARRAY_BYTES = Limit(4_000_000_000, "bytes of arrays")
