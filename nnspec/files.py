@@ -34,8 +34,8 @@ def reading(path: Path, kind: str) -> Iterator[None]:
         raise FileError(f"{path}: not a readable {kind} file: {_reason(error)}") from error
 
 
-def read_text(path: Path) -> str:
-    """A whole file in one of the Unicode encodings that YAML and JSON allow, with `\\n` as line end."""
+def read_text(path: Path, keep_line_ends: bool = False) -> str:
+    """A whole file in one of the Unicode encodings that YAML and JSON allow."""
     with reading(path, "text"):
         limits.TEXT_BYTES.check(path.stat().st_size, path)
         data = path.read_bytes()
@@ -44,7 +44,7 @@ def read_text(path: Path) -> str:
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise FileError(f"{path}:{line}: this is not UTF-8 text; save the file as UTF-8") from error
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text if keep_line_ends else text.replace("\r\n", "\n").replace("\r", "\n")
 
 
 @contextmanager

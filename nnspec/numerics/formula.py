@@ -52,6 +52,10 @@ class Formula:
                 del known[operand]
         return known[result]
 
+    def operations(self, dtype: np.dtype[Any]) -> int:
+        """How many operations it takes, those of the formulas that it calls included."""
+        return _count_operations(self, dtype)
+
     def evaluate(self, first: Array, *others: Array | float) -> Array:
         """The formula's values in NumPy, in the dtype of `first`. The result may be one of the arguments."""
         arrays = [first, *(np.asarray(other, first.dtype) for other in others)]
@@ -79,6 +83,12 @@ def _schedule(
     for operand, node in last_reader.items():
         order[node].append(operand)
     return inputs, list(order.items()), result
+
+
+@cache
+def _count_operations(formula: Formula, dtype: np.dtype[Any]) -> int:
+    nodes = [node for node, _ in _schedule(formula, dtype)[1] if node.operation != "constant"]
+    return sum(node.detail.operations(dtype) if node.operation == "call" else 1 for node in nodes)
 
 
 _NUMPY: dict[str, Callable[..., Any]] = {

@@ -1,0 +1,146 @@
+"""Array files: .npy, .npz and .safetensors, checked before anything is allocated and never unpickled."""
+
+import math
+import zipfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import IO, Any, NamedTuple
+
+import numpy as np
+from numpy.lib import format as npy
+
+from nnspec import limits
+from nnspec.errors import FileError, optional_module
+from nnspec.files import reading
+from nnspec.numerics.formula import Array
+
+_SAFETENSORS_FLOATS = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}
+
+
+class Header(NamedTuple):
+    shape: tuple[int, ...]
+    fortran_order: bool
+    dtype: np.dtype[Any]
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+
+Headers = Mapping[str, Header]
+
+
+def npy_header(file: IO[bytes], subject: object) -> Header:
+    """Read an array's header, and leave `file` at the first value."""
+    if file.read(len(npy.MAGIC_PREFIX)) != npy.MAGIC_PREFIX:
+        raise FileError(f"{subject}: not a .npy array; write it with numpy.save")
+    read = npy.read_array_header_1_0 if file.read(2)[0] == 1 else npy.read_array_header_2_0
+    shape, fortran_order, dtype = read(file)
+    if dtype.hasobject:
+        raise FileError(f"{subject}: holds pickled Python objects, which could run code; save plain numbers")
+    if any(length < 0 for length in shape):
+        raise FileError(f"{subject}: damaged: its shape is {shape}")
+    return Header(shape, fortran_order, dtype)
+
+
+def _read_array(file: IO[bytes], stored_bytes: int, subject: object) -> Array:
+    shape, _, dtype = npy_header(file, subject)
+    needed = math.prod(shape) * dtype.itemsize
+    limits.ARRAY_BYTES.check(needed, subject)
+    if needed > stored_bytes - file.tell():
+        raise FileError(f"{subject}: cut short: shape {shape} needs {needed:,} bytes")
+    file.seek(0)
+    array: Array = npy.read_array(file, allow_pickle=False)
+    return array
+
+
+def read_npy(path: Path, admit: Callable[[Headers], None] = lambda headers: None) -> Array:
+    with reading(path, ".npy"), path.open("rb") as file:
+        admit({"": npy_header(file, path)})
+        file.seek(0)
+        return _read_array(file, path.stat().st_size, path)
+
+
+def read_npz(path: Path, admit: Callable[[Headers], None] = lambda headers: None) -> dict[str, Array]:
+    """Every array of the file. `admit` sees all the shapes and dtypes first, and may refuse them."""
+    headers, arrays = {}, {}
+    with reading(path, ".npz"), zipfile.ZipFile(path) as archive:
+        members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+        if len(members) < len(archive.infolist()):
+            raise FileError(f"{path}: holds two arrays with the same name")
+        limits.ARRAY_BYTES.check(sum(member.file_size for member in members.values()), path)
+        for name, member in members.items():
+            with archive.open(member) as file:
+                headers[name] = npy_header(file, f"{path}: {name}")
+        admit(headers)
+        for name, member in members.items():
+            with archive.open(member) as file:
+                arrays[name] = _read_array(file, member.file_size, f"{path}: {name}")
+    return arrays
+
+
+def write_npz(file: IO[bytes], arrays: Mapping[str, Array]) -> None:
+    """Write what `np.load` opens, with bytes that depend on nothing but the names and the values."""
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            plain = np.asarray(array, array.dtype.newbyteorder("<"), order="C")
+            member = zipfile.ZipInfo(f"{name}.npy")
+            member.create_system, member.external_attr = 3, 0o644 << 16
+            member.file_size = plain.nbytes  # Lets zipfile see in advance whether it needs 64-bit sizes.
+            with archive.open(member, "w") as stream:
+                stream.write(_header_bytes(plain))
+                stream.write(plain.reshape(-1).view(np.uint8).data)
+
+
+def _header_bytes(array: Array) -> bytes:
+    # NumPy's own writer has changed its padding between releases.
+    text = f"{{'descr': '{array.dtype.str}', 'fortran_order': False, 'shape': {array.shape}, }}"
+    text += " " * (-(len(text) + 11) % 64) + "\n"
+    return npy.MAGIC_PREFIX + b"\x01\x00" + len(text).to_bytes(2, "little") + text.encode()
+
+
+def read_safetensors(path: Path, admit: Callable[[Headers], None]) -> dict[str, Array]:
+    """The file's float arrays. Counters such as `num_batches_tracked` are left out."""
+    safetensors = optional_module("safetensors", "safetensors")
+    arrays = {}
+    with reading(path, ".safetensors"):
+        limits.ARRAY_BYTES.check(path.stat().st_size, path)
+        with safetensors.safe_open(path, "numpy") as file:
+            shapes = {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
+        admit({name: Header(shape, False, np.dtype(np.float32)) for name, shape in shapes.items()})
+        # The library's NumPy reader has no bfloat16, so the values are taken as bytes.
+        for name, tensor in sorted(safetensors.deserialize(path.read_bytes())):
+            if tensor["dtype"] == "BF16":  # The upper half of a float32.
+                flat = (np.frombuffer(tensor["data"], "<u2").astype(np.uint32) << 16).view(np.float32)
+            elif tensor["dtype"] in _SAFETENSORS_FLOATS:
+                flat = np.frombuffer(tensor["data"], _SAFETENSORS_FLOATS[tensor["dtype"]])
+            else:
+                continue
+            arrays[name] = flat.reshape(tensor["shape"])
+    return arrays
+
+
+def rounded(values: Array, dtype: np.dtype[Any]) -> Array:
+    """`values` in `dtype` and in row-major order, by way of float64 as text would go."""
+    if values.dtype == dtype:
+        return np.asarray(values, order="C")
+    with np.errstate(all="ignore"):
+        return np.asarray(values, np.float64).astype(dtype, order="C", copy=False)
+
+
+def frozen(array: Array) -> Array:
+    array.flags.writeable = False
+    return array
+
+
+def first_index(mask: Array) -> tuple[int, ...]:
+    """Where `mask` is first true, in row-major order."""
+    return tuple(int(index) for index in np.unravel_index(np.argmax(mask), mask.shape))
+
+
+def shape_text(shape: tuple[int, ...]) -> str:
+    return "×".join(map(str, shape)) or "one number"
+
+
+def index_text(index: tuple[int | str, ...]) -> str:
+    return "".join(f"[{position}]" for position in index)

@@ -1,0 +1,24 @@
+"""What `normalize`, `scale` and `clip` share: parameters that meet the input cell by cell."""
+
+from typing import Self
+
+import numpy as np
+
+from nnspec.layers.activation import checked_axis
+from nnspec.layers.fields import Integer
+from nnspec.layers.layer import Context, Layer
+from nnspec.memory import Shape, View
+
+
+class Cellwise(Layer):
+    axis: Integer = 0
+
+    def resolved(self, context: Context, shapes: list[Shape]) -> Self:
+        return self.model_copy(update={"axis": checked_axis(self.axis, shapes[0], "axis")})
+
+    def spread(self, context: Context, field: str, shape: Shape) -> View:
+        """A parameter that is one number, a list along `axis`, or of the input's whole shape."""
+        given = getattr(self, field)
+        if isinstance(given, np.ndarray) and given.ndim > 1:
+            return context.parameter(field, shape)
+        return context.parameter(field, (shape[self.axis],)).along(self.axis, shape)

@@ -1,0 +1,12 @@
+from typing import ClassVar, Literal
+
+from nnspec.layers.cellwise_join import CellwiseJoin
+from nnspec.numerics import basic
+
+
+class Add(CellwiseJoin):
+    """The sum of the layers in `from`, cell by cell and from left to right."""
+
+    formula: ClassVar = basic.add
+
+    type: Literal["add"] = "add"

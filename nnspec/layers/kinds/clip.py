@@ -1,0 +1,54 @@
+from collections.abc import Mapping
+from typing import ClassVar, Literal
+
+from nnspec.errors import mistake
+from nnspec.layers.cellwise import Cellwise
+from nnspec.layers.layer import Context
+from nnspec.layers.parameter import Parameter
+from nnspec.memory import View
+from nnspec.numerics.expression import Value, at_least, at_most, where
+from nnspec.numerics.formula import Array, Formula
+
+
+@Formula
+def clip_below(x: Value, low: Value) -> Value:
+    return at_least(x, low)
+
+
+@clip_below.gradient("x")
+def _(dy: Value, y: Value, x: Value, low: Value) -> Value:
+    return where(x < low, 0.0, dy)
+
+
+@Formula
+def clip_above(x: Value, high: Value) -> Value:
+    return at_most(x, high)
+
+
+@clip_above.gradient("x")
+def _(dy: Value, y: Value, x: Value, high: Value) -> Value:
+    return where(x > high, 0.0, dy)
+
+
+class Clip(Cellwise):
+    """x held between min and max. Either may be absent."""
+
+    parameter_fields: ClassVar = ("min", "max")
+
+    type: Literal["clip"] = "clip"
+    min: Parameter | None = None
+    max: Parameter | None = None
+
+    def lower(self, context: Context, inputs: list[View]) -> View:
+        (x,) = inputs
+        for field, formula in (("min", clip_below), ("max", clip_above)):
+            if getattr(self, field) is not None:
+                x = context.map(formula, x, self.spread(context, field, x.shape))
+        return x
+
+    def check(self, values: Mapping[str, Array]) -> None:
+        if len(values) < 2:
+            return
+        low, high = (v.swapaxes(self.axis, -1) if v.ndim > 1 else v for v in (values["min"], values["max"]))
+        if (low > high).any():
+            raise mistake("is above max; swap them", "min")

@@ -1,0 +1,32 @@
+from typing import ClassVar, Literal, Self
+
+from nnspec.errors import mistake
+from nnspec.layers.activation import checked_axis
+from nnspec.layers.fields import Integer
+from nnspec.layers.layer import Context, Layer
+from nnspec.memory import Shape, View
+
+
+class Concat(Layer):
+    """The layers in `from`, one after another along an axis."""
+
+    joins: ClassVar = True
+
+    type: Literal["concat"] = "concat"
+    axis: Integer = 0
+
+    def resolved(self, context: Context, shapes: list[Shape]) -> Self:
+        axis = checked_axis(self.axis, shapes[0], "axis")
+        if len({(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes}) > 1:
+            found = " and ".join(dict.fromkeys(str(list(shape)) for shape in shapes))
+            raise mistake(f"cannot join the shapes {found}; they may differ on axis {axis} only", "from")
+        return self.model_copy(update={"axis": axis})
+
+    def lower(self, context: Context, inputs: list[View]) -> View:
+        shape = list(inputs[0].shape)
+        shape[self.axis] = sum(x.shape[self.axis] for x in inputs)
+        out, start = context.new(tuple(shape)), 0
+        for x in inputs:
+            context.copy(x, out=out.narrow(self.axis, start, x.shape[self.axis]))
+            start += x.shape[self.axis]
+        return out

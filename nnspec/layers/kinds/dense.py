@@ -1,0 +1,43 @@
+from typing import ClassVar, Literal, Self
+
+import numpy as np
+
+from nnspec.errors import mistake
+from nnspec.layers.fields import Count
+from nnspec.layers.layer import Context, Layer
+from nnspec.layers.parameter import Bias, Parameter
+from nnspec.memory import Shape, View
+from nnspec.steps import Dot
+
+
+class Dense(Layer):
+    """Weighted sums over the last axis: (..., inputs) to (..., units)."""
+
+    parameter_fields: ClassVar = ("weights", "bias")
+
+    type: Literal["dense"] = "dense"
+    units: Count | None = None
+    weights: Parameter | None = None
+    bias: Bias | None = None
+
+    def resolved(self, context: Context, shapes: list[Shape]) -> Self:
+        if self.units is not None:
+            return self
+        if not isinstance(self.weights, np.ndarray):
+            raise mistake("its size is unknown; add units, or give weights as a matrix")
+        if self.weights.ndim != 2:
+            raise mistake("must be a matrix: a list of rows such as [[0.1, 0.2]]", "weights")
+        units, inputs = self.weights.shape[:: 1 if context.layout == "out_in" else -1]
+        # Counting neurons along the side that is left lets the shape check name a transposed matrix.
+        return self.model_copy(update={"units": inputs if units == shapes[0][-1] != inputs else units})
+
+    def lower(self, context: Context, inputs: list[View]) -> View:
+        (x,) = inputs
+        assert self.units
+        fans = (x.shape[-1], self.units)
+        weights = context.parameter("weights", fans[::-1], fans, transposed=context.layout == "in_out")
+        bias = None if self.bias is False else context.parameter("bias", (self.units,), fans).split_first(1)
+        out = context.new((*x.shape[:-1], self.units))
+        by_neuron = out.move_axis(-1, 0).split_first(1)
+        context.steps.append(Dot(by_neuron, weights.split_first(1), x.repeat(0, (1,)), bias))
+        return out

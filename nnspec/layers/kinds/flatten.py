@@ -1,0 +1,13 @@
+from typing import Literal
+
+from nnspec.layers.layer import Context, Layer
+from nnspec.memory import View
+
+
+class Flatten(Layer):
+    """The values as one list, in row-major order."""
+
+    type: Literal["flatten"] = "flatten"
+
+    def lower(self, context: Context, inputs: list[View]) -> View:
+        return inputs[0].reshape((inputs[0].size,))

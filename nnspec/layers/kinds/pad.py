@@ -1,0 +1,22 @@
+from typing import Literal, Self
+
+from nnspec.errors import mistake
+from nnspec.layers.layer import Context, Layer
+from nnspec.layers.window import Padding, pairs
+from nnspec.memory import Shape, View
+
+
+class Pad(Layer):
+    """Zeros round the axes after the channels, or round a plain list."""
+
+    type: Literal["pad"] = "pad"
+    padding: Padding
+
+    def resolved(self, context: Context, shapes: list[Shape]) -> Self:
+        if self.padding == "same":
+            raise mistake("same needs a window; give numbers", "padding")
+        return self.model_copy(update={"padding": pairs(self.padding, shapes[0][1:] or shapes[0])})
+
+    def lower(self, context: Context, inputs: list[View]) -> View:
+        (x,) = inputs
+        return context.pad(x, pairs(self.padding, x.shape[1:] or x.shape))

@@ -1,0 +1,26 @@
+import math
+from typing import Annotated, Literal, Self
+
+from nnspec.errors import mistake
+from nnspec.layers.fields import integers
+from nnspec.layers.layer import Context, Layer
+from nnspec.layers.model import Parsed
+from nnspec.memory import Shape, View
+
+
+class Reshape(Layer):
+    """The values in another shape, in row-major order. One length may be −1, for whatever is left."""
+
+    type: Literal["reshape"] = "reshape"
+    shape: Annotated[Shape, Parsed(lambda value: integers(value, -1), lambda: int | list[int])]
+
+    def resolved(self, context: Context, shapes: list[Shape]) -> Self:
+        size = math.prod(shapes[0])
+        rest = size // (abs(math.prod(self.shape)) or 1)
+        shape = tuple(rest if length == -1 else length for length in self.shape)
+        if math.prod(shape) != size or self.shape.count(-1) > 1:
+            raise mistake(f"{list(self.shape)} does not hold the {size} values of {list(shapes[0])}", "shape")
+        return self.model_copy(update={"shape": shape})
+
+    def lower(self, context: Context, inputs: list[View]) -> View:
+        return inputs[0].reshape(self.shape)

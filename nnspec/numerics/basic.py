@@ -1,0 +1,135 @@
+"""The small formulas that several layers, losses and gradients are put together from."""
+
+from nnspec.numerics.expression import Value, is_nan, sqrt, where
+from nnspec.numerics.formula import Formula
+
+
+@Formula
+def copy(x: Value) -> Value:
+    return x
+
+
+@copy.gradient("x")
+def _(dy: Value, y: Value, x: Value) -> Value:
+    return dy
+
+
+@Formula
+def add(a: Value, b: Value) -> Value:
+    return a + b
+
+
+@add.gradient("a")
+def _(dy: Value, y: Value, a: Value, b: Value) -> Value:
+    return dy
+
+
+@add.gradient("b")
+def _(dy: Value, y: Value, a: Value, b: Value) -> Value:
+    return dy
+
+
+@Formula
+def subtract(a: Value, b: Value) -> Value:
+    return a - b
+
+
+@subtract.gradient("a")
+def _(dy: Value, y: Value, a: Value, b: Value) -> Value:
+    return dy
+
+
+@subtract.gradient("b")
+def _(dy: Value, y: Value, a: Value, b: Value) -> Value:
+    return -dy
+
+
+@Formula
+def multiply(a: Value, b: Value) -> Value:
+    return a * b
+
+
+@multiply.gradient("a")
+def _(dy: Value, y: Value, a: Value, b: Value) -> Value:
+    return dy * b
+
+
+@multiply.gradient("b")
+def _(dy: Value, y: Value, a: Value, b: Value) -> Value:
+    return dy * a
+
+
+@Formula
+def divide(a: Value, b: Value) -> Value:
+    return a / b
+
+
+@divide.gradient("a")
+def _(dy: Value, y: Value, a: Value, b: Value) -> Value:
+    return dy / b
+
+
+@divide.gradient("b")
+def _(dy: Value, y: Value, a: Value, b: Value) -> Value:
+    return -(dy / b * y)
+
+
+@Formula
+def square(x: Value) -> Value:
+    return x * x
+
+
+@square.gradient("x")
+def _(dy: Value, y: Value, x: Value) -> Value:
+    return dy * (x + x)
+
+
+@Formula
+def scale(x: Value, factor: Value, shift: Value) -> Value:
+    return x * factor + shift
+
+
+@scale.gradient("x")
+def _(dy: Value, y: Value, x: Value, factor: Value, shift: Value) -> Value:
+    return dy * factor
+
+
+@scale.gradient("factor")
+def _(dy: Value, y: Value, x: Value, factor: Value, shift: Value) -> Value:
+    return dy * x
+
+
+@scale.gradient("shift")
+def _(dy: Value, y: Value, x: Value, factor: Value, shift: Value) -> Value:
+    return dy
+
+
+@Formula
+def standardize(x: Value, mean: Value, std: Value) -> Value:
+    return (x - mean) / std
+
+
+@standardize.gradient("x")
+def _(dy: Value, y: Value, x: Value, mean: Value, std: Value) -> Value:
+    return dy / std
+
+
+@Formula
+def deviation(variance: Value, epsilon: Value) -> Value:
+    return sqrt(variance + epsilon)
+
+
+@deviation.gradient("variance")
+def _(dy: Value, y: Value, variance: Value, epsilon: Value) -> Value:
+    return dy / (y + y)
+
+
+@Formula
+def maximum(best: Value, x: Value) -> Value:
+    """Keeps the first of equal values, and any NaN."""
+    return where(is_nan(x), x, where(x > best, x, best))
+
+
+@Formula
+def add_product(total: Value, a: Value, b: Value) -> Value:
+    return total + a * b
