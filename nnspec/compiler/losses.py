@@ -1,0 +1,114 @@
+"""One row's loss, as steps. The mean over rows is taken afterwards, in float64."""
+
+from typing import Any
+
+import numpy as np
+
+from nnspec.builder import Builder
+from nnspec.compiler.graph import Loss, Node
+from nnspec.errors import mistake
+from nnspec.layers.activation import log_softmax
+from nnspec.memory import Buffer, View
+from nnspec.numerics import basic
+from nnspec.numerics.activations import sigmoid, softplus
+from nnspec.numerics.elementary import exp
+from nnspec.numerics.expression import Value, where
+from nnspec.numerics.formula import Array, Formula
+
+FINAL_ACTIVATIONS = {"cross_entropy": ("softmax", "log_softmax"), "binary_cross_entropy": ("sigmoid",)}
+"""The losses that read the values before the last activation, and what that activation must be."""
+
+
+@Formula
+def squared_error(x: Value, target: Value) -> Value:
+    error = x - target
+    return error * error
+
+
+@squared_error.gradient("x")
+def _(dy: Value, y: Value, x: Value, target: Value) -> Value:
+    error = x - target
+    return dy * (error + error)
+
+
+@Formula
+def absolute_error(x: Value, target: Value) -> Value:
+    return abs(x - target)
+
+
+@absolute_error.gradient("x")
+def _(dy: Value, y: Value, x: Value, target: Value) -> Value:
+    return dy * where(x > target, 1.0, where(x < target, -1.0, y))  # y is 0 at the kink, or NaN.
+
+
+@Formula
+def surprise(x: Value, target: Value) -> Value:
+    """−target · x for a log-probability x. A class that is not wanted costs nothing, even at −∞."""
+    return where(target.equals(0.0), 0.0, -(target * x))
+
+
+@surprise.gradient("x")
+def _(dy: Value, y: Value, x: Value, target: Value) -> Value:
+    return 0.0 - dy * target
+
+
+@Formula
+def binary_surprise(x: Value, target: Value) -> Value:
+    """−target · log(p) − (1 − target) · log(1 − p) for p = sigmoid(x)."""
+    return target * softplus(-x) + (1.0 - target) * softplus(x)
+
+
+@binary_surprise.gradient("x")
+def _(dy: Value, y: Value, x: Value, target: Value) -> Value:
+    return dy * (sigmoid(x) - target)
+
+
+def lower_loss(
+    name: str, last: Node, target: View, dtype: np.dtype[Any], constants: dict[Buffer, Array]
+) -> Loss:
+    steps, axes, activation = Builder("loss", dtype), len(last.shape), last.layer.activation
+    if name in FINAL_ACTIVATIONS and activation.type not in FINAL_ACTIVATIONS[name]:
+        wanted = " or ".join(FINAL_ACTIVATIONS[name])
+        raise mistake(f"{name} needs {wanted} as the last layer's activation, not {activation.type}")
+    if name == "cross_entropy":
+        logs = log_softmax(steps, _logits(last), activation.softmax_axis(last.shape))
+        out = steps.sum(steps.map(surprise, logs, target), axes)
+    elif name == "binary_cross_entropy":
+        out = steps.mean(steps.map(binary_surprise, _logits(last), target), axes)
+    elif name == "half_sse":
+        out = steps.map(basic.multiply, steps.sum(steps.map(squared_error, last.out, target), axes), 0.5)
+    else:
+        out = steps.mean(
+            steps.map({"mse": squared_error, "mae": absolute_error}[name], last.out, target), axes
+        )
+    constants |= steps.constants
+    return Loss(name, tuple(steps.steps), out)
+
+
+def _logits(last: Node) -> View:
+    return last.pre or last.inputs[0]
+
+
+@Formula
+def by_probability(dy: Value, log_p: Value, target: Value) -> Value:
+    """−dy · target / p"""
+    return where(target.equals(0.0), 0.0, -(dy * target * exp(-log_p)))
+
+
+@Formula
+def by_binary_probability(dy: Value, x: Value, target: Value) -> Value:
+    """dy · ((1 − target) / (1 − p) − target / p) for p = sigmoid(x)."""
+    against = where(target.equals(1.0), 0.0, (1.0 - target) * (1.0 + exp(x)))
+    return dy * (against - where(target.equals(0.0), 0.0, target * (1.0 + exp(-x))))
+
+
+def bypassed_gradient(steps: Builder, loss: Loss, last: Node, target: View, dy: View) -> View:
+    """The gradient for an output that the loss goes round: what a textbook's first step would give."""
+    activation = last.layer.activation
+    if loss.name == "binary_cross_entropy":
+        each = steps.map(basic.divide, dy, last.out.size)
+        return steps.map(by_binary_probability, each, _logits(last), target)
+    if activation.type == "log_softmax":
+        return steps.map(surprise.gradients[0], dy, 0.0, 0.0, target)
+    logs = log_softmax(steps, _logits(last), activation.softmax_axis(last.shape))
+    return steps.map(by_probability, dy, logs, target)

@@ -1,0 +1,75 @@
+"""The values of a graph's parameters: given, repeated from one number, or drawn from the seed."""
+
+from typing import Any
+
+import numpy as np
+
+from nnspec.arrays import first_index, frozen, rounded
+from nnspec.compiler.graph import Graph, Node
+from nnspec.compiler.problems import Problems
+from nnspec.errors import mistake
+from nnspec.layers.parameter import Initializer
+from nnspec.numerics.formula import Array
+from nnspec.numerics.seeded import stream_key
+from nnspec.spec import ModelSpec
+
+
+def make_weights(spec: ModelSpec, graph: Graph) -> dict[str, Array]:
+    """Each parameter's read-only array, in the spec's dtype and layout."""
+    if spec.seed is None and (name := next(iter(seeded_names(spec, graph)), None)):
+        raise mistake(f"{name} is random, so the spec needs a seed; add a line such as `seed: 42`", "seed")
+    problems, weights = Problems(), {}
+    for index, node in enumerate(graph.nodes):
+        values = {}
+        for field in node.slots:
+            with problems.at("layers", index, field, layer=node.name):
+                values[field] = weights[f"{node.name}.{field}"] = _finite(
+                    _values(spec, node, field, graph.dtype)
+                )
+        if len(values) == len(node.slots):
+            with problems.at("layers", index, layer=node.name):
+                _check_options(node, graph.dtype)
+                node.layer.check(values)
+    problems.raise_any()
+    return weights
+
+
+def given(spec: ModelSpec, node: Node, field: str) -> Any:
+    """What stands for a parameter: the layer's own entry, or else the spec's `init`."""
+    own = getattr(node.layer, field)
+    return getattr(spec.init, field) if own is None else own
+
+
+def seeded_names(spec: ModelSpec, graph: Graph) -> list[str]:
+    sources = (
+        (f"{node.name}.{field}", given(spec, node, field)) for node in graph.nodes for field in node.slots
+    )
+    return [name for name, source in sources if isinstance(source, Initializer) and source.is_random]
+
+
+def _values(spec: ModelSpec, node: Node, field: str, dtype: np.dtype[Any]) -> Array:
+    source, slot = given(spec, node, field), node.slots[field]
+    if isinstance(source, np.ndarray):
+        return rounded(source, dtype)
+    if not isinstance(source, Initializer):
+        return np.full(slot.shape, rounded(np.array(source), dtype))
+    if source.needs_fans and slot.fans is None:
+        raise mistake(f"{source.type} suits only dense and conv layers; use uniform or normal here")
+    drawn = source.draw(stream_key(spec.seed or 0, f"{node.name}.{field}"), slot.view.size, slot.fans, dtype)
+    return drawn.reshape(slot.shape[::-1]).T.copy() if slot.transposed else drawn.reshape(slot.shape)
+
+
+def _finite(values: Array) -> Array:
+    if not np.isfinite(values).all():
+        raise mistake(f"is too large for {values.dtype}", *first_index(~np.isfinite(values)))
+    return frozen(values)
+
+
+def _check_options(node: Node, dtype: np.dtype[Any]) -> None:
+    options = {
+        "activation": node.layer.activation.options.values(),
+        "epsilon": [getattr(node.layer, "epsilon", 0)],
+    }
+    for field, values in options.items():
+        if any(abs(value) > float(np.finfo(dtype).max) for value in values):
+            raise mistake(f"is too large for {dtype}", field)

@@ -1,0 +1,94 @@
+"""What callers pass as input and target, checked and brought to (rows, *shape) in the network's dtype."""
+
+import math
+import unicodedata
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from nnspec.arrays import rounded
+from nnspec.errors import InputError, quoted, suggestion
+from nnspec.memory import Shape
+from nnspec.numerics.formula import Array
+
+
+def as_numbers(value: Any, what: str) -> Array:
+    if isinstance(value, np.ndarray) and type(value) is not np.ndarray and np.ma.is_masked(value):
+        raise InputError(f"the {what} has masked values; fill them or leave out their rows")
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise InputError(
+            f"the {what} is not an array of numbers with rows of equal length: {error}"
+        ) from None
+    if array.dtype.kind == "O" and all(isinstance(cell, int | float) for cell in array.flat):
+        array = np.array([_float(cell) for cell in array.flat]).reshape(array.shape)
+    if array.dtype.kind not in "fiub":
+        found = {"U": "text", "S": "bytes", "O": "other objects"}.get(array.dtype.kind, array.dtype.name)
+        raise InputError(f"the {what} must hold real numbers, not {found}")
+    return array
+
+
+def _float(cell: float) -> float:
+    return float(cell) if not abs(cell) > 1.7976931348623157e308 else math.inf if cell > 0 else -math.inf
+
+
+def as_rows(value: Any, shape: Shape, dtype: np.dtype[Any], what: str = "input") -> tuple[Array, bool]:
+    """The rows, and whether `value` was one row on its own. A flat row stands for one of any shape."""
+    array, size = as_numbers(value, what), math.prod(shape)
+    is_one = array.shape in (shape, (size,)) or (array.shape == () and size == 1)
+    if not is_one and array.shape[1:] not in (shape, (size,)):
+        inner = ", ".join(map(str, shape))
+        hint = "; make it a column with reshape(-1, 1)" if size == 1 == array.ndim else ""
+        raise InputError(
+            f"the {what} has shape {list(array.shape)}, but the network needs [{inner}] for one row "
+            f"or [rows, {inner}] for several{hint}"
+        )
+    return rounded(array, dtype).reshape(-1, *shape), is_one
+
+
+def as_target(
+    value: Any, rows: int, shape: Shape, dtype: np.dtype[Any], names: Sequence[str] | None, classes: bool
+) -> Array:
+    """Rows like the output. With `classes`, a class index or an output name stands for its one-hot row."""
+    size = math.prod(shape)
+    labels = _labels(value)
+    if labels is not None and not classes:
+        raise InputError("the target must hold numbers; names stand for classes only with cross_entropy")
+    array = as_numbers(value, "target") if labels is None else _indices(labels, names or ())
+    if classes and len(shape) == 1 < size and array.shape in ((rows,), (rows, 1), ()):
+        array = _one_hot(array.reshape(-1), size)
+    elif size == 1 and array.ndim == 1:
+        array = array.reshape(-1, 1)
+    target, _ = as_rows(array, shape, dtype, "target")
+    if len(target) != rows:
+        raise InputError(f"the input has {rows} row(s), but the target has {len(target)}; give one for each")
+    return target
+
+
+def _labels(value: Any) -> list[str] | None:
+    try:
+        array = np.asarray(value)
+    except (ValueError, TypeError, RuntimeError):
+        return None  # `as_numbers` says what is wrong.
+    is_text = array.dtype.kind in "UO" and all(isinstance(cell, str) for cell in array.flat)
+    return [str(cell) for cell in array.flat] if is_text else None
+
+
+def _indices(labels: list[str], names: Sequence[str]) -> Array:
+    places = {name: index for index, name in enumerate(names)}
+    for label in dict.fromkeys(labels):
+        if (name := unicodedata.normalize("NFC", label)) not in places:
+            fix = suggestion(label, names) if names else "give class indices, or add `output: {names: [...]}`"
+            raise InputError(f"the target {quoted(label)} is not an output's name; {fix}")
+        places[label] = places[name]
+    return np.array([places[label] for label in labels])
+
+
+def _one_hot(indices: Array, size: int) -> Array:
+    if (wrong := ~np.isin(indices, np.arange(size))).any():
+        raise InputError(f"the target {indices[wrong][0]:g} is not a class index from 0 to {size - 1}")
+    rows = np.zeros((len(indices), size), np.float32)
+    rows[np.arange(len(indices)), indices.astype(np.intp)] = 1
+    return rows

@@ -1,0 +1,25 @@
+"""The JSON Schema that gives editors completion and checking."""
+
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema
+
+from nnspec.spec.model_spec import ModelSpec
+
+
+class _EditorSchema(GenerateJsonSchema):
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+    def model_schema(self, schema: Any) -> dict[str, Any]:
+        found = super().model_schema(schema)
+        kind = found.get("properties", {}).get("type", {}).get("const")
+        if kind not in (None, "dense"):
+            found["required"] = ["type", *found.get("required", [])]
+        return found
+
+
+def json_schema() -> dict[str, Any]:
+    schema = ModelSpec.model_json_schema(schema_generator=_EditorSchema)
+    about = {"title": "nnspec", "description": "A neural network."}
+    return {"$schema": _EditorSchema.schema_dialect, **schema, **about}

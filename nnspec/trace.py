@@ -1,0 +1,83 @@
+"""Every value that a network computes for some rows."""
+
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+
+from nnspec.arrays import first_index, frozen, shape_text
+from nnspec.engines.reference import ordered_sum
+from nnspec.errors import InputError
+from nnspec.numerics.formula import Array
+
+
+class Trace(Mapping[str, Array]):
+    """A read-only mapping from names such as `hidden1.pre` to read-only arrays.
+
+    Rows come first in every array but `loss` and the parameters' gradients, which are over all rows.
+    """
+
+    def __init__(self, values: Mapping[str, Array], row_losses: Array | None = None) -> None:
+        self._values = {name: frozen(array) for name, array in values.items()}
+        self.row_losses = row_losses
+        """Each row's own loss, where there is a target."""
+
+    def __getitem__(self, name: str) -> Array:
+        return self._values[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __eq__(self, other: object) -> bool:
+        """Whether the names and all the bits are the same."""
+        return isinstance(other, Trace) and _bits(self) == _bits(other)
+
+    def __reduce__(self) -> tuple[type["Trace"], tuple[dict[str, Array], Array | None]]:
+        return Trace, (self._values, self.row_losses)
+
+    def __repr__(self) -> str:
+        shapes = [f"{name}: {shape_text(array.shape)}" for name, array in self.items()]
+        return f"<Trace {', '.join(shapes if len(shapes) <= 12 else [*shapes[:6], '...', *shapes[-5:]])}>"
+
+    def require_finite(self, first_row: int = 0) -> None:
+        """Raise an `InputError` that names the first value that is infinite or NaN."""
+        for name, array in self.items():
+            if np.isfinite(array).all():
+                continue
+            row = f" in row {first_row + first_index(~np.isfinite(array))[0] + 1}" if has_rows(name) else ""
+            if name in ("input", "target"):
+                raise InputError(f"the {name}{row} is not a finite {array.dtype} number")
+            layer = f"layer {name.partition('.')[0]}: " if "." in name and name != "input.grad" else ""
+            wider = ", or use float64" if array.dtype == np.float32 else ""
+            raise InputError(f"{layer}{name} overflows{row}; scale the input or the weights down{wider}")
+
+
+def has_rows(name: str) -> bool:
+    """Whether the array of a trace name has a row axis."""
+    return name.removesuffix(".grad").rpartition(".")[2] in ("input", "output", "target", "pre", "out")
+
+
+class MeanLoss:
+    """The loss over rows that come in blocks: summed in row order in float64, then rounded to their dtype."""
+
+    def __init__(self) -> None:
+        self._total, self._rows = np.zeros(1), 0
+        self._dtype = self._total.dtype
+
+    def add(self, row_losses: Array) -> "MeanLoss":
+        with np.errstate(all="ignore"):
+            self._total = ordered_sum(self._total, row_losses.reshape(-1, 1))
+        self._rows += len(row_losses)
+        self._dtype = row_losses.dtype
+        return self
+
+    @property
+    def value(self) -> Array:
+        with np.errstate(all="ignore"):
+            return (self._total / self._rows).astype(self._dtype).reshape(())
+
+
+def _bits(trace: Trace) -> dict[str, tuple[tuple[int, ...], bytes]]:
+    return {name: (array.shape, array.tobytes()) for name, array in trace.items()}

@@ -1,0 +1,153 @@
+"""Seeded random specs over every layer kind and option, for property tests."""
+
+import math
+
+from hypothesis import strategies as st
+
+import nnspec
+from nnspec.layers import kind_names
+from nnspec.layers.activation import Activation
+
+KINDS = kind_names()
+ACTIVATIONS = tuple(Activation.defaults)
+LOSSES = ("mse", "half_sse", "mae", "cross_entropy", "binary_cross_entropy")
+SPATIAL_KINDS = ("conv", "max_pool", "avg_pool")
+
+seeds = st.integers(0, 2**32 - 1)
+
+
+def network(data, **settings):
+    return nnspec.Network(nnspec.ModelSpec(**data), **settings)
+
+
+def random_rows(rng, net, count):
+    return rng.normal(size=(count, *net.input_shape)).astype(net.dtype)
+
+
+def random_targets(rng, net, count):
+    return rng.uniform(size=(count, *net.output_shape)).astype(net.dtype)
+
+
+def random_spec(rng, kinds=KINDS, depth=None, dtype=None, activations=ACTIVATIONS, loss=None, widest=7):
+    """The keys and values of a valid spec, with a loss. Parameters are a mix of seeded and explicit."""
+    rank = int(rng.integers(2 if set(kinds) <= set(SPATIAL_KINDS) else 1, 4))
+    shapes = {"input": tuple(int(n) for n in rng.integers(1, widest + 1, rank))}
+    data = {
+        "dtype": dtype or pick(rng, ["float32", "float64"]),
+        "seed": int(rng.integers(2**63)),
+        "layout": pick(rng, ["out_in", "in_out"]),
+        "init": {"weights": pick(rng, ["glorot_uniform", "lecun_normal"]), "bias": "uniform"},
+        "input": list(shapes["input"]),
+        "layers": [],
+    }
+    depth = depth or int(rng.integers(1, 7))
+    while len(data["layers"]) < depth:
+        shape, name = shapes[next(reversed(shapes))], f"layer{len(shapes)}"
+        kind = pick(rng, [k for k in kinds if k not in SPATIAL_KINDS or len(shape) in (2, 3)] or ["dense"])
+        layer = {"type": kind, "name": name, **_options(rng, kind, shapes, data["layout"], widest)}
+        data["layers"].append(layer)
+        shapes[name] = network(data).output_shape
+        if rng.random() < 0.7:
+            layer["activation"] = _activation(rng, activations, len(shapes[name]))
+    data["loss"] = loss or pick(rng, LOSSES)
+    if data["loss"].endswith("entropy"):
+        finals = ["softmax", "log_softmax"] if data["loss"] == "cross_entropy" else ["sigmoid"]
+        layer["activation"] = _activation(rng, finals, len(shapes[name]))
+    return data
+
+
+def pick(rng, choices):
+    return choices[int(rng.integers(len(choices)))]
+
+
+def _activation(rng, names, rank):
+    name = pick(rng, names)
+    if rng.random() < 0.5:
+        return name
+    options = {"axis": int(rng.integers(-rank, rank))} | dict.fromkeys(
+        ("slope", "alpha"), rng.uniform(0.1, 1.5)
+    )
+    return {"type": name, **{key: options[key] for key in Activation.defaults[name]}}
+
+
+def _options(rng, kind, shapes, layout, widest):
+    previous = next(reversed(shapes))
+    shape = shapes[previous]
+    axis, space = int(rng.integers(len(shape))), shape[1:]
+
+    def sizes(low, high):
+        return [int(n) for n in rng.integers(low, high + 1, len(space) or 1)]
+
+    def values(wanted, low=-1.0, high=1.0):
+        seeded = {"type": "uniform", "low": low, "high": high}
+        return pick(rng, [rng.uniform(low, high, wanted).tolist(), float(rng.uniform(low, high)), seeded])
+
+    def cellwise(low, high):
+        return values(pick(rng, [shape, shape[axis]]), low, high)
+
+    def weights_and_bias(wanted, units):
+        found = {"weights": (rng.normal(size=wanted) / math.sqrt(math.prod(wanted) / units)).tolist()}
+        return (found if rng.random() < 0.5 else {}) | pick(
+            rng, [{}, {"bias": False}, {"bias": values(units)}]
+        )
+
+    match kind:
+        case "dense":
+            units = int(rng.integers(1, widest + 1))
+            wanted = (units, shape[-1]) if layout == "out_in" else (shape[-1], units)
+            return {"units": units, **weights_and_bias(wanted, units)}
+        case "conv":
+            groups = pick(rng, [g for g in range(1, shape[0] + 1) if shape[0] % g == 0])
+            filters, kernel, dilation = (
+                groups * int(rng.integers(1, widest // groups + 2)),
+                sizes(1, 3),
+                sizes(1, 2),
+            )
+            short = [max((k - 1) * d + 1 - n, 0) for k, d, n in zip(kernel, dilation, space, strict=True)]
+            padding = pick(
+                rng, ["same", [[a, b + c] for a, b, c in zip(sizes(0, 1), sizes(0, 1), short, strict=True)]]
+            )
+            geometry = {"kernel": kernel, "stride": sizes(1, 2), "dilation": dilation, "padding": padding}
+            wanted = (filters, shape[0] // groups, *kernel)
+            return {"filters": filters, "groups": groups, **geometry, **weights_and_bias(wanted, filters)}
+        case "max_pool" | "avg_pool":
+            size = [min(k, n) for k, n in zip(sizes(1, 3), space, strict=True)]
+            padding = pick(rng, [0, "same", [[int(rng.integers(k)), int(rng.integers(k))] for k in size]])
+            window = {"size": size, "padding": padding} | pick(rng, [{}, {"stride": sizes(1, 2)}])
+            counting = {"count_padding": bool(rng.integers(2))} if kind == "avg_pool" else {}
+            return window | counting if rng.random() < 0.8 else {}
+        case "normalize":
+            return {"axis": axis, "mean": cellwise(-1, 1), "std": cellwise(0.5, 2)}
+        case "scale":
+            return {"axis": axis, "factor": cellwise(-2, 2), "shift": cellwise(-1, 1)}
+        case "clip":
+            low, high = {"min": cellwise(-1, -0.1)}, {"max": cellwise(0.1, 1)}
+            return {"axis": axis, **pick(rng, [low, high, low | high])}
+        case "batchnorm":
+            found = {field: values(shape[0]) for field in ("mean", "gamma", "beta")}
+            return found | {"variance": values(shape[0], 0.5, 2), "epsilon": pick(rng, [1e-5, 1e-3])}
+        case "layernorm":
+            return {"gamma": values(shape[-1]), "beta": values(shape[-1]), "epsilon": pick(rng, [1e-3, 0.1])}
+        case "reshape":
+            size = math.prod(shape)
+            first = pick(rng, [n for n in range(1, size + 1) if size % n == 0])
+            return {"shape": pick(rng, [[first, -1], [first, 1, size // first], [1, first, -1]])}
+        case "transpose":
+            return {"axes": rng.permutation(len(shape)).tolist()}
+        case "pad":
+            return {"padding": [list(pair) for pair in zip(sizes(0, 2), sizes(0, 2), strict=True)]}
+        case "slice":
+            start = int(rng.integers(shape[axis]))
+            return {"axis": axis, "start": start, "stop": int(rng.integers(start, shape[axis])) + 1}
+        case "add" | "multiply" | "concat":
+            free = [axis] if kind == "concat" else [i for i, n in enumerate(shape) if n == 1][:1]
+            alike = [
+                name
+                for name, other in shapes.items()
+                if len(other) == len(shape)
+                and all(other[i] == n for i, n in enumerate(shape) if i not in free)
+            ]
+            first = pick(rng, alike)
+            sources = [first, previous, first][: int(rng.integers(2, 4))]
+            return {"from": sources} | ({"axis": axis} if kind == "concat" else {})
+    return {}
