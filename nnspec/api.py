@@ -1,0 +1,85 @@
+"""The public face: one thin class and a few functions over the parts, each of which loads on first use."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from nnspec import formats
+from nnspec.engines import Settings
+from nnspec.formats import loading
+from nnspec.formats.examples import resolve
+from nnspec.network import BaseNetwork
+
+if TYPE_CHECKING:
+    from nnspec.checks.verify import Verification
+
+PathLike = str | os.PathLike[str]
+
+
+class Network(BaseNetwork):
+    """A neural network: immutable, safe to call from many threads, and picklable.
+
+    `folder` is where the spec's `file:` parameters lie. `engine` and `threads` change only the speed.
+    """
+
+    def save(
+        self, path: PathLike, *, record: Mapping[str, Any] | None = None, explicit: bool = False
+    ) -> None:
+        """Write the network in the format that the suffix names, replacing any file there.
+
+        A `record` takes the place of the network's own. `explicit` writes seeded values out.
+        """
+        from nnspec.formats.contents import Contents
+
+        formats.writer(Path(path)).write(Contents(self, record, explicit), Path(path))
+
+    def dumps(self, *, record: Mapping[str, Any] | None = None, explicit: bool = False) -> str:
+        """The YAML that `loads` reads back, needing no other file."""
+        from nnspec.formats.contents import Contents
+        from nnspec.formats.yaml.writer import pieces
+
+        return "".join(pieces(Contents(self, record, explicit), None))
+
+    def verify(self) -> "Verification":
+        """Replay the record. The result is true if it holds, and prints the first value that does not."""
+        from nnspec.checks.verify import verify
+
+        return verify(self)
+
+    def info(self) -> str:
+        """Layers, shapes, parameter counts and the fingerprint, as a table."""
+        from nnspec.views.info import info
+
+        return info(self)
+
+
+def load(
+    source: PathLike,
+    *,
+    seed: int | None = None,
+    loss: str | None = None,
+    engine: str | None = None,
+    threads: int | None = None,
+) -> Network:
+    """Read a network from a file, whose suffix gives its format, or `example:NAME`.
+
+    `seed` and `loss` override the spec's, and drop the recorded values that they would change.
+    """
+    path = resolve(source)
+    with loading.located(path):
+        stored = formats.reader(path).read(path)
+    with loading.located(path, stored.text):
+        folder = Path(os.path.realpath(path)).parent
+        return loading.build(Network, stored, folder, {"seed": seed, "loss": loss}, Settings(engine, threads))
+
+
+def loads(
+    text: str, *, folder: PathLike = ".", engine: str | None = None, threads: int | None = None
+) -> Network:
+    """Read a network from YAML or JSON text. `folder` is where its `file:` parameters lie."""
+    from nnspec.formats.yaml import read_string
+
+    stored = read_string(text)
+    with loading.located(None, stored.text):
+        return loading.build(Network, stored, Path(folder).absolute(), {}, Settings(engine, threads))

@@ -1,0 +1,28 @@
+"""The specs that ship with nnspec, which `example:NAME` names."""
+
+import os
+from pathlib import Path
+
+from nnspec.errors import FileError, suggestion
+
+PREFIX = "example:"
+
+
+def examples() -> dict[str, Path]:
+    package = Path(__file__).parents[1]
+    # A wheel holds them inside the package, and a checkout beside it.
+    folder = package / "specs" if (package / "specs").is_dir() else package.parent / "specs"
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def resolve(source: str | os.PathLike[str]) -> Path:
+    """The file that a user's name for a network stands for."""
+    if isinstance(source, str) and source.startswith(PREFIX):
+        name, known = source.removeprefix(PREFIX), examples()
+        if name not in known:
+            raise FileError(f"there is no example {name!r}; {suggestion(name, known)}")
+        return known[name]
+    path = Path(source)
+    if not path.suffix and str(path) in examples():
+        raise FileError(f"{path}: no such network; did you mean {PREFIX}{path}?")
+    return path

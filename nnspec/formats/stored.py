@@ -1,0 +1,17 @@
+"""What a reader finds in a file."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from nnspec.numerics.formula import Array
+
+
+@dataclass(frozen=True)
+class Stored:
+    data: Any
+    """The keys and values of a spec, with arrays or nested lists for numbers."""
+    text: str | None = None
+    """The YAML that they were read from."""
+    redundant: Mapping[str, Array] = field(default_factory=dict)
+    """Parameters that the file holds although the spec gives them too, and that must agree with it."""
