@@ -1,0 +1,3 @@
+from nnspec.cli import main
+
+main(prog_name="nnspec")

@@ -1,0 +1,27 @@
+from pathlib import Path
+
+import click
+
+import nnspec
+from nnspec.cli.common import OUTPUT_PATH, force_option, network_argument
+
+
+@click.command("convert")
+@network_argument()
+@click.argument("out", type=OUTPUT_PATH)
+@click.option("--explicit", is_flag=True, help="Write out seeded values, and those in other files.")
+@force_option
+def command(net: str, out: Path, explicit: bool, force: bool) -> None:
+    """Save a network in another format.
+
+    The suffix of OUT chooses it: .yaml, .json, .npz, .onnx or .c.
+
+    \b
+    Example:
+      nnspec convert example:seeded_sigmoid weights.yaml --explicit
+    """
+    from nnspec.cli.overwriting import check_save
+
+    network = nnspec.load(net)
+    check_save(out, network, [net], force, explicit)
+    network.save(out, explicit=explicit)

@@ -1,0 +1,41 @@
+"""A network's summary."""
+
+from nnspec.arrays import shape_text
+from nnspec.network import BaseNetwork
+
+
+def info(network: BaseNetwork) -> str:
+    spec = network.spec
+    rows = [("layer", "type", "activation", "from", "shape", "parameters")]
+    rows.append(("input", "", "", "", shape_text(network.input_shape), ""))
+    for node in network.layers:
+        count = sum(slot.view.size for slot in node.slots.values())
+        activation = "" if node.layer.activation.type == "identity" else str(node.layer.activation)
+        sources = "" if node.sources == (rows[-1][0],) else ", ".join(node.sources)
+        rows.append((node.name, node.layer.type, activation, sources, shape_text(node.shape), f"{count:,}"))
+    facts = {
+        "name": spec.name,
+        "description": spec.description,
+        "dtype": spec.dtype,
+        "seed": spec.seed,
+        "loss": spec.loss,
+        "parameters": f"{sum(values.size for values in network.weights.values()):,}",
+        "record": network.record
+        and f"{len(network.record['input']):,} row(s), {len(network.record)} name(s)",
+        "fingerprint": network.fingerprint,
+    }
+    lines = [f"{key:<12} {_one_line(str(value))}" for key, value in facts.items() if value is not None]
+    return "\n".join([*_table(rows), "", *lines])
+
+
+def _table(rows: list[tuple[str, str, str, str, str, str]]) -> list[str]:
+    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    widths = [max(map(len, column)) for column in columns]
+    padded = [[cell.ljust(width) for cell in column] for column, width in zip(columns, widths, strict=True)]
+    padded[-1] = [cell.rjust(widths[-1]) for cell in columns[-1]]
+    return ["  ".join(cells).rstrip() for cells in zip(*padded, strict=True)]
+
+
+def _one_line(text: str) -> str:
+    """A stranger's text without the control characters that a terminal would obey."""
+    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
