@@ -18,6 +18,7 @@ from nnspec.numerics.expression import Value, at_least, at_most, from_bits, is_n
 from nnspec.numerics.formula import Formula
 
 _SELU_SCALE = 1.0507009873554805
+_SELU_EXCESS = 0.050700987355480495  # The scale − 1
 _SELU_SCALE_ALPHA = 1.7580993408473768
 _NORMAL_PEAK = 0.3989422804014327  # 1/√(2π)
 _GELU_LINEAR = 1.5957691216057308  # 2·√(2/π)
@@ -95,7 +96,8 @@ def _(dy: Value, y: Value, x: Value, alpha: Value) -> Value:
 @Formula
 def selu(x: Value) -> Value:
     """1.0507… · (x if x > 0, else 1.6732… · (e^x − 1))"""
-    return where(x < 0, _SELU_SCALE_ALPHA * expm1_of_negative(x), _SELU_SCALE * x)
+    # The scale rounds up in float32, so a plain product would overflow one argument too soon.
+    return where(x < 0, _SELU_SCALE_ALPHA * expm1_of_negative(x), x + _SELU_EXCESS * x)
 
 
 @selu.gradient("x")

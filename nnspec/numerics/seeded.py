@@ -37,7 +37,7 @@ def integers(key: int, count: int, start: int = 0) -> Array:
 
 
 def uniform(key: int, count: int, low: float, high: float, dtype: DTypeLike) -> Array:
-    """low + (high − low) · u in float64, rounded to `dtype`. What overflows is not finite, without a warning."""
+    """low + (high − low) · u in float64, rounded to `dtype`. Overflow is silent."""
     values = np.empty(count, dtype)
     with np.errstate(all="ignore"):
         for done in range(0, count, _BLOCK):
@@ -47,7 +47,7 @@ def uniform(key: int, count: int, low: float, high: float, dtype: DTypeLike) -> 
 
 
 def normal(key: int, count: int, mean: float, std: float, dtype: DTypeLike) -> Array:
-    """The polar method in float64, rounded to `dtype`. What overflows is not finite, without a warning."""
+    """The polar method in float64, rounded to `dtype`. Overflow is silent."""
     values = np.empty(count, dtype)
     done = used = 0
     with np.errstate(all="ignore"):

@@ -1,0 +1,87 @@
+"""The exact bits of the functions: as the docs define them, as they are pinned, and as they are derived."""
+
+import hashlib
+import json
+import operator
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pytest
+from numerics.samples import FUNCTIONS, arguments, both_dtypes, gradients, values
+
+from nnspec.numerics import coefficients
+
+HERE = Path(__file__).parent
+PINNED = json.loads((HERE / "pinned.json").read_text(encoding="utf-8"))
+
+
+def in_float32(operation):
+    def forward(self, other):
+        return Single(operation(float(self), float(Single(other))))
+
+    return forward, lambda self, other: forward(Single(other), self)
+
+
+class Single(float):
+    """A float32. For these four operations, rounding the float64 result gives the correctly rounded one."""
+
+    def __new__(cls, number):
+        return super().__new__(cls, np.float32(number))
+
+    __add__, __radd__ = in_float32(operator.add)
+    __sub__, __rsub__ = in_float32(operator.sub)
+    __mul__, __rmul__ = in_float32(operator.mul)
+    __truediv__, __rtruediv__ = in_float32(operator.truediv)
+
+    def __neg__(self):
+        return Single(-float(self))
+
+    def __abs__(self):
+        return Single(abs(float(self)))
+
+
+def texts(numbers):
+    """Text tells −0 from 0, and one NaN from no other."""
+    return [repr(float(number)) for number in numbers]
+
+
+def digest(name, dtype):
+    x = arguments(dtype)
+    return hashlib.sha256(" ".join(texts([*values(name, x), *gradients(name, 1, x)])).encode()).hexdigest()
+
+
+@both_dtypes
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_the_docs_define_every_bit(name, dtype, page):
+    real = Single if dtype == "float32" else float
+    page.update(WIDTH=np.finfo(dtype).bits, real=real)
+    options = [real(0.3)] * len(FUNCTIONS[name][1])
+    xs = np.append(arguments(dtype), np.array([-np.inf, np.inf], dtype))
+    xs = xs[xs != 0] if name == "log" else xs  # Python refuses to divide by zero.
+    with np.errstate(over="ignore"):
+        pairs = [(page[name](x, *options), x) for x in map(real, xs)]
+        slopes = [page["GRADIENTS"][name](real(-0.7), y, x, *options) for y, x in pairs]
+    assert texts(values(name, xs, *options)) == texts(y for y, _ in pairs)
+    assert texts(gradients(name, -0.7, xs, *options)) == texts(slopes)
+
+
+@both_dtypes
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_the_bits_are_frozen(name, dtype):
+    """Saved records depend on these. A change that fails here breaks them, however accurate it is."""
+    pinned = PINNED[dtype][name]
+    x = np.array(pinned["x"], dtype)
+    assert texts(values(name, x)) == texts(pinned["y"])
+    assert texts(gradients(name, 1, x)) == texts(pinned["dy/dx"])
+    assert digest(name, dtype) == pinned["sha256"]
+
+
+def test_the_script_derives_the_coefficients():
+    script = runpy.run_path(str(HERE.parents[1] / "docs" / "derive_coefficients.py"))
+    assert script["source"]() == Path(coefficients.__file__).read_text(encoding="utf-8")
+
+
+def test_the_docs_list_the_coefficients(page):
+    tables = {name: table for name, table in vars(coefficients).items() if name.isupper()}
+    assert tables == {name: page[name] for name in tables}
