@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
+from nnspec.engines.ieee import require_ieee_mode
 from nnspec.engines.reference import ReferenceEngine
 from nnspec.errors import InputError, NnspecError, quoted
 from nnspec.numerics.formula import Array
@@ -17,20 +18,9 @@ from nnspec.steps import Dot, Program, Scatter, Step, work
 if TYPE_CHECKING:
     from nnspec.engines.native import NativeEngine
 
-_SMALLEST = 5e-324
-
 # Rough seconds, measured on a server of 2023. They decide nothing but when to compile.
 _NUMPY_STEP, _NUMPY_PRODUCT, _NUMPY_OPERATION = 20e-6, 1e-9, 0.6e-9
 _IMPORT_LLVM, _COMPILE_KERNELS, _PLAN_STEP = 0.06, 0.08, 60e-6
-
-
-def require_ieee_mode(smallest: float = _SMALLEST, nudge: float = 0.75 * 2.0**-52) -> None:
-    """Refuse to compute while the processor flushes subnormals or rounds in another direction."""
-    if smallest + smallest == 0.0 or 1.0 + nudge == 1.0 or -1.0 - nudge == -1.0:
-        raise NnspecError(
-            "another library has set this thread to flush subnormal numbers to zero, or to round differently, "
-            "which would change the bits; undo that first, for instance with torch.set_flush_denormal(False)"
-        )
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,206 @@
+"""Writing one LLVM function as text."""
+
+import struct
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple
+
+import numpy as np
+
+from nnspec.numerics.expression import Kind, Value
+from nnspec.numerics.formula import Formula
+
+Operand = str | int
+"""A register's name, or a whole number."""
+
+# No instruction carries a fast-math flag, so LLVM may neither fuse nor reorder them.
+_REAL = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
+_TESTS = {"less": "olt", "less_equal": "ole", "greater": "ogt", "greater_equal": "oge", "equal": "oeq"}
+_WHOLE = {"subtract": "sub", "multiply": "mul", "shift_left": "shl", "shift_right": "lshr"}
+
+
+class Vector(NamedTuple):
+    """A vector type. LLVM splits one that is wider than a register, which interleaves the parts' work."""
+
+    lanes: int
+    itemsize: int
+
+    def __str__(self) -> str:
+        return f"<{self.lanes} x {self.scalar}>"
+
+    @property
+    def scalar(self) -> str:
+        return "float" if self.itemsize == 4 else "double"
+
+    @property
+    def bytes(self) -> int:
+        return self.lanes * self.itemsize
+
+    def of(self, kind: Kind) -> str:
+        return f"<{self.lanes} x {self.element(kind)}>"
+
+    def element(self, kind: Kind) -> str:
+        return {"real": self.scalar, "bits": f"i{8 * self.itemsize}", "truth": "i1"}[kind]
+
+    def constant(self, number: float, kind: Kind = "real") -> str:
+        text = f"0x{struct.pack('>d', number).hex()}" if kind == "real" else str(int(number))
+        return f"splat ({self.element(kind)} {text})"
+
+
+class Code:
+    """The body of `void kernel(ptr %words, i64 %row, i64 %rows)`, which works on `rows` rows from `row` on."""
+
+    def __init__(self) -> None:
+        self.declarations: set[str] = set()
+        self._lines = ["entry:"]
+        self._block = "%entry"
+        self._names = 0
+        self._arguments = 0
+
+    def function(self, name: str) -> str:
+        body = "\n".join(self._lines)
+        head = f'define void @{name}(ptr %words, i64 %row, i64 %rows) nounwind "prefer-vector-width"="512"'
+        return f"{head} {{\n{body}\nret void\n}}"
+
+    def __call__(self, instruction: str) -> str:
+        name = self._new_name()
+        self._lines.append(f"{name} = {instruction}")
+        return name
+
+    def do(self, instruction: str) -> None:
+        self._lines.append(instruction)
+
+    def _new_name(self) -> str:
+        self._names += 1
+        return f"%v{self._names}"
+
+    def _start_block(self, label: str) -> None:
+        self._lines.append(f"{label[1:]}:")
+        self._block = label
+
+    # Words and addresses
+
+    def argument(self, kind: str = "i64") -> str:
+        """The call's next word."""
+        self._arguments += 1
+        return self.word("%words", self._arguments - 1, kind)
+
+    def word(self, table: str, index: Operand, kind: str = "i64") -> str:
+        return self(f"load {kind}, ptr {self(f'getelementptr i64, ptr {table}, i64 {index}')}")
+
+    def entry(self, table: str, index: Operand, width: int) -> list[str]:
+        """The words of one line of a table."""
+        line = self(f"getelementptr [{width} x i64], ptr {table}, i64 {index}")
+        return [self.word(line, column) for column in range(width)]
+
+    def at(self, pointer: str, offset: Operand, times: Operand = 1) -> str:
+        """The address `offset` · `times` bytes on."""
+        distance = offset if times == 1 else self.times(offset, times)
+        return self(f"getelementptr i8, ptr {pointer}, i64 {distance}")
+
+    def plus(self, a: Operand, b: Operand) -> str:
+        return self(f"add i64 {a}, {b}")
+
+    def minus(self, a: Operand, b: Operand) -> str:
+        return self(f"sub i64 {a}, {b}")
+
+    def times(self, a: Operand, b: Operand) -> str:
+        return self(f"mul i64 {a}, {b}")
+
+    def least(self, a: Operand, b: Operand) -> str:
+        return self(f"select i1 {self(f'icmp slt i64 {a}, {b}')}, i64 {a}, i64 {b}")
+
+    # Loops
+
+    @contextmanager
+    def each(self, start: Operand, stop: Operand, step: Operand = 1) -> Iterator[str]:
+        before, (body, after, index, following) = self._block, (self._new_name() for _ in range(4))
+        self.do(f"br i1 {self(f'icmp slt i64 {start}, {stop}')}, label {body}, label {after}")
+        self._start_block(body)
+        header = len(self._lines)
+        yield index
+        self._lines.insert(header, f"{index} = phi i64 [{start}, {before}], [{following}, {self._block}]")
+        self.do(f"{following} = add i64 {index}, {step}")
+        self.do(f"br i1 {self(f'icmp slt i64 {following}, {stop}')}, label {body}, label {after}")
+        self._start_block(after)
+
+    def accumulate(
+        self,
+        count: Operand,
+        kind: object,
+        initial: Sequence[str],
+        update: Callable[[str, list[str]], list[str]],
+    ) -> list[str]:
+        """Pass values of one type through `update(index, values)` `count` times, which is at least once."""
+        before, (body, after, index) = self._block, (self._new_name() for _ in range(3))
+        carried = [self._new_name() for _ in initial]
+        self.do(f"br label {body}")
+        self._start_block(body)
+        header = len(self._lines)
+        updated, following = update(index, carried), self.plus(index, 1)
+        phis = [
+            (index, "i64", "0", following),
+            *zip(carried, [kind] * len(carried), initial, updated, strict=True),
+        ]
+        self._lines[header:header] = [
+            f"{n} = phi {t} [{a}, {before}], [{b}, {self._block}]" for n, t, a, b in phis
+        ]
+        self.do(f"br i1 {self(f'icmp eq i64 {following}, {count}')}, label {after}, label {body}")
+        self._start_block(after)
+        return updated
+
+    # Vectors
+
+    def load(self, vector: Vector, pointer: str, stride: int = 1) -> str:
+        """Lanes that are `stride` values apart in memory: 0 repeats one value."""
+        span = Vector(
+            (vector.lanes - 1) * stride + 1 if stride < 2 else vector.lanes * stride, vector.itemsize
+        )
+        loaded = self(f"load {span}, ptr {pointer}, align {vector.itemsize}")
+        return (
+            loaded
+            if stride == 1
+            else self.shuffle(span, [lane * stride for lane in range(vector.lanes)], loaded)
+        )
+
+    def store(self, vector: Vector, value: str, pointer: str) -> None:
+        self.do(f"store {vector} {value}, ptr {pointer}, align {vector.itemsize}")
+
+    def shuffle(self, vector: Vector, picks: Sequence[int], first: str, second: str = "poison") -> str:
+        mask = ", ".join(f"i32 {pick}" for pick in picks)
+        return self(f"shufflevector {vector} {first}, {vector} {second}, <{len(picks)} x i32> <{mask}>")
+
+    def apply(self, formula: Formula, vector: Vector, arguments: Sequence[str]) -> str:
+        dtype = np.dtype(f"f{vector.itemsize}")
+        return formula.replay(
+            dtype, arguments, lambda node, operands: self._operation(node, operands, vector)
+        )
+
+    def _operation(self, node: Value, operands: list[str], vector: Vector) -> str:
+        operation, result = node.operation, vector.of(node.kind)
+        if operation == "constant":
+            return vector.constant(node.detail, node.kind)
+        if operation == "call":
+            return self.apply(node.detail, vector, operands)
+        typed = [
+            f"{vector.of(value.kind)} {name}" for value, name in zip(node.operands, operands, strict=True)
+        ]
+        match operation:
+            case "where":
+                return self(f"select {', '.join(typed)}")
+            case "negate":
+                return self(f"fneg {typed[0]}")
+            case "is_nan":
+                return self(f"fcmp uno {typed[0]}, {operands[0]}")
+            case "to_bits" | "from_bits":
+                return self(f"bitcast {typed[0]} to {result}")
+            case "abs" | "sqrt":
+                name = (
+                    f"@llvm.{'fabs' if operation == 'abs' else 'sqrt'}.v{vector.lanes}f{8 * vector.itemsize}"
+                )
+                self.declarations.add(f"declare {vector} {name}({vector})")
+                return self(f"call {vector} {name}({typed[0]})")
+        if operation in _TESTS:
+            return self(f"fcmp {_TESTS[operation]} {typed[0]}, {operands[1]}")
+        instruction = _REAL[operation] if node.kind == "real" else _WHOLE.get(operation, operation)
+        return self(f"{instruction} {typed[0]}, {operands[1]}")

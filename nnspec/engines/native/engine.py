@@ -1,0 +1,185 @@
+"""Running planned calls: on which size of tile, in whose memory, and on how many threads."""
+
+import ctypes
+import math
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from nnspec.engines.ieee import SMALLEST, require_ieee_mode
+from nnspec.engines.native import target as targets
+from nnspec.engines.native.calls import address_of, aligned_bytes
+from nnspec.engines.native.planner import plan
+from nnspec.numerics.formula import Array
+from nnspec.steps import Dot, Program, Scatter, work
+
+_KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
+_FEW_ROWS = 4
+"""Up to here a tile would be mostly empty lanes."""
+_CACHE_BYTES = 1 << 19
+_LARGEST_TILE_BYTES = 1 << 23
+
+# Amounts of work, in multiply-adds of float32. A core does a few tens of thousands in a microsecond.
+_WORTH_A_THREAD = 6_000_000
+_CHUNK = 200_000_000
+"""How much one native call does, so that threads share evenly and Ctrl-C is heard."""
+
+
+class _Plan:
+    """Linked calls for one size of tile, and the workspaces that are not in use."""
+
+    def __init__(self, program: Program, tile: int, target: targets.Target) -> None:
+        self.calls = plan(program, tile, target)
+        driver, self.words = self.calls.link(target)
+        self.driver = _KERNEL(driver)
+        self.idle: list[_Workspace] = []
+
+    def workspace(self) -> "_Workspace":
+        try:
+            return self.idle.pop()
+        except IndexError:
+            return _Workspace(self)
+
+
+class _Workspace:
+    """Scratch memory, and words that point into it. It serves one thread at a time."""
+
+    def __init__(self, plan: _Plan) -> None:
+        self._plan = plan
+        self._scratch = aligned_bytes(plan.calls.scratch.size)
+        self._words = plan.words.copy()
+        self._words[plan.calls.relative[None]] += address_of(self._scratch)
+        self.address = address_of(self._words)
+
+    def point_at(self, addresses: Mapping[str, int]) -> None:
+        for name, places in self._plan.calls.relative.items():
+            if name is not None:
+                for place in places:
+                    self._words[place] = self._plan.words[place] + addresses[name]
+
+
+class NativeEngine:
+    def __init__(self, program: Program, threads: int) -> None:
+        self._program, self._target = program, targets.host()
+        # Sums over rows must run in row order.
+        self._threads = 1 if any(view.buffer.shared for view in program.outputs.values()) else threads
+        self._plans: dict[int, _Plan] = {}
+        self._lock = threading.Lock()
+        self._lanes = self._target.vector_bytes // program.dtype.itemsize
+        self._largest_tile = self._choose_largest_tile()
+        self._row_work = _row_work(program)
+
+    def run(self, inputs: Mapping[str, Array], rows: int) -> dict[str, Array]:
+        arrays = {}
+        for name, view in self._program.inputs.items():
+            array = inputs[name]
+            # Native code trusts its pointers, so nothing else may reach it.
+            if array.dtype != self._program.dtype or array.shape != (rows, *view.shape):
+                raise ValueError(f"{name} must be {self._program.dtype} of shape {(rows, *view.shape)}")
+            arrays[name] = array if array.flags.c_contiguous and array.flags.aligned else array.copy()
+        outputs = self._program.new_outputs(rows)
+        addresses = {name: address_of(array) for name, array in (arrays | outputs).items()}
+        plan = self._plan(self._tile(rows))
+
+        threads = max(1, min(self._threads, rows * self._row_work // _WORTH_A_THREAD))
+        share = min(_CHUNK // self._row_work + 1, math.ceil(rows / (1 if threads == 1 else 4 * threads)) or 1)
+        chunk = math.ceil(share / plan.calls.tile) * plan.calls.tile
+        starts = iter(range(0, rows, chunk))
+
+        def work_through() -> None:
+            workspace = plan.workspace()
+            workspace.point_at(addresses)
+            for start in starts:
+                plan.driver(workspace.address, start, min(chunk, rows - start))
+            plan.idle.append(workspace)
+
+        if threads == 1:
+            work_through()
+        else:
+            _on_threads(work_through, threads, starts)
+        return outputs
+
+    def _tile(self, rows: int) -> int:
+        if rows <= _FEW_ROWS and rows < self._lanes:
+            return 1
+        return min(self._largest_tile, max(self._lanes, 1 << (rows - 1).bit_length()))
+
+    def _plan(self, tile: int) -> _Plan:
+        if tile not in self._plans:
+            with self._lock:
+                if tile not in self._plans:
+                    self._plans[tile] = _Plan(self._program, tile, self._target)
+        return self._plans[tile]
+
+    def _choose_largest_tile(self) -> int:
+        """As many rows as one step's values fit the cache with, or as repay reading its weights once more."""
+        tile, itemsize = self._lanes * self._target.registers // 8, self._program.dtype.itemsize
+        for step in self._program.steps:
+            buffers = {view.buffer for view in (step.out, *step.operands)}
+            row = itemsize * sum(buffer.size for buffer in buffers if not buffer.shared)
+            shared = itemsize * sum(buffer.size for buffer in buffers if buffer.shared)
+            while tile > self._lanes and row * tile > max(_CACHE_BYTES, shared):
+                tile //= 2
+            if row * tile > max(_LARGEST_TILE_BYTES, shared):
+                return 1
+        return tile
+
+    def one_row_function(self) -> Callable[[Any], Array | None]:
+        """The shortest way from an array of one row to its output. It gives `None` for any other argument."""
+        plan, dtype = self._plan(1), self._program.dtype
+        shape, output_shape = self._program.inputs["input"].shape, self._program.outputs["output"].shape
+        batch_shape, ndarray, driver = (1, *shape), np.ndarray, plan.driver
+        first, count = ctypes.c_int64(0), ctypes.c_int64(1)
+        idle: list[tuple[Array, Array, Array, ctypes.c_void_p, _Workspace]] = []
+
+        def prepare() -> tuple[Array, Array, Array, ctypes.c_void_p, _Workspace]:
+            workspace, row, output = _Workspace(plan), np.empty(shape, dtype), np.empty(output_shape, dtype)
+            workspace.point_at({"input": address_of(row), "output": address_of(output)})
+            return row, output, output[None], ctypes.c_void_p(workspace.address), workspace
+
+        def call(x: Any) -> Array | None:
+            if type(x) is not ndarray or x.dtype is not dtype:
+                return None
+            given = x.shape
+            if given != shape and given != batch_shape:
+                return None
+            if SMALLEST + SMALLEST == 0.0:
+                require_ieee_mode()
+            try:
+                prepared = idle.pop()
+            except IndexError:
+                prepared = prepare()
+            row, output, batch_output, words, _ = prepared
+            row[...] = x
+            driver(words, first, count)
+            result = output.copy() if given == shape else batch_output.copy()
+            idle.append(prepared)
+            return result
+
+        return call
+
+
+def _row_work(program: Program) -> int:
+    dtype = program.dtype
+    operations = (
+        work(step) * (1 if isinstance(step, Dot | Scatter) else 2 + step.formula.operations(dtype))
+        for step in program.steps
+    )
+    transfers = (8 * view.size for view in (*program.inputs.values(), *program.outputs.values()))
+    return (sum(operations) + sum(transfers)) * dtype.itemsize // 4
+
+
+def _on_threads(work_through: Callable[[], None], threads: int, starts: Iterator[int]) -> None:
+    # Threads live for one call, so they have the caller's floating-point mode and survive a fork.
+    with ThreadPoolExecutor(threads - 1) as pool:
+        try:
+            helpers = [pool.submit(work_through) for _ in range(threads - 1)]
+            work_through()
+        finally:
+            for _ in starts:  # After an interruption, leave the others nothing to do.
+                pass
+    for helper in helpers:
+        helper.result()
