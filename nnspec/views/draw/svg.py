@@ -1,0 +1,80 @@
+"""SVG elements as text. They use no style sheet and no ids, so a picture looks the same inside any page."""
+
+import unicodedata
+from html import escape
+
+from nnspec.views.explain.notation import printable
+
+INK, MUTED, RULE = "#1f2933", "#5c6773", "#c3cad2"
+FONTS = (
+    "Helvetica, Arial, 'Liberation Sans', 'DejaVu Sans', 'Noto Sans', 'Open Sans', Roboto, Ubuntu, Cantarell, "
+    "FreeSans, 'Nimbus Sans', sans-serif"
+)
+
+
+def length(value: float) -> str:
+    return f"{value:.2f}".rstrip("0").rstrip(".")
+
+
+def element(tag: str, inner: str = "", /, **attributes: str | float | None) -> str:
+    """`inner` is markup already. Underscores in the attributes' names stand for hyphens."""
+    written = "".join(
+        f' {key.replace("_", "-")}="{_quoted(value) if isinstance(value, str) else length(value)}"'
+        for key, value in attributes.items()
+        if value is not None
+    )
+    return f"<{tag}{written}>{inner}</{tag}>" if inner else f"<{tag}{written}/>"
+
+
+def _quoted(value: str) -> str:
+    return escape(value, quote=False).replace('"', "&quot;")
+
+
+def text(
+    words: str,
+    x: float,
+    y: float,
+    size: float = 13,
+    anchor: str = "middle",
+    fill: str = INK,
+    bold: bool = False,
+) -> str:
+    """One line whose middle is at the height `y`."""
+    weight = "bold" if bold else None
+    place = {"x": x, "y": y + 0.35 * size, "text_anchor": anchor}
+    return element("text", escape(printable(words)), **place, font_size=size, font_weight=weight, fill=fill)
+
+
+def path(*commands: str | float, **attributes: str | float | None) -> str:
+    outline = " ".join(part if isinstance(part, str) else length(part) for part in commands)
+    return element("path", d=outline, **{"fill": "none", **attributes})
+
+
+def text_width(words: str, size: float, bold: bool = False) -> float:
+    """An estimate that holds for the widest of `FONTS`."""
+    return sum(map(_ems, words)) * size * (1.13 if bold else 1)
+
+
+def _ems(character: str) -> float:
+    if character in "mwMW@%…—" or unicodedata.east_asian_width(character) in "WF":
+        return 1.0
+    if character in "fijlrt .,:;'|()[]-":
+        return 0.37
+    return 0.64 if character.isascii() and (character.islower() or character.isdigit()) else 0.78
+
+
+def fitted(words: str, size: float, room: float, bold: bool = False) -> str:
+    """`words`, with an ellipsis in their middle if they are wider than `room`."""
+    line = short = printable(words)
+    keep = len(line)
+    while keep > 2 and text_width(short, size, bold) > room:
+        keep -= 1
+        short = f"{line[: keep - keep // 2]}…{line[len(line) - keep // 2 :]}"
+    return short
+
+
+def document(title: str, width: float, height: float, parts: list[str]) -> str:
+    paper = element("rect", width=width, height=height, fill="#fff")
+    inner = "\n".join(["", element("title", escape(printable(title))), paper, *parts, ""])
+    size = {"width": width, "height": height, "viewBox": f"0 0 {length(width)} {length(height)}"}
+    return element("svg", inner, xmlns="http://www.w3.org/2000/svg", **size, font_family=FONTS) + "\n"
