@@ -142,10 +142,11 @@ class BaseNetwork:
         if (shortcut := self._shortcut) is not None and (output := shortcut(x)) is not None:
             return output
         rows, is_one = as_rows(x, self.input_shape, self.dtype)
-        runner = self.runner(("input",), ("output",))
-        output = runner.run({"input": rows}, len(rows))["output"]
-        if runner.native and len(rows) == 1 and shortcut is None:
-            vars(self)["_shortcut"] = runner.native.one_row_function()
+        if shortcut is None or (output := shortcut(rows)) is None:
+            runner = self.runner(("input",), ("output",))
+            output = runner.run({"input": rows}, len(rows))["output"]
+            if runner.native and shortcut is None:
+                vars(self)["_shortcut"] = runner.native.shortcut()
         return output[0] if is_one else output
 
     def trace(

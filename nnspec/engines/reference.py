@@ -5,7 +5,7 @@ choose their own order of addition and are never used.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
@@ -30,26 +30,34 @@ class ReferenceEngine:
         )
         self._block = max(1, _BLOCK_BYTES // (widest * program.dtype.itemsize))
 
-    def run(self, inputs: Mapping[str, Array], rows: int) -> dict[str, Array]:
-        program = self._program
-        outputs = program.new_outputs(rows)
-        results = {view.buffer: outputs[name] for name, view in program.outputs.items()}
-        totals = {buffer: array.reshape(-1, 1) for buffer, array in results.items() if buffer.shared}
-        with np.errstate(all="ignore"):
-            for start in range(0, rows, self._block):
-                block = slice(start, min(start + self._block, rows))
-                memory = _Memory(self._constants | totals, block.stop - start, program)
-                for name, view in program.inputs.items():
-                    memory.arrays[view.buffer] = np.ascontiguousarray(
-                        inputs[name][block].reshape(-1, view.size).T
+    def bind(self, arrays: Mapping[str, Array], batch: int) -> Callable[[int, int], None]:
+        """A function of (start, stop) that fills those rows of the outputs."""
+        results = {view.buffer: arrays[name] for name, view in self._program.outputs.items()}
+        shared = self._constants | {
+            buffer: a.reshape(-1, 1) for buffer, a in results.items() if buffer.shared
+        }
+
+        def fill(start: int, stop: int) -> None:
+            with np.errstate(all="ignore"):
+                for first in range(start, stop, self._block):
+                    block = slice(first, min(first + self._block, stop))
+                    self._run(
+                        _Memory(dict(shared), block.stop - first, self._program), arrays, results, block
                     )
-                for step, finished in zip(program.steps, self._last_uses, strict=True):
-                    _execute(step, memory)
-                    for buffer in finished:
-                        values = memory.arrays.pop(buffer)
-                        if buffer in results:
-                            results[buffer][block].reshape(-1, buffer.size)[...] = values.T
-        return outputs
+
+        return fill
+
+    def _run(
+        self, memory: "_Memory", arrays: Mapping[str, Array], results: Mapping[Buffer, Array], rows: slice
+    ) -> None:
+        for name, view in self._program.inputs.items():
+            memory.arrays[view.buffer] = np.ascontiguousarray(arrays[name][rows].reshape(-1, view.size).T)
+        for step, finished in zip(self._program.steps, self._last_uses, strict=True):
+            _execute(step, memory)
+            for buffer in finished:
+                values = memory.arrays.pop(buffer)
+                if buffer in results:
+                    results[buffer][rows].reshape(-1, buffer.size)[...] = values.T
 
 
 class _Memory:

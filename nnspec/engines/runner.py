@@ -4,7 +4,7 @@ import importlib.util
 import os
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -59,10 +59,20 @@ class Runner:
 
     def run(self, inputs: Mapping[str, Array], rows: int) -> dict[str, Array]:
         """`inputs` are arrays of (rows, *shape) in the program's dtype."""
-        require_ieee_mode()
         if self.native is None:
             self.expect(calls=1, rows=rows)
-        return (self.native or self._reference).run(inputs, rows)
+        plain = {
+            name: a if a.flags.c_contiguous and a.flags.aligned else a.copy() for name, a in inputs.items()
+        }
+        outputs = self.program.new_outputs(rows)
+        self.bind(plain | outputs, rows)(0, rows)
+        return outputs
+
+    def bind(self, arrays: Mapping[str, Array], batch: int) -> Callable[[int, int], None]:
+        """For contiguous inputs and outputs that are used many times: a function of (start, stop) that fills
+        those rows of the outputs, about `batch` at a time, and adds to the sums over rows."""
+        require_ieee_mode()
+        return (self.native or self._reference).bind(arrays, batch)
 
     def expect(self, calls: int, rows: int) -> None:
         """Count work that is about to come, with `rows` in all, and compile if NumPy would then be slower."""

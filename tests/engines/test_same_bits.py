@@ -156,5 +156,5 @@ def test_concurrent_callers(name):
 def test_native_code_is_never_given_a_wrong_array():
     runner = network(MLP, engine="native").runner(("input",), ("output",))
     for rows in (np.zeros((2, 37)), np.zeros((3, 36)), np.zeros((3, 37), np.float32)):
-        with pytest.raises(ValueError, match="must be float64 of shape"):
+        with pytest.raises(ValueError, match="must be contiguous float64 of shape"):
             runner.run({"input": rows}, 3)

@@ -70,6 +70,10 @@ class Code:
     def do(self, instruction: str) -> None:
         self._lines.append(instruction)
 
+    def barrier(self) -> None:
+        """Make the compiler read memory anew. It costs no instruction."""
+        self.do('fence syncscope("singlethread") seq_cst')
+
     def _new_name(self) -> str:
         self._names += 1
         return f"%v{self._names}"

@@ -9,16 +9,18 @@ from typing import Any
 
 import numpy as np
 
-from nnspec.engines.ieee import SMALLEST, require_ieee_mode
+from nnspec.engines.ieee import require_ieee_mode
 from nnspec.engines.native import target as targets
 from nnspec.engines.native.calls import address_of, aligned_bytes
 from nnspec.engines.native.planner import plan
+from nnspec.memory import Shape
 from nnspec.numerics.formula import Array
 from nnspec.steps import Dot, Program, Scatter, work
 
 _KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 _FEW_ROWS = 4
 """Up to here a tile would be mostly empty lanes."""
+_SMALL_BATCH = 64
 _CACHE_BYTES = 1 << 19
 _LARGEST_TILE_BYTES = 1 << 23
 
@@ -52,13 +54,16 @@ class _Workspace:
         self._scratch = aligned_bytes(plan.calls.scratch.size)
         self._words = plan.words.copy()
         self._words[plan.calls.relative[None]] += address_of(self._scratch)
+        self._addresses: Mapping[str, int] | None = None
         self.address = address_of(self._words)
 
     def point_at(self, addresses: Mapping[str, int]) -> None:
-        for name, places in self._plan.calls.relative.items():
-            if name is not None:
-                for place in places:
-                    self._words[place] = self._plan.words[place] + addresses[name]
+        if addresses is not self._addresses:
+            self._addresses = addresses
+            for name, places in self._plan.calls.relative.items():
+                if name is not None:
+                    for place in places:
+                        self._words[place] = self._plan.words[place] + addresses[name]
 
 
 class NativeEngine:
@@ -72,35 +77,49 @@ class NativeEngine:
         self._largest_tile = self._choose_largest_tile()
         self._row_work = _row_work(program)
 
-    def run(self, inputs: Mapping[str, Array], rows: int) -> dict[str, Array]:
-        arrays = {}
-        for name, view in self._program.inputs.items():
-            array = inputs[name]
-            # Native code trusts its pointers, so nothing else may reach it.
-            if array.dtype != self._program.dtype or array.shape != (rows, *view.shape):
-                raise ValueError(f"{name} must be {self._program.dtype} of shape {(rows, *view.shape)}")
-            arrays[name] = array if array.flags.c_contiguous and array.flags.aligned else array.copy()
-        outputs = self._program.new_outputs(rows)
-        addresses = {name: address_of(array) for name, array in (arrays | outputs).items()}
-        plan = self._plan(self._tile(rows))
-
-        threads = max(1, min(self._threads, rows * self._row_work // _WORTH_A_THREAD))
-        share = min(_CHUNK // self._row_work + 1, math.ceil(rows / (1 if threads == 1 else 4 * threads)) or 1)
+    def bind(self, arrays: Mapping[str, Array], batch: int) -> Callable[[int, int], None]:
+        """A function of (start, stop) that fills those rows of the outputs, about `batch` at a time."""
+        rows = self._checked_rows(arrays)
+        addresses = {name: address_of(array) for name, array in arrays.items()}
+        plan = self._plan(self._tile(batch))
+        threads = max(1, min(self._threads, batch * self._row_work // _WORTH_A_THREAD))
+        share = min(
+            _CHUNK // self._row_work + 1, math.ceil(batch / (1 if threads == 1 else 4 * threads)) or 1
+        )
         chunk = math.ceil(share / plan.calls.tile) * plan.calls.tile
-        starts = iter(range(0, rows, chunk))
 
-        def work_through() -> None:
+        def work_through(starts: Iterator[int], stop: int) -> None:
             workspace = plan.workspace()
             workspace.point_at(addresses)
             for start in starts:
-                plan.driver(workspace.address, start, min(chunk, rows - start))
+                plan.driver(workspace.address, start, min(chunk, stop - start))
             plan.idle.append(workspace)
 
-        if threads == 1:
-            work_through()
-        else:
-            _on_threads(work_through, threads, starts)
-        return outputs
+        def fill(start: int, stop: int, alive: object = tuple(arrays.values())) -> None:
+            if not 0 <= start <= stop <= rows:
+                raise ValueError(f"there are no rows {start} to {stop}")
+            starts = iter(range(start, stop, chunk))
+            if threads == 1:
+                work_through(starts, stop)
+            else:
+                _on_threads(lambda: work_through(starts, stop), threads, starts)
+
+        return fill
+
+    def _checked_rows(self, arrays: Mapping[str, Array]) -> int:
+        """Native code trusts its pointers, so nothing else may reach it."""
+        program = self._program
+        rows = len(arrays[next(iter(program.inputs))])
+        for name, view in (*program.inputs.items(), *program.outputs.items()):
+            array, is_total = arrays[name], view.buffer.shared
+            dtype, shape = (
+                (np.dtype(np.float64), view.shape) if is_total else (program.dtype, (rows, *view.shape))
+            )
+            flags = array.flags
+            usable = flags.c_contiguous and flags.aligned and (flags.writeable or name in program.inputs)
+            if array.dtype != dtype or array.shape != shape or not usable:
+                raise ValueError(f"{name} must be contiguous {dtype} of shape {shape}")
+        return rows
 
     def _tile(self, rows: int) -> int:
         if rows <= _FEW_ROWS and rows < self._lanes:
@@ -127,37 +146,42 @@ class NativeEngine:
                 return 1
         return tile
 
-    def one_row_function(self) -> Callable[[Any], Array | None]:
-        """The shortest way from an array of one row to its output. It gives `None` for any other argument."""
-        plan, dtype = self._plan(1), self._program.dtype
-        shape, output_shape = self._program.inputs["input"].shape, self._program.outputs["output"].shape
-        batch_shape, ndarray, driver = (1, *shape), np.ndarray, plan.driver
-        first, count = ctypes.c_int64(0), ctypes.c_int64(1)
-        idle: list[tuple[Array, Array, Array, ctypes.c_void_p, _Workspace]] = []
+    def shortcut(self) -> Callable[[Any], Array | None]:
+        """The quickest way from a small array of rows to its output. It gives `None` for any other argument.
 
-        def prepare() -> tuple[Array, Array, Array, ctypes.c_void_p, _Workspace]:
-            workspace, row, output = _Workspace(plan), np.empty(shape, dtype), np.empty(output_shape, dtype)
-            workspace.point_at({"input": address_of(row), "output": address_of(output)})
-            return row, output, output[None], ctypes.c_void_p(workspace.address), workspace
+        Finding an array's address costs more than copying a small one, so rows pass through prepared arrays.
+        """
+        dtype, ndarray, first = self._program.dtype, np.ndarray, ctypes.c_int64(0)
+        shape, output_shape = self._program.inputs["input"].shape, self._program.outputs["output"].shape
+        counts = range(1, max(1, min(_SMALL_BATCH, _WORTH_A_THREAD // self._row_work)) + 1)
+        idle: dict[Shape, list[Any]] = {shape: [], **{(count, *shape): [] for count in counts}}
+
+        def prepare(given: Shape) -> tuple[Any, ...]:
+            batch = given[: len(given) - len(shape)]
+            plan = self._plan(self._tile(math.prod(batch)))
+            workspace, rows, output = (
+                _Workspace(plan),
+                np.empty(given, dtype),
+                np.empty((*batch, *output_shape), dtype),
+            )
+            workspace.point_at({"input": address_of(rows), "output": address_of(output)})
+            words, count = ctypes.c_void_p(workspace.address), ctypes.c_int64(math.prod(batch))
+            return rows, output.copy, plan.driver, words, count, workspace
 
         def call(x: Any) -> Array | None:
-            if type(x) is not ndarray or x.dtype is not dtype:
+            if type(x) is not ndarray or x.dtype is not dtype or (pool := idle.get(x.shape)) is None:
                 return None
-            given = x.shape
-            if given != shape and given != batch_shape:
-                return None
-            if SMALLEST + SMALLEST == 0.0:
-                require_ieee_mode()
+            require_ieee_mode()
             try:
-                prepared = idle.pop()
+                prepared = pool.pop()
             except IndexError:
-                prepared = prepare()
-            row, output, batch_output, words, _ = prepared
-            row[...] = x
+                prepared = prepare(x.shape)
+            rows, copy_output, driver, words, count, _ = prepared
+            rows[...] = x
             driver(words, first, count)
-            result = output.copy() if given == shape else batch_output.copy()
-            idle.append(prepared)
-            return result
+            output: Array = copy_output()
+            pool.append(prepared)
+            return output
 
         return call
 

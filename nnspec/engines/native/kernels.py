@@ -70,8 +70,12 @@ class Sums:
                 rights = [code.load(vector, code.at(start, vector_offset)) for start in column_starts]
                 updated: list[str] = []
                 for start in line_starts:
-                    left = code.load(vector, code.at(start, scalar_offset), stride=0)
                     for right in rights:
+                        # With AVX-512 a multiply broadcasts from memory for free, whereas a broadcast of its
+                        # own takes a multiplier's turn. The barrier stops LLVM from sharing one.
+                        if vector.bytes == 64:
+                            code.barrier()
+                        left = code.load(vector, code.at(start, scalar_offset), stride=0)
                         product = code(f"fmul {vector} {left}, {right}")
                         updated.append(code(f"fadd {vector} {sums[len(updated)]}, {product}"))
                 return updated

@@ -4,6 +4,8 @@ In a tile, the rows of each value lie side by side, so every step gains a last a
 A tile of one row has no such axis, and fills the lanes with neurons or positions instead.
 """
 
+import math
+
 import numpy as np
 
 from nnspec.engines.native.calls import Address, Calls, Word, aligned_bytes, moved
@@ -14,6 +16,7 @@ from nnspec.engines.native.sums import Geometry, SumPlanner
 from nnspec.engines.native.target import Target
 from nnspec.memory import Buffer, Shape, View, row_major
 from nnspec.numerics import basic
+from nnspec.numerics.formula import Array
 from nnspec.steps import Dot, Fold, Map, Program, RowSum, Scatter
 
 
@@ -128,32 +131,31 @@ class _Planner:
             self._strides(step.values, 1 + rank),
             self._strides(step.bias) if step.bias else (0, 0),
         )
-        geometry = Geometry(
-            neurons, (*step.positions, *self._rows), step.terms, *(s[1:] for s in strides[:3]), strides[3][1]
-        )
+        in_group = (strides[0][1:], strides[1][1:], strides[2][1:], strides[3][1])
+        geometry = Geometry(neurons, (*step.positions, *self._rows), step.terms, *in_group)
         weights = self._program.constants[step.weights.buffer]
         # Weights that can still change are being trained, and a packed copy would go stale.
-        packs = (
-            self._tile == 1 and not weights.flags.writeable and self._sums.prefers_neurons_in_lanes(geometry)
-        )
-        if packs:
-            matrices = np.ndarray(step.weights.shape, weights.dtype, weights, 0, strides[1]).reshape(
-                groups, neurons, -1
-            )
+        may_pack = self._tile == 1 and not weights.flags.writeable
+        by_neuron = may_pack and self._sums.prefers_neurons_in_lanes(geometry)
         for group in range(groups):
-            out, first_weight, values, bias = (
+            out, first, values, bias = (
                 moved(a, group * s[0]) for a, s in zip(addresses, strides, strict=True)
             )
-            if not packs:
-                self._sums.add_by_position(geometry, out, first_weight, values, bias)
-            elif geometry.out[0] == self._itemsize:
-                self._sums.add_by_neuron(geometry, out, matrices[group], values, bias)
+            if by_neuron:
+                matrices = np.ndarray(step.weights.shape, weights.dtype, weights, 0, strides[1])
+                self._dot_by_neuron(geometry, out, matrices[group].reshape(neurons, -1), values, bias)
             else:
-                spare = self._take(step.out.size // groups)
-                *by_position, by_neuron = (self._itemsize * s for s in row_major((*step.positions, neurons)))
-                adjacent = (by_neuron, *by_position)
-                self._sums.add_by_neuron(
-                    geometry._replace(out=adjacent), spare, matrices[group], values, bias
-                )
-                self._cells.add(Loop(basic.copy, step.out.shape[1:], (geometry.out, adjacent)), [out, spare])
-                self.calls.scratch.give_back(spare)
+                self._sums.add_by_position(geometry, out, first, values, bias)
+
+    def _dot_by_neuron(self, geometry: Geometry, out: Word, matrix: Array, values: Word, bias: Word) -> None:
+        if geometry.out[0] == self._itemsize:
+            self._sums.add_by_neuron(geometry, out, matrix, values, bias)
+            return
+        # A vector of neurons is stored in one piece, so the result takes a detour with its neurons last.
+        shape = (geometry.neurons, *geometry.positions)
+        spare = self._take(math.prod(shape))
+        *by_position, by_neuron = (self._itemsize * stride for stride in row_major((*shape[1:], shape[0])))
+        adjacent = (by_neuron, *by_position)
+        self._sums.add_by_neuron(geometry._replace(out=adjacent), spare, matrix, values, bias)
+        self._cells.add(Loop(basic.copy, shape, (geometry.out, adjacent)), [out, spare])
+        self.calls.scratch.give_back(spare)
