@@ -1,7 +1,7 @@
 """The public face: one thin class and a few functions over the parts, each of which loads on first use."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from nnspec.network import BaseNetwork
 
 if TYPE_CHECKING:
     from nnspec.checks.verify import Verification
+    from nnspec.training import Epoch
 
 PathLike = str | os.PathLike[str]
 
@@ -46,6 +47,36 @@ class Network(BaseNetwork):
         from nnspec.checks.verify import verify
 
         return verify(self)
+
+    def train(
+        self,
+        x: Any,
+        target: Any,
+        *,
+        optimizer: str | Mapping[str, Any] | None = None,
+        rate: float | None = None,
+        momentum: float | None = None,
+        epochs: int | None = None,
+        batch: int | None = None,
+        freeze: str | Sequence[str] | None = None,
+        validation: float | tuple[Any, Any] | None = None,
+        on_epoch: "Callable[[Epoch], object] | None" = None,
+    ) -> "Network":
+        """A new network with fitted weights. Settings that are left out come from the spec's `train:`.
+
+        `validation` is a share of the rows to hold out, or a pair of other rows and their targets.
+        """
+        from nnspec.training import train
+
+        rows, share = (validation, None) if isinstance(validation, tuple) else (None, validation)
+        settings = {
+            "optimizer": optimizer,
+            "rate": rate,
+            "momentum": momentum,
+            "epochs": epochs,
+            "batch": batch,
+        }
+        return train(self, x, target, settings | {"freeze": freeze, "validation": share}, rows, on_epoch)
 
     def info(self) -> str:
         """Layers, shapes, parameter counts and the fingerprint, as a table."""

@@ -1,0 +1,61 @@
+"""The rows that training sees, and their seeded order."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nnspec.errors import InputError
+from nnspec.network import BaseNetwork
+from nnspec.numerics import seeded
+from nnspec.numerics.formula import Array
+from nnspec.rows import as_rows
+from nnspec.trace import Trace
+
+
+class Rows(NamedTuple):
+    input: Array
+    target: Array
+
+    @staticmethod
+    def checked(network: BaseNetwork, x: Any, target: Any) -> "Rows":
+        if target is None:
+            raise InputError("training needs a target for each row; give one")
+        rows = as_rows(x, network.input_shape, network.dtype)[0]
+        found = Rows(rows, network.target_rows(target, len(rows)))
+        Trace({name: array.view() for name, array in found._asdict().items()}).require_finite()
+        return found
+
+    def take(self, indices: Array) -> "Rows":
+        return Rows(self.input.take(indices, axis=0), self.target.take(indices, axis=0))
+
+
+def shuffled(count: int, seed: int, purpose: str) -> Array:
+    """Row numbers, sorted by the draws of a stream of their own."""
+    return np.argsort(seeded.integers(seeded.stream_key(seed, f"train.{purpose}"), count), kind="stable")
+
+
+def hold_out(rows: Rows, fraction: float, seed: int) -> tuple[Rows, Rows | None]:
+    """The rows to train on, and a seeded `fraction` of them to validate on."""
+    if not fraction:
+        return rows, None
+    count = len(rows.input)
+    held = max(1, round(count * fraction))
+    if held >= count:
+        raise InputError(f"a validation share of {fraction:g} leaves none of the {count} row(s) to train on")
+    order = shuffled(count, seed, "validation")
+    return rows.take(np.sort(order[held:])), rows.take(np.sort(order[:held]))
+
+
+def accuracy(network: BaseNetwork, output: Array, target: Array) -> float | None:
+    """The share of right answers, where the targets are classes: one-hot rows, or zeros and ones."""
+    output, target = output.reshape(len(output), -1), target.reshape(len(target), -1)
+    if not ((target == 0) | (target == 1)).all():
+        return None
+    if (
+        target.shape[1] > 1
+        and network.spec.loss != "binary_cross_entropy"
+        and (target.sum(axis=1) == 1).all()
+    ):
+        return float(np.mean(output.argmax(axis=1) == target.argmax(axis=1)))
+    half = np.log(0.5) if network.layers[-1].layer.activation.type == "log_softmax" else 0.5
+    return float(np.mean((output > half) == target))

@@ -1,0 +1,184 @@
+"""The training loop."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+
+from nnspec.compiler.programs import ROW_COUNT
+from nnspec.errors import InputError, SpecError, suggestion
+from nnspec.network import BaseNetwork
+from nnspec.numerics.formula import Array
+from nnspec.spec.recipe import Optimizer, Recipe
+from nnspec.trace import MeanLoss
+from nnspec.training.data import Rows, accuracy, hold_out, shuffled
+from nnspec.training.optimizers import optimizer
+
+N = TypeVar("N", bound=BaseNetwork)
+
+_RUNAWAY = 1e6
+"""A loss this many times that of the untrained network has diverged, even if it is still finite."""
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """One pass over the rows. Its loss and accuracy are those met on the way; validation comes after it."""
+
+    number: int
+    epochs: int
+    loss: float
+    accuracy: float | None
+    validation_loss: float | None = None
+    validation_accuracy: float | None = None
+
+    def __str__(self) -> str:
+        figures = [f"loss {self.loss:.4g}"] + [f"accuracy {self.accuracy or 0:.1%}"] * (
+            self.accuracy is not None
+        )
+        if self.validation_loss is not None:
+            figures.append(f"validation loss {self.validation_loss:.4g}")
+        if self.validation_accuracy is not None:
+            figures.append(f"accuracy {self.validation_accuracy:.1%}")
+        return ", ".join(figures)
+
+
+def train(
+    network: N,
+    x: Any,
+    target: Any,
+    settings: Mapping[str, Any],
+    validation_rows: tuple[Any, Any] | None = None,
+    on_epoch: Callable[[Epoch], object] | None = None,
+) -> N:
+    """A network with fitted, explicit weights. `settings` override the spec's `train:`, except where `None`."""
+    recipe, seed = _recipe(network, settings), network.spec.seed or 0
+    rows = Rows.checked(network, x, target)
+    if validation_rows is None:
+        rows, held = hold_out(rows, recipe.validation, seed)
+    else:
+        held = Rows.checked(network, *validation_rows)
+
+    fit = _Fit(network, recipe, rows)
+    untrained = fit.score(rows)[0]
+    if not math.isfinite(untrained):
+        raise InputError("the loss overflows before the first step; scale the input and the target down")
+    for number in range(1, recipe.epochs + 1):
+        loss, right = fit.epoch(shuffled(len(rows.input), seed, f"epoch{number}"))
+        # The last step of all has no later batch to show what it did.
+        worst = loss + fit.score(rows)[0] if number == recipe.epochs else loss
+        if not (worst <= _RUNAWAY * max(untrained, 1.0) and np.isfinite(fit.parameters).all()):
+            raise InputError(
+                f"training diverged in epoch {number}: the loss went from {untrained:.4g} to {worst:.4g}; "
+                f"try a lower rate, such as {recipe.learning_rate / 10:g}, or normalize the input"
+            )
+        if on_epoch:
+            on_epoch(Epoch(number, recipe.epochs, loss, right, *(fit.score(held) if held else ())))
+    return _trained(network, recipe, fit.weights)
+
+
+class _Fit:
+    """Weights that change, and the runners that read them in place."""
+
+    def __init__(self, network: BaseNetwork, recipe: Recipe, rows: Rows) -> None:
+        count = len(rows.input)
+        self._network, self._rows, self._batch = network, rows, min(recipe.batch, count)
+        trained = {name: network.weights[name] for name in _unfrozen(network, recipe.freeze)}
+        self.parameters, live = _in_one_array(trained, network.dtype)
+        self.weights = {**network.weights, **live}
+        self._totals, gradients = _in_one_array(
+            {f"{name}.grad": a for name, a in trained.items()}, np.dtype(float)
+        )
+        self._update = optimizer(recipe, self.parameters)
+
+        given, scored = ("input", "target"), ("loss", "output")
+        self._forward = network.new_runner(self.weights, given, scored)
+        backward = network.new_runner(self.weights, (*given, ROW_COUNT), (*scored, *gradients))
+        backward.expect(calls=recipe.epochs * math.ceil(count / self._batch), rows=recipe.epochs * count)
+        batch_sizes = np.minimum(self._batch, count - np.arange(count) // self._batch * self._batch)
+        self._shuffled = Rows(*(np.empty_like(array, order="C") for array in rows))
+        self._found = backward.program.new_outputs(count)
+        arrays = {
+            **self._shuffled._asdict(),
+            ROW_COUNT: batch_sizes.astype(network.dtype),
+            **self._found,
+            **gradients,
+        }
+        self._add_gradients = backward.bind(arrays, self._batch)
+
+    def epoch(self, order: Array) -> tuple[float, float | None]:
+        for source, shuffled_rows in zip(self._rows, self._shuffled, strict=True):
+            source.take(order, axis=0, out=shuffled_rows, mode="clip")
+        with np.errstate(all="ignore"):
+            for start in range(0, len(order), self._batch):
+                self._totals.fill(0)
+                self._add_gradients(start, min(start + self._batch, len(order)))
+                self._update(self._totals.astype(self.parameters.dtype, copy=False))
+        return self._figures(self._found["loss"], self._found["output"], self._shuffled)
+
+    def score(self, rows: Rows) -> tuple[float, float | None]:
+        found = self._forward.run(rows._asdict(), len(rows.input))
+        return self._figures(found["loss"], found["output"], rows)
+
+    def _figures(self, losses: Array, outputs: Array, rows: Rows) -> tuple[float, float | None]:
+        return float(MeanLoss().add(losses).value), accuracy(self._network, outputs, rows.target)
+
+
+def _in_one_array(arrays: Mapping[str, Array], dtype: np.dtype[Any]) -> tuple[Array, dict[str, Array]]:
+    """A flat copy of all the arrays, and each one's part of it."""
+    whole = np.concatenate(list(arrays.values()), axis=None, dtype=dtype)
+    parts = np.split(whole, np.cumsum([array.size for array in arrays.values()])[:-1])
+    return whole, {
+        name: part.reshape(array.shape) for (name, array), part in zip(arrays.items(), parts, strict=True)
+    }
+
+
+def _recipe(network: BaseNetwork, settings: Mapping[str, Any]) -> Recipe:
+    own = network.spec.train or Recipe()
+    changes = {key: value for key, value in settings.items() if value is not None}
+    if changes.get("optimizer") == own.optimizer.type:
+        del changes["optimizer"]  # Naming it again keeps its options.
+    if "momentum" in changes:
+        rule = changes.get("optimizer", own.optimizer)
+        options = (
+            vars(rule) if isinstance(rule, Optimizer) else rule if isinstance(rule, dict) else {"type": rule}
+        )
+        changes["optimizer"] = {**options, "momentum": changes.pop("momentum")}
+    try:
+        recipe = network.spec.replace(train=own.written() | changes).train
+    except SpecError as error:
+        raise InputError(str(error)) from None
+    assert recipe
+    return recipe
+
+
+def _unfrozen(network: BaseNetwork, freeze: tuple[str, ...]) -> list[str]:
+    known = {*(node.name for node in network.layers), *network.weights}
+    for name in freeze:
+        if name not in known:
+            raise InputError(
+                f"cannot freeze {name!r}, which is no layer or parameter; {suggestion(name, sorted(known))}"
+            )
+    frozen = set(freeze)
+    names = [name for name in network.graph.trainable if frozen.isdisjoint((name, name.partition(".")[0]))]
+    if not names:
+        raise InputError("there is nothing to train: no weights, bias, gamma or beta is left unfrozen")
+    return names
+
+
+def _trained(network: N, recipe: Recipe, weights: Mapping[str, Array]) -> N:
+    """The network with these weights. A record keeps its rows, and gets the values that they now give."""
+    layers = [
+        layer.written() | {field: weights[f"{node.name}.{field}"] for field in node.slots}
+        for layer, node in zip(network.spec.layers, network.layers, strict=True)
+    ]
+    layout = network.spec.layout or "out_in"
+    trained = network.derive(
+        network.spec.replace(layers=layers, layout=layout, train=recipe, init=None, record=None)
+    )
+    if network.record is None:
+        return trained
+    given = {name: network.record[name] for name in ("input", "target") if name in network.record}
+    record = trained.replay(given, dict.fromkeys([*network.record, "output"]))
+    return trained.derive(trained.spec.replace(record=dict(record)))
