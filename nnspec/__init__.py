@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from nnspec.api import Network as Network
+    from nnspec.api import from_sklearn as from_sklearn
+    from nnspec.api import from_torch as from_torch
     from nnspec.api import load as load
     from nnspec.api import loads as loads
     from nnspec.errors import FileError as FileError
@@ -20,7 +22,7 @@ __version__ = "1.0.0"
 
 # Names load on first use, so that `nnspec --help` imports neither NumPy nor pydantic.
 _HOMES = {
-    "api": ("Network", "load", "loads"),
+    "api": ("Network", "from_sklearn", "from_torch", "load", "loads"),
     "errors": ("FileError", "InputError", "LimitError", "NnspecError", "NnspecWarning", "SpecError"),
     "spec": ("ModelSpec",),
     "trace": ("Trace",),

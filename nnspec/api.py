@@ -105,6 +105,20 @@ def load(
         return loading.build(Network, stored, folder, {"seed": seed, "loss": loss}, Settings(engine, threads))
 
 
+def from_torch(module: Any, input_shape: int | tuple[int, ...] | list[int]) -> Network:
+    """Copy a PyTorch Sequential, as it computes after `eval()`. `input_shape` has no batch axis."""
+    from nnspec.formats.torch import convert
+
+    return loading.build(Network, convert(module, input_shape), Path.cwd(), {}, Settings(None, None))
+
+
+def from_sklearn(estimator: Any) -> Network:
+    """Copy a fitted MLPClassifier or MLPRegressor, alone or behind scalers in a Pipeline."""
+    from nnspec.formats.sklearn import convert
+
+    return loading.build(Network, convert(estimator), Path.cwd(), {}, Settings(None, None))
+
+
 def loads(
     text: str, *, folder: PathLike = ".", engine: str | None = None, threads: int | None = None
 ) -> Network:

@@ -1,0 +1,59 @@
+"""One call of one layer: what its conversion works with."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from nnspec.errors import mistake
+from nnspec.formats.draft import Draft, Value
+from nnspec.formats.keras import hdf5
+from nnspec.formats.keras.config import Layer
+from nnspec.formats.keras.options import Options
+from nnspec.memory import Shape
+from nnspec.numerics.formula import Array
+
+
+@dataclass(frozen=True)
+class Site:
+    draft: Draft
+    layer: Layer
+    options: Options
+    inputs: list[Value]
+    name: str
+
+    @property
+    def x(self) -> Value:
+        if len(self.inputs) != 1:
+            raise mistake(f"it takes one input, but is given {len(self.inputs)}")
+        return self.inputs[0]
+
+    @property
+    def version(self) -> tuple[int, int]:
+        return self.layer.writer.version
+
+    def weight(self, role: str, shape: Shape) -> Array:
+        stored = self.layer.weights[role]
+        if stored.shape != shape:
+            raise mistake(f"its {role} has shape {list(stored.shape)}, but should have {list(shape)}")
+        if stored.dtype.kind != "f":
+            raise mistake(f"its {role} is quantized to {stored.dtype.name}; save the model in float32")
+        return hdf5.values(stored).astype(self.draft.dtype, copy=False)
+
+    def bias(self, units: int) -> Any:
+        return self.options.flag("use_bias", True) and self.weight("bias", (units,))
+
+    def affine(self, shape: Shape, names: tuple[str, str] = ("gamma", "beta")) -> dict[str, Array]:
+        """A normalization's gamma and beta, as far as it has them, flat and under these names."""
+        self.options.pass_over("scale", "center")
+        roles = zip(names, ("gamma", "beta"), strict=True)
+        return {
+            name: np.reshape(self.weight(role, shape), math.prod(shape))
+            for name, role in roles
+            if role in self.layer.weights
+        }
+
+
+Converter = Callable[[Site], Value]
