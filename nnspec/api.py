@@ -14,6 +14,7 @@ from nnspec.network import BaseNetwork
 if TYPE_CHECKING:
     from nnspec.checks.verify import Verification
     from nnspec.training import Epoch
+    from nnspec.views.explain import Explanation, Neuron
 
 PathLike = str | os.PathLike[str]
 
@@ -77,6 +78,22 @@ class Network(BaseNetwork):
             "batch": batch,
         }
         return train(self, x, target, settings | {"freeze": freeze, "validation": share}, rows, on_epoch)
+
+    def explain(
+        self,
+        x: Any = None,
+        target: Any = None,
+        *,
+        row: int = 1,
+        layer: str | list[str] | None = None,
+        neuron: "Neuron | list[Neuron] | None" = None,
+        gradients: bool = False,
+        digits: int = 6,
+    ) -> "Explanation":
+        """The worked sums for one row of `x`, or of the record. Rows count from 1, and neurons from 0."""
+        from nnspec.views.explain import explain
+
+        return explain(self, x, target, row, layer, neuron, gradients, digits)
 
     def info(self) -> str:
         """Layers, shapes, parameter counts and the fingerprint, as a table."""

@@ -1,1 +1,87 @@
-"""The worked sums."""
+"""One row's way through a network, as a textbook would work it."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+from nnspec import files
+from nnspec.errors import FileError
+from nnspec.network import BaseNetwork
+from nnspec.views.explain.backward import Backward
+from nnspec.views.explain.choice import Choice, Shown, choose
+from nnspec.views.explain.choice import Neuron as Neuron
+from nnspec.views.explain.document import Prose, Section
+from nnspec.views.explain.example import Example, Rows
+from nnspec.views.explain.forward import input_section, layer_section
+from nnspec.views.explain.latex import as_latex
+from nnspec.views.explain.loss import loss_section
+from nnspec.views.explain.markdown import as_markdown
+from nnspec.views.explain.notation import verbatim
+from nnspec.views.explain.text import as_text
+
+
+class Explanation:
+    """It prints as text, and shows itself in a notebook."""
+
+    def __init__(self, sections: Sequence[Section]) -> None:
+        self._sections = sections
+
+    def text(self) -> str:
+        return as_text(self._sections)
+
+    def markdown(self) -> str:
+        return as_markdown(self._sections)
+
+    def latex(self) -> str:
+        """A whole document."""
+        return as_latex(self._sections)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a .txt, .md or .tex file."""
+        formats = {".txt": self.text, ".md": self.markdown, ".tex": self.latex}
+        if (suffix := Path(path).suffix.lower()) not in formats:
+            raise FileError(f"{path}: an explanation's name must end in .txt, .md or .tex")
+        files.write_text(Path(path), formats[suffix]() + "\n")
+
+    __repr__ = text
+    _repr_markdown_ = markdown
+
+
+def explain(
+    network: BaseNetwork,
+    x: Any,
+    target: Any,
+    row: int,
+    layer: str | list[str] | None,
+    neuron: Neuron | list[Neuron] | None,
+    gradients: bool,
+    digits: int,
+) -> Explanation:
+    choice = choose(network, _listed(layer), _listed(neuron))
+    example = Example(network, Rows.of(network, x, target), row, digits, gradients)
+    about = [Prose(verbatim(network.spec.description, 1000))] if network.spec.description else []
+    sections = [Section(verbatim(network.spec.name or "Network"), [*about] if choice.is_whole else [])]
+    if choice.is_whole or example.caption:
+        sections.append(
+            input_section(example) if choice.is_whole else Section(f"Input: {example.caption}", [])
+        )
+    sections += _layers(choice, lambda shown: layer_section(example, shown, choice))
+    if "loss" in example.values and (choice.is_whole or gradients):
+        sections.append(loss_section(example, choice.most_terms))
+    if gradients:
+        backward = Backward(example, choice)
+        sections += reversed(_layers(choice, backward.layer_section))
+        if choice.is_whole:
+            sections.append(backward.input_section())
+    return Explanation(sections)
+
+
+def _listed(value: Any) -> list[Any]:
+    return [] if value is None else value if isinstance(value, list) else [value]
+
+
+def _layers(choice: Choice, section: Callable[[Shown], Section]) -> list[Section]:
+    return [
+        Section(f"… {layer} …", []) if isinstance(layer, str) else section(layer) for layer in choice.layers
+    ]

@@ -4,6 +4,7 @@ Mathematics is held as the plain text that a terminal shows. Users' own text is 
 control characters, which that text cannot hold, so that each format can escape it.
 """
 
+import math
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
@@ -47,6 +48,8 @@ def columns_of(text: str) -> int:
 def figure(value: Any, digits: int) -> str:
     """A number to `digits` significant digits, or to fewer where those tell it exactly."""
     number = float(value) + 0.0
+    if math.isinf(number):
+        return "∞" if number > 0 else f"{MINUS}∞"
     if digits > 6 and isinstance(value, np.float32):
         number = float(shortest(np.array(value))) + 0.0
     text = f"{number:.{digits}g}"

@@ -1,0 +1,161 @@
+"""The backward pass. Each line is the chain rule: a sum of later gradients, each times a local derivative."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+
+import numpy as np
+
+from nnspec.compiler.graph import Node
+from nnspec.memory import Buffer, View
+from nnspec.numerics.activations import ELEMENTWISE
+from nnspec.numerics.formula import Array
+from nnspec.views.explain import loss
+from nnspec.views.explain.cells import Cells
+from nnspec.views.explain.choice import MOST_NEURONS, Choice, Shown
+from nnspec.views.explain.document import Block, Line, Section, Working, Workings, display, formulas, line
+from nnspec.views.explain.example import Example, place
+from nnspec.views.explain.forward import gap, symbol
+from nnspec.views.explain.notation import abridged, verbatim
+from nnspec.views.explain.sums import Cell, Sums
+from nnspec.views.explain.terms import ONE, Term, names, some, total
+
+_SLOPES: dict[str, Callable[[Term], Term]] = {
+    "sigmoid": lambda a: a * (ONE - a),
+    "tanh": lambda a: ONE - a.squared(),
+}
+"""The derivatives that textbooks write in terms of the activation's own value."""
+
+Shares = tuple[Array, Array]
+"""Gradients, and the local derivative that each is multiplied by."""
+
+
+class Backward:
+    def __init__(self, example: Example, choice: Choice) -> None:
+        self._example, self._choice, self._figure = example, choice, example.figure
+        self._last = example.network.layers[-1]
+        self._nodes = {node.name: node for node in example.network.layers}
+        self._cells = cache(lambda name: Cells(example, self._nodes[name]))
+        self._readers: defaultdict[str, list[Node]] = defaultdict(list)
+        for node in example.network.layers:
+            for source in dict.fromkeys(node.sources):
+                self._readers[source].append(node)
+
+    def layer_section(self, shown: Shown) -> Section:
+        node, seen = shown.node, set[Cell]()
+        sums, items = Sums(self._cells(node.name), self._choice.most_terms), []
+        for cell in shown.cells:
+            if cell is None:
+                items.append(gap(node.out.size, shown.cells))
+                continue
+            parameters = [p for p in dict.fromkeys(sums.of_layer(cell).parameters) if p not in seen]
+            seen.update(parameters)
+            lines = [
+                self._by_value(node, cell),
+                *self._by_sum(node, cell),
+                *self._by_parameters(node, parameters),
+            ]
+            items.append(Working(self._example.label(node.name, cell), lines))
+        blocks: list[Block] = [formulas(self._rules(node)), Workings(items)]
+        for field in self._trainable(node).values() if self._choice.has_matrices else ():
+            gradient = self._example.values[f"{node.name}.{field}.grad"]
+            blocks.append(display(f"∂L/∂{symbol(field)}", gradient, self._figure))
+        return Section(f"Gradients of layer {verbatim(node.name)}", blocks)
+
+    def input_section(self) -> Section:
+        view, items = self._example.network.graph.input, []
+        for cell in (cells := abridged(view.size, MOST_NEURONS)):
+            if cell is None:
+                items.append(gap(view.size, cells, "inputs"))
+            else:
+                found = line("∂L/∂x", self._from_readers("input", view, cell), self._gradient("input", cell))
+                items.append(Working(self._example.label("input", cell), [found]))
+        blocks: list[Block] = [formulas([self._reader_rule("input", "x")]), Workings(items)]
+        return Section("Gradients of the input", blocks)
+
+    def _trainable(self, node: Node) -> dict[Buffer, str]:
+        slots = node.slots.items()
+        return {slot.view.buffer: f for f, slot in slots if f"{node.name}.{f}.grad" in self._example.values}
+
+    def _rules(self, node: Node) -> Iterator[Line]:
+        name, is_last = node.layer.activation.type, node is self._last
+        if is_last:
+            yield line("∂L/∂a", loss.slope_rule(self._example)(*loss.SYMBOLS))
+        else:
+            yield self._reader_rule(node.name, "a")
+        if is_last and (shortcut := loss.shortcut(self._example, None)):
+            yield shortcut
+        elif node.pre and name in ELEMENTWISE:
+            written_out = [Term("∂L/∂a") * _SLOPES[name](Term("a"))] if name in _SLOPES else []
+            yield line("∂L/∂z", f"∂L/∂a·{name}′(z)", *written_out)
+        elif node.pre:
+            yield Line("∂L/∂z", "Σ ∂L/∂a·∂a/∂z, over the layer's neurons")
+        own = "z" if node.pre else "a"
+        for field in map(symbol, self._trainable(node).values()):
+            if node.layer.type == "dense" and len(node.shape) == 1:
+                yield Line(f"∂L/∂{field}", f"∂L/∂{own}" + ("·x" if field == "W" else ""))
+            else:
+                yield Line(f"∂L/∂{field}", f"Σ ∂L/∂{own}·∂{own}/∂{field}, over the neurons that use it")
+
+    def _reader_rule(self, source: str, value: str) -> Line:
+        readers = self._readers[source]
+        layers = names([reader.name for reader in readers])
+        own = "z" if readers[0].pre else "a"
+        if len(readers) == 1 and readers[0].layer.type == "dense":
+            return Line(f"∂L/∂{value}", f"Σ ∂L/∂{own}·W, over the neurons of {layers}")
+        return Line(f"∂L/∂{value}", f"Σ ∂L/∂y·∂y/∂{value}, over the results y of {layers}")
+
+    def _by_value(self, node: Node, cell: int) -> Line:
+        if node is self._last:
+            term = loss.slope_rule(self._example)(*loss.figures(self._example, cell))
+        else:
+            term = self._from_readers(node.name, node.out, cell)
+        return line("∂L/∂a", term, self._gradient(f"{node.name}.out", cell))
+
+    def _by_sum(self, node: Node, cell: int) -> Iterator[Line]:
+        if not node.pre:
+            return
+        result, name = self._gradient(f"{node.name}.pre", cell), node.layer.activation.type
+        if node is self._last and (shortcut := loss.shortcut(self._example, cell)):
+            yield line(*shortcut, result)
+            return
+        reached, slopes = self._cells(node.name).slopes(node.out, node.pre.buffer, cell)
+        if name in _SLOPES:
+            a = self._figure(self._example.values[f"{node.name}.out"].flat[cell])
+            yield line(f"{name}′(z)", _SLOPES[name](a), self._figure(slopes[0]))
+        gradients = self._example.values[f"{node.name}.out.grad"].ravel()[reached]
+        yield line("∂L/∂z", self._chain([(gradients, slopes)], keeps_ones=True), result)
+
+    def _by_parameters(self, node: Node, parameters: Sequence[Cell]) -> Iterator[Line]:
+        fields = self._trainable(node)
+        for buffer, cell in parameters:
+            if field := fields.get(buffer):
+                term = self._chain(
+                    [self._shares(node, buffer, cell)], keeps_ones=field in ("weights", "gamma")
+                )
+                left = f"∂L/∂{symbol(field)}{place(cell, node.slots[field].shape)}"
+                yield line(left, term, self._gradient(f"{node.name}.{field}", cell))
+
+    def _from_readers(self, source: str, view: View, cell: int) -> Term:
+        readers = self._readers[source]
+        shares = [self._shares(reader, view.buffer, cell) for reader in readers]
+        return self._chain(shares, keeps_ones=any(reader.slots for reader in readers))
+
+    def _shares(self, node: Node, buffer: Buffer, cell: int) -> Shares:
+        cells = self._cells(node.name)
+        reached, slopes = cells.slopes(cells.before_activation, buffer, cell)
+        return self._example.values[f"{node.name}.{'pre' if node.pre else 'out'}.grad"].ravel()[
+            reached
+        ], slopes
+
+    def _chain(self, shares: list[Shares], keeps_ones: bool) -> Term:
+        gradients, slopes = map(np.concatenate, zip(*shares, strict=True))
+
+        def term(at: int) -> Term:
+            gradient = self._figure(gradients[at])
+            return gradient * self._figure(slopes[at]) if keeps_ones or slopes[at] != 1 else gradient
+
+        return total(some(len(slopes), self._choice.most_terms, term))
+
+    def _gradient(self, name: str, cell: int) -> Term:
+        return self._figure(self._example.values[f"{name}.grad"].flat[cell])

@@ -1,0 +1,85 @@
+"""What an explanation is made of, whatever its format. Every string here is marked as `notation` says."""
+
+from collections.abc import Callable, Iterable
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nnspec.arrays import index_text
+from nnspec.numerics.formula import Array
+from nnspec.views.explain.notation import abridged
+
+_MOST_MATRIX_LINES, _MOST_MATRICES = 9, 3
+
+
+class Line(NamedTuple):
+    """`left = right`. Without a left side it continues the line before."""
+
+    left: str
+    right: str
+
+
+class Working(NamedTuple):
+    """The lines about one neuron or, without a label, about a whole layer. Without lines, a remark."""
+
+    label: str
+    lines: list[Line]
+
+
+class Matrix(NamedTuple):
+    symbol: str
+    rows: list[list[str]]
+
+
+class Prose(NamedTuple):
+    text: str
+
+
+class Workings(NamedTuple):
+    items: list[Working]
+
+
+class Display(NamedTuple):
+    """Matrices side by side, with an operator, or else an empty string for a space, between each two."""
+
+    parts: list[Matrix | str]
+
+
+Block = Prose | Workings | Display
+
+
+class Section(NamedTuple):
+    title: str
+    blocks: list[Block]
+
+
+def line(left: str, *sides: object) -> Line:
+    """`left = side = side ...`, without a side that only repeats the one before it."""
+    return Line(left, " = ".join(side for side, _ in groupby(map(str, sides))))
+
+
+def formulas(lines: Iterable[Line]) -> Workings:
+    return Workings([Working("", list(lines))])
+
+
+def matrix(symbol: str, values: Array, figure: Callable[[Any], object]) -> Matrix:
+    rows, columns = (abridged(length, _MOST_MATRIX_LINES) for length in values.shape)
+
+    def cell(row: int | None, column: int | None) -> str:
+        if row is None:
+            return "⋱" if column is None else "⋮"
+        return "⋯" if column is None else str(figure(values[row, column]))
+
+    return Matrix(symbol, [[cell(row, column) for column in columns] for row in rows])
+
+
+def display(symbol: str, values: Array, figure: Callable[[Any], object]) -> Display:
+    """An array of any shape: a matrix for each of the first few places on its leading axes."""
+    values = np.atleast_2d(values)
+    parts: list[Matrix | str] = []
+    for count, index in enumerate(np.ndindex(values.shape[:-2])):
+        if count == _MOST_MATRICES:
+            return Display([*parts, "⋯"])
+        parts += [matrix(symbol + index_text(index), values[index], figure), ""]
+    return Display(parts[:-1])

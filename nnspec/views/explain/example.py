@@ -1,0 +1,90 @@
+"""The one row that is explained or drawn, with its trace."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from nnspec.arrays import index_text
+from nnspec.errors import InputError, quoted
+from nnspec.network import BaseNetwork
+from nnspec.numerics.formula import Array
+from nnspec.rows import as_rows
+from nnspec.trace import has_rows
+from nnspec.views.explain.notation import figure, verbatim
+from nnspec.views.explain.terms import Term, number
+
+MOST_DIGITS = 17
+
+
+@dataclass(frozen=True)
+class Rows:
+    """The rows to choose from."""
+
+    inputs: Array
+    targets: Array | None
+    are_recorded: bool
+
+    @classmethod
+    def of(cls, network: BaseNetwork, x: Any, target: Any) -> Self:
+        """The rows of `x` or else the record's, which then gives the targets too."""
+        record = network.record if x is None else None
+        if record:
+            inputs = record["input"]
+            target = record.get("target") if target is None and network.spec.loss else target
+        elif x is None:
+            raise InputError("this network has no record to take an input from; give an input")
+        else:
+            inputs = as_rows(x, network.input_shape, network.dtype)[0]
+        if not len(inputs):
+            raise InputError("the input has no rows")
+        return cls(inputs, None if target is None else network.target_rows(target, len(inputs)), x is None)
+
+    def __len__(self) -> int:
+        return len(self.inputs)
+
+    def caption(self, row: int) -> str:
+        if len(self) == 1:
+            return ""
+        return f"row {row:,} of {len(self):,}" + (" in the record" if self.are_recorded else "")
+
+
+class Example:
+    """`row` counts from 1, as in messages and spreadsheets."""
+
+    def __init__(
+        self, network: BaseNetwork, rows: Rows, row: int, digits: int, gradients: bool = False
+    ) -> None:
+        _require_count("row", row, len(rows))
+        _require_count("digits", digits, MOST_DIGITS)
+        one = slice(row - 1, row)
+        target = None if rows.targets is None else rows.targets[one]
+        trace = network.trace(rows.inputs[one], target, gradients=gradients)
+        trace.require_finite(row - 1)
+        self.network, self.digits, self.caption = network, digits, rows.caption(row)
+        self.values = {name: array[0] if has_rows(name) else array for name, array in trace.items()}
+
+    def figure(self, value: Any) -> Term:
+        return number(figure(value, self.digits))
+
+    def label(self, layer: str, cell: int) -> str:
+        """What to call a value of a layer or of the input."""
+        if names := value_names(self.network, layer):
+            return verbatim(names[cell], 60)
+        shape = self.values["input" if layer == "input" else f"{layer}.out"].shape
+        return verbatim(layer, 60) + place(cell, shape)
+
+
+def value_names(network: BaseNetwork, layer: str) -> tuple[str, ...] | None:
+    if layer == "input":
+        return network.input_names
+    return network.output_names if layer == network.layers[-1].name else None
+
+
+def place(cell: int, shape: tuple[int, ...]) -> str:
+    return index_text(tuple(map(int, np.unravel_index(cell, shape))))
+
+
+def _require_count(what: str, value: object, most: int) -> None:
+    if not isinstance(value, int | np.integer) or not 1 <= value <= most:
+        raise InputError(f"{what} must be from 1 to {most:,}, not {quoted(value)}")

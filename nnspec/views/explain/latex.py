@@ -1,0 +1,119 @@
+"""An explanation as a LaTeX document, which needs only packages that every installation has."""
+
+import re
+import unicodedata
+from collections.abc import Iterator, Sequence
+
+from nnspec.views.explain.document import Block, Display, Matrix, Prose, Section
+from nnspec.views.explain.notation import translate
+
+_PREAMBLE = r"""\documentclass{article}
+\usepackage[margin=2cm]{geometry}
+\usepackage{amsmath,graphicx,iftex}
+\setlength{\parindent}{0pt}
+\setlength{\parskip}{2pt}
+\newcommand{\neuron}[1]{\smallskip\textbf{#1}\par\nopagebreak}
+\newcommand{\working}[1]{\hangindent=4em\hspace*{1.5em}$#1$\par}
+\newcommand{\matrices}[1]{\sbox0{$#1$}\[\ifdim\wd0>\linewidth\resizebox{\linewidth}{!}{\usebox0}\else\usebox0\fi\]}
+\ifPDFTeX
+% pdflatex has no fonts for other scripts. To see them, use lualatex and choose a font with \setmainfont.
+DECLARATIONS\else
+\usepackage{fontspec}
+\fi
+\begin{document}
+\raggedright
+"""
+_SYMBOLS = {
+    "−": "-", "·": r"\cdot ", "×": r"\times ", "→": r"\to ", "∂": r"\partial ", "Σ": r"\sum ", "√": r"\surd ",
+    "∞": r"\infty ", "π": r"\pi ", "…": r"\ldots ", "⋯": r"\cdots ", "⋮": r"\vdots ", "⋱": r"\ddots ",
+    "²": "^2", "³": "^3", "ᵀ": r"^\top ", "′": "'", "≤": r"\le ", "≥": r"\ge ", "±": r"\pm ", "°": r"^\circ ",
+}  # fmt: skip
+_ACCENTS = dict(
+    zip(
+        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0327",
+        "`'^~=u.\"rHvc",
+        strict=True,
+    )
+)
+_GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
+_TYPESET_AS_THEY_ARE = "ßæÆœŒøØłŁı¡¿–—‘’“”"
+_MATHS = re.compile(
+    r"(?P<power>\^−?\w)|(?P<number>\d[\d.]*)e(?P<exponent>−?\d+)|(?P<comma>(?<=\d),(?=\d))"
+    r"|(?P<words>(?<=,) (?:where|over) .*| (?:if|else|more) )|(?P<name>[A-Za-z][A-Za-z_0-9]+)|(?P<symbol>[^ -~])"
+)
+
+
+def as_latex(sections: Sequence[Section]) -> str:
+    lines = []
+    for count, section in enumerate(sections):
+        lines.append(rf"\{'sub' if count else ''}section*{{{_prose(section.title)}}}")
+        lines += (line for block in section.blocks for line in _block(block))
+    body = "\n".join(lines)
+    foreign = sorted({c for c in body if not c.isascii() and c not in _TYPESET_AS_THEY_ARE})
+    declarations = "".join(
+        rf"\DeclareUnicodeCharacter{{{ord(c):04X}}}{{{_stand_in(c)}}}" + "\n" for c in foreign
+    )
+    return _PREAMBLE.replace("DECLARATIONS", declarations) + body + "\n" + r"\end{document}"
+
+
+def _block(block: Block) -> Iterator[str]:
+    if isinstance(block, Prose):
+        yield _prose(block.text) + r"\par"
+    elif isinstance(block, Display):
+        yield rf"\matrices{{{matrices(block)}}}"
+    else:
+        for label, lines in block.items:
+            yield rf"\neuron{{{_prose(label)}}}" if label and lines else rf"\smallskip {_prose(label)}\par"
+            for left, right in lines:
+                worked = translate(f"{left} = {right}", _maths, lambda name: rf"\text{{{_escaped(name)}}}")
+                yield r"\working{" + ("" if left else r"\phantom{z}") + worked + "}"
+
+
+def matrices(display: Display) -> str:
+    """The inside of a displayed formula. It holds no user's text, so Markdown can have it too."""
+
+    def written(part: Matrix | str) -> str:
+        if isinstance(part, str):
+            return _maths(part) or r"\quad"
+        rows = r" \\ ".join(" & ".join(map(_maths, row)) for row in part.rows)
+        return rf"\overset{{{_maths(part.symbol)}}}{{\begin{{bmatrix}} {rows} \end{{bmatrix}}}}"
+
+    return " ".join(map(written, display.parts))
+
+
+def _maths(text: str) -> str:
+    def written(found: re.Match[str]) -> str:
+        if found["power"]:
+            return f"^{{{_maths(found[0][1:])}}}"
+        if found["number"]:
+            return rf"{found['number']}{{\times}}10^{{{_maths(found['exponent'])}}}"
+        if found["words"]:
+            return rf"\text{{{found[0]}}}"
+        if found["name"]:
+            return r"\mathrm{" + found[0].replace("_", r"\_") + "}"
+        return "{,}" if found["comma"] else _SYMBOLS.get(found[0], rf"\text{{{found[0]}}}")
+
+    return _MATHS.sub(written, text).replace(", ", r",\allowbreak ")
+
+
+def _prose(text: str) -> str:
+    return _escaped(translate(text))
+
+
+def _escaped(text: str) -> str:
+    # The typewriter font is the one that has every ASCII character in its place.
+    escaped = re.sub(r'[\\{}$&#^_%~<>|"`]', lambda found: rf"\texttt{{\symbol{{{ord(found[0])}}}}}", text)
+    return re.sub(r"(?<=-)(?=-)|(?<=')(?=')", "{}", escaped)
+
+
+def _stand_in(character: str) -> str:
+    """What pdflatex can set for a character: the thing itself if its fonts allow, or else its code point."""
+    base, *marks = unicodedata.normalize("NFD", character)
+    if character in _GREEK:
+        *_, case, _, name = unicodedata.name(character).lower().replace("lamda", "lambda").split()
+        return rf"\ensuremath{{\{name.title() if case == 'capital' else name}}}"
+    if character in _SYMBOLS:
+        return rf"\ensuremath{{{{}}{_SYMBOLS[character]}{{}}}}"
+    if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
+        return rf"\{_ACCENTS[marks[0]]}{{{base}}}"
+    return rf"\mbox{{\tiny[U+{ord(character):04X}]}}\allowbreak"

@@ -1,0 +1,187 @@
+"""One neuron's arithmetic, read back from the steps that computed it."""
+
+import math
+import operator
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from nnspec.memory import Buffer, View
+from nnspec.numerics import basic
+from nnspec.numerics.activations import ELEMENTWISE
+from nnspec.numerics.expression import Value
+from nnspec.numerics.formula import Formula
+from nnspec.steps import Dot, Fold, Map, Step
+from nnspec.views.explain.cells import Cells, Index, cell_at
+from nnspec.views.explain.document import Line, line
+from nnspec.views.explain.example import value_names
+from nnspec.views.explain.terms import Term, call, listed, some, total
+
+_OPERATIONS: dict[str, Callable[..., Term]] = {
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": lambda a, b: a.squared() if a is b else a * b,
+    "divide": operator.truediv,
+    "negate": operator.neg,
+    "abs": abs,
+    "sqrt": lambda a: call("√", a),
+}
+_FUNCTION_NAMES = {"clip_below": "max", "clip_above": "min", "maximum": "max", "log": "ln"}
+_STATISTIC_NAMES = {"maximum": "max", "add": "sum", "log": "logsum"}
+_DEEPEST = 12
+"""Beyond this many steps a figure stands for its working, so that no line grows without bound."""
+
+Cell = tuple[Buffer, int]
+
+
+class Worked(NamedTuple):
+    statistics: list[Line]
+    """What several neurons share, such as a mean."""
+    lines: list[Line]
+    parameters: list[Cell]
+    """The parameters' cells that the lines show."""
+
+
+class _Walk(NamedTuple):
+    """One walk back from a cell to the layer's inputs and parameters."""
+
+    statistics: list[Line]
+    parameters: list[Cell]
+    stop: Buffer | None = None
+    named: bool = False
+    """Whether inputs appear by name."""
+    depth: int = 0
+
+
+class Sums:
+    def __init__(self, cells: Cells, most_terms: int) -> None:
+        self._cells, self._most, self._example = cells, most_terms, cells.example
+        self._statistics: dict[Cell, list[Line]] = {}
+        self._statistic_names = _statistic_buffers(cells.node.steps)
+
+    def of_layer(self, cell: int) -> Worked:
+        """The layer's own arithmetic, up to its activation."""
+        node, result = self._cells.node, self._cells.before_activation.buffer
+        if not node.pre and node.layer.activation.type != "identity":
+            return Worked([], [], [])
+        symbol, walk, value = "z" if node.pre else "a", _Walk([], []), self._value(result, cell)
+        term = named = self._expand(walk, result, cell)
+        if term == value or any(value_names(self._example.network, name) for name in node.sources):
+            named = self._expand(_Walk([], [], named=True), result, cell)
+        if term in (value, named):
+            return Worked(walk.statistics, [line(symbol, named, value)], walk.parameters)
+        return Worked(walk.statistics, [line(symbol, named), line("", term, value)], walk.parameters)
+
+    def of_activation(self, cell: int) -> Worked:
+        node = self._cells.node
+        name, z = node.layer.activation.type, (node.pre or node.inputs[0]).buffer
+        if name == "identity":
+            return Worked([], [], [])
+        walk, a = _Walk([], [], stop=z), node.out.buffer
+        term = call(name, self._value(z, cell)) if name in ELEMENTWISE else self._expand(walk, a, cell)
+        return Worked(walk.statistics, [line("a", term, self._value(a, cell))], [])
+
+    def _value(self, buffer: Buffer, cell: int) -> Term:
+        return self._example.figure(self._cells.flat(buffer)[cell])
+
+    def _read(self, walk: _Walk, view: View, index: Index) -> Term:
+        buffer, cell = view.buffer, cell_at(view, index)
+        if walk.named and buffer in self._cells.sources:
+            return Term(self._example.label(self._cells.sources[buffer], cell))
+        if buffer.shared:
+            walk.parameters.append((buffer, cell))
+        elif buffer in self._statistic_names:
+            walk.statistics.extend(self._statistic(walk, buffer, cell))
+        elif buffer is not walk.stop and buffer not in self._cells.sources and walk.depth < _DEEPEST:
+            return self._expand(walk._replace(depth=walk.depth + 1), buffer, cell)
+        return self._value(buffer, cell)
+
+    def _expand(self, walk: _Walk, buffer: Buffer, cell: int) -> Term:
+        step, index = self._cells.writer(buffer, cell)
+        if isinstance(step, Dot):
+            return self._dot(walk, step, index)
+        if isinstance(step, Fold):
+            return self._fold(walk, step, index)
+        assert isinstance(step, Map)
+        return self._apply(step.formula, [self._read(walk, operand, index) for operand in step.operands])
+
+    def _statistic(self, walk: _Walk, buffer: Buffer, cell: int) -> list[Line]:
+        """Its line, after those of the statistics that it needs."""
+        if (buffer, cell) not in self._statistics:
+            inner = _Walk([], [], walk.stop)
+            own = line(
+                self._statistic_names[buffer], self._expand(inner, buffer, cell), self._value(buffer, cell)
+            )
+            self._statistics[buffer, cell] = [*dict.fromkeys(inner.statistics), own]
+        return self._statistics[buffer, cell]
+
+    def _each(self, shape: Index, term: Callable[[Index], Term]) -> list[Term]:
+        return some(math.prod(shape), self._most, lambda at: term(_unravel(at, shape)))
+
+    def _dot(self, walk: _Walk, step: Dot, index: Index) -> Term:
+        neuron, position = index[:2], (index[0], *index[2:])
+
+        def term(k: Index) -> Term:
+            return self._read(walk, step.weights, neuron + k) * self._read(walk, step.values, position + k)
+
+        terms = self._each(step.terms, term)
+        return total([*terms, self._read(walk, step.bias, neuron)] if step.bias else terms)
+
+    def _fold(self, walk: _Walk, step: Fold, index: Index) -> Term:
+        def operands(k: Index) -> list[Term]:
+            return [self._read(walk, operand, index + k) for operand in step.operands]
+
+        if step.formula in (basic.add, basic.add_product):
+            return total(self._each(step.window, lambda k: reduce(operator.mul, operands(k))))
+        return call(_name(step.formula), *self._each(step.window, lambda k: listed(operands(k))))
+
+    def _apply(self, formula: Formula, arguments: list[Term]) -> Term:
+        """Short, plain arithmetic is written out, and anything else by the formula's name."""
+
+        def write(node: Value, operands: list[Term | None]) -> Term | None:
+            known = [operand for operand in operands if operand]
+            if len(known) < len(operands):
+                return None
+            if node.operation == "constant":
+                return self._example.figure(node.detail)
+            if node.operation == "call":
+                return call(_name(node.detail), *known)
+            return _OPERATIONS[node.operation](*known) if node.operation in _OPERATIONS else None
+
+        dtype = self._example.network.dtype
+        written = formula.replay(dtype, arguments, write) if formula.operations(dtype) <= 8 else None
+        return written or call(_name(formula), *arguments)
+
+
+def _name(formula: Formula) -> str:
+    return _FUNCTION_NAMES.get(formula.name, formula.name)
+
+
+def _unravel(flat: int, shape: Index) -> Index:
+    return (flat,) if len(shape) == 1 else tuple(map(int, np.unravel_index(flat, shape)))
+
+
+def _statistic_buffers(steps: Sequence[Step]) -> dict[Buffer, str]:
+    """Names for the results of sums and maxima that several cells read."""
+    made_by: dict[Buffer, Step] = {}
+    folded: set[Buffer] = set()
+    names = {}
+    for step in steps:
+        made_by[step.out.buffer] = step
+        for view in step.operands:
+            if view.buffer in folded and view.size > view.buffer.size:
+                names[view.buffer] = _statistic_name(made_by[view.buffer], made_by)
+        if isinstance(step, Fold) or any(v.buffer in folded and v.buffer not in names for v in step.operands):
+            folded.add(step.out.buffer)
+    return names
+
+
+def _statistic_name(step: Step, made_by: dict[Buffer, Step]) -> str:
+    if isinstance(step, Dot):
+        return "sum"
+    assert isinstance(step, Map | Fold)
+    if step.formula is basic.divide and isinstance(made_by.get(step.operands[0].buffer), Fold):
+        return "mean"
+    return _STATISTIC_NAMES.get(step.formula.name, step.formula.name)

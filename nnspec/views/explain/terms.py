@@ -1,0 +1,83 @@
+"""Arithmetic on text: `Term("2") * Term("−3")` is `2·(−3)`, with only the brackets that a reader needs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from nnspec.views.explain.notation import MINUS, abridged, left_out, verbatim
+
+_SUM, _QUOTIENT, _PRODUCT, _ATOM = range(4)
+
+
+@dataclass(frozen=True)
+class Term:
+    text: str
+    binding: int = _ATOM
+    """How tightly its outermost operation binds."""
+
+    def __str__(self) -> str:
+        return self.text
+
+    def _leading(self, binding: int) -> str:
+        return self.text if self.binding >= binding else f"({self.text})"
+
+    def _following(self, binding: int) -> str:
+        return f"({self.text})" if self.text.startswith(MINUS) else self._leading(binding)
+
+    def __add__(self, other: "Term") -> "Term":
+        return total([self, other])
+
+    def __sub__(self, other: "Term") -> "Term":
+        return Term(f"{self} {MINUS} {other._following(_QUOTIENT)}", _SUM)
+
+    def __mul__(self, other: "Term") -> "Term":
+        return Term(f"{self._leading(_PRODUCT)}·{other.factor()}", _PRODUCT)
+
+    def __truediv__(self, other: "Term") -> "Term":
+        return Term(f"{self._leading(_PRODUCT)} / {other._following(_ATOM)}", _QUOTIENT)
+
+    def __neg__(self) -> "Term":
+        return Term(MINUS + self._following(_QUOTIENT), self.binding if self.binding else _PRODUCT)
+
+    def __abs__(self) -> "Term":
+        return Term(f"|{self}|")
+
+    def factor(self) -> str:
+        return self._following(_PRODUCT)
+
+    def squared(self) -> "Term":
+        return Term(f"{self._following(_ATOM)}²", _PRODUCT)
+
+
+ZERO, ONE = Term("0"), Term("1")
+
+
+def number(text: str) -> Term:
+    return Term(text, _QUOTIENT if "e" in text else _ATOM)  # 1e−5 holds a minus, so it needs brackets.
+
+
+def listed(terms: Sequence[Term]) -> Term:
+    return Term(", ".join(map(str, terms)))
+
+
+def call(function: str, *arguments: Term) -> Term:
+    return Term(f"{function}({listed(arguments)})")
+
+
+def total(terms: Sequence[Term]) -> Term:
+    """The sum, in which adding a negative term reads as a subtraction."""
+    if len(terms) < 2:
+        return terms[0] if terms else ZERO
+    others = (term._leading(_QUOTIENT) for term in terms[1:])
+    signed = (f" {MINUS} {text[1:]}" if text.startswith(MINUS) else f" + {text}" for text in others)
+    return Term(terms[0].text + "".join(signed), _SUM)
+
+
+def some(count: int, most: int, term: Callable[[int], Term]) -> list[Term]:
+    """`term(0)`, `term(1)` and so on, abridged beyond `most`."""
+    shown = abridged(count, most)
+    gap = Term(f"… {left_out(count, shown, '…')}")
+    return [gap if index is None else term(index) for index in shown]
+
+
+def names(layers: Sequence[str]) -> Term:
+    return listed(some(len(layers), 6, lambda at: Term(verbatim(layers[at]))))

@@ -1,0 +1,111 @@
+"""An explanation for a terminal."""
+
+import re
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from nnspec.views.explain.document import Block, Display, Line, Matrix, Prose, Section, Working
+from nnspec.views.explain.notation import columns_of, translate
+
+_WIDTH, _WIDEST_LABEL = 100, 24
+_BREAKS = re.compile(r"(?= [+−=] )|(?<=,)(?= )")
+
+
+def as_text(sections: Sequence[Section]) -> str:
+    return "\n\n".join(map(_section, sections))
+
+
+def _section(section: Section) -> str:
+    lines = [translate(section.title)]
+    for before, block in zip([None, *section.blocks], section.blocks, strict=False):
+        if before and not (isinstance(before, Prose) and isinstance(block, Prose)):
+            lines.append("")
+        lines += (f"  {line}".rstrip() for line in _block(block))
+    return "\n".join(lines)
+
+
+def _block(block: Block) -> Iterator[str]:
+    if isinstance(block, Prose):
+        yield from textwrap.wrap(translate(block.text), _WIDTH - 2, break_on_hyphens=False)
+    elif isinstance(block, Display):
+        yield from _display(block)
+    else:
+        yield from workings(block.items)
+
+
+def workings(items: Sequence[Working], width: int = _WIDTH - 2) -> Iterator[str]:
+    """Labels in one column, and the equals signs under one another."""
+    labels = [columns_of(translate(item.label)) for item in items if item.lines and item.label]
+    margin = min(max(labels), _WIDEST_LABEL) + 2 if labels else 0
+    lefts = max(
+        (len(line.left) for item in items if item.label or not margin for line in item.lines), default=0
+    )
+    is_spaced = any(len(item.lines) > 3 for item in items)
+    for count, item in enumerate(items):
+        if count and is_spaced:
+            yield ""
+        label = translate(item.label)
+        if not item.lines or columns_of(label) > _WIDEST_LABEL:
+            yield label
+            label = ""
+        own = lefts if item.label else max(len(line.left) for line in item.lines)
+        for line in item.lines:
+            yield from _wrapped(
+                _padded(label, margin if item.label else 0) + line.left.rjust(own), line, width
+            )
+            label = ""
+
+
+def _wrapped(start: str, line: Line, width: int) -> Iterator[str]:
+    """Break before an operator, outside brackets where that is enough."""
+    current, indent = f"{start} =", " " * columns_of(start)
+    pieces = _pieces(" " + translate(line.right), (width - len(indent)) // 2)
+    for count, piece in enumerate(pieces):
+        if count and columns_of(current + piece) > width:
+            yield current
+            current = indent if piece.startswith(" =") else indent + "  "
+        current += piece
+    yield current
+
+
+def _pieces(text: str, longest: int) -> list[str]:
+    pieces: list[str] = []
+    for piece in _BREAKS.split(text):
+        if pieces and pieces[-1].count("(") > pieces[-1].count(")") and len(pieces[-1] + piece) <= longest:
+            pieces[-1] += piece
+        else:
+            pieces.append(piece)
+    return pieces
+
+
+def _padded(text: str, width: int) -> str:
+    return text + " " * (width - columns_of(text))
+
+
+def _display(display: Display) -> Iterator[str]:
+    """Side by side as far as the width allows. An operator stays with the matrix after it."""
+    row: list[list[str]] = []
+    for before, part in zip(["", *display.parts], display.parts, strict=False):
+        if isinstance(part, Matrix):
+            boxes = (
+                [["", before], _box(part)] if isinstance(before, str) and (before or row) else [_box(part)]
+            )
+            if row and sum(max(map(len, box)) + 1 for box in row + boxes) > _WIDTH - 2:
+                yield from _side_by_side(row)
+                row, boxes = [], boxes if before else boxes[1:]
+            row += boxes
+        elif isinstance(before, str):
+            row.append(["", part])
+    yield from _side_by_side(row)
+
+
+def _box(matrix: Matrix) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*matrix.rows, strict=True)]
+    lines = ["[" + "  ".join(map(str.rjust, row, widths)) + "]" for row in matrix.rows]
+    return [matrix.symbol.center(len(lines[0])), *lines]
+
+
+def _side_by_side(boxes: list[list[str]]) -> Iterator[str]:
+    widths = [max(map(len, box)) for box in boxes]
+    for row in range(max(map(len, boxes))):
+        yield " ".join(map(str.ljust, ("".join(box[row : row + 1]) for box in boxes), widths))
