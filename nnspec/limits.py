@@ -13,7 +13,7 @@ class Limit:
     def check(self, count: int, subject: object) -> None:
         """Refuse `subject`, a file or a part of one, if its `count` is past the limit."""
         if count > self.most:
-            amount = f"{count:,}" if count < 10**30 else "too many"
+            amount = f"{count:,}" if count < 10**18 else "too many"
             raise LimitError(f"{subject}: {amount} {self.unit}; the limit is {self.most:,}")
 
 

@@ -1,3 +1,4 @@
+import pytest
 from hypothesis import HealthCheck, settings
 
 settings.register_profile(
@@ -10,3 +11,21 @@ settings.register_profile(
 )
 settings.register_profile("thorough", settings.get_profile("quick"), max_examples=1000)
 settings.load_profile("quick")
+
+
+@pytest.fixture(params=["numpy", "native"])
+def engine(request):
+    if request.param == "native":
+        pytest.importorskip("llvmlite")
+    return request.param
+
+
+@pytest.fixture
+def symlink():
+    def make(link, target):
+        try:
+            link.symlink_to(target)
+        except OSError:
+            pytest.skip("this account may not make symbolic links")
+
+    return make

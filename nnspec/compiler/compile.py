@@ -50,7 +50,7 @@ def compile_spec(spec: ModelSpec, from_files: Mapping[str, Array]) -> Graph:
     with problems.at("output", "names"):
         if spec.output and len(spec.output.names) != last.out.size:
             raise mistake(
-                f"has {len(spec.output.names)} names, but the last layer has {last.out.size} values"
+                f"has {len(spec.output.names)} name(s), but the last layer has {last.out.size} values"
             )
     with problems.at("loss"):
         if spec.loss:

@@ -9,7 +9,7 @@ from nnspec.errors import FileError
 READERS = {
     ".yaml": "yaml",
     ".yml": "yaml",
-    ".json": "yaml",
+    ".json": "json",
     ".npz": "npz",
     ".onnx": "onnx.reader",
     ".keras": "keras",

@@ -1,14 +1,21 @@
-"""Specs as JSON. JSON is YAML, so only writing differs."""
+"""Specs as JSON. JSON is YAML, so the YAML parser reads it."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from nnspec.formats import yaml
 from nnspec.formats.contents import Contents
+from nnspec.formats.stored import Stored
 from nnspec.formats.yaml.emitter import flow, json_text
 from nnspec.formats.yaml.writer import write_pieces
+
+
+def read(path: Path) -> Stored:
+    return replace(yaml.read(path), keeps_text=False)
 
 
 def write(contents: Contents, path: Path) -> None:

@@ -46,7 +46,9 @@ def build(cls: type[N], stored: Stored, folder: Path, overrides: Mapping[str, An
         changes["record"] = _still_true(spec.record.written(), changes)
     if changes:
         spec = _overridden(spec, changes)
-    network = cls.build(spec, Origin(folder, stored.text, tuple(changes)), settings)
+    network = cls.build(
+        spec, Origin(folder, stored.text if stored.keeps_text else None, tuple(changes)), settings
+    )
     if not changes:
         _check_redundant(network, stored.redundant)
     return network

@@ -43,8 +43,9 @@ def _refer(entry: dict[str, Any], prefix: str) -> dict[str, Array]:
 
 def read(path: Path) -> Stored:
     arrays = read_npz(path, lambda headers: _admit(headers, path))
+    spec = arrays.pop("spec")
     try:
-        text = arrays.pop("spec").astype(">U").tobytes().decode("utf-32-be").rstrip("\0")
+        text = spec.astype(spec.dtype.newbyteorder("<")).tobytes().decode("utf-32-le").rstrip("\0")
     except UnicodeError:
         raise FileError(f"{path}: damaged: its `spec` is not text") from None
     data, unused = parse(text)[0], dict(arrays)

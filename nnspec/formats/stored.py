@@ -13,5 +13,7 @@ class Stored:
     """The keys and values of a spec, with arrays or nested lists for numbers."""
     text: str | None = None
     """The YAML that they were read from."""
+    keeps_text: bool = True
+    """Whether saving as YAML starts from that text."""
     redundant: Mapping[str, Array] = field(default_factory=dict)
     """Parameters that the file holds although the spec gives them too, and that must agree with it."""

@@ -76,7 +76,7 @@ def _shape_of(value: Any, at: Shape) -> Shape:
     first = _shape_of(value[0], (*at, 0))
     for index in range(1, len(value)):
         if (shape := _shape_of(value[index], (*at, index))) != first:
-            found, usual = (f"{shape_text(s)} values" if s else "one bare number" for s in (shape, first))
+            found, usual = (f"{shape_text(s)} value(s)" if s else "a bare number" for s in (shape, first))
             raise Invalid(f"has {found}, but the first row has {usual}; make them alike", *at, index)
     return (len(value), *first)
 

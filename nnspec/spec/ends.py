@@ -1,4 +1,4 @@
-"""The two ends of a network: the input's shape, and names for the values that go in and come out."""
+"""The two ends of a network: the input's shape, and name(s) for the values that go in and come out."""
 
 import math
 import unicodedata
@@ -40,7 +40,7 @@ class Input(Model):
         if not self.shape and not self.names:
             raise Invalid("give a shape, names, or both")
         if self.shape and self.names is not None and len(self.names) != math.prod(self.shape):
-            raise Invalid(f"has {len(self.names)} names for {math.prod(self.shape)} values", "names")
+            raise Invalid(f"has {len(self.names)} name(s) for {math.prod(self.shape)} values", "names")
         return self
 
     @property

@@ -1,5 +1,6 @@
 """Changing a few entries of YAML text, and leaving the rest as its author wrote it."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -7,6 +8,8 @@ from nnspec.errors import Location
 from nnspec.formats.yaml.emitter import block, flow
 from nnspec.formats.yaml.parser import Place, parse
 from nnspec.spec import ModelSpec
+
+_COMMA = re.compile(r"\s*,")
 
 
 def edit(text: str, changes: Mapping[Location, Any]) -> str | None:
@@ -52,7 +55,9 @@ def _removal(text: str, place: Place | None) -> tuple[int, int]:
         return 0, 0
     before = text[: place.start].rstrip(" \r\n")
     if place.in_flow:
-        return len(before.removesuffix(",")), place.end
+        if comma := _COMMA.match(text, place.end):
+            return place.start, comma.end()
+        return len(before) - 1 if before.endswith(",") else place.start, place.end
     return len(before), _end_of_line(text, place.end)
 
 

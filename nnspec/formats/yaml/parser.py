@@ -5,6 +5,7 @@ aliases without bound. Building from events avoids all that, and is several time
 """
 
 import re
+import sys
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -208,6 +209,8 @@ def _error(cause: str, mark: Any) -> SpecError:
 
 def _syntax_error(error: yaml.MarkedYAMLError) -> SpecError:
     problem, context, mark = error.problem or "", error.context or "", error.problem_mark
+    if "nesting depth" in problem:  # Newer parsers look ahead, and meet their own far higher limit first.
+        limits.NESTING.check(sys.maxsize, f"line {mark.line + 1 if mark else 1}")
     fix = "check the indentation here and on the line before"
     if error.context_mark and any(word in context for word in ("flow", "quoted", "simple key")):
         mark = error.context_mark

@@ -50,10 +50,10 @@ def _edited(contents: Contents, data: dict[str, Any]) -> str | None:
     if not changes:
         return origin.text
     edited = edit(origin.text, changes)
-    if edited is None or "*" not in edited:
+    if edited is None or ("*" not in edited and "record" in data):
         return edited
     try:
         parse(edited)
     except NnspecError:
-        return None  # An alias has lost its anchor.
+        return None  # What was replaced held something that the rest needs, such as an anchor.
     return edited

@@ -1,0 +1,194 @@
+"""Damaged YAML and npz files raise nothing but NnspecError. NNSPEC_FUZZ_SECONDS makes the runs longer."""
+
+import contextlib
+import io
+import itertools
+import os
+import random
+import re
+import time
+import zipfile
+
+import numpy as np
+import pytest
+from random_networks import network, random_rows, random_spec, random_targets
+
+import nnspec
+from nnspec.formats.examples import examples
+
+pytestmark = pytest.mark.filterwarnings("ignore::nnspec.NnspecWarning")
+
+TOKENS = [
+    *"[]{}:,-#&*!|>'\"%@`?\t\n\r\0\x85\u2028\ufeff\u00a0",
+    *(
+        [
+            "0",
+            "-1",
+            "1",
+            "2",
+            "3",
+            "7",
+            "-0.0",
+            "1e39",
+            "1e308",
+            "1e999",
+            ".nan",
+            "1e-320",
+            "99999999999",
+            "9223372036854775807",
+            "null",
+            "true",
+            "false",
+            "same",
+        ]
+    ),
+    *(
+        [
+            "[]",
+            "{}",
+            "[[]]",
+            "[1]",
+            "[[1]]",
+            "[0,1]",
+            "[[0,1],[1]]",
+            "[a]",
+            "{a:1}",
+            "{type:[1]}",
+            "*a",
+            "input",
+            "output",
+            "loss",
+            "uniform",
+            "he_normal",
+        ]
+    ),
+    *(
+        [
+            "softmax",
+            "dense",
+            "conv",
+            "add",
+            "concat",
+            "pad",
+            "max_pool",
+            "record",
+            "target",
+            "tolerance",
+            "from",
+            "file",
+            "key",
+            "name",
+            "names",
+            "shape",
+        ]
+    ),
+    *(
+        "&a ",
+        "<<: ",
+        "!!int ",
+        "!!str ",
+        "--- ",
+        "? ",
+        "9" * 400,
+        '"\\ud800"',
+        '"\\0"',
+        "{file: x.npy}",
+        str([1.5] * 70),
+    ),
+]
+
+
+def seeds(quick):
+    deadline = time.monotonic() + float(os.environ.get("NNSPEC_FUZZ_SECONDS", 0))
+    return itertools.takewhile(lambda seed: seed < quick or time.monotonic() < deadline, itertools.count())
+
+
+@pytest.fixture(scope="module")
+def networks():
+    found = [nnspec.load(path) for path in examples().values()]
+    for rng in map(np.random.default_rng, range(40)):
+        net = network(random_spec(rng, widest=3))
+        trace = net.trace(random_rows(rng, net, 1), random_targets(rng, net, 1), gradients=True)
+        found.append(nnspec.loads(net.dumps(record=trace if len(found) % 3 == 0 else None)))
+    return found
+
+
+def damaged_text(rng, text):
+    words = re.findall(r"[\w.+-]+|\s+|.", text)
+    for _ in range(rng.choice([1, 1, 2, 4])):
+        at = rng.randrange(len(words))
+        brackets = [i for i in range(at, min(at + 40, len(words))) if words[i] in "]}"]
+        span = brackets[0] + 1 - at if words[at] in "[{" and brackets else rng.choice([0, 1, 1, 1, 3])
+        words[at : at + span] = [rng.choice(rng.choice([TOKENS, words]))]
+    return "".join(words)
+
+
+def use(load):
+    """Whether it loaded. What loads must also run, and save as itself."""
+    with contextlib.suppress(nnspec.NnspecError):
+        net = load()
+        if sum(node.out.size for node in net.layers) + net.graph.input.size < 10_000:
+            net.verify(), net.info()
+            trace = net.trace(np.ones(net.input_shape), np.ones(net.output_shape) if net.spec.loss else None)
+            saved = net.dumps(record=trace)
+            try:
+                assert nnspec.loads(saved).fingerprint == net.fingerprint
+            except nnspec.NnspecError as error:
+                raise AssertionError(saved) from error
+        return True
+    return False
+
+
+def test_yaml(networks):
+    texts, outcomes = [net.dumps() for net in networks], set()
+    for seed in seeds(600):
+        rng = random.Random(seed)
+        text = damaged_text(rng, rng.choice(texts))
+        outcomes.add(use(lambda text=text: nnspec.loads(text, engine="numpy")))
+    assert outcomes == {True, False}
+
+
+def damaged_bytes(rng, data):
+    at = rng.randrange(len(data))
+    return (
+        data[:at]
+        + rng.randbytes(count := rng.choice([1, 1, 4]))
+        + data[at + rng.choice([count, count, 0, 99]) :]
+    )
+
+
+def test_npz(networks, tmp_path):
+    path, archives, outcomes = tmp_path / "net.npz", [], set()
+    for net in networks:
+        net.save(path)
+        archives.append(path.read_bytes())
+    for seed in seeds(300):
+        rng = random.Random(seed)
+        path.write_bytes(
+            damaged_bytes(rng, data)
+            if (data := rng.choice(archives)) and seed % 3 == 0
+            else repacked(rng, data)
+        )
+        outcomes.add(use(lambda: nnspec.load(path, engine="numpy")))
+    assert outcomes == {True, False}
+
+
+def repacked(rng, data):
+    """Damage inside the archive, where its checksums do not catch it."""
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+    name, stream = rng.choice(list(members)), io.BytesIO()
+    if rng.random() < 0.5:
+        members[name] = damaged_bytes(rng, members[name])
+    else:
+        array = np.load(io.BytesIO(members[name]))
+        others = [
+            np.zeros(rng.choice([(), 0, (2, 1), array.shape]), kind)
+            for kind in ("f2", "?", "U2", "c8", "i1,f4", "g")
+        ]
+        np.save(stream, damaged_text(rng, str(array)) if name == "spec.npy" else rng.choice(others))
+        members[name], stream = stream.getvalue(), io.BytesIO()
+    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return stream.getvalue()
