@@ -1,0 +1,125 @@
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+import nnspec
+from nnspec.cli.common import OUTPUT_PATH, force_option, loss_option, network_argument, seed_option
+from nnspec.cli.rows import RowArguments, report_dropped, row_options
+from nnspec.errors import InputError
+
+if TYPE_CHECKING:
+    from nnspec.tables import Reader, Rows
+
+_PROGRESS_STEPS = 1000
+
+
+@click.command("eval")
+@network_argument()
+@row_options
+@click.option("--layers", is_flag=True, help="Show every layer's values.")
+@click.option("--gradients", is_flag=True, help="Add the gradients of the loss.")
+@click.option("--class", "classes", is_flag=True, help="Add each row's winning class.")
+@click.option("--keep", multiple=True, metavar="LIST", help="Copy these columns of the input to the results.")
+@click.option(
+    "--output",
+    type=OUTPUT_PATH,
+    metavar="FILE",
+    help="Write the results to .csv, .tsv, .json, .jsonl, .parquet, .xlsx, .npy or .npz.",
+)
+@click.option(
+    "--format", type=click.Choice(["table", "csv", "json"]), help="Default: a table on a terminal, else CSV."
+)
+@click.option(
+    "--save", type=OUTPUT_PATH, metavar="OUT", help="Write the network with the trace as its record."
+)
+@seed_option
+@loss_option
+@force_option
+def command(
+    net: str,
+    rows: RowArguments,
+    layers: bool,
+    gradients: bool,
+    classes: bool,
+    keep: tuple[str, ...],
+    output: Path | None,
+    format: str | None,
+    save: Path | None,
+    seed: int | None,
+    loss: str | None,
+    force: bool,
+) -> None:
+    """Run a network on rows of input.
+
+    --target adds the loss. CSV and JSON results are exact; the table is rounded.
+
+    \b
+    Examples:
+      nnspec eval example:divisible_by_3 --input 0,1,1,1,0 --layers --save shared.yaml
+      nnspec eval net.yaml --input flowers.csv --keep id --class --output results.csv
+    """
+    from nnspec.tables import Rows, results
+    from nnspec.views.evaluation import Evaluation
+
+    network = nnspec.load(net, seed=seed, loss=loss)
+    output = None if output == Path("-") else output
+    format = (
+        results.file_format(output, format)
+        if output
+        else format or ("table" if sys.stdout.isatty() else "csv")
+    )
+    _check_destinations(network, [net, *rows.sources], output, save, force)
+    if keep and not rows.inputs:
+        raise InputError("--keep copies columns from the file of --input; give one")
+
+    reader = rows.reader(network, keep) if rows.inputs else None
+    blocks: Iterable[Rows] = [rows.recorded(network)] if reader is None else reader
+    if reader and sys.stderr.isatty() and (output or format != "csv" or not sys.stdout.isatty()):
+        blocks = _with_progress(reader)
+    evaluation = Evaluation(network, layers=layers, gradients=gradients, classes=classes)
+    if save or gradients:
+        found, trace = evaluation.at_once(Rows.joined(blocks))
+        if save:
+            network.save(save, record=trace)
+    else:
+        found = evaluation.in_blocks(blocks)
+    if output:
+        results.write_file(found, output, format)
+    else:
+        results.write_stream(found, sys.stdout.buffer, format)
+        sys.stdout.flush()
+
+    report_dropped(reader.dropped if reader else 0)
+    if evaluation.loss and (output or (format == "csv" and evaluation.rows > 1)):
+        click.echo(f"loss: {evaluation.loss}", err=True)
+
+
+def _check_destinations(
+    network: "nnspec.Network", sources: list[str], output: Path | None, save: Path | None, force: bool
+) -> None:
+    if not (output or save):
+        return
+    from nnspec.cli.overwriting import check_output, check_save
+
+    if output and save and output.resolve() == save.resolve():
+        raise InputError(f"{output}: --output and --save name the same file; give each its own")
+    if output:
+        check_output(output, network, sources, force)
+    if save:
+        check_save(save, network, sources, force)
+
+
+def _with_progress(reader: "Reader") -> Iterator["Rows"]:
+    """A bar appears once there is a second block, and if the input's size is known."""
+    with ExitStack() as stack:
+        bar = None
+        for number, block in enumerate(reader):
+            if bar is None and number > 0 and 0 < reader.done < 1:
+                bar = stack.enter_context(click.progressbar(length=_PROGRESS_STEPS, file=sys.stderr))
+            yield block
+            if bar is not None:
+                bar.update(round(reader.done * _PROGRESS_STEPS) - bar.pos)

@@ -1,0 +1,124 @@
+"""The options with which commands take rows: --input, --target, and how to read their files."""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from nnspec.errors import InputError
+
+if TYPE_CHECKING:
+    from nnspec import Network
+    from nnspec.numerics.formula import Array
+    from nnspec.tables import Reader, Rows
+
+_OPTIONS = [
+    click.option(
+        "--input",
+        "inputs",
+        multiple=True,
+        metavar="X",
+        help='Rows such as "0,1;1,1", a file, or - for standard input. May repeat. Default: the record\'s.',
+    ),
+    click.option(
+        "--target",
+        metavar="T",
+        help="Rows, classes, a file, or columns of the input (NAME or column:NUMBER).",
+    ),
+    click.option(
+        "--columns", metavar="LIST", help="The input's columns, by name or number, such as 2-5,age."
+    ),
+    click.option("--header/--no-header", default=None, help="Whether a file's first row holds names."),
+    click.option("--delimiter", metavar="SIGN", help="What separates cells: a sign, tab or space."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option("--drop-missing", is_flag=True, help="Skip rows with an empty or non-numeric cell."),
+]
+
+
+@dataclass(frozen=True)
+class RowArguments:
+    inputs: tuple[str, ...]
+    target: str | None
+    columns: str | None
+    header: bool | None
+    delimiter: str | None
+    decimal: str | None
+    drop_missing: bool
+
+    @property
+    def sources(self) -> list[str]:
+        """All that may be a file, for the rule on overwriting."""
+        named = [*self.inputs, *([self.target] if self.target else [])]
+        return named + [source.rpartition(":")[0] for source in named if ":" in source]
+
+    def read(self, network: "Network") -> "Rows":
+        """All rows at once, in the network's shapes and dtype."""
+        from nnspec.tables import Rows
+
+        if not self.inputs:
+            return self.recorded(network)
+        rows = Rows.joined(self.reader(network))
+        report_dropped(rows.dropped)
+        return rows
+
+    def reader(self, network: "Network", keep: tuple[str, ...] = ()) -> "Reader":
+        """The rows in blocks."""
+        from nnspec.tables import Options, Reader, Wanted
+        from nnspec.tables.sources import split_words
+
+        if self.target is not None and network.spec.loss is None:
+            raise InputError(
+                "--target needs a loss; give --loss, or add a line such as `loss: mse` to the spec"
+            )
+        shape, classes = network.output_shape, network.spec.loss == "cross_entropy"
+        columns, kept = (
+            split_words(self.columns or ""),
+            tuple(word for text in keep for word in split_words(text)),
+        )
+        return Reader(
+            self.inputs or [self._recorded_input(network)],
+            Wanted(network.input_shape, network.input_names, network.dtype),
+            Options(columns, kept, self.header, self.delimiter, self.decimal, self.drop_missing),
+            self.target,
+            Wanted(shape, network.output_names, classes=classes and len(shape) == 1 < shape[0]),
+        )
+
+    def recorded(self, network: "Network") -> "Rows":
+        """The record's input, with --target or else the record's target."""
+        from nnspec.tables import Rows
+
+        if self.columns:
+            raise InputError("--columns chooses from the file of --input; give one")
+        if self.target is not None:
+            return Rows.joined(self.reader(network))
+        target = network.record.get("target") if network.record and network.spec.loss else None
+        return Rows(self._recorded_input(network), target)
+
+    def _recorded_input(self, network: "Network") -> "Array":
+        if not network.record:
+            size = " × ".join(map(str, network.input_shape))
+            raise InputError(
+                f"this network has no record to take the input from; give --input, with {size} value(s) a row"
+            )
+        return network.record["input"]
+
+
+def row_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the options to a command, which gets them as one `RowArguments` called `rows`."""
+
+    @functools.wraps(command)
+    def gathered(*arguments: Any, **options: Any) -> Any:
+        rows = RowArguments(**{name: options.pop(name) for name in RowArguments.__dataclass_fields__})
+        return command(*arguments, rows=rows, **options)
+
+    decorated: Callable[..., Any] = gathered
+    for option in reversed(_OPTIONS):
+        decorated = option(decorated)
+    return decorated
+
+
+def report_dropped(count: int) -> None:
+    if count:
+        click.echo(f"skipped {count:,} row{'s' * (count > 1)} with a missing value", err=True)

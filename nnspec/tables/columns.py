@@ -1,0 +1,118 @@
+"""Which columns of a table hold the values that are wanted."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from nnspec.arrays import shape_text
+from nnspec.errors import InputError, quoted, suggestion
+from nnspec.tables.request import Wanted, folded
+from nnspec.tables.table import Table
+
+_RANGE = re.compile(r"([0-9]{1,9})\s*-\s*([0-9]{1,9})")
+_MOST_LISTED = 40
+
+
+class Columns:
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self._places: defaultdict[str, list[int]] = defaultdict(list)
+        for column, name in enumerate(table.header or ()):
+            self._places[folded(name)].append(column)
+
+    def has(self, name: str) -> bool:
+        return folded(name) in self._places
+
+    def named(self, name: str) -> int:
+        header, places = self.table.header or [], self._places[folded(name)]
+        if len(places) > 1:  # Letter case counts only where it is all that tells two columns apart.
+            exact = [column for column in places if header[column] == name.strip()]
+            if len(exact) != 1:
+                raise InputError(
+                    f"{self.table.name}: columns {places[0] + 1} and {places[1] + 1} are both called "
+                    f"{quoted(name)}; rename one, or give numbers to --columns"
+                )
+            return exact[0]
+        return places[0]
+
+    def picked(self, words: Iterable[str]) -> list[int]:
+        """The columns that a user gives by name, by number from 1, or as a range of numbers."""
+        columns: list[int] = []
+        for word in words:
+            if not self.has(word) and (span := _RANGE.fullmatch(word.strip())):
+                first, last = self._one(span[1]), self._one(span[2])
+                columns += range(first, last + 1) if first <= last else range(first, last - 1, -1)
+            else:
+                columns.append(self._one(word))
+        return columns
+
+    def _one(self, word: str) -> int:
+        table = self.table
+        if self.has(word):
+            return self.named(word)
+        if re.fullmatch(r"[0-9]{1,9}", word.strip()):
+            if 1 <= int(word) <= table.width:
+                return int(word) - 1
+            fix = f"they are numbered from 1 to {table.width}"
+        elif table.header:
+            fix = suggestion(word, table.header[:1000])
+        else:
+            fix = f"it has no header, so give numbers from 1 to {table.width}"
+        raise InputError(f"{table.name}: there is no column {quoted(word)}; {fix}")
+
+    def wanted(
+        self, wanted: Wanted, picks: Sequence[str], taken: Iterable[int] = (), kept: Iterable[int] = ()
+    ) -> Sequence[int]:
+        """The columns picked, or those of the wanted names, or else all that have no other use."""
+        table = self.table
+        if table.row_shape and wanted.shape and not picks:
+            self._check_shape(table.row_shape, wanted)
+        if picks:
+            return self.counted(self.picked(picks), wanted, "you chose")
+        if wanted.names and table.header:
+            absent = [name for name in wanted.names if not self.has(name)]
+            if not absent:
+                return self._by_names(wanted.names)
+            if len(absent) < len(wanted.names) or (table.binding_header and wanted.role == "input"):
+                raise self._misfit(f"has no column {quoted(absent[0])}", wanted)
+        passed = table.spare.union(taken)
+        if table.width - len(passed) != wanted.size:  # A kept column may be an input too.
+            passed = passed.union(kept)
+        free = [at for at in range(table.width) if at not in passed] if passed else range(table.width)
+        return self.counted(free, wanted, f"has, {len(passed)} aside," if passed else "has")
+
+    def _by_names(self, names: Sequence[str]) -> list[int]:
+        columns = [self.named(name) for name in names]
+        if len(set(columns)) < len(columns):
+            raise InputError(f"{self.table.name}: one column matches two names; give numbers to --columns")
+        return columns
+
+    def counted(self, columns: Sequence[int], wanted: Wanted, verb: str) -> Sequence[int]:
+        if columns and (wanted.size in (None, len(columns)) or (wanted.classes and len(columns) == 1)):
+            return columns
+        found = f"{len(columns):,} column{'s' * (len(columns) != 1)}"
+        raise self._misfit(f"{verb} {found}, but the {wanted.role} needs {wanted.size or 1:,}", wanted)
+
+    def _check_shape(self, found: tuple[int, ...], wanted: Wanted) -> None:
+        shapes = [[length for length in shape if length != 1] for shape in (found, wanted.shape or ())]
+        if shapes[0] != shapes[1] and len(shapes[0]) > 1:
+            raise InputError(
+                f"{self.table.name}: its rows are {shape_text(found)}, but the {wanted.role} is "
+                f"{shape_text(wanted.shape or ())}, with channels first; transpose or reshape the array"
+            )
+
+    def _misfit(self, cause: str, wanted: Wanted) -> InputError:
+        table, size = self.table, wanted.size or 1
+        lines = [f"{table.name}: {cause}"]
+        if labels := table.header or (table.sample[0] if table.sample else None):
+            listed = [f"{at} {quoted(label)}" for at, label in enumerate(labels[:_MOST_LISTED], 1)]
+            title = "its columns are" if table.header else "its first row is"
+            lines.append(f"{title}: {', '.join(listed)}{', ...' if labels[_MOST_LISTED:] else ''}")
+        example = "1" if size == 1 or wanted.classes else f"1-{size}"
+        if table.width < size and not wanted.classes:
+            lines.append("give each row one value for each; --delimiter says what separates them")
+        elif wanted.role == "input":
+            lines.append(f"choose {size:,} in order, by name or number, such as --columns {example}")
+        else:
+            lines.append(f"choose after a colon, by name or number, such as --target {table.name}:{example}")
+        return InputError("\n".join(lines))

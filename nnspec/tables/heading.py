@@ -1,0 +1,184 @@
+"""Where a table begins among the first rows of a text file or a sheet, and what its columns are called."""
+
+import re
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from nnspec import limits
+from nnspec.errors import InputError
+from nnspec.tables.notation import is_missing, is_number
+from nnspec.tables.request import folded
+from nnspec.tables.table import Line, Table, is_blank
+
+_STARTS_LIKE_A_NUMBER = re.compile(r"\s*[-+−(]?[.,]?\d")
+_INDEX_NAME = re.compile(r"|#|unnamed: \d+|__index_level_\d+__", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Hints:
+    header: bool | None = None
+    names: Collection[str] = ()
+    """Folded names that the caller will look for."""
+
+
+def is_remark(row: list[str], width: int) -> bool:
+    """Whether the row is a `#` comment or a Markdown fence, and not data that starts with `#N/A` or `#12`."""
+    first = row[0].lstrip() if row else ""
+    if not first.startswith("#"):
+        return first.startswith("```")
+    if first == "#" or first.startswith("# "):
+        return True
+    return not (is_missing(first) or is_number(first[1:]) or (len(row) == width and any(map(is_number, row))))
+
+
+def _is_numbering(names: list[str]) -> bool:
+    """Whether these are the names that pandas makes up: 0, 1, 2..."""
+    return bool(names) and all(name.strip() == str(number) for number, name in enumerate(names))
+
+
+def read_heading(table: Table, lines: list[Line], hints: Hints, spaced: bool = False) -> int:
+    """Set the table's width, header, spare columns and sample. Returns the first line that may hold data.
+
+    `lines` are the first rows that are not blank. `spaced` says that spaces separate their cells.
+    """
+    limits.TABLE_COLUMNS.check(max((len(row) for _, row in lines), default=0), table.name)
+    width = _usual_length([row for _, row in lines if not is_remark(row, 0)] or [row for _, row in lines])
+    plain = [line for line in lines if not is_remark(line[1], width)]
+    if not plain:
+        raise InputError(f"{table.name}: holds no rows")
+    numeric = _numeric_columns([row for _, row in plain], width)
+    header = None if hints.header is False else _find_header(table, plain, numeric, hints)
+    if header:
+        body = [line for line in plain if line[0] > header[0]]
+    else:
+        titles = 0 if hints.header is False else _count_titles([row for _, row in plain], width)
+        body = plain[titles:]
+    if hints.header is not False and header is None:
+        above = [line for line in lines if line[0] < plain[0][0]]
+        header = _comment_header(table, above, width, spaced)
+    if hints.header and header is None:
+        header, *body = body
+    table.sample, table.header_is_possible = [row for _, row in body], True
+    _set_columns(table, header and [name.strip() for name in header[1]], width)
+    return body[0][0] if body else lines[-1][0] + 1
+
+
+def _usual_length(rows: list[list[str]]) -> int:
+    with_numbers = [row for row in rows if any(map(is_number, row))]
+    counts = Counter(map(len, with_numbers or rows))
+    return max(counts, key=lambda length: (counts[length], length), default=0)
+
+
+def _numeric_columns(rows: list[list[str]], width: int) -> list[int]:
+    """The columns that mostly hold numbers."""
+    full = [row for row in rows if len(row) == width and any(map(is_number, row))]
+    columns = ([cell for cell in column if not is_missing(cell)] for column in zip(*full[-9:], strict=True))
+    return [at for at, cells in enumerate(columns) if cells and 2 * sum(map(is_number, cells)) >= len(cells)]
+
+
+def _is_text(cell: str) -> bool:
+    return not (is_missing(cell) or is_number(cell) or _STARTS_LIKE_A_NUMBER.match(cell))
+
+
+def _find_header(table: Table, lines: list[Line], numeric: list[int], hints: Hints) -> Line | None:
+    def used(row: list[str]) -> list[str]:
+        return [row[column] if column < len(row) else "" for column in numeric]
+
+    def named(line: Line) -> int:
+        return sum(folded(cell) in hints.names and not is_number(cell) for cell in line[1])
+
+    if not numeric:  # Labels alone: only a name that the caller expects tells a header from a label.
+        return lines[0] if named(lines[0]) else None
+    first = next((at for at, (_, row) in enumerate(lines) if all(map(is_number, used(row)))), len(lines))
+    if named(best := max(lines[: first + 1], key=named)):
+        return best
+    if len(hints.names) > 1 and set(hints.names) <= set(map(folded, lines[0][1])):  # Names such as 2024.
+        return lines[0]
+    # A header has words, and no number, above the columns of numbers.
+    wordy = [
+        line
+        for line in lines[:first]
+        if any(map(_is_text, used(line[1]))) and not any(map(is_number, used(line[1])))
+    ]
+    if full := [line for line in wordy if all(cell.strip() for cell in used(line[1]))]:
+        last_run = [line for at, line in enumerate(full) if full[-1][0] - line[0] == len(full) - 1 - at]
+        return last_run[0]
+    partial = [line for line in wordy if sum(bool(cell.strip()) for cell in line[1]) > 1]
+    if partial:
+        return partial[-1]
+    return lines[0] if _is_pandas_header(table, lines[0], [row for _, row in lines[1:]], hints) else None
+
+
+def _is_pandas_header(table: Table, line: Line, body: list[list[str]], hints: Hints) -> bool:
+    """Whether a first row of 0, 1, 2... numbers the columns. It takes floats below it to be sure."""
+    number, row = line
+    numbered = [at for at, cell in enumerate(row) if is_number(cell)]
+    if not body or not _is_numbering([row[at] for at in numbered]):
+        return False
+    full = [other for other in body if len(other) == len(row)]
+    if hints.header or (not row[0].strip() and full and all(other[0].strip() for other in full)):
+        return True
+    words = [at for at, cell in enumerate(row) if not is_number(cell) and cell.strip()]
+    if any(other[at] == row[at] for at in words for other in full):
+        return False
+    cells = [other[at].strip() for other in full for at in numbered if is_number(other[at])]
+    floats = [not cell.lstrip("+-").isdigit() for cell in cells]
+    if len(numbered) == 1 and (len(row) > 1 or not all(floats)):
+        return False
+    by_program = len(numbered) > 2 or any(len(cell) > 8 or cell.endswith(".0") for cell in cells)
+    if len(numbered) > 1 and all(floats) and by_program:
+        return True
+    raise InputError(
+        f"{table.place(number)}: {', '.join(row[:4])}{', ...' if row[4:] else ''} may be a row of data or "
+        "the header that pandas writes; say which with --no-header or --header"
+    )
+
+
+def _count_titles(rows: list[list[str]], width: int) -> int:
+    """How many rows at the top are a lone phrase above a wider table."""
+    titles = (width > 1 and _is_text(row[0]) and is_blank(row[1:]) for row in rows)
+    return next((at for at, is_title in enumerate(titles) if not is_title), 0)
+
+
+def _comment_header(table: Table, above: list[Line], width: int, spaced: bool) -> Line | None:
+    """The header that `numpy.savetxt` writes: the last comment above the data."""
+    if not above or not above[-1][1][0].lstrip().startswith("#"):
+        return None
+    number, row = above[-1]
+    names = [row[0].lstrip().lstrip("#"), *row[1:]]
+    if spaced:  # The header is the user's own text, and often has commas whatever separates the numbers.
+        names = [name for name in names if name]
+    if len(names) != width:
+        names = re.split(r"\s*[,;]\s*|\s+", " ".join(names).strip())
+    if len(names) != width:
+        return None
+    table.binding_header = False
+    return number, names
+
+
+def _set_columns(table: Table, header: list[str] | None, width: int) -> None:
+    if header and len(header) == width - 1 and _counts_rows([row[0] for row in table.sample]):
+        header = ["", *header]  # R leaves out the name of its row numbers.
+    filled = {at for row in table.sample for at, cell in enumerate(row[:width]) if cell.strip()}
+    if header:
+        filled = {at for at in filled if at < len(header)} | {at for at, name in enumerate(header) if name}
+    table.width = max(filled, default=0) + 1
+    table.spare = frozenset(range(table.width)) - filled
+    if header:
+        name_columns(table, header[: table.width])
+
+
+def name_columns(table: Table, names: list[str]) -> None:
+    """Give the table its header, and mark what pandas added to it: an index, or numbers for names."""
+    table.header = names
+    first = next((at for at in range(len(names)) if at not in table.spare), 0)
+    table.spare |= {
+        at for at, name in enumerate(names) if _INDEX_NAME.fullmatch(name) and (at == first or name)
+    }
+    if _is_numbering([name for at, name in enumerate(names) if at not in table.spare]):
+        table.binding_header = False
+
+
+def _counts_rows(cells: list[str]) -> bool:
+    return len(cells) > 1 and all(cell.strip() == str(number) for number, cell in enumerate(cells, 1))

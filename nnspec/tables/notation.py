@@ -1,0 +1,102 @@
+"""From a cell's text to a float64."""
+
+import math
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from nnspec.errors import InputError, quoted
+from nnspec.numerics.formula import Array
+
+_OTHER_MARK = {".": ",", ",": "."}
+_GROUP_SIGNS = "\u00a0\u202f\u2009'’"
+_PLAIN = {mark: re.compile(rf"[-+]?(\d+([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?") for mark in ".,"}
+_GROUPED = {
+    mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other}{_GROUP_SIGNS}])\d{{3}}(\1\d{{3}})*([{mark}]\d+)?")
+    for mark, other in _OTHER_MARK.items()
+}
+_TRUTHS = {"true": 1.0, "false": 0.0}
+_MISSING = re.compile(
+    r"|n/?a|<na>|null|none|[-+]?(nan|inf|infinity)|[-?.]|#(n/a|[a-z/0]+[!?]|##+)", re.IGNORECASE
+)
+
+
+class Figure(str):
+    """The text of a cell that its file stores as a number, and that no decimal mark can change."""
+
+    __slots__ = ()
+
+
+class Notation(NamedTuple):
+    mark: str = "."
+    stated: bool = False
+    """Whether the user gave the mark. Only then is `1,234` a thousand and more."""
+
+    def number(self, cell: str) -> float:
+        """NaN if the cell holds no number."""
+        if isinstance(cell, Figure):
+            return float(cell)
+        text = cell.strip().replace("−", "-")
+        if _PLAIN[self.mark].fullmatch(text):
+            return float(text.replace(",", "."))
+        grouped = _GROUPED[self.mark].fullmatch(text)
+        if grouped and (self.stated or grouped[3] or grouped[1] in _GROUP_SIGNS):
+            return float(text.replace(grouped[1], "").replace(",", "."))
+        return _TRUTHS.get(text.lower(), math.nan)
+
+    def numbers(self, cells: Sequence[str]) -> Array:
+        """What `number` gives wherever that is finite, and quickly if all cells are plain."""
+        joined = "".join(cells)
+        if "_" not in joined and _OTHER_MARK[self.mark] not in joined:  # Python would read 1_0 as ten.
+            plain = cells if self.mark == "." else [cell.replace(",", ".") for cell in cells]
+            with suppress(ValueError):
+                return np.fromiter(map(float, plain), np.float64, len(cells))
+        return np.fromiter(map(self.number, cells), np.float64, len(cells))
+
+    def complaint(self, cell: str, dtype: object) -> str:
+        """Why a cell gives no finite number."""
+        if not cell.strip():
+            return "the cell is empty"
+        if not math.isnan(self.number(cell)):
+            return f"{quoted(cell)} is not a finite {dtype} number"
+        if is_number(cell):
+            return (
+                f"{quoted(cell)} is not a number with {self.mark!r} as the decimal mark (--decimal sets it)"
+            )
+        return f"{quoted(cell)} is not a number"
+
+
+_BOTH = (Notation(".", stated=True), Notation(",", stated=True))
+
+
+def is_number(cell: str) -> bool:
+    """Whether the cell is a number with either decimal mark."""
+    return not (math.isnan(_BOTH[0].number(cell)) and math.isnan(_BOTH[1].number(cell)))
+
+
+def is_missing(cell: str) -> bool:
+    """Whether the cell is empty, or what some program writes in place of a number."""
+    return bool(_MISSING.fullmatch(cell.strip()))
+
+
+def find_notation(used: Iterable[str], others: Iterable[str], usual: str, subject: str) -> Notation:
+    """The first cell that has only one reading settles the mark. `usual` are the marks that need no proof."""
+    doubtful = None
+    for cells in (used, others):
+        for cell in cells:
+            if ("." not in cell and "," not in cell) or isinstance(cell, Figure):
+                continue
+            marks = [notation.mark for notation in _BOTH if not math.isnan(notation.number(cell))]
+            if len(marks) == 1:
+                return Notation(marks[0])
+            if marks and cells is used and not any(mark in cell for mark in usual):
+                doubtful = doubtful or cell
+        if doubtful is None:
+            return Notation()
+    raise InputError(
+        f"{subject}: {quoted(doubtful)} may have a decimal mark or a thousands separator; "
+        "give the decimal mark with --decimal . or --decimal ,"
+    )

@@ -1,0 +1,246 @@
+"""Inputs and their targets, read side by side in blocks."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field, replace
+from itertools import compress
+
+import numpy as np
+
+from nnspec import limits
+from nnspec.errors import InputError
+from nnspec.numerics.formula import Array
+from nnspec.tables import sources
+from nnspec.tables.columns import Columns
+from nnspec.tables.heading import Hints
+from nnspec.tables.request import Options, Wanted, folded
+from nnspec.tables.scan import Classes, Scan, Scanned
+from nnspec.tables.table import Table, finite_rows
+
+Source = str | os.PathLike[str]
+_COLUMN_PREFIXES = ("column:", "columns:")
+
+
+@dataclass(frozen=True)
+class Rows:
+    input: Array
+    target: Array | None = None
+    kept: dict[str, list[str]] = field(default_factory=dict)
+    """The text of each kept column, by its name."""
+    dropped: int = 0
+    """How many rows were skipped for a missing value."""
+
+    def split(self, size: int) -> Iterator["Rows"]:
+        for start in range(0, len(self.input), size):
+            part = slice(start, start + size)
+            target = None if self.target is None else self.target[part]
+            yield Rows(self.input[part], target, {name: texts[part] for name, texts in self.kept.items()})
+
+    @staticmethod
+    def joined(blocks: Iterable["Rows"]) -> "Rows":
+        parts, size = [], 0
+        for block in blocks:
+            size += block.input.nbytes + (0 if block.target is None else block.target.nbytes)
+            limits.ARRAY_BYTES.check(size, "rows that are needed all at once")
+            parts.append(block)
+        targets = [part.target for part in parts if part.target is not None]
+        return Rows(
+            np.concatenate([part.input for part in parts]),
+            np.concatenate(targets) if targets else None,
+            {name: [text for part in parts for text in part.kept[name]] for name in parts[0].kept},
+            sum(part.dropped for part in parts),
+        )
+
+
+class Reader:
+    """Iterate once, for blocks of rows. A target is inline, a file, or columns of the inputs."""
+
+    def __init__(
+        self,
+        inputs: Sequence[Source | Array],
+        wanted: Wanted,
+        options: Options,
+        target: Source | None = None,
+        wanted_target: Wanted | None = None,
+    ) -> None:
+        self._inputs, self._wanted, self._options, self._target = inputs, wanted, options, target
+        self._wanted_target = replace(wanted_target or Wanted(), role="target", dtype=wanted.dtype)
+        if not inputs:
+            raise InputError("there is no input; give rows, a file, or - for standard input")
+        if sum(isinstance(source, str) and source == "-" for source in (*inputs, target)) > 1:
+            raise InputError("standard input can be read only once; give a file for the others")
+        self._target_words = _column_words(target)
+        self._target_is_inside: bool | None = False if target is None else None
+        self._kept_names: list[str] = []
+        self._targets: _Targets | None = None
+        self.rows = self.dropped = 0
+        self.done = 0.0
+        """The share of the input that has been read."""
+
+    def __iter__(self) -> Iterator[Rows]:
+        with ExitStack() as target_files:
+            for number, source in enumerate(self._inputs):
+                with ExitStack() as files:
+                    scan, size = self._scan_input(source, files)
+                    if self._target is not None and not self._target_is_inside and not self._targets:
+                        self._targets = self._open_target(self._target, target_files)
+                    for scanned in files.enter_context(closing(scan.blocks())):
+                        self.done = (number + scanned.done) / len(self._inputs)
+                        yield self._rows(scanned, size)
+            if self._targets:
+                self._targets.require_end()
+        if not self.rows:
+            raise InputError(f"{scan.table.name}: no row is left: each has a missing value; see --columns")
+
+    def _scan_input(self, source: Source | Array, files: ExitStack) -> tuple[Scan, int]:
+        options, wanted = self._options, self._wanted
+        words = [*options.columns, *options.keep, *self._target_words]
+        labels = set(map(folded, self._wanted_target.names or ()))
+        names = {folded(word) for word in words if not word.strip().isdigit()} - labels
+        hints = Hints(options.header, names.union(map(folded, wanted.names or ())))
+        opened = sources.open_tables(source, wanted, options, hints, files)
+        return sources.only_fit(opened, lambda table: self._choose(table, opened.columns or options.columns))
+
+    def _choose(self, table: Table, picks: Sequence[str]) -> tuple[Scan, int]:
+        columns, wanted_target = Columns(table), self._wanted_target
+        inside = self._target_is_inside
+        if inside is None:
+            inside = _is_explicit(self._target) or (
+                bool(self._target_words) and all(map(columns.has, self._target_words))
+            )
+        target = columns.picked(self._target_words) if inside else []
+        if inside:
+            columns.counted(target, wanted_target, "--target chose")
+        elif self._target_words and table.header and not sources.is_source(self._target, wanted_target):
+            columns.picked(self._target_words)  # Most likely a misspelt name, which this reports.
+        kept = columns.picked(self._options.keep)
+        numbers = columns.wanted(self._wanted, picks, target, kept)
+        size, label = len(numbers), _label(target, wanted_target)
+        scan = Scan(
+            table,
+            [*numbers, *target] if target and not label else numbers,
+            kept,
+            label,
+            self._wanted,
+            self._options,
+        )
+        self._target_is_inside = inside
+        self._kept_names = self._kept_names or [_kept_name(table, column) for column in kept]
+        if len(set(self._kept_names)) < len(kept):
+            raise InputError(f"{table.name}: --keep names two columns with the same name; keep one of them")
+        return scan, size
+
+    def _open_target(self, source: Source, files: ExitStack) -> "_Targets":
+        wanted = self._wanted_target
+        hints = Hints(self._options.header, () if wanted.classes else set(map(folded, wanted.names or ())))
+        opened = sources.open_tables(source, wanted, self._options, hints, files)
+
+        def choose(table: Table) -> Scan:
+            columns = Columns(table).wanted(wanted, opened.columns)
+            label = _label(columns, wanted)
+            return Scan(table, [] if label else columns, [], label, wanted, self._options)
+
+        scan = sources.only_fit(opened, choose)
+        return _Targets(scan.table.name, files.enter_context(closing(scan.blocks())))
+
+    def _rows(self, scanned: Scanned, size: int) -> Rows:
+        values, texts = scanned.numbers, scanned.texts
+        if self._targets:
+            values = np.column_stack([values, self._targets.take(len(values))])
+        dropped = 0
+        if self._options.drop_missing and not (whole := finite_rows(values)).all():
+            dropped = len(values) - int(whole.sum())
+            values, texts = values[whole], [list(compress(column, whole.tolist())) for column in texts]
+        self.rows, self.dropped = self.rows + len(values), self.dropped + dropped
+        target = None if self._target is None else _shaped(values[:, size:], self._wanted_target)
+        kept = {
+            name: [text.strip() for text in column]
+            for name, column in zip(self._kept_names, texts, strict=True)
+        }
+        return Rows(_shaped(values[:, :size], self._wanted), target, kept, dropped)
+
+
+class _Targets:
+    """The rows of a target of its own, handed out to match the input's blocks."""
+
+    def __init__(self, name: str, blocks: Iterator[Scanned]) -> None:
+        self._name, self._blocks, self._taken = name, blocks, 0
+        self._waiting = next(blocks).numbers
+
+    def take(self, count: int) -> Array:
+        parts = [self._waiting]
+        while (found := sum(map(len, parts))) < count:
+            if (block := next(self._blocks, None)) is None:
+                raise self._mismatch(f"{self._taken + found:,} row(s), but the input has more")
+            parts.append(block.numbers)
+        joined = np.concatenate(parts) if len(parts) > 1 else parts[0]
+        self._waiting, self._taken = joined[count:], self._taken + count
+        return joined[:count]
+
+    def require_end(self) -> None:
+        if left := len(self._waiting) + sum(len(block.numbers) for block in self._blocks):
+            raise self._mismatch(f"{self._taken + left:,} rows, but the input has {self._taken:,}")
+
+    def _mismatch(self, counts: str) -> InputError:
+        return InputError(f"{self._name}: the target has {counts}; give one for each row of the input")
+
+
+def _is_explicit(target: Source | None) -> bool:
+    return isinstance(target, str) and target.startswith(_COLUMN_PREFIXES)
+
+
+def _column_words(target: Source | None) -> tuple[str, ...]:
+    """The columns that a target would be, if it is columns."""
+    if not isinstance(target, str) or target == "-" or sources.is_numbers(target):
+        return ()
+    return sources.split_words(target.partition(":")[2] if _is_explicit(target) else target)
+
+
+def _label(columns: Sequence[int], wanted: Wanted) -> tuple[int, Classes] | None:
+    return (columns[0], Classes(wanted)) if wanted.classes and len(columns) == 1 else None
+
+
+def _kept_name(table: Table, column: int) -> str:
+    return (table.header and table.header[column]) or f"column{column + 1}"
+
+
+def _shaped(values: Array, wanted: Wanted) -> Array:
+    if wanted.classes and values.shape[1] == 1:
+        rows = np.zeros((len(values), wanted.size or 0), wanted.dtype)
+        rows[np.arange(len(values)), values[:, 0].astype(np.intp)] = 1
+        return rows
+    return np.ascontiguousarray(values, wanted.dtype).reshape(
+        len(values), *(wanted.shape or values.shape[1:])
+    )
+
+
+def read_rows(
+    source: Source | Sequence[Source],
+    shape: int | Sequence[int] | None = None,
+    *,
+    names: Sequence[str] | None = None,
+    target: Source | None = None,
+    classes: Sequence[str] | None = None,
+    columns: str | Sequence[str | int] = (),
+    keep: str | Sequence[str | int] = (),
+    header: bool | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    drop_missing: bool = False,
+) -> Rows:
+    """Read what `nnspec eval` takes for `--input` and `--target`, as float64.
+
+    `shape` and `names` are a network's `input_shape` and `input_names`. With `classes`, its `output_names`,
+    a target of one column becomes rows of ones and zeros. The other arguments are the command's options.
+    """
+    inputs = [source] if isinstance(source, str | os.PathLike) else list(source)
+    lengths = [shape] if isinstance(shape, int) else shape or (names and [len(names)])
+    wanted = Wanted(tuple(map(int, lengths)) if lengths else None, tuple(names) if names else None)
+    wanted_target = Wanted((len(classes),), tuple(classes), classes=True) if classes else None
+    options = Options(_words(columns), _words(keep), header, delimiter, decimal, drop_missing)
+    return Rows.joined(Reader(inputs, wanted, options, target, wanted_target))
+
+
+def _words(columns: str | Sequence[str | int]) -> tuple[str, ...]:
+    return sources.split_words(columns) if isinstance(columns, str) else tuple(map(str, columns))

@@ -1,0 +1,106 @@
+"""Results as .npy, .npz, Parquet and .xlsx."""
+
+import shutil
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from numpy.lib import format as npy
+
+from nnspec import arrays, limits
+from nnspec.errors import FileError, InputError, optional_module
+from nnspec.numerics.formula import Array
+from nnspec.numerics.text import number_texts
+from nnspec.tables.results.block import Results
+from nnspec.tables.results.spool import Spool
+from nnspec.tables.sources.sheets import SHEET_COLUMNS, SHEET_ROWS
+
+
+def write_npy(blocks: Iterator[Results], file: IO[bytes]) -> None:
+    rows = 0
+    with Spool() as spool:
+        for block in blocks:
+            if len(block.values) > 1 or block.kept or block.classes is not None:
+                raise InputError(
+                    "a .npy file holds the output alone; write .npz, .csv or .parquet to have more"
+                )
+            output = block.values["output"]
+            rows += len(output)
+            spool.add("output", output.tobytes())
+        header = {"descr": output.dtype.str, "fortran_order": False, "shape": (rows, *output.shape[1:])}
+        npy.write_array_header_1_0(file, header)
+        file.writelines(spool.pieces("output"))
+
+
+def write_npz(blocks: Iterator[Results], file: IO[bytes]) -> None:
+    parts: defaultdict[str, list[Array]] = defaultdict(list)
+    size = 0
+    for block in blocks:
+        for name, column in {**block.kept_by_key(), **block.values, **block.winners()}.items():
+            parts[name].append(np.asarray(column))
+            size += parts[name][-1].nbytes
+        limits.ARRAY_BYTES.check(
+            size, "results for .npz, which are held in memory (.parquet and .npy are not)"
+        )
+    arrays.write_npz(file, {name: np.concatenate(parts.pop(name)) for name in list(parts)} | block.totals)
+
+
+def write_parquet(blocks: Iterator[Results], file: IO[bytes]) -> None:
+    import polars as pl
+
+    # polars cannot add to a Parquet file, but it joins many files in little memory.
+    with tempfile.TemporaryDirectory() as folder:
+        parts, whole = [], Path(folder, "whole.parquet")
+        try:
+            for number, block in enumerate(blocks):
+                columns: list[Any] = [pl.Series(texts, dtype=pl.String) for texts in block.kept.values()]
+                columns += [*block.matrix().T, *block.winners().values()]
+                for gradient in block.gradients.values():
+                    columns += [
+                        pl.Series(cell).extend_constant(None, len(block) - 1)
+                        for cell in gradient.reshape(-1, 1)
+                    ]
+                parts.append(Path(folder, f"{number}.arrow"))
+                pl.DataFrame(dict(zip(block.header().all, columns, strict=True))).write_ipc(parts[-1])
+            pl.scan_ipc(parts, glob=False).sink_parquet(whole)
+        except pl.exceptions.PolarsError as error:
+            raise FileError(f"cannot write the Parquet file in {folder}: {error}") from error
+        with whole.open("rb") as finished:
+            shutil.copyfileobj(finished, file)
+
+
+def write_xlsx(blocks: Iterator[Results], file: IO[bytes]) -> None:
+    openpyxl = optional_module("openpyxl", "excel")
+    cells = openpyxl.cell.cell
+
+    def typed(value: object, kind: str) -> Any:
+        # Left to itself, openpyxl takes `=1+1` for a formula, and writes only 16 digits of a number.
+        cell = cells.WriteOnlyCell(sheet, cells.ILLEGAL_CHARACTERS_RE.sub("\ufffd", str(value)))
+        cell.data_type = kind
+        return cell
+
+    def numbers(array: Array) -> list[Any]:
+        return [typed(text, "n") for text in number_texts(array)]
+
+    held, rows = [], 0
+    for block in blocks:  # All are read first, because openpyxl cannot give up a sheet halfway.
+        held.append(block)
+        rows, width = rows + len(block), len(held[0].header().all)
+        if rows >= SHEET_ROWS or width > SHEET_COLUMNS:
+            raise InputError("the results are larger than an Excel sheet; write .csv or .parquet")
+        limits.SHEET_CELLS.check(rows * width, "the results")
+    book = openpyxl.Workbook(write_only=True)
+    sheet = book.create_sheet("results")
+    sheet.append([typed(name, "s") for name in held[0].header().all])
+    for block in held:
+        winners = block.winners().values()
+        for at, row in enumerate(block.matrix()):
+            line = [typed(texts[at], "s") for texts in block.kept.values()] + numbers(row)
+            line += [typed(column[at], "s" if block.class_names else "n") for column in winners]
+            sheet.append(
+                line + [cell for array in block.gradients.values() if at == 0 for cell in numbers(array)]
+            )
+    book.save(file)

@@ -1,0 +1,101 @@
+"""The results for some rows, and how they are laid out as columns."""
+
+import itertools
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from nnspec import limits
+from nnspec.arrays import index_text
+from nnspec.numerics.formula import Array
+
+
+@dataclass(frozen=True)
+class Results:
+    values: Mapping[str, Array]
+    """Arrays with a row axis, by trace name."""
+    names: Mapping[str, Sequence[str] | None] = field(default_factory=dict)
+    """What the values in one row of `input`, `output` or `target` are called."""
+    kept: Mapping[str, list[str]] = field(default_factory=dict)
+    classes: Array | None = None
+    """The index of each row's winning class."""
+    class_names: Sequence[str] | None = None
+    row_losses: Array | None = None
+    loss: Array | None = None
+    """Over these rows and all before them."""
+    gradients: Mapping[str, Array] = field(default_factory=dict)
+    """Of the parameters. They are over all rows, so results that have them come in one block."""
+
+    def __len__(self) -> int:
+        return len(self.values["output"])
+
+    @property
+    def totals(self) -> dict[str, Array]:
+        """What has no row axis."""
+        return ({} if self.loss is None else {"loss": self.loss}) | dict(self.gradients)
+
+    def winners(self) -> dict[str, list[str] | list[int]]:
+        if self.classes is None:
+            return {}
+        indices: list[int] = self.classes.tolist()
+        return {"class": [self.class_names[index] for index in indices] if self.class_names else indices}
+
+    def matrix(self) -> Array:
+        """The numbers of a table of results, side by side."""
+        arrays = [*self.values.values(), *([] if self.row_losses is None else [self.row_losses])]
+        flat = [array.reshape(len(self), -1) for array in arrays]
+        return flat[0] if len(flat) == 1 else np.concatenate(flat, axis=1)
+
+    def header(self) -> "Header":
+        limits.TABLE_COLUMNS.check(
+            sum(array[0].size for array in self.values.values())
+            + sum(a.size for a in self.gradients.values()),
+            "the results as a table (.json and .npz have no such limit)",
+        )
+        labels = {
+            name: cell_names(name, array.shape[1:], self.names.get(name))
+            for name, array in self.values.items()
+        }
+        loss, winners = ["loss"] * (self.row_losses is not None), ["class"] * (self.classes is not None)
+        gradients = [
+            label for name, array in self.gradients.items() for label in cell_names(name, array.shape)
+        ]
+        used = {*itertools.chain(*labels.values(), loss, winners, gradients)}
+        if (bare := self.names.get("output")) and used.isdisjoint(bare):
+            labels["output"] = list(bare)
+            used.update(bare)
+        return Header(self.kept_names(used), [*itertools.chain(*labels.values(), loss)], winners, gradients)
+
+    def kept_names(self, used: set[str]) -> list[str]:
+        """A kept column gives way to a result of the same name."""
+        names = []
+        for name in self.kept:
+            while name in used:
+                name = f"kept.{name}"
+            used = used | {name}
+            names.append(name)
+        return names
+
+    def kept_by_key(self) -> dict[str, list[str]]:
+        """The kept columns, under names that differ from the trace's."""
+        names = self.kept_names({*self.values, *self.totals, *["class"] * (self.classes is not None)})
+        return dict(zip(names, self.kept.values(), strict=True))
+
+
+@dataclass(frozen=True)
+class Header:
+    kept: list[str]
+    numbers: list[str]
+    winners: list[str]
+    gradients: list[str]
+
+    @property
+    def all(self) -> list[str]:
+        return [*self.kept, *self.numbers, *self.winners, *self.gradients]
+
+
+def cell_names(name: str, shape: tuple[int, ...], names: Sequence[str] | None = None) -> list[str]:
+    if names:
+        return [f"{name}[{each}]" for each in names]
+    return [name + index_text(index) for index in itertools.product(*map(range, shape))]

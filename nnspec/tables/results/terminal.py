@@ -1,0 +1,159 @@
+"""Results for people: aligned, rounded to six digits, and abridged to what a terminal shows."""
+
+import os
+import shutil
+import sys
+import unicodedata
+from collections import deque
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import IO
+
+from nnspec.arrays import shape_text
+from nnspec.numerics.formula import Array
+from nnspec.tables.results.block import Results
+
+_MOST_ROWS, _LAST_ROWS = 200, 5
+_MOST_ROWS_BY_LAYER = 8
+_MOST_MATRIX_ROWS = 12
+_LONGEST_TEXT = 40
+_GAP = "  "
+
+
+def write_table(blocks: Iterator[Results], file: IO[bytes]) -> None:
+    first: list[Results] = []
+    last: deque[Results] = deque(maxlen=_LAST_ROWS)
+    count = 0
+    for block in blocks:
+        (first if count < _MOST_ROWS else last).append(block)
+        count += len(block)
+    held = [(block, at) for block in first for at in range(min(len(block), _MOST_ROWS))][:_MOST_ROWS]
+    if count > _MOST_ROWS:
+        ends = [(block, at) for block in chain(first, last) for at in range(len(block))[-_LAST_ROWS:]]
+        held[-_LAST_ROWS:] = ends[-_LAST_ROWS:]
+    by_layer = len(block.values) > 1 and count <= _MOST_ROWS_BY_LAYER
+    lines = (
+        _by_layer(held, block) if by_layer else [*_by_row(held, count), *_named_lines([[], *_totals(block)])]
+    )
+    encoding = sys.stdout.encoding if file.isatty() and os.name != "nt" else "utf-8"
+    file.write("\n".join(lines).rstrip().encode(encoding, "replace") + b"\n")
+
+
+def _by_row(held: list[tuple[Results, int]], count: int) -> list[str]:
+    header = held[0][0].header()
+    matrices = {id(block): block.matrix() for block in {id(block): block for block, _ in held}.values()}
+    room = _columns_on_screen()
+    rows = [["row", *map(_plain, header.kept), *_ends(header.numbers, room), *header.winners]]
+    for place, (block, at) in enumerate(held):
+        number = place + 1 if place < len(held) - _LAST_ROWS else count - len(held) + place + 1
+        kept = [_plain(texts[at]) for texts in block.kept.values()]
+        rows.append([str(number), *kept, *_figures(matrices[id(block)][at], room), *_winner(block, at)])
+    texts = {*range(1, 1 + len(header.kept)), *[len(rows[0]) - 1] * len(header.winners)}
+    lines = _aligned([list(map(_plain, row)) for row in rows], texts, 1 + len(header.kept))
+    if count > len(held):
+        lines.insert(
+            -_LAST_ROWS, f"... {count - len(held):,} more rows; --output FILE or --format csv gives all"
+        )
+    return lines
+
+
+def _by_layer(held: list[tuple[Results, int]], last: Results) -> list[str]:
+    rows: list[list[str]] = []
+    for number, (block, at) in enumerate(held, 1):
+        if len(held) > 1 or block.kept:
+            kept = [f"{_plain(name)} {_plain(texts[at])}" for name, texts in block.kept.items()]
+            rows.append([", ".join([f"row {number}", *kept])])
+        for name, array in block.values.items():
+            if name != "target" and (names := block.names.get(name)):
+                rows.append(["", *map(_plain, _ends(names, _columns_on_screen()))])
+            rows += _array_rows(name, array[at])
+        rows += [["class", winner] for winner in _winner(block, at)]
+        rows += [[]] * (len(held) > 1)
+    return _named_lines(rows + _totals(last))
+
+
+def _totals(block: Results) -> list[list[str]]:
+    return [row for name, array in block.totals.items() for row in _array_rows(name, array)]
+
+
+def _array_rows(name: str, array: Array) -> list[list[str]]:
+    room = _columns_on_screen()
+    if array.ndim == 2 and len(array) <= _MOST_MATRIX_ROWS:
+        return [[name if at == 0 else "", *_figures(row, room)] for at, row in enumerate(array)]
+    label = f"{name} ({shape_text(array.shape)})" if array.ndim > 1 or array.size > 12 else name
+    return [[label, *_figures(array.reshape(-1), room)]]
+
+
+def _winner(block: Results, at: int) -> list[str]:
+    if block.classes is None:
+        return []
+    return [_plain(block.class_names[block.classes[at]] if block.class_names else str(block.classes[at]))]
+
+
+def _columns_on_screen() -> int:
+    """No more cells than this can fit on a line."""
+    return _screen_width() // 3 + 1
+
+
+def _ends(cells: Sequence[str], room: int) -> list[str]:
+    return [*cells[:room], *cells[room:][-room:]]
+
+
+def _figures(values: Array, room: int) -> list[str]:
+    return [f"{value:.6g}" for value in (*values[:room].tolist(), *values[room:][-room:].tolist())]
+
+
+def _plain(text: str) -> str:
+    """Users' text, without the control characters that a terminal would obey."""
+    shown = "".join(sign if sign.isprintable() else repr(sign)[1:-1] for sign in text[: _LONGEST_TEXT + 1])
+    return shown if len(shown) <= _LONGEST_TEXT else shown[: _LONGEST_TEXT - 3] + "..."
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    return sum(
+        0 if unicodedata.combining(sign) else 1 + (unicodedata.east_asian_width(sign) in "WF")
+        for sign in text
+    )
+
+
+def _padded(text: str, width: int, left: bool) -> str:
+    spaces = " " * (width - _width(text))
+    return text + spaces if left else spaces + text
+
+
+def _screen_width() -> int:
+    return shutil.get_terminal_size((120, 24)).columns
+
+
+def _aligned(rows: list[list[str]], texts: set[int], fixed: int) -> list[str]:
+    """Columns after the first `fixed` ones give way to dots, from the middle on, until the rest fit."""
+    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    shown, gap = list(range(len(widths))), None
+    while (
+        len(shown) > fixed + 2
+        and sum(widths[at] + len(_GAP) for at in shown) + 5 * bool(gap) > _screen_width() + 2
+    ):
+        gap = (fixed + len(shown)) // 2
+        del shown[gap]
+    lines = [[_padded(row[at], widths[at], at in texts) for at in shown] for row in rows]
+    return [_GAP.join([*line[:gap], "...", *line[gap:]] if gap else line).rstrip() for line in lines]
+
+
+def _named_lines(rows: list[list[str]]) -> list[str]:
+    """A name and its values on each line. A line with a name alone is a title."""
+    full = [row for row in rows if len(row) > 1]
+    name_width = max((_width(row[0]) for row in full), default=0)
+    width = max((_width(cell) for row in full for cell in row[1:]), default=0)
+    room = max(3, (_screen_width() - name_width) // (width + len(_GAP)))
+    lines = []
+    for row in rows:
+        cells = row[1:] if len(row) - 1 <= room else [*row[1 : room - 1], "...", row[-1]]
+        line = (
+            [_padded(row[0], name_width, left=True), *(_padded(cell, width, left=False) for cell in cells)]
+            if cells
+            else row
+        )
+        lines.append(_GAP.join(line).rstrip())
+    return lines

@@ -1,0 +1,133 @@
+"""CSV, TSV, JSON and JSON Lines. Every number reads back exactly, and its text is the same at any size."""
+
+import json
+import re
+import sys
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import IO
+
+import numpy as np
+
+from nnspec.numerics.formula import Array
+from nnspec.numerics.text import number_texts, shortest
+from nnspec.tables.results.block import Results
+from nnspec.tables.results.spool import Spool
+
+MANY_VALUES = 100_000
+"""From here on, polars repays the time that it takes to import."""
+
+_FORMULA = re.compile(r"[=+@\t\r]|-(?![0-9]+(\.[0-9]+)?\Z)")
+_FIFTH_PLACE = re.compile(r"(\d)\.?(\d*)e-05")
+_MISREAD_FLOAT32 = np.array(0x15AE43FD, np.uint32).view(np.float32)
+"""The one float32 whose shortest text, 7.038531e-26, rounds to its neighbour by way of float64."""
+
+_dumps = partial(json.dumps, ensure_ascii=False)
+
+
+def _uses_polars(matrix: Array) -> bool:
+    return matrix.size >= (MANY_VALUES // 50 if "polars" in sys.modules else MANY_VALUES)
+
+
+def _number_lines(matrix: Array, delimiter: str) -> bytes:
+    """A line for each row."""
+    width = matrix.shape[1]
+    if not _uses_polars(matrix):
+        texts = number_texts(matrix)
+        text = "".join(delimiter.join(texts[at : at + width]) + "\n" for at in range(0, len(texts), width))
+        if "e-0" in text:  # Spelled as polars does.
+            text = _FIFTH_PLACE.sub(r"0.0000\1\2", text).replace("e-0", "e-")
+        return text.encode()
+
+    import io
+
+    import polars as pl
+
+    if matrix.dtype == np.float32 and (((size := np.abs(matrix)) == _MISREAD_FLOAT32) | (size >= 1e13)).any():
+        matrix = shortest(matrix)  # From 1e13 on, polars would spell a float32 with an exponent.
+    # One long column is as quick for a wide matrix as for a narrow one.
+    pl.DataFrame({"": matrix.reshape(-1)}).write_csv(
+        buffer := io.BytesIO(), include_header=False, line_terminator=delimiter
+    )
+    data = np.frombuffer(buffer.getbuffer(), np.uint8)
+    data[np.flatnonzero(data == ord(delimiter))[width - 1 :: width]] = ord("\n")
+    return data.tobytes()
+
+
+def _cells(texts: Sequence[object], delimiter: str) -> list[bytes]:
+    """Text as cells that a spreadsheet shows, and never runs as a formula."""
+    needs_quotes = re.compile(f'["\r\n,;{delimiter}]').search
+    cells = ("'" + text if _FORMULA.match(text) else text for text in map(str, texts))
+    return [('"' + cell.replace('"', '""') + '"' if needs_quotes(cell) else cell).encode() for cell in cells]
+
+
+def write_csv(blocks: Iterator[Results], file: IO[bytes], delimiter: str = ",") -> None:
+    between = delimiter.encode()
+    for number, block in enumerate(blocks):
+        if number == 0:
+            file.write(between.join(_cells(block.header().all, delimiter)) + b"\n")
+        lines = _number_lines(block.matrix(), delimiter)
+        before = [_cells(texts, delimiter) for texts in block.kept.values()]
+        after = [_cells(texts, delimiter) for texts in block.winners().values()]
+        for gradient in block.gradients.values():
+            first = _number_lines(gradient.reshape(1, -1), delimiter).rstrip()
+            after.append([first, *[between * (gradient.size - 1)] * (len(block) - 1)])
+        if before or after:
+            lines = (
+                b"\n".join(map(between.join, zip(*before, lines.splitlines(), *after, strict=True))) + b"\n"
+            )
+        file.write(lines)
+
+
+def write_tsv(blocks: Iterator[Results], file: IO[bytes]) -> None:
+    write_csv(blocks, file, "\t")
+
+
+def _json_rows(array: Array) -> list[bytes]:
+    """The JSON of each item along the first axis."""
+    if array.ndim == 1:
+        return _number_lines(array.reshape(-1, 1), ",").splitlines()
+    inner = _number_lines(array.reshape(-1, array.shape[-1]), ",")
+    items = (b"[" + inner[:-1].replace(b",", b", ").replace(b"\n", b"]\n[") + b"]").split(b"\n")
+    for length in reversed(array.shape[1:-1]):
+        items = [b"[%b]" % b", ".join(items[at : at + length]) for at in range(0, len(items), length)]
+    return items
+
+
+def _json_columns(block: Results) -> dict[str, list[bytes]]:
+    def texts(columns: dict[str, Sequence[object]]) -> dict[str, list[bytes]]:
+        return {name: [_dumps(cell).encode() for cell in cells] for name, cells in columns.items()}
+
+    numbers = {name: _json_rows(array) for name, array in block.values.items()}
+    return texts({**block.kept_by_key()}) | numbers | texts({**block.winners()})
+
+
+def _json_members(values: dict[str, Array]) -> list[bytes]:
+    return [b"%b: %b" % (_dumps(name).encode(), _json_rows(array[None])[0]) for name, array in values.items()]
+
+
+def write_json(blocks: Iterator[Results], file: IO[bytes]) -> None:
+    totals = {}
+    with Spool() as spool:
+        for number, block in enumerate(blocks):
+            totals = block.totals
+            for name, rows in _json_columns(block).items():
+                spool.add(name, b", " * (number > 0) + b", ".join(rows))
+        for number, name in enumerate(spool.names):
+            file.write(b"%b\n  %b: [" % (b"," if number else b"{", _dumps(name).encode()))
+            file.writelines(spool.pieces(name))
+            file.write(b"]")
+    file.writelines(b",\n  " + member for member in _json_members(totals))
+    file.write(b"\n}\n")
+
+
+def write_jsonl(blocks: Iterator[Results], file: IO[bytes]) -> None:
+    for block in blocks:
+        columns = _json_columns(block)
+        if block.row_losses is not None:
+            columns["loss"] = _json_rows(block.row_losses.reshape(-1))
+        keys = (_dumps(name).encode().replace(b"%", b"%%") for name in columns)
+        template = b"{%b}\n" % b", ".join(key + b": %b" for key in keys)
+        lines = [template % row for row in zip(*columns.values(), strict=True)]
+        lines[0] = b", ".join([lines[0][:-2], *_json_members(dict(block.gradients))]) + b"}\n"
+        file.write(b"".join(lines))

@@ -1,0 +1,167 @@
+"""One pass over one table: its cells become finite numbers, or an error that says where they are not."""
+
+import math
+import re
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from nnspec.arrays import rounded
+from nnspec.errors import InputError, quoted, suggestion
+from nnspec.numerics.formula import Array
+from nnspec.tables.notation import Notation, find_notation, is_missing, is_number
+from nnspec.tables.request import Options, Wanted, folded
+from nnspec.tables.table import Cells, Table, finite_rows
+
+_TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
+_DROP = "--drop-missing skips such rows"
+
+
+@dataclass
+class Scanned:
+    numbers: Array
+    """The columns read as numbers, and then the class index if there is one. NaN marks rows to drop."""
+    texts: list[list[str]]
+    done: float
+
+
+class Classes:
+    """The index of the class that a cell names."""
+
+    def __init__(self, wanted: Wanted) -> None:
+        self.size, self.names = wanted.size or 0, wanted.names or ()
+        self._exact = {name: index for index, name in enumerate(self.names)}
+        self._loose = {self._key(name): index for index, name in enumerate(self.names)}
+        if len(self._loose) < len(self._exact):
+            self._loose = {}
+        # Among classes called 3 to 8, a 5 is a name; to take some cells for indices would mix them up.
+        self._takes_indices = not any(map(is_number, self.names))
+
+    @staticmethod
+    def _key(cell: str) -> str | float:
+        return folded(cell) if math.isnan(value := Notation().number(cell)) else value
+
+    def index(self, cell: str) -> float:
+        """NaN if the cell is no class."""
+        key = self._key(cell)
+        if (index := self._exact.get(cell.strip(), self._loose.get(key))) is not None:
+            return index
+        if isinstance(key, float) and self._takes_indices and key.is_integer() and 0 <= key < self.size:
+            return key
+        return math.nan
+
+    def indices(self, cells: list[str]) -> Array:
+        known = {cell: self.index(cell) for cell in set(cells)}
+        return np.fromiter(map(known.__getitem__, cells), np.float64, len(cells))
+
+    def complaint(self, cell: str) -> str:
+        if is_number(cell) and self._takes_indices:
+            return f"{quoted(cell)} is not a class index from 0 to {self.size - 1}"
+        fix = "give class indices, or add `output: {names: [...]}` to the spec"
+        return (
+            f"{quoted(cell)} is not an output's name; {suggestion(cell, self.names) if self.names else fix}"
+        )
+
+
+class Scan:
+    def __init__(
+        self,
+        table: Table,
+        numbers: Sequence[int],
+        texts: Sequence[int],
+        label: tuple[int, Classes] | None,
+        wanted: Wanted,
+        options: Options,
+    ) -> None:
+        self.table, self._numbers, self._texts, self._label = table, numbers, texts, label
+        self._dtype, self._drops = wanted.dtype, options.drop_missing
+        if options.decimal:
+            self._notation = Notation(options.decimal, stated=True)
+        else:
+            used = (row[at] for row in table.sample if len(row) >= table.width for at in numbers)
+            every = (cell for row in table.sample for cell in row)
+            self._notation = find_notation(used, every, table.usual_marks, table.name)
+
+    def blocks(self) -> Generator[Scanned, None, None]:
+        texts = [*self._texts, self._label[0]] if self._label else self._texts
+        last = None
+        for cells in self.table.cells(self._numbers, texts, self._notation):
+            values = rounded(cells.numbers, self._dtype)
+            if self._label:
+                values = np.column_stack([values, self._label[1].indices(cells.texts.pop())])
+            rows: Sequence[int] = range(len(values))
+            if no_rows := self._look_again(cells, values):
+                rows = [row for row in rows if row not in no_rows]
+                values, cells.texts = values[rows], [[column[row] for row in rows] for column in cells.texts]
+            if rows:
+                last = cells, rows[-1], np.isfinite(values[-1]).all()
+                yield Scanned(values, cells.texts, cells.done)
+        if last is None:
+            raise InputError(f"{self.table.name}: holds no rows of data")
+        if last[2] and self.table.sample:
+            self._refuse_totals(*last[:2])
+
+    def _look_again(self, cells: Cells, values: Array) -> set[int]:
+        """Settle each row that the quick parsers left in doubt. Returns those that turn out to be no rows."""
+        no_rows = set()
+        for index in np.flatnonzero(~finite_rows(values)).tolist():
+            if (line := cells.line(index)) is None:
+                no_rows.add(index)
+            elif self._has_width(*line):
+                values[index] = self._values(*line)
+            else:
+                values[index] = np.nan
+        return no_rows
+
+    def _has_width(self, line: int, row: list[str]) -> bool:
+        table = self.table
+        if table.fits(row):
+            return True
+        if len(row) < table.width and self._drops:
+            return False
+        counts = f"the row has {len(row):,} cell{'s' * (len(row) != 1)}, but "
+        counts += f"{'the header has' if table.header else 'the others have'} {table.width:,}"
+        if len(row) < table.width:
+            raise InputError(f"{table.place(line, len(row))}: {counts}; complete it, or {_DROP}")
+        raise InputError(
+            f"{table.place(line, table.width)}: {counts}; quote a cell that holds the delimiter, "
+            "and start a title with #"
+        )
+
+    def _values(self, line: int, row: list[str]) -> Array:
+        values = rounded(self._notation.numbers([row[at] for at in self._numbers]), self._dtype)
+        for at in np.flatnonzero(~np.isfinite(values)).tolist():
+            cell = row[self._numbers[at]]
+            # A number in another notation is not missing: to drop its row would lose data.
+            misspelt = is_number(cell) and math.isnan(self._notation.number(cell))
+            if misspelt or not self._drops:
+                cause = self._notation.complaint(cell, self._dtype) + self._fix(row, misspelt)
+                raise InputError(f"{self.table.place(line, self._numbers[at])}: {cause}")
+        if not self._label:
+            return values
+        column, classes = self._label
+        index, missing = classes.index(row[column]), is_missing(row[column])
+        if math.isnan(index) and not (missing and self._drops):
+            cause = f"the class is missing; {_DROP}" if missing else classes.complaint(row[column])
+            raise InputError(f"{self.table.place(line, column)}: {cause}")
+        return np.append(values, index)
+
+    def _fix(self, row: list[str], misspelt: bool) -> str:
+        if misspelt:
+            return ""
+        is_first = self.table.header_is_possible and [row] == list(self.table.sample[:1])
+        if is_first and not any(is_missing(row[at]) for at in self._numbers):
+            if self.table.header is None:
+                return "; if this row is the header, add --header"
+            if not any(is_number(row[at]) for at in self._numbers):
+                return f"; if this row belongs to the header, remove it, or {_DROP}"
+        return f"; correct it, or {_DROP}"
+
+    def _refuse_totals(self, cells: Cells, index: int) -> None:
+        number, row = cells.line(index) or (0, [])
+        label = next((cell.strip() for cell in row if cell.strip()), "")
+        if _TOTAL.fullmatch(label) and sum(label in other for other in self.table.sample) < 2:
+            raise InputError(
+                f"{self.table.place(number)}: the last row, {label!r}, sums up the others; remove it"
+            )

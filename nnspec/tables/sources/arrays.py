@@ -1,0 +1,112 @@
+"""Arrays as tables: .npy in blocks, and the members of .npz."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from nnspec import limits
+from nnspec.arrays import npy_header, read_npz, shape_text
+from nnspec.errors import FileError, InputError, quoted, suggestion
+from nnspec.files import reading
+from nnspec.numerics.formula import Array
+from nnspec.tables.notation import Figure, Notation
+from nnspec.tables.request import Wanted
+from nnspec.tables.table import Cells, Line, Table, block_rows
+
+_USUAL_NAMES = {"input": ("input", "inputs", "x"), "target": ("target", "targets", "y", "labels")}
+
+
+class ArrayTable(Table):
+    def __init__(
+        self,
+        name: str,
+        shape: tuple[int, ...],
+        dtype: np.dtype[Any],
+        load: Callable[[], Array],
+        wanted: Wanted,
+    ) -> None:
+        limits.AXES.check(len(shape) - 1, name)
+        if dtype.kind not in "fiubU" or not dtype.itemsize:
+            raise InputError(f"{name}: holds {quoted(str(dtype))} values; save an array of real numbers")
+        if not math.prod(shape):
+            raise InputError(f"{name}: holds no rows: its shape is {shape_text(shape)}")
+        self.name, self._load = name, load
+        self._is_one_row = is_one_row(shape, dtype.kind == "f", wanted)
+        self._rows, row_shape = (1, shape) if self._is_one_row else (shape[0], shape[1:])
+        self.width, self.row_shape = math.prod(row_shape), row_shape
+        limits.ROW_VALUES.check(self.width, name)
+
+    def cells(self, numbers: Sequence[int], texts: Sequence[int], notation: Notation) -> Iterator[Cells]:
+        step = block_rows(self.width)
+        for start in range(0, self._rows, step):
+            array = self._load()
+            block = np.array(array if self._is_one_row else array[start : start + step], order="C")
+            block = block.reshape(-1, self.width)
+            del array
+            values = block if numbers == range(self.width) else block[:, numbers]
+            if block.dtype.kind == "U":
+                values = notation.numbers(_texts(values, self.name)).reshape(values.shape)
+            kept = [_texts(block[:, column], self.name) for column in texts]
+            line = partial(self._line, block.copy() if values is block else block, start)
+            yield Cells(values, kept, line, (start + len(block)) / self._rows)
+
+    def _line(self, block: Array, start: int, index: int) -> Line:
+        row = block[index]
+        if row.dtype.kind == "U":
+            return start + index + 1, _texts(row, self.name)
+        return start + index + 1, [Figure(repr(float(value))) for value in row]
+
+
+def is_one_row(shape: tuple[int, ...], may_be_weights: bool, wanted: Wanted) -> bool:
+    """Whether an array of this shape is a single row, without a row axis."""
+    if len(shape) != 1:
+        lengths = [[length for length in each if length != 1] for each in (shape, wanted.shape or ())]
+        return not shape or (wanted.shape is not None and lengths[0] == lengths[1] and shape[0] != 1)
+    if wanted.classes:
+        return may_be_weights and shape[0] == wanted.size
+    return wanted.size != 1 and (wanted.size is not None or wanted.role == "input")
+
+
+def _texts(values: Array, name: str) -> list[str]:
+    if values.dtype.kind == "U":
+        codes = np.ascontiguousarray(values, values.dtype.newbyteorder("=")).view(np.uint32)
+        if ((codes > 0x10FFFF) | ((codes >= 0xD800) & (codes < 0xE000))).any():
+            raise FileError(f"{name}: damaged: its text is not Unicode")
+    return list(map(str, values.reshape(-1).tolist()))
+
+
+def npy_table(path: Path, name: str, wanted: Wanted) -> Table:
+    with reading(path, ".npy"), path.open("rb") as file:
+        shape, fortran_order, dtype = npy_header(file, name)
+        offset = file.tell()
+
+    def load() -> Array:
+        # Mapped anew for each block, so that the pages of earlier ones leave this process's memory.
+        with reading(path, ".npy"):
+            return np.memmap(path, dtype, "r", offset, shape or (1,), "F" if fortran_order else "C")
+
+    table = ArrayTable(name, shape, dtype, load, wanted)
+    if (needed := math.prod(shape) * dtype.itemsize) > path.stat().st_size - offset:
+        raise FileError(f"{name}: cut short: shape {shape_text(shape)} needs {needed:,} bytes")
+    return table
+
+
+def npz_tables(path: Path, name: str, part: str, wanted: Wanted) -> dict[str, Table]:
+    """The array that `part` names, or the one with a usual name, or else all that hold numbers."""
+    arrays = read_npz(path)
+    if part and part not in arrays:
+        raise InputError(f"{name}: there is no array {quoted(part)}; {suggestion(part, arrays)}")
+    usual = [key for key in arrays if key.lower() in _USUAL_NAMES[wanted.role]]
+    numeric = [key for key, array in arrays.items() if array.dtype.kind in "fiub" and array.size]
+    if not (keys := [part] if part else usual or numeric or list(arrays)):
+        raise InputError(f"{name}: holds no arrays")
+    return {
+        key: ArrayTable(
+            f"{name}:{key}", arrays[key].shape, arrays[key].dtype, partial(arrays.__getitem__, key), wanted
+        )
+        for key in keys
+    }

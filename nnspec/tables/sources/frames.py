@@ -1,0 +1,73 @@
+"""What polars does for the reader. A value that it is not sure of becomes NaN, and gets a second look."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+import polars as pl
+
+from nnspec.numerics.formula import Array
+from nnspec.tables.notation import Notation
+from nnspec.tables.sources.text import Chunk
+
+FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+
+
+def parse_chunk(
+    chunk: Chunk,
+    delimiter: str,
+    width: int,
+    fields: int,
+    numbers: Sequence[int],
+    texts: Sequence[int],
+    notation: Notation,
+) -> tuple[Array, list[list[str]]] | None:
+    """One row for each line, or None. Lines have `fields` cells, of which those after `width` are empty."""
+    attempts = [set(numbers) - set(texts), set()] if notation.mark == "." else [set()]
+    for floats in attempts:
+        schema = {str(at): pl.Float64 if at in floats else pl.String for at in range(fields)}
+        with suppress(*FAILURES):
+            # All columns are read: given a selection, polars would overlook a row that is too long.
+            frame = pl.read_csv(chunk.data, has_header=False, separator=delimiter, schema=schema)
+            break
+    else:
+        return None
+    if frame.height != chunk.lines or any(
+        frame[:, at].null_count() < frame.height for at in range(width, fields)
+    ):
+        return None
+    values = as_numbers(frame, numbers, notation)
+    last = frame.to_series(width - 1)
+    if last.has_nulls() and (
+        b'"' in chunk.data or chunk.data.count(delimiter.encode()) != chunk.lines * (fields - 1)
+    ):
+        values[last.is_null().to_numpy(), 0] = np.nan  # polars fills up a short row with nulls.
+    return values, as_texts(frame, texts)
+
+
+def as_numbers(frame: pl.DataFrame, columns: Sequence[int], notation: Notation) -> Array:
+    series = [_numbers(frame.to_series(at), notation).alias(str(place)) for place, at in enumerate(columns)]
+    if not series:
+        return np.empty((frame.height, 0))
+    return pl.DataFrame(series).to_numpy(order="c", writable=True)
+
+
+def _numbers(series: pl.Series, notation: Notation) -> pl.Series:
+    if series.dtype.is_float() or series.dtype.is_integer() or series.dtype == pl.Boolean:
+        return series.cast(pl.Float64)
+    if series.dtype.is_decimal():
+        return series.cast(pl.String).cast(pl.Float64)
+    text = _texts(series).str.strip_chars(" ")
+    if notation.mark == ",":
+        text = text.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
+    return text.cast(pl.Float64, strict=False)
+
+
+def as_texts(frame: pl.DataFrame, columns: Sequence[int]) -> list[list[str]]:
+    return [_texts(frame.to_series(at)).fill_null("").to_list() for at in columns]
+
+
+def _texts(series: pl.Series) -> pl.Series:
+    if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Duration):
+        return pl.repeat(str(series.dtype), len(series), eager=True)
+    return series.cast(pl.String)

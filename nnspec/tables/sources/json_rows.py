@@ -1,0 +1,179 @@
+"""JSON and JSON Lines. Numbers stay text until the reader converts them, as it does those of a CSV file."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from itertools import chain, zip_longest
+from typing import Any
+
+from nnspec import limits
+from nnspec.errors import FileError, InputError, quoted
+from nnspec.tables.heading import name_columns
+from nnspec.tables.notation import Figure
+from nnspec.tables.request import Wanted
+from nnspec.tables.sources.arrays import is_one_row
+from nnspec.tables.sources.text import Chunk
+from nnspec.tables.table import Line, ListedTable, Table
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_NO_JSON = {"```": "a Markdown fence", "//": "a comment", "/*": "a comment", "#": "a comment"}
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(found := dict(pairs)) < len(pairs):
+        twice = Counter(key for key, _ in pairs).most_common(1)[0][0]
+        raise ValueError(f"an object has the key {quoted(twice)} twice")
+    return found
+
+
+_DECODER = json.JSONDecoder(
+    parse_float=Figure, parse_int=Figure, parse_constant=Figure, object_pairs_hook=_object
+)
+
+
+def json_table(first: Chunk, rest: Iterator[Chunk], name: str, wanted: Wanted) -> Table:
+    opening, _, after = first.data.lstrip().partition(b"\n")
+    head = [first]
+    if not after.strip() and (second := next(rest, None)):
+        head, after = [first, second], second.data
+    if after.strip():
+        with suppress(ValueError, RecursionError):
+            _DECODER.decode(opening.decode())
+            return _lines_table(chain(head, rest), name)
+    pieces, size = [], 0
+    for chunk in chain(head, rest):
+        limits.TEXT_BYTES.check(size := size + len(chunk.data), name)
+        pieces.append(chunk.data.decode())
+    rows = _rows(_decode("".join(pieces), name, first.first_line), name, wanted)
+    return _table(name, enumerate(rows, 1), lambda line: line / len(rows))
+
+
+def _decode(text: str, name: str, first_line: int) -> Any:
+    try:
+        return _DECODER.decode(text)
+    except RecursionError:
+        limits.NESTING.check(limits.NESTING.most + 1, name)
+    except json.JSONDecodeError as error:
+        before, after = text[: error.pos].rstrip(), text[error.pos :]
+        extras = [what for start, what in _NO_JSON.items() if after.startswith(start)]
+        if before.endswith(",") and after.startswith(("]", "}")):
+            extras.append("a comma after the last item")
+        cause = f"{extras[0]} is not JSON; remove it" if extras else f"not JSON: {error.msg.lower()}"
+        raise FileError(f"{name}:{first_line + error.lineno - 1}: column {error.colno}: {cause}") from error
+    except ValueError as error:
+        raise FileError(f"{name}: {error}") from error
+
+
+def _lines_table(chunks: Iterable[Chunk], name: str) -> Table:
+    done = 0.0
+
+    def values() -> Iterator[tuple[int, Any]]:
+        nonlocal done
+        for chunk in chunks:
+            done = chunk.done
+            for number, line in enumerate(chunk.data.decode().split("\n"), chunk.first_line):
+                if line.strip():
+                    yield number, _decode(line, name, number)
+
+    return _table(name, values(), lambda _: done, ":")
+
+
+def _rows(value: Any, name: str, wanted: Wanted) -> list[Any]:
+    """A document's rows, each an object, a list or a single value."""
+    if isinstance(value, dict):
+        if isinstance(value.get(wanted.role), list) and wanted.role not in (wanted.names or ()):  # A trace.
+            return _rows(value[wanted.role], name, wanted)
+        names, data = value.get("columns"), value.get("data")
+        if isinstance(names, list) and isinstance(data, list):  # pandas' `split`.
+            return [_named(names, row, f"{name}: row {at}") for at, row in enumerate(data, 1)]
+        if (
+            len(value) == 1
+            and isinstance(only := next(iter(value.values())), list)
+            and _shape(only, name)[1:]
+        ):
+            return _rows(only, name, wanted)
+        if value and all(isinstance(column, list) for column in value.values()):
+            return [dict(zip(value, row, strict=True)) for row in zip_longest(*value.values())]
+        if value and all(isinstance(column, dict) for column in value.values()):
+            return _from_objects(value)
+    if not isinstance(value, list):
+        return [value]
+    has_objects = bool(value) and isinstance(value[0], dict)
+    has_fractions = any(isinstance(cell, Figure) and "." in cell for cell in value[: wanted.size])
+    return (
+        [value]
+        if value and not has_objects and is_one_row(_shape(value, name), has_fractions, wanted)
+        else value
+    )
+
+
+def _named(names: list[Any], row: Any, place: str) -> dict[str, Any]:
+    if not isinstance(row, list) or len(row) != len(names) or len(set(map(str, names))) < len(names):
+        raise InputError(f"{place}: needs a list with one value for each of the columns, whose names differ")
+    return dict(zip(map(str, names), row, strict=True))
+
+
+def _from_objects(value: dict[str, dict[str, Any]]) -> list[Any]:
+    """pandas writes `{column: {row: cell}}` by default, and `{row: {column: cell}}` on request."""
+    rows = list(dict.fromkeys(row for column in value.values() for row in column))
+    if all(key.isdigit() for key in value) and not all(row.isdigit() for row in rows):
+        return list(value.values())
+    limits.SHEET_CELLS.check(len(rows) * len(value), "a JSON table")
+    return [{key: column.get(row) for key, column in value.items()} for row in rows]
+
+
+def _shape(value: Any, name: str) -> tuple[int, ...]:
+    shape = []
+    while isinstance(value, list):
+        shape.append(len(value))
+        limits.NESTING.check(len(shape), name)
+        value = value[0] if value else None
+    return tuple(shape)
+
+
+def _table(
+    name: str, values: Iterator[tuple[int, Any]], done: Callable[[int], float], row_word: str = Table.row_word
+) -> Table:
+    if (first := next(values, None)) is None:
+        raise InputError(f"{name}: holds no rows")
+    keys = list(first[1]) if isinstance(first[1], dict) else None
+    shape = _shape(first[1], name)
+
+    def lines() -> Iterator[Line]:
+        for number, value in chain([first], values):
+            if isinstance(value, dict) != (keys is not None):
+                raise InputError(f"{name}{row_word}{number}: rows must be all objects or all lists")
+            if keys is not None:
+                cells = [value.get(key) for key in keys]
+            elif len(shape) > 1:
+                cells = _flat(value, shape, f"{name}{row_word}{number}")
+            else:
+                cells = value if isinstance(value, list) else [value]
+            yield number, [cell if type(cell) is Figure else _text(cell) for cell in cells]
+
+    rows = lines()
+    top = next(rows)
+    table = ListedTable(name, len(top[1]), done).fill(chain([top], rows))
+    table.row_word, table.row_shape = row_word, shape
+    if keys is not None:
+        name_columns(table, [_text(key) for key in keys])
+    return table
+
+
+def _flat(value: Any, shape: tuple[int, ...], place: str) -> list[Any]:
+    cells = [value]
+    for length in shape:
+        if not all(isinstance(cell, list) and len(cell) == length for cell in cells):
+            raise InputError(f"{place}: its nested lists must all have the shape {list(shape)}")
+        cells = list(chain.from_iterable(cells))
+    return cells
+
+
+def _text(cell: Any) -> str:
+    if isinstance(cell, str):
+        return cell if cell.isascii() else _SURROGATE.sub("\ufffd", cell)
+    if isinstance(cell, list | dict):
+        return "[...]" if isinstance(cell, list) else "{...}"
+    return "" if cell is None else str(cell).lower()

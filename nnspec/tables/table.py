@@ -1,0 +1,104 @@
+"""What every format gives the reader: a table that yields the cells of some columns, block by block."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from typing import Self
+
+import numpy as np
+
+from nnspec import limits
+from nnspec.errors import quoted
+from nnspec.numerics.formula import Array
+from nnspec.tables.notation import Notation
+
+BLOCK_VALUES = 1 << 19
+SAMPLE_ROWS = 100
+
+Line = tuple[int, list[str]]
+"""A row's number in its file, and its cells."""
+
+
+@dataclass
+class Cells:
+    numbers: Array
+    """(rows, columns asked for). A row with a value that is not finite gets a second look, through `line`."""
+    texts: list[list[str]]
+    line: Callable[[int], Line | None]
+    """A row as it is written, or None if it is no row of the table: a blank line, or a comment."""
+    done: float
+    """The share of the file that has been read."""
+
+
+class Table(ABC):
+    name: str
+    width: int
+    header: list[str] | None = None
+    binding_header = True
+    """False if the header may be no more than a comment or a numbering, and need not name the inputs."""
+    header_is_possible = False
+    """Whether `--header` can turn the first row into one."""
+    spare: frozenset[int] = frozenset()
+    """Columns that do not count: a pandas index, and empty ones without a name."""
+    row_shape: tuple[int, ...] | None = None
+    """Of an array with more than two axes."""
+    sample: Sequence[list[str]] = ()
+    """The first rows."""
+    usual_marks = "."
+    """The marks in which `1.234` or `1,234` is a fraction, if no other cell tells."""
+    row_word = ": row "
+
+    @abstractmethod
+    def cells(self, numbers: Sequence[int], texts: Sequence[int], notation: Notation) -> Iterator[Cells]:
+        """Read the table, once: some columns as numbers, and some as text."""
+
+    def place(self, line: int, column: int | None = None) -> str:
+        where = f"{self.name}{self.row_word}{line}"
+        if column is None:
+            return where
+        named = self.header and column < len(self.header) and self.header[column]
+        return f"{where}: column {column + 1}" + (f" ({quoted(named)})" if named else "")
+
+    def fits(self, row: list[str]) -> bool:
+        """Whether the row has a cell for each column, and nothing after them."""
+        return len(row) == self.width or (len(row) > self.width and is_blank(row[self.width :]))
+
+    def gather(
+        self, lines: list[Line], numbers: Sequence[int], texts: Sequence[int], notation: Notation, done: float
+    ) -> Cells:
+        """The cells of rows that are lists of text."""
+        rows = [row if self.fits(row) else [""] * self.width for _, row in lines]
+        values = notation.numbers([row[column] for row in rows for column in numbers])
+        values = values.reshape(len(rows), len(numbers))
+        return Cells(values, [[row[column] for row in rows] for column in texts], lines.__getitem__, done)
+
+
+class ListedTable(Table):
+    """A table whose rows come as lists of text."""
+
+    def __init__(self, name: str, width: int, done: Callable[[int], float]) -> None:
+        limits.TABLE_COLUMNS.check(width, name)
+        self.name, self.width, self._done = name, width, done
+
+    def fill(self, lines: Iterable[Line]) -> Self:
+        first = list(islice(lines := iter(lines), SAMPLE_ROWS))
+        self.sample, self._lines = [row for _, row in first], chain(first, lines)
+        return self
+
+    def cells(self, numbers: Sequence[int], texts: Sequence[int], notation: Notation) -> Iterator[Cells]:
+        while lines := list(islice(self._lines, block_rows(8 * self.width))):
+            yield self.gather(lines, numbers, texts, notation, self._done(lines[-1][0]))
+
+
+def block_rows(width: int) -> int:
+    return max(1, BLOCK_VALUES // max(width, 1))
+
+
+def is_blank(row: Iterable[str]) -> bool:
+    return not "".join(row).strip()
+
+
+def finite_rows(values: Array) -> Array:
+    finite = np.isfinite(values)
+    return np.ones(len(values), bool) if finite.all() else np.asarray(finite.all(axis=1))

@@ -1,0 +1,85 @@
+"""What `nnspec eval` shows of a network's trace, for rows that may come in blocks."""
+
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from nnspec import limits
+from nnspec.errors import InputError
+from nnspec.network import BaseNetwork
+from nnspec.numerics.formula import Array
+from nnspec.numerics.text import number_texts
+from nnspec.tables import Rows
+from nnspec.tables.results import Results
+from nnspec.tables.table import block_rows
+from nnspec.trace import MeanLoss, Trace, has_rows
+
+
+class Evaluation:
+    def __init__(self, network: BaseNetwork, *, layers: bool, gradients: bool, classes: bool) -> None:
+        self._network, self._layers, self._gradients, self._classes = network, layers, gradients, classes
+        self._mean = MeanLoss()
+        self.rows = 0
+        self.loss: str | None = None
+        """The exact text of the loss over the rows so far."""
+        if (
+            classes
+            and network.graph.target.size == 1
+            and network.layers[-1].layer.activation.type != "sigmoid"
+        ):
+            raise InputError("--class needs several outputs, or one that ends in a sigmoid")
+
+    def at_once(self, rows: Rows) -> tuple[Iterable[Results], Trace]:
+        """The results, and the whole trace that they are taken from."""
+        size = sum(view.size for view in self._network.graph.values.values()) * (1 + self._gradients)
+        limits.ARRAY_BYTES.check(len(rows.input) * size * rows.input.itemsize, "the trace of all rows")
+        trace = self._network.trace(rows.input, rows.target, gradients=self._gradients)
+        trace.require_finite()
+        return [self._results(trace, rows)], trace
+
+    def in_blocks(self, blocks: Iterable[Rows]) -> Iterator[Results]:
+        network = self._network
+        views = network.graph.values.values() if self._layers else [network.graph.target]
+        step = block_rows(sum(view.size for view in views))
+        for rows in (part for block in blocks for part in block.split(step)):
+            names = None if self._layers else ["output"] if rows.target is None else ["output", "loss"]
+            trace = network.trace(rows.input, rows.target, names=names)
+            if not all(np.isfinite(array).all() for array in trace.values()):
+                self._name_overflow(rows)
+            yield self._results(trace, rows)
+
+    def _name_overflow(self, rows: Rows) -> None:
+        """Only the whole trace tells which layer was first."""
+        step, done = block_rows(sum(view.size for view in self._network.graph.values.values())), self.rows
+        for part in rows.split(step):
+            self._network.trace(part.input, part.target).require_finite(done)
+            done += len(part.input)
+
+    def _results(self, trace: Trace, rows: Rows) -> Results:
+        network, loss = self._network, None
+        self.rows += len(rows.input)
+        if trace.row_losses is not None:
+            loss = self._mean.add(trace.row_losses).value
+            Trace({"loss": loss}).require_finite()
+            self.loss = number_texts(loss)[0]
+        shown = [name for name in trace if self._layers or name == "output" or name.endswith(".grad")]
+        return Results(
+            values={name: trace[name] for name in shown if has_rows(name)},
+            names={
+                "input": network.input_names,
+                "output": network.output_names,
+                "target": network.output_names,
+            },
+            kept=rows.kept,
+            classes=_winners(trace["output"]) if self._classes else None,
+            class_names=network.output_names if network.graph.target.size > 1 else None,
+            row_losses=trace.row_losses,
+            loss=loss,
+            gradients={name: trace[name] for name in shown if name != "loss" and not has_rows(name)},
+        )
+
+
+def _winners(output: Array) -> Array:
+    """The first of the largest outputs; a lone sigmoid gives 1 above one half, and else 0."""
+    flat = output.reshape(len(output), -1)
+    return np.asarray(flat.argmax(axis=1) if flat.shape[1] > 1 else flat[:, 0] > 0.5, np.int64)
