@@ -130,7 +130,7 @@ def _scaling(lines: _Lines, inputs: int) -> tuple[list[dict[str, Any]], list[dic
 
 
 def _is_lone_zero(row: Array) -> bool:
-    return row.tolist() == [0]
+    return len(row) == 1 and not row.any()
 
 
 def _short(row: Array) -> Array | float:

@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 _OWN_MODULE = re.compile(r"(keras|keras_core|tf_keras|tensorflow)(\..*)?")
 _MODELS = ("Sequential", "Functional", "Model")
-_JSON_NAMES = {dict: "an object", list: "a list", str: "text"}
+_JSON_NAMES: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
 
 
 @dataclass

@@ -3,7 +3,7 @@
 import math
 import zlib
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeAlias
 
 import numpy as np
 
@@ -13,7 +13,8 @@ from nnspec.numerics.formula import Array
 
 h5py = optional_module("h5py", "keras")
 
-Group = Dataset = Any
+Group: TypeAlias = Any
+Dataset: TypeAlias = Any
 
 _DEFLATE, _SHUFFLE, _CHECKSUM = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_FLETCHER32
 

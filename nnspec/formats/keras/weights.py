@@ -62,22 +62,34 @@ def backend(file: Group, layers: Group, version: str) -> str:
     """The library that Keras ran on. Keras 1 does not say, but only TensorFlow ends names in `:0`."""
     if not version.startswith("1."):
         return hdf5.text(layers.attrs.get("backend", file.attrs.get("backend", "tensorflow")))
-    groups = (hdf5.member(layers, name) for name in hdf5.names(layers, "layer_names"))
-    first = next((name for group in groups for name in hdf5.names(group, "weight_names")), "")
+    first = next((names[0] for _, names in _listed(layers)), "")
     return "tensorflow" if first.endswith(":0") else "theano"
 
 
 def assign_by_name(model: Layer, groups: Group) -> None:
     """In an .h5 file each layer has a group by its name, and a nested model has one for all its layers."""
-    for layer in model.layers:
+    stored = dict(_listed(groups))
+    holders = [layer for layer in model.layers if _slots(layer)]
+    # Until Keras 2.2.3 a nested Sequential is described without its name, so its place has to tell.
+    claimed = {layer.name for layer in holders}
+    unclaimed = [name for name in reversed(stored) if name not in claimed]
+    for layer in holders:
         with layer.blamed():
-            if layer.kind == "Sequential" and not (
-                layer.name and groups.id.links.exists(layer.name.encode())
-            ):
-                assign_by_name(layer, groups)  # Keras 1 lists the layers of a nested Sequential as its own.
-            elif slots := _slots(layer):
-                group = hdf5.member(groups, layer.name)
-                _fill(slots, group, hdf5.names(group, "weight_names"))
+            if layer.name not in stored and not unclaimed:
+                raise mistake("incomplete: the file has no weights for it")
+            name = layer.name if layer.name in stored else unclaimed.pop()
+            _fill(_slots(layer), hdf5.member(groups, name), stored[name])
+    if unclaimed:
+        raise mistake(f"the file has weights for {quoted(unclaimed[-1])}, which fit no layer")
+
+
+def _listed(groups: Group) -> Iterator[tuple[str, list[str]]]:
+    """The names of the layers that have weights, each with the names of those."""
+    layers = hdf5.names(groups, "layer_names")
+    limits.LAYERS.check(len(layers) - 1, "the model")
+    for layer in dict.fromkeys(layers):
+        if names := hdf5.names(hdf5.member(groups, layer), "weight_names"):
+            yield layer, names
 
 
 def _slots(layer: Layer) -> list[Slot]:
