@@ -12,8 +12,11 @@ from nnspec.formats.examples import resolve
 from nnspec.network import BaseNetwork
 
 if TYPE_CHECKING:
+    from nnspec.checks.compare.report import Comparison
+    from nnspec.checks.diff import Difference
     from nnspec.checks.verify import Verification
     from nnspec.training import Epoch
+    from nnspec.views.draw import Picture
     from nnspec.views.explain import Explanation, Neuron
 
 PathLike = str | os.PathLike[str]
@@ -48,6 +51,28 @@ class Network(BaseNetwork):
         from nnspec.checks.verify import verify
 
         return verify(self)
+
+    def compare(
+        self,
+        dump: PathLike | Mapping[str, Any],
+        x: Any = None,
+        target: Any = None,
+        *,
+        tolerance: float | None = None,
+    ) -> "Comparison":
+        """Check a port's values, given under trace names. The result is true if they agree.
+
+        `x` and `target` serve where the dump has none, and default to the record's.
+        """
+        from nnspec.checks.compare import compare
+
+        return compare(self, dump, x, target, tolerance)
+
+    def diff(self, other: "Network | PathLike") -> "Difference":
+        """What changes from this network to `other`. The result is true if they are the same."""
+        from nnspec.checks.diff import diff
+
+        return diff(self, load(other) if isinstance(other, str | os.PathLike) else other)
 
     def train(
         self,
@@ -94,6 +119,20 @@ class Network(BaseNetwork):
         from nnspec.views.explain import explain
 
         return explain(self, x, target, row, layer, neuron, gradients, digits)
+
+    def draw(
+        self, path: PathLike | None = None, x: Any = None, target: Any = None, *, row: int = 1
+    ) -> "Picture":
+        """A picture with the values for one row of `x`, or of the record; saved if there is a `path`."""
+        from nnspec.views.draw import Picture
+
+        picture = Picture(self, x, target, row)
+        if path is not None:
+            picture.save(path)
+        return picture
+
+    def _repr_svg_(self) -> str:
+        return self.draw().svg()
 
     def info(self) -> str:
         """Layers, shapes, parameter counts and the fingerprint, as a table."""

@@ -1,4 +1,49 @@
-"""Pictures."""
+"""Pictures of a network, and of its training."""
 
+import os
+from pathlib import Path
+from typing import Any
+
+from nnspec import files
+from nnspec.network import BaseNetwork
 from nnspec.views.draw.curves import draw_curves as draw_curves
+from nnspec.views.draw.page import page
+from nnspec.views.draw.saving import PICTURE_SUFFIXES, png, save_picture
 from nnspec.views.draw.saving import picture_suffix as picture_suffix
+from nnspec.views.draw.scene import Scene
+from nnspec.views.explain.example import Example, Rows
+
+_DIGITS = 6
+
+
+class Picture:
+    """A network, with one row's values if there is an input or a record. It shows itself in a notebook."""
+
+    def __init__(self, network: BaseNetwork, x: Any, target: Any, row: int) -> None:
+        self._network, self._row = network, row
+        is_bare = x is None and target is None and row == 1 and not network.record
+        self._rows = None if is_bare else Rows.of(network, x, target)
+        self._example = self._rows and Example(network, self._rows, row, _DIGITS)
+        self._scene = Scene(network, has_values=not is_bare)
+
+    def svg(self) -> str:
+        return self._scene.document(self._scene.values(self._example))
+
+    def png(self) -> bytes:
+        return png(self.svg())
+
+    def html(self) -> str:
+        """A page that works offline, with the sums of this row and of those after it."""
+        return page(self._network, self._scene, self._rows, self._row, _DIGITS)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write an .svg, .png or .html file."""
+        if picture_suffix(Path(path), (*PICTURE_SUFFIXES, ".html")) == ".html":
+            files.write_text(Path(path), self.html())
+        else:
+            save_picture(self.svg(), Path(path))
+
+    def __repr__(self) -> str:
+        return f"<Picture of {self._scene.title!r}: save it as .svg, .png or .html>"
+
+    _repr_svg_ = svg

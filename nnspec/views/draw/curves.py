@@ -44,7 +44,12 @@ def _chart(curves: Mapping[str, Array]) -> str:
     parts, legend = _grid(epochs, losses), float(_LEFT)
     for (name, curve), (colour, dashes) in zip(points.items(), cycle(_STYLES)):
         places = [(epochs.place(e, _LEFT, _RIGHT), losses.place(v, _BOTTOM, _TOP)) for e, v in curve]
-        pen = {"stroke": colour, "stroke_width": 2.5, "stroke_dasharray": dashes, "stroke_linejoin": "round"}
+        pen: svg.Attributes = {
+            "stroke": colour,
+            "stroke_width": 2.5,
+            "stroke_dasharray": dashes,
+            "stroke_linejoin": "round",
+        }
         label = svg.fitted(name, 14, 180)
         if places:
             parts.append(svg.path("M", *(value for place in places for value in place), **pen))

@@ -2,8 +2,11 @@
 
 import unicodedata
 from html import escape
+from typing import Any
 
 from nnspec.views.explain.notation import printable
+
+Attributes = dict[str, Any]
 
 INK, MUTED, RULE = "#1f2933", "#5c6773", "#c3cad2"
 FONTS = (
@@ -41,7 +44,7 @@ def text(
 ) -> str:
     """One line whose middle is at the height `y`."""
     weight = "bold" if bold else None
-    place = {"x": x, "y": y + 0.35 * size, "text_anchor": anchor}
+    place: Attributes = {"x": x, "y": y + 0.35 * size, "text_anchor": anchor}
     return element("text", escape(printable(words)), **place, font_size=size, font_weight=weight, fill=fill)
 
 
@@ -76,5 +79,5 @@ def fitted(words: str, size: float, room: float, bold: bool = False) -> str:
 def document(title: str, width: float, height: float, parts: list[str]) -> str:
     paper = element("rect", width=width, height=height, fill="#fff")
     inner = "\n".join(["", element("title", escape(printable(title))), paper, *parts, ""])
-    size = {"width": width, "height": height, "viewBox": f"0 0 {length(width)} {length(height)}"}
+    size: Attributes = {"width": width, "height": height, "viewBox": f"0 0 {length(width)} {length(height)}"}
     return element("svg", inner, xmlns="http://www.w3.org/2000/svg", **size, font_family=FONTS) + "\n"

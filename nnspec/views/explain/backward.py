@@ -18,7 +18,7 @@ from nnspec.views.explain.example import Example, place
 from nnspec.views.explain.forward import gap, symbol
 from nnspec.views.explain.notation import abridged, verbatim
 from nnspec.views.explain.sums import Cell, Sums
-from nnspec.views.explain.terms import ONE, Term, names, some, total
+from nnspec.views.explain.terms import ONE, Term, names, products, total
 
 _SLOPES: dict[str, Callable[[Term], Term]] = {
     "sigmoid": lambda a: a * (ONE - a),
@@ -155,7 +155,7 @@ class Backward:
             gradient = self._figure(gradients[at])
             return gradient * self._figure(slopes[at]) if keeps_ones or slopes[at] != 1 else gradient
 
-        return total(some(len(slopes), self._choice.most_terms, term))
+        return total(products(gradients, slopes, self._choice.most_terms, term))
 
     def _gradient(self, name: str, cell: int) -> Term:
         return self._figure(self._example.values[f"{name}.grad"].flat[cell])

@@ -36,8 +36,9 @@ class Cells:
         for step in node.steps:
             self._writers[step.out.buffer].append(step)
         network, read = example.network, {view.buffer for step in node.steps for view in step.operands}
+        constants = network.graph.constants
         self._constants = {
-            buffer: network.weights.get(buffer.name, network.graph.constants.get(buffer))
+            buffer: constants[buffer] if buffer in constants else network.weights[buffer.name]
             for buffer in read
             if buffer.shared
         }
@@ -102,10 +103,8 @@ class Cells:
             terms = len(step.terms)
             for index in map(tuple, np.argwhere(depends)):
                 group, term = index[0], index[len(index) - terms :]
-                if position == 1:  # A value, which every neuron reads at one position.
-                    where = (group, slice(None), *index[1 : len(index) - terms])
-                else:  # A weight or a bias, which one neuron reads at every position.
-                    where = index[:2]
+                # Every neuron reads a value at one position; one neuron reads a parameter at every position.
+                where = (group, slice(None), *index[1 : len(index) - terms]) if position == 1 else index[:2]
                 partner = 1 if position == 2 else self.array(step.operands[1 - position])[group, ..., *term]
                 out[where] += slope[index] * partner
                 reach[where] = True

@@ -71,8 +71,10 @@ class Example:
         """What to call a value of a layer or of the input."""
         if names := value_names(self.network, layer):
             return verbatim(names[cell], 60)
-        shape = self.values["input" if layer == "input" else f"{layer}.out"].shape
-        return verbatim(layer, 60) + place(cell, shape)
+        return verbatim(layer, 60) + place(cell, self.output_of(layer).shape)
+
+    def output_of(self, layer: str) -> Array:
+        return self.values["input" if layer == "input" else f"{layer}.out"]
 
 
 def value_names(network: BaseNetwork, layer: str) -> tuple[str, ...] | None:

@@ -1,6 +1,7 @@
 """The forward pass: the input, and each layer's formula, matrices and neurons."""
 
 import inspect
+import json
 import re
 from collections.abc import Callable, Iterator, Sequence
 
@@ -9,6 +10,7 @@ import numpy as np
 from nnspec.arrays import shape_text
 from nnspec.compiler.graph import Node
 from nnspec.layers.activation import Activation
+from nnspec.layers.layer import Layer
 from nnspec.numerics.activations import ELEMENTWISE
 from nnspec.views.explain.cells import Cells
 from nnspec.views.explain.choice import Choice, Shown
@@ -99,12 +101,9 @@ def _definition(example: Example, node: Node) -> Iterator[Block]:
         right = product + (" + b" if "bias" in node.slots else "")
         lines.append(Line("z" if node.pre else "a", f"{right}, where x is {reads}"))
     else:
-        meaning = (inspect.getdoc(type(node.layer)) or "").partition("\n\n")[0].replace("`", "")
-        options = (
-            f"{key} {_option(value)}" for key, value in node.layer.options().items() if value is not None
-        )
-        yield Prose(verbatim(meaning, 1000))
-        yield Prose(f"From {reads}{verbatim(''.join('; ' + option for option in options), 1000)}.")
+        meaning = (inspect.getdoc(type(node.layer)) or "").partition("\n\n")[0]
+        yield Prose(verbatim(re.sub("`(.*?)`", r"‘\1’", meaning), 1000))
+        yield Prose("; ".join([f"From {reads}", *map(verbatim, _options(node.layer))]) + ".")
     if node.layer.activation.type != "identity":
         activation = node.layer.activation
         lines.append(line("a", f"{activation.type}(z)", _activation_formula(example, activation)))
@@ -112,10 +111,13 @@ def _definition(example: Example, node: Node) -> Iterator[Block]:
         yield formulas(lines)
 
 
-def _option(value: object) -> str:
-    if isinstance(value, tuple):
-        return f"[{', '.join(map(_option, value))}]"
-    return str(value).lower() if isinstance(value, bool) else str(value)
+def _options(layer: Layer) -> Iterator[str]:
+    """Those that are not at their defaults, as a spec would have them."""
+    for key, value in layer.options().items():
+        while isinstance(value, tuple) and len(set(value)) == 1 and key != "shape":
+            value = value[0]
+        if value != type(layer).model_fields[key].default:
+            yield f"{key} {json.dumps(value, default=str, ensure_ascii=False)}"
 
 
 def _activation_formula(example: Example, activation: Activation) -> str:

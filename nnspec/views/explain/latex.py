@@ -39,7 +39,7 @@ _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
 _TYPESET_AS_THEY_ARE = "ßæÆœŒøØłŁı¡¿–—‘’“”"
 _MATHS = re.compile(
     r"(?P<power>\^−?\w)|(?P<number>\d[\d.]*)e(?P<exponent>−?\d+)|(?P<comma>(?<=\d),(?=\d))"
-    r"|(?P<words>(?<=,) (?:where|over) .*| (?:if|else|more) )|(?P<name>[A-Za-z][A-Za-z_0-9]+)|(?P<symbol>[^ -~])"
+    r"|(?P<words>(?<=,) (?:where|over) .*| (?:if|else|more terms|zero terms|more) )|(?P<name>[A-Za-z][A-Za-z_0-9]+)|(?P<symbol>[^ -~])"
 )
 
 
@@ -108,7 +108,7 @@ def _escaped(text: str) -> str:
 
 def _stand_in(character: str) -> str:
     """What pdflatex can set for a character: the thing itself if its fonts allow, or else its code point."""
-    base, *marks = unicodedata.normalize("NFD", character)
+    base, *marks = list(unicodedata.normalize("NFD", character))
     if character in _GREEK:
         *_, case, _, name = unicodedata.name(character).lower().replace("lamda", "lambda").split()
         return rf"\ensuremath{{\{name.title() if case == 'capital' else name}}}"

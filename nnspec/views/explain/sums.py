@@ -17,7 +17,7 @@ from nnspec.steps import Dot, Fold, Map, Step
 from nnspec.views.explain.cells import Cells, Index, cell_at
 from nnspec.views.explain.document import Line, line
 from nnspec.views.explain.example import value_names
-from nnspec.views.explain.terms import Term, call, listed, some, total
+from nnspec.views.explain.terms import Term, call, listed, products, some, total
 
 _OPERATIONS: dict[str, Callable[..., Term]] = {
     "add": operator.add,
@@ -123,10 +123,12 @@ class Sums:
     def _dot(self, walk: _Walk, step: Dot, index: Index) -> Term:
         neuron, position = index[:2], (index[0], *index[2:])
 
-        def term(k: Index) -> Term:
+        def term(at: int) -> Term:
+            k = _unravel(at, step.terms)
             return self._read(walk, step.weights, neuron + k) * self._read(walk, step.values, position + k)
 
-        terms = self._each(step.terms, term)
+        weights, values = self._cells.array(step.weights)[neuron], self._cells.array(step.values)[position]
+        terms = products(weights, values, self._most, term)
         return total([*terms, self._read(walk, step.bias, neuron)] if step.bias else terms)
 
     def _fold(self, walk: _Walk, step: Fold, index: Index) -> Term:
@@ -151,7 +153,8 @@ class Sums:
             return _OPERATIONS[node.operation](*known) if node.operation in _OPERATIONS else None
 
         dtype = self._example.network.dtype
-        written = formula.replay(dtype, arguments, write) if formula.operations(dtype) <= 8 else None
+        given: list[Term | None] = [*arguments]
+        written = formula.replay(dtype, given, write) if formula.operations(dtype) <= 8 else None
         return written or call(_name(formula), *arguments)
 
 

@@ -3,6 +3,9 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from nnspec.numerics.formula import Array
 from nnspec.views.explain.notation import MINUS, abridged, left_out, verbatim
 
 _SUM, _QUOTIENT, _PRODUCT, _ATOM = range(4)
@@ -36,6 +39,8 @@ class Term:
         return Term(f"{self._leading(_PRODUCT)} / {other._following(_ATOM)}", _QUOTIENT)
 
     def __neg__(self) -> "Term":
+        if self == ZERO:
+            return self
         return Term(MINUS + self._following(_QUOTIENT), self.binding if self.binding else _PRODUCT)
 
     def __abs__(self) -> "Term":
@@ -77,6 +82,16 @@ def some(count: int, most: int, term: Callable[[int], Term]) -> list[Term]:
     shown = abridged(count, most)
     gap = Term(f"… {left_out(count, shown, '…')}")
     return [gap if index is None else term(index) for index in shown]
+
+
+def products(left: Array, right: Array, most: int, term: Callable[[int], Term]) -> list[Term]:
+    """Like `some`, for the products of two arrays' cells. Where some must go, those with a zero go first."""
+    if left.size <= most:
+        return [term(at) for at in range(left.size)]
+    telling = np.flatnonzero((left != 0) & (right != 0)).tolist()
+    shown = [telling[at] for at in abridged(len(telling), most) if at is not None]
+    rest = "zero terms" if len(shown) == len(telling) else "more terms"
+    return [*map(term, shown), Term(f"… {left.size - len(shown):,} {rest} …")]
 
 
 def names(layers: Sequence[str]) -> Term:
