@@ -14,7 +14,7 @@ import click
 from nnspec import __version__
 from nnspec.errors import NnspecError, suggestion
 
-COMMANDS = ("eval", "verify", "convert", "new", "info", "examples", "schema")
+COMMANDS = ("eval", "verify", "compare", "diff", "train", "convert", "new", "info", "examples", "schema")
 MISMATCH, BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 1, 2, 130, 141
 
 

@@ -1,0 +1,174 @@
+"""Going through a dump name by name, and deciding which layer each difference is to be laid at."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from nnspec.arrays import index_text
+from nnspec.checks.compare.diagnosis import Detective, Diagnosis, Guess
+from nnspec.checks.compare.judge import Judge, Miss
+from nnspec.checks.compare.mistakes import Mistake, applied, backward_mistakes, forward_mistakes
+from nnspec.checks.compare.plan import ROW_LOSS, Plan
+from nnspec.checks.compare.precision import Values
+from nnspec.checks.compare.report import Finding
+from nnspec.memory import Buffer
+from nnspec.steps import Program
+
+
+class Inquiry:
+    def __init__(self, plan: Plan, values: Mapping[str, Values], judge: Judge, rows: int) -> None:
+        self._plan, self._values, self._judge = plan, values, judge
+        self._detective = Detective(judge, rows)
+        self._known: dict[Buffer, str] = {}
+        self._mistakes: defaultdict[str, list[Mistake]] = defaultdict(list)
+        self._failed: set[str] = set()
+        self._doubtful_steps: dict[int, str] = {}
+        """The steps of which one is wrong in an unknown way, with the name that showed it."""
+        self._doubtful_layers: dict[str, str] = {}
+        self._differences: dict[str, float] = {}
+        self._notes: dict[str, str] = {}
+        self.findings: list[Finding] = []
+        self.checked: list[str] = []
+        self.obstacles: list[str] = []
+        """Why some names could not be checked."""
+
+    def trust(self, name: str) -> None:
+        """Replay what follows from the port's own values under this name."""
+        self._known[self._plan.views[name].buffer] = name
+
+    def check(self, name: str) -> None:
+        plan = self._plan
+        program = plan.program(name, self._known)
+        forward = plan.layers(program)
+        layers = plan.backward_layers(name, self._values) if name.endswith(".grad") else forward
+        known = tuple(mistake for layer in forward for mistake in self._mistakes.get(layer, ()))
+        if missing := [source for source in program.inputs if source not in self._values]:
+            self._pass_over(layers, f"{name} needs the {missing[0]}; dump it, or give --{missing[0]}")
+        elif not len(rows := self._judge.finite_rows(program)):
+            self._pass_over(layers, f"the values before {name} are not finite")
+        else:
+            miss, difference, is_telling = self._judge.verdict(applied(program, known), rows)
+            if miss and not self._holds_without_failed(name, program, difference):
+                self._failed.add(name)
+                self.checked.append(name)
+                self._blame(name, program, layers, known, miss)
+            elif miss or is_telling:
+                self.checked.append(name)
+                self._clear(name, layers, 0.0 if miss else difference)
+            else:
+                self._pass_over(
+                    layers, f"rounding alone could hide a mistake in {name}; dump more digits or layers"
+                )
+        self.trust(name)
+
+    def _holds_without_failed(self, name: str, program: Program, difference: float) -> bool:
+        """Whether it is right after all, because a wrong value before it was only printed wrong."""
+        if self._failed.isdisjoint(program.inputs):
+            return False
+        longer = self._plan.program(name, self._known, without=self._failed.intersection(program.inputs))
+        if not self._values.keys() >= longer.inputs.keys() or not len(
+            rows := self._judge.finite_rows(longer)
+        ):
+            return False
+        verdict = self._judge.verdict(longer, rows)
+        # The longer way has the looser bound, so it counts only if it fits far better.
+        return not verdict.miss and verdict.is_telling and verdict.difference < 0.1 * difference
+
+    def _pass_over(self, layers: Sequence[str], reason: str) -> None:
+        self.obstacles.append(reason)
+        for layer in layers:
+            self._notes.setdefault(layer, f"not checked: {reason}")
+
+    def _clear(self, name: str, layers: Sequence[str], difference: float) -> None:
+        self._differences[layers[-1]] = max(difference, self._differences.get(layers[-1], 0.0))
+        for layer in layers[:-1]:
+            self._notes.setdefault(layer, f"ok, as far as {_shown(name)} shows")
+
+    def _blame(self, name: str, program: Program, layers: Sequence[str], known: Guess, miss: Miss) -> None:
+        is_forward = name != ROW_LOSS and name != "loss" and not name.endswith(".grad")
+        if is_forward:
+            earlier = [self._doubtful_steps.get(id(step)) for step in program.steps]
+        else:
+            # A port takes its loss from its own output, and its gradients through its own mistakes.
+            last = [self._plan.graph.nodes[-1].name] * ("loss" in layers)
+            earlier = [self._doubtful_layers.get(n) for n in (*layers, *self._plan.layers(program), *last)]
+        cause = next(filter(None, earlier), None)
+        catalogue = backward_mistakes if name.endswith(".grad") else forward_mistakes
+        diagnosis = None
+        if is_forward or not cause:
+            mistakes = catalogue(self._plan, program, layers)
+            diagnosis = self._detective.diagnose(program, known, mistakes, miss)
+        facts = self._worst(name, miss)
+        if diagnosis:
+            self._name_mistakes(name, layers, diagnosis, facts)
+        elif cause:
+            self._pass_over(layers, f"{_shown(name)} depends on the mistake that {_shown(cause)} shows")
+        else:
+            self._doubtful_steps |= dict.fromkeys(map(id, program.steps), name)
+            self._doubtful_layers |= dict.fromkeys(layers, name)
+            self._name_unknown(name, layers, miss, facts)
+
+    def _name_mistakes(
+        self, name: str, layers: Sequence[str], found: Diagnosis, facts: dict[str, Any]
+    ) -> None:
+        for layer in layers:
+            self._notes.setdefault(layer, f"ok, as far as {_shown(name)} shows")
+        others = [", ".join(f"{m.layer}: {m.detail}" for m in guess[:3]) for guess in found.alternatives]
+        for mistake in found.mistakes:
+            self._mistakes[mistake.layer].append(mistake)
+            self._doubtful_layers.setdefault(mistake.layer, name)
+            extra = {**facts, **mistake.facts} | ({"alternatives": others} if others else {})
+            hint = f" (or, on these rows, {others[0].removeprefix(f'{mistake.layer}: ')})" if others else ""
+            self.findings.append(Finding(mistake.layer, mistake.cause, mistake.detail + hint, extra))
+
+    def _name_unknown(self, name: str, layers: Sequence[str], miss: Miss, facts: dict[str, Any]) -> None:
+        detail = worst_text(facts)
+        ratios = (miss.port / miss.expected)[miss.wrong]
+        if len(ratios) > 1 and np.ptp(ratios) < 1e-3 * abs(ratios[0] - 1) and ratios[0]:
+            detail += f"; the wrong values of that row are all {ratios[0]:.3g} times the right ones"
+        if len(layers) > 1:
+            span = " or ".join(layers) if len(layers) < 4 else f"one of {layers[0]} to {layers[-1]}"
+            detail += f"; the mistake is in {span}, so dump the values between"
+        for layer in layers[:-1]:
+            self._notes[layer] = f"not cleared: the mistake that {_shown(name)} shows may be here"
+        self.findings.append(Finding(layers[-1], "unknown", detail, facts | {"suspects": list(layers)}))
+
+    def _worst(self, name: str, miss: Miss) -> dict[str, Any]:
+        view = self._plan.views[name]
+        return worst(_shown(name), miss, view.shape, has_rows=not view.buffer.shared)
+
+    def lines(self) -> dict[str, str]:
+        found: defaultdict[str, list[str]] = defaultdict(list)
+        for finding in self.findings:
+            found[finding.layer].append(str(finding))
+        seen = {*found, *self._notes, *self._differences}
+        layers = [n for n in ("input", *self._plan.nodes, "loss") if n in self._plan.nodes or n in seen]
+        return {layer: "; ".join(found[layer]) or self._line(layer) for layer in layers}
+
+    def _line(self, layer: str) -> str:
+        note = self._notes.get(layer, "not in the dump")
+        if layer not in self._differences:
+            return note
+        difference = self._differences[layer]
+        agreement = f"ok, within {difference:.2g}" if difference else "ok"
+        return f"{agreement}; {note}" if note.startswith("not c") else agreement
+
+
+def worst(name: str, miss: Miss, shape: tuple[int, ...], has_rows: bool = True) -> dict[str, Any]:
+    cell = miss.cell
+    index = [miss.row] * has_rows + [int(position) for position in np.unravel_index(cell, shape)]
+    numbers = {"port": miss.port[cell], "expected": miss.expected[cell], "allowed": miss.allowed[cell]}
+    return {"name": name, "index": index} | {key: float(number) for key, number in numbers.items()}
+
+
+def worst_text(facts: Mapping[str, Any]) -> str:
+    port, expected = facts["port"], facts["expected"]
+    digits = next((n for n in range(6, 17) if f"{port:.{n - 2}g}" != f"{expected:.{n - 2}g}"), 17)
+    place = facts["name"] + index_text(tuple(facts["index"]))
+    return f"{place} is {port:.{digits}g}, but should be {expected:.{digits}g} ± {facts['allowed']:.1g}"
+
+
+def _shown(name: str) -> str:
+    return "loss" if name == ROW_LOSS else name

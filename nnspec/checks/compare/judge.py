@@ -1,0 +1,205 @@
+"""Whether rounding explains the difference between a port's values and their replay."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from nnspec.arrays import rounded
+from nnspec.checks.compare.precision import Values
+from nnspec.checks.compare.rounding import Probes
+from nnspec.engines import Runner, Settings
+from nnspec.numerics.formula import Array
+from nnspec.steps import Dot, Program
+
+_RUNGS = (4, 12, 112)
+"""Probes in each round. More can only widen a bound, so a row that is within its bound needs no more."""
+_REACH, _MARGIN = 2.0, 1.25
+"""A bound is the furthest that a probe with `_REACH` times the errors strays, times `_MARGIN`."""
+_BLOCK_CELLS = 1 << 17
+_MANY_ROWS, _SAMPLE_ROWS = 512, 32
+
+
+@dataclass(frozen=True)
+class Miss:
+    """A row that rounding does not explain: the one with the largest difference."""
+
+    row: int
+    port: Array
+    expected: Array
+    allowed: Array
+
+    @property
+    def wrong(self) -> Array:
+        return np.asarray(distance(self.port, self.expected) > self.allowed)
+
+    @property
+    def cell(self) -> int:
+        return int(np.argmax(np.where(self.wrong, distance(self.port, self.expected), -1)))
+
+
+class Verdict(NamedTuple):
+    miss: Miss | None
+    difference: float
+    """The largest one."""
+    is_telling: bool
+    """False if rounding alone leaves the values far apart, so that it would hide a mistake."""
+
+
+def distance(port: Array, expected: Array) -> Array:
+    """Infinite where only one side is finite, and 0 where neither is."""
+    found: Array = np.abs(port - expected)
+    if not np.isfinite(found).all():
+        found = np.where(
+            np.isfinite(found), found, np.where(np.isfinite(port) | np.isfinite(expected), np.inf, 0)
+        )
+    return found
+
+
+class Judge:
+    """Holds a port's values against the programs that replay them from its other values."""
+
+    def __init__(self, values: Mapping[str, Values], dtype: np.dtype[Any], tolerance: float | None) -> None:
+        self._values, self._tolerance = values, tolerance
+        self._float = np.finfo(dtype)
+        # In float64 the replay's own rounding is as large as the port's.
+        self._unit = float(self._float.eps) / 2 + 2.0**-54
+        self._noise = np.random.PCG64(0)
+
+    def finite_rows(self, program: Program) -> Array:
+        """The rows that can be replayed. What a port makes of NaN or infinity is its own affair."""
+        finite = np.all(
+            [np.isfinite(self._values[name].array).all(axis=1) for name in program.inputs], axis=0
+        )
+        return np.flatnonzero(finite.all(keepdims=True) if _is_total(program) else finite)
+
+    def port(self, program: Program, rows: Array) -> Array:
+        return self._values[_name(program)].rows(rows)
+
+    def expected(self, program: Program, rows: Array) -> Array:
+        return np.asarray(self._run(program, rows, 1, 0.0)[0])
+
+    def verdict(self, program: Program, rows: Array) -> Verdict:
+        is_many = len(rows) > _MANY_ROWS and self._tolerance is None
+        usual = self._usual_spread(program, rows) if is_many else 0.0
+        pending: list[tuple[Array, ...]] = []
+        difference = squares = signal = 0.0
+        for block, expected in self._replayed(program, rows):
+            port = self.port(program, block)
+            # Past the range of the port's floats, infinity is the right answer.
+            overflows = np.isinf(port) & (expected * np.sign(port) > self._float.max)
+            expected[overflows] = port[overflows]
+            errors = distance(port, expected)
+            allowed = self._allowed(program, port, expected)
+            difference = max(difference, float(errors.max()))
+            squares, signal = squares + np.vdot(errors, errors), signal + np.vdot(port, port)
+            excess = (errors - allowed - usual * (block >= _SAMPLE_ROWS)[:, None]).max(axis=1)
+            if (over := excess > 0).any():
+                pending.append((excess[over], block[over], expected[over]))
+        miss = None
+        if pending:
+            excess, suspects, expected = map(np.concatenate, zip(*pending, strict=True))
+            worst = np.argsort(-excess, kind="stable")
+            miss = self._climb(program, suspects[worst], expected[worst], np.zeros(expected.shape), 0)
+        is_blurred = bool(pending) and difference > 0.05 and squares > 0.1 * signal
+        return Verdict(miss, difference, not is_blurred)
+
+    def _replayed(self, program: Program, rows: Array) -> Iterator[tuple[Array, Array]]:
+        if self._tolerance is None:
+            for block in _blocks(len(rows), _BLOCK_CELLS // _width(program)):
+                yield rows[block], self.expected(program, rows[block])
+            return
+        # A tolerance may be 0, so these are nnspec's own bits.
+        chosen = slice(None) if _is_total(program) else rows
+        inputs = {name: rounded(self._values[name].array[chosen], program.dtype) for name in program.inputs}
+        count = len(next(iter(inputs.values())))
+        inputs = {name: inputs[name].reshape(count, *view.shape) for name, view in program.inputs.items()}
+        result = Runner(program, *Settings().resolved()).run(inputs, count)[_name(program)]
+        result = rounded(result / count if _name(program) == "loss" else result, program.dtype)
+        yield rows, result.reshape(len(rows), -1).astype(np.float64)
+
+    def _allowed(self, program: Program, port: Array, expected: Array) -> Array:
+        """What is allowed before any probe: the last rounding, and the printing."""
+        size = np.where(np.isfinite(expected), np.abs(expected), 0)
+        if self._tolerance is not None:
+            # The shortest text of a float32 stands for that float32.
+            text = np.where(rounded(port, program.dtype) == expected, distance(port, expected), 0)
+            return np.asarray(np.maximum(self._tolerance * np.maximum(1, size), text))
+        printing = self._values[_name(program)].radius(np.where(np.isfinite(port), port, 0))
+        return np.asarray(printing + 2 * self._unit * size + float(self._float.tiny))
+
+    def _climb(self, program: Program, rows: Array, expected: Array, spread: Array, rung: int) -> Miss | None:
+        """Probe ever more on ever fewer rows, depth first, so that a real mistake ends the search early."""
+        if rung == len(_RUNGS) or self._tolerance is not None:
+            port = self.port(program, rows[:1])[0]
+            return Miss(
+                int(rows[0]), port, expected[0], self._allowed(program, port, expected[0]) + spread[0]
+            )
+        most = _BLOCK_CELLS // (_RUNGS[rung] * _width(program))
+        for block in [slice(1), *_blocks(len(rows), most, start=1)] if rung else _blocks(len(rows), most):
+            some, centre = rows[block], expected[block]
+            wider = np.maximum(spread[block], self._spread(program, some, centre, _RUNGS[rung]))
+            port = self.port(program, some)
+            over = (distance(port, centre) > self._allowed(program, port, centre) + wider).any(axis=1)
+            if over.any() and (miss := self._climb(program, some[over], centre[over], wider[over], rung + 1)):
+                return miss
+        return None
+
+    def _spread(self, program: Program, rows: Array, expected: Array, probes: int) -> Array:
+        spread = np.zeros(expected.shape)
+        each = _width(program) * (self._row_count(program) if _is_total(program) else len(rows))
+        at_once = 2 * max(1, _BLOCK_CELLS // (2 * each))
+        for done in range(0, probes, at_once):
+            strayed = np.abs(self._run(program, rows, min(at_once, probes - done), self._unit) - expected)
+            spread = np.fmax(spread, np.where(np.isfinite(strayed), strayed, 0).max(axis=0))
+        return _MARGIN * spread
+
+    def _usual_spread(self, program: Program, rows: Array) -> Array:
+        """For each cell, a difference that is ordinary in the first rows and so needs no probe in the others."""
+        expected = self.expected(program, rows[:_SAMPLE_ROWS])
+        spread = self._spread(program, rows[:_SAMPLE_ROWS], expected, 16)
+        # The median of those that are not 0, as a ReLU's mostly are.
+        middle = (len(spread) - 1 + (spread == 0).sum(axis=0, keepdims=True)) // 2
+        usual = np.take_along_axis(np.sort(spread, axis=0), middle, axis=0)[0]
+        return np.asarray(np.fmin(usual, 0.01 * np.abs(expected).mean(axis=0)))
+
+    def _row_count(self, program: Program) -> int:
+        return len(self._values[next(iter(program.inputs))].array)
+
+    def _run(self, program: Program, rows: Array, count: int, unit: float) -> Array:
+        probes = Probes(program, count, unit, self._noise, _REACH)
+
+        def run(chosen: Array | slice) -> Array:
+            inputs = {name: self._values[name].rows(chosen) for name in program.inputs}
+            radii = {name: self._values[name].radius(x) if unit else 0.0 for name, x in inputs.items()}
+            return probes.run({name: (x, radii[name]) for name, x in inputs.items()})
+
+        if not _is_total(program):
+            return run(rows)
+        total = self._row_count(program)
+        for block in _blocks(total, 4 * _BLOCK_CELLS // (count * _width(program))):
+            run(block)
+        return probes.total(total) / (total if _name(program) == "loss" else 1)
+
+
+def _name(program: Program) -> str:
+    return next(iter(program.outputs))
+
+
+def _is_total(program: Program) -> bool:
+    """Whether the result is over all rows, in which case it counts as row 0."""
+    return program.outputs[_name(program)].buffer.shared
+
+
+def _width(program: Program) -> int:
+    """The most values that a step holds for one row."""
+    sizes = [step.out.size for step in program.steps if not step.out.buffer.shared]
+    sizes += [step.values.size for step in program.steps if isinstance(step, Dot)]
+    return max([*sizes, *(math.prod(view.shape) for view in program.inputs.values())])
+
+
+def _blocks(count: int, size: int, start: int = 0) -> list[slice]:
+    size = max(size, 1)
+    return [slice(first, first + size) for first in range(start, count, size)]

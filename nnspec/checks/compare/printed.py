@@ -1,0 +1,98 @@
+"""Finding `name: numbers` in what a program printed, whatever else it printed."""
+
+import re
+import unicodedata
+from array import array
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from nnspec.checks.compare.precision import SAMPLE
+from nnspec.errors import InputError
+
+_LABEL = re.compile(r"""(?<![\w.-])([\w.-]++)["']?(?:\[[\d, ]*+\])*+[ \t]*+[:=]""")
+_WRAPPER = r"(?:np\.)?(?:array|tensor|float\d\d)\("
+_NUMBER = (
+    r"[-+]?(?:0x[\da-f.]++p[-+]?\d++|(?:\d++\.?\d*+|\.\d++)(?:e[-+]?\d++)?f?|nan(?:\(\w+\))?|inf(?:inity)?)"
+)
+_RUN = re.compile(rf"(?:[\s,;|()\[\]{{}}]++|{_NUMBER}(?![\w:/%-]|\.\d)|{_WRAPPER})*+", re.IGNORECASE)
+_DECORATION = re.compile(rf"{_WRAPPER}|(?<=nan)\(\w+\)|(?<=[\d.])f(?![\da-f.p])", re.IGNORECASE)
+_SEPARATORS = str.maketrans(dict.fromkeys(",;|()[]{}", " "))
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+_POINT = re.compile(r"[:=][\s\[({]*-?\d+\.\d+(?:e[-+]?\d+)?[ \t]*(?:$|[-\d,\]])", re.MULTILINE)
+_DECIMAL_COMMA = re.compile(r"[:=][\s\[({]*-?\d+,(?:\d{3,}(?!,\d)|\d+[ \t;]+-?\d+,\d)")
+
+
+@dataclass
+class Printed:
+    """All the numbers that follow one name, in order."""
+
+    line: int
+    values: "array[float]" = field(default_factory=lambda: array("d"))
+    texts: list[str] = field(default_factory=list)
+    """The first of them as they were written."""
+
+    def add(self, words: list[str]) -> None:
+        try:
+            numbers = list(map(float, words))
+        except ValueError:
+            numbers = [float.fromhex(word) if "x" in word.lower() else float(word) for word in words]
+        self.values.extend(numbers)
+        if len(self.texts) < SAMPLE:
+            self.texts += words[:SAMPLE]
+
+
+def read_printed(text: str, sizes: Mapping[str, int], source: str) -> dict[str, Printed]:
+    """`sizes` says how many numbers make a row of each name, which tells a wrapped row from noise."""
+    text = unicodedata.normalize("NFC", _COLOUR.sub("", text)).replace("−", "-")
+    if _DECIMAL_COMMA.search(text) and not _POINT.search(text):
+        text = re.sub(r"(?<=\d),(?=\d)", ".", text)
+    found: dict[str, Printed] = {}
+    name, depth, heading = "", 0, False
+    for number, line in enumerate(text.split("\n"), 1):
+        label = _LABEL.search(line)
+        try:
+            if name and (depth > 0 or heading or len(found[name].values) % sizes[name]):
+                run, rest = _run(line, 0)
+                if not rest or (depth > 0 and ("]" in run or rest.startswith("..."))):
+                    _refuse_abridged(name, run, rest, f"{source}:{number}")
+                    found[name].add(_words(run))
+                    depth += run.count("[") - run.count("]")
+                    heading = heading and (bool(line.strip()) or not found[name].values)
+                    continue
+                heading = False
+            while label:
+                run, rest = _run(line, label.end())
+                words, size = _words(run), sizes.get(label[1])
+                if size:
+                    _refuse_abridged(label[1], run, rest, f"{source}:{number}")
+                # As in "input: 784 values" or "output: saved".
+                is_prose = rest[:1].isalpha() and (not words or len(words) % (size or 1) != 0)
+                if not is_prose and (words or size):
+                    found.setdefault(label[1], Printed(number)).add(words)
+                if size and not is_prose:
+                    name, heading = label[1], not words and "[" not in run and not rest
+                    depth = 0 if rest else run.count("[") - run.count("]")
+                label = _LABEL.search(line, len(line) - len(rest)) if rest else None
+        except (ValueError, OverflowError):
+            raise InputError(f"{source}:{number}: this line holds a malformed number") from None
+    return {name: printed for name, printed in found.items() if printed.values}
+
+
+def _run(line: str, start: int) -> tuple[str, str]:
+    """The numbers and brackets from `start` on, and the rest of the line."""
+    match = _RUN.match(line, start)
+    assert match
+    return match[0], line[match.end() :]
+
+
+def _words(run: str) -> list[str]:
+    plain = _DECORATION.sub(" ", run) if "(" in run or "f" in run else run
+    return plain.translate(_SEPARATORS).split()
+
+
+def _refuse_abridged(name: str, run: str, rest: str, place: str) -> None:
+    if rest.startswith("...") and run.strip():
+        raise InputError(
+            f"{place}: {name} is abridged with `...`; print every value, "
+            "in NumPy after np.set_printoptions(threshold=sys.maxsize)"
+        )

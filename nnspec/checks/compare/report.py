@@ -1,0 +1,64 @@
+"""What `compare` found."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Finding:
+    layer: str
+    """A layer's name, or else `input` or `loss`."""
+    cause: str
+    detail: str
+    facts: Mapping[str, Any] = field(default_factory=dict)
+    """The worst value (`name`, `index`, `port`, `expected`, `allowed`), and what else is known of the cause."""
+
+    def __str__(self) -> str:
+        return f"{self.cause}: {self.detail}"
+
+
+@dataclass(frozen=True, repr=False)
+class Comparison:
+    """True if the port agrees with the network."""
+
+    findings: Sequence[Finding]
+    layers: Mapping[str, str]
+    """Each layer's line of the report."""
+    checked: Sequence[str]
+    """The names whose values were judged."""
+    rows: int
+    precision: str
+    ignored: Sequence[str] = ()
+    """Names in the dump that a trace does not have."""
+
+    def __bool__(self) -> bool:
+        return not self.findings
+
+    def __str__(self) -> str:
+        width = max(map(len, self.layers))
+        lines = [f"{layer:<{width}}  {line}" for layer, line in self.layers.items()]
+        if self.ignored:
+            names = ", ".join(repr(name)[1:-1][:40] for name in self.ignored[:8])
+            lines.append(f"ignored, as no trace has them: {names}{', ...' if self.ignored[8:] else ''}")
+        count = len(self.findings)
+        outcome = f"{count:,} mistake{'s' * (count > 1)}" if count else "the port agrees"
+        rows = f"{self.rows:,} row{'s' * (self.rows > 1)}"
+        return "\n".join([*lines, f"{outcome} ({rows}, judged {self.precision})"])
+
+    __repr__ = __str__
+
+    def data(self) -> dict[str, Any]:
+        """What `--format json` prints. JSON has no NaN or infinity, so those are text."""
+        findings = [
+            {"layer": finding.layer, "cause": finding.cause, "detail": finding.detail}
+            | {key: _plain(value) for key, value in finding.facts.items()}
+            for finding in self.findings
+        ]
+        rest = {"checked": list(self.checked), "ignored": list(self.ignored), "layers": dict(self.layers)}
+        return {"findings": findings, "rows": self.rows, "precision": self.precision, **rest}
+
+
+def _plain(value: Any) -> Any:
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value

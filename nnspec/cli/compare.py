@@ -1,0 +1,65 @@
+import json
+import sys
+from dataclasses import replace
+from typing import Any
+
+import click
+
+import nnspec
+from nnspec.cli import MISMATCH
+from nnspec.cli.common import loss_option, network_argument, seed_option
+from nnspec.cli.rows import RowArguments, row_options
+
+
+@click.command("compare")
+@network_argument()
+@click.argument("dump", type=click.Path(readable=False, allow_dash=True))
+@row_options
+@click.option(
+    "--tolerance",
+    type=float,
+    metavar="T",
+    help="Allow T · max(1, |value|), in place of what the dump's precision allows.",
+)
+@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", help="Default: text.")
+@seed_option
+@loss_option
+def command(
+    net: str,
+    dump: str,
+    rows: RowArguments,
+    tolerance: float | None,
+    form: str,
+    seed: int | None,
+    loss: str | None,
+) -> None:
+    """Check another implementation's values and name its mistakes.
+
+    DUMP holds any of a trace's names: as .npz, .json or .yaml, or as printed lines such as
+    `hidden.pre: 0.1 0.2`, in a file or, with -, on standard input. Exits with 1 if there is a mistake.
+
+    \b
+    Example:
+      ./port | nnspec compare example:mazur -
+    """
+    from nnspec.checks.compare import compare
+    from nnspec.checks.compare.dump import read_dump, standard_input
+
+    if dump == "-" and "-" in (*rows.inputs, rows.target):
+        raise click.UsageError("standard input can hold the dump or the rows, but not both")
+    network = nnspec.load(net, seed=seed, loss=loss)
+    values = read_dump(standard_input() if dump == "-" else dump, network)
+    x = target = None
+    if rows.inputs or rows.columns:
+        given = rows.read(network)
+        x, target = given.input, given.target
+    elif rows.target is not None:
+        own: Any = [
+            found.array.reshape(-1, *network.input_shape)
+            for n, found in values.values.items()
+            if n == "input"
+        ]
+        target = replace(rows, inputs=own).read(network).target
+    result = compare(network, values, x, target, tolerance)
+    click.echo(json.dumps(result.data(), indent=2) if form == "json" else result)
+    sys.exit(0 if result else MISMATCH)
