@@ -1,8 +1,10 @@
 """Array files: .npy, .npz and .safetensors, checked before anything is allocated and never unpickled."""
 
+import io
 import math
 import zipfile
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
@@ -14,6 +16,7 @@ from nnspec.errors import FileError, optional_module
 from nnspec.files import reading
 from nnspec.numerics.formula import Array
 
+_LONGEST_HEADER = 1 << 16
 _SAFETENSORS_FLOATS = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}
 
 
@@ -32,26 +35,32 @@ Headers = Mapping[str, Header]
 
 def npy_header(file: IO[bytes], subject: object) -> Header:
     """Read an array's header, and leave `file` at the first value."""
-    if file.read(len(npy.MAGIC_PREFIX)) != npy.MAGIC_PREFIX:
+    magic = file.read(npy.MAGIC_LEN)
+    if magic[:-2] != npy.MAGIC_PREFIX:
         raise FileError(f"{subject}: not a .npy array; write it with numpy.save")
-    read = npy.read_array_header_1_0 if file.read(2)[0] == 1 else npy.read_array_header_2_0
-    shape, fortran_order, dtype = read(file)
-    if dtype.hasobject:
+    length = file.read(2 if magic[-2] == 1 else 4)
+    header = _parse_header(length, file.read(min(int.from_bytes(length, "little"), _LONGEST_HEADER)))
+    if header.dtype.hasobject:
         raise FileError(f"{subject}: holds pickled Python objects, which could run code; save plain numbers")
-    if any(length < 0 for length in shape):
-        raise FileError(f"{subject}: damaged: its shape is {shape}")
-    return Header(shape, fortran_order, dtype)
+    if any(length < 0 for length in header.shape):
+        raise FileError(f"{subject}: damaged: its shape is {header.shape}")
+    return header
+
+
+@lru_cache  # Parsing is slow, and the arrays of a deep network share a few headers.
+def _parse_header(length: bytes, text: bytes) -> Header:
+    read = npy.read_array_header_1_0 if len(length) == 2 else npy.read_array_header_2_0
+    return Header(*read(io.BytesIO(length + text)))
 
 
 def _read_array(file: IO[bytes], stored_bytes: int, subject: object) -> Array:
-    shape, _, dtype = npy_header(file, subject)
-    needed = math.prod(shape) * dtype.itemsize
+    shape, fortran_order, dtype = header = npy_header(file, subject)
+    needed = header.size * dtype.itemsize
     limits.ARRAY_BYTES.check(needed, subject)
     if needed > stored_bytes - file.tell():
         raise FileError(f"{subject}: cut short: shape {shape} needs {needed:,} bytes")
-    file.seek(0)
-    array: Array = npy.read_array(file, allow_pickle=False)
-    return array
+    flat = np.frombuffer(file.read(needed), dtype) if needed else np.empty(header.size, dtype)
+    return flat.reshape(shape, order="F" if fortran_order else "C")
 
 
 def read_npy(path: Path, admit: Callable[[Headers], None] = lambda headers: None) -> Array:

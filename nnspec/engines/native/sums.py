@@ -1,6 +1,7 @@
 """Planning `Sums` calls: what goes in the lanes, and how large a block of sums is."""
 
 import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -84,7 +85,7 @@ class SumPlanner:
             columns = offsets(geometry.positions, strides)
         lines = offsets((geometry.neurons,), [geometry.weights[:1], geometry.out[:1], (geometry.bias,)])
         terms = offsets(geometry.terms, [geometry.weights[1:], geometry.values[rank:]])
-        kernel = Sums(vector, *self._block(len(lines), len(columns)), bias_in_lanes=False)
+        kernel = Sums(vector, *_block(len(lines), len(columns), self._registers), bias_in_lanes=False)
         return _Plan(kernel, self._tables(kernel, lines, columns, terms))
 
     def _by_neuron(self, geometry: Geometry) -> _Plan:
@@ -95,7 +96,7 @@ class SumPlanner:
         )
         lines = offsets(geometry.positions, [geometry.values[:rank], geometry.out[1:], (0,) * rank])
         starts = _starts(geometry.neurons, vector.lanes)
-        kernel = Sums(vector, *self._block(len(lines), len(starts)), bias_in_lanes=True)
+        kernel = Sums(vector, *_block(len(lines), len(starts), self._registers), bias_in_lanes=True)
         starts = _padded(starts, kernel.width)
         block, within = np.divmod(np.arange(len(starts)), kernel.width)
         packed = (block * count * kernel.width + within) * vector.bytes
@@ -121,19 +122,19 @@ class SumPlanner:
     def _vectors(self, length: int) -> int:
         return math.ceil(length / self._vector(length).lanes)
 
-    def _block(self, lines: int, columns: int) -> tuple[int, int]:
-        """The height and width that fit the registers and waste least on padding, waiting and loading."""
 
-        def cost(block: tuple[int, int]) -> float:
-            height, width = block
-            each = max(height * width, _LATENCY) + (height + width) / 2 + 1
-            return math.ceil(lines / height) * math.ceil(columns / width) * each
+@cache
+def _block(lines: int, columns: int, registers: int) -> tuple[int, int]:
+    """The height and width that fit the registers and waste least on padding, waiting and loading."""
 
-        blocks = [(h, w) for h in range(1, min(lines, 8) + 1) for w in range(1, min(columns, 8) + 1)]
-        fitting = [
-            (h, w) for h, w in blocks if h + w <= _POINTERS and h * w + min(w, 4) + 2 <= self._registers
-        ]
-        return min(fitting, key=cost)
+    def cost(block: tuple[int, int]) -> float:
+        height, width = block
+        each = max(height * width, _LATENCY) + (height + width) / 2 + 1
+        return math.ceil(lines / height) * math.ceil(columns / width) * each
+
+    blocks = [(h, w) for h in range(1, min(lines, 8) + 1) for w in range(1, min(columns, 8) + 1)]
+    fitting = [(h, w) for h, w in blocks if h + w <= _POINTERS and h * w + min(w, 4) + 2 <= registers]
+    return min(fitting, key=cost)
 
 
 def _starts(length: int, lanes: int) -> Array:
