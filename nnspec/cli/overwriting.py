@@ -21,14 +21,18 @@ _SPEC_SUFFIXES = (".yaml", ".yml", ".json", ".npz")
 
 def check_save(path: Path, net: nnspec.Network, inputs: Inputs, force: bool, explicit: bool = False) -> None:
     """Refuse to save `net` over a file, unless nothing would change there but a record without tolerance."""
+    if force or not _holds_something(path) or not _differs_only_in_record(path, Contents(net, {}, explicit)):
+        check_replace(path, net, inputs, force)
+
+
+def check_replace(path: Path, net: nnspec.Network, inputs: Inputs, force: bool) -> None:
+    """Refuse to save another network over a file, unless that is only generated code."""
     writer = formats.writer(path)
-    if force or not _holds_something(path) or _differs_only_in_record(path, Contents(net, {}, explicit)):
+    if force or not _holds_something(path):
         return
     _refuse_input(path, net, inputs)
     if not (hasattr(writer, "is_generated") and writer.is_generated(path)):
-        raise FileError(
-            f"{path} exists, and would lose more than an exact record; add --force to overwrite it"
-        )
+        raise FileError(f"{path} exists, and what it holds would be lost; add --force to overwrite it")
 
 
 def check_output(path: Path, net: nnspec.Network, inputs: Inputs, force: bool) -> None:
