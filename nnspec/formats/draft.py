@@ -19,7 +19,7 @@ from pydantic import ValidationError
 
 from nnspec import limits
 from nnspec.errors import FileError, LimitError, Problem, SpecError, mistake
-from nnspec.formats.tidying import INPUT, Entry, tidied
+from nnspec.formats.tidying import INPUT, Entry, Merge, tidied
 from nnspec.layers import kind
 from nnspec.layers.activation import Activation, checked_axis
 from nnspec.layers.layer import Context
@@ -103,7 +103,7 @@ class Draft:
             return x
         if "axis" in chosen.options:
             x, axis = self._with_axis(x, chosen.options["axis"])
-            last = axis == len(self._shape(x.source)) - 1
+            last = axis == len(self.shape_of(x.source)) - 1
             chosen = Activation.parse({"type": chosen.type, "axis": -1 if last else axis})
         return replace(x, source=self._add("activation", [x.source], name, {"activation": chosen}).source)
 
@@ -120,34 +120,35 @@ class Draft:
             elif "axis" in fields:
                 fields[field] = array.reshape(-1)
             else:
-                whole = np.broadcast_to(array, x.shape).transpose(_inverse(x.axes))
-                fields[field] = whole.reshape(self._shape(x.source))
+                whole = np.broadcast_to(array, x.shape).transpose(inverse(x.axes))
+                fields[field] = whole.reshape(self.shape_of(x.source))
         return replace(x, source=self._add(type, [x.source], name, fields).source)
 
     def along(
         self, type: str, *sources: Value, axis: int | None = None, name: str | None = None, **fields: Any
     ) -> Value:
         """An `add` or `multiply`, or a `concat` or `slice` along `axis`, with no needless transposes."""
-        newest = max(sources, key=lambda source: source.source)
-        if any(len(source.view) != len(newest.view) for source in sources):
+        leader = max(sources, key=lambda x: (not x.in_order, x.size, x.source))
+        if any(len(source.view) != len(leader.view) for source in sources):
             raise mistake(f"cannot join the shapes {' and '.join(str(list(x.shape)) for x in sources)}")
-        if axis is None and len({(x.view, x.axes, self._shape(x.source)) for x in sources}) == 1:
-            return replace(newest, source=self._add(type, [x.source for x in sources], name, fields).source)
+        arrangements = {(x.shape, x.in_order or x.axes, self.shape_of(x.source)) for x in sources}
+        if axis is None and len(arrangements) == 1:
+            return replace(leader, source=self._add(type, [x.source for x in sources], name, fields).source)
         if axis is not None:
-            fields["axis"] = newest.axes[checked_axis(axis, newest.view)]
-        inner = [source.transposed(_inverse(newest.axes)) for source in sources]
-        return self.layer(type, *inner, name=name, **fields).transposed(newest.axes)
+            fields["axis"] = leader.axes[checked_axis(axis, leader.view)]
+        inner = [source.transposed(inverse(leader.axes)) for source in sources]
+        return self.layer(type, *inner, name=name, **fields).transposed(leader.axes)
 
     def reshape(self, x: Value, shape: Sequence[int]) -> Value:
         if math.prod(shape) != x.size or min(shape, default=1) < 1:
             raise mistake(f"{list(shape)} does not hold the {x.size} values of {list(x.shape)}")
-        limits.AXES.check(len(shape), "the shape")
+        limits.AXES.check(len(shape) - 1, "the shape")  # A batch axis of length 1 may stand among them.
         if x.in_order:
             return Value.of(x.source, shape)
         if _long(shape) != _long(x.shape):
             return Value.of(self.settle(x), shape)
         # Only axes of length 1 come or go, so the transpose can still wait.
-        view = self._shape(x.source)
+        view = self.shape_of(x.source)
         if len(view) != len(shape) or _long(view) != _long(x.view):
             view = _long(x.view) + (1,) * (len(shape) - len(_long(shape)))
         places = [axis for axis, n in enumerate(view) if n > 1]
@@ -159,7 +160,7 @@ class Draft:
         """The number of a layer whose output is `x`, with any reshape and transpose now carried out."""
         if x not in self._settled:
             source, wanted = x.source, (x.shape if x.in_order else x.view) or (1,)
-            if wanted != self._shape(source):
+            if wanted != self.shape_of(source):
                 type, fields = ("flatten", {}) if len(wanted) == 1 else ("reshape", {"shape": wanted})
                 source = self._add(type, [source], None, fields).source
             if not x.in_order:
@@ -167,7 +168,15 @@ class Draft:
             self._settled[x] = source
         return self._settled[x]
 
-    def data(self, output: Value) -> dict[str, Any]:
+    def seal(self, x: Value, name: str) -> Value:
+        """Make `x` the output of a layer with this name, into which nothing later is merged."""
+        source = self.settle(x)
+        if source == INPUT or self.entries[source].sealed:
+            source = self._add("activation", [source], None, {}).source
+        self.entries[source] = replace(self.entries[source], name=name, sealed=True)
+        return Value.of(source, x.shape)
+
+    def data(self, output: Value, merges: Sequence[Merge] = ()) -> dict[str, Any]:
         """The spec's keys and values, without the layers that `output` does not depend on."""
         last = self.settle(output)
         if last == INPUT:
@@ -177,15 +186,15 @@ class Draft:
             "dtype": self.dtype.name,
             "layout": "out_in",
             "input": shape[0] if len(shape) == 1 else list(shape),
-            "layers": tidied(self.entries[: last + 1], self.dtype),
+            "layers": tidied(self.entries[: last + 1], self.dtype, merges),
         }
 
-    def _shape(self, source: int) -> Shape:
+    def shape_of(self, source: int) -> Shape:
         return self.input.shape if source == INPUT else self.entries[source].shape
 
     def _with_axis(self, x: Value, axis: int) -> tuple[Value, int]:
         """`x`, from a layer that has this axis of it as an axis of its own, and that axis's number."""
-        axis, own = x.axes[checked_axis(axis, x.view)], self._shape(x.source)
+        axis, own = x.axes[checked_axis(axis, x.view)], self.shape_of(x.source)
         for place in (axis, *range(len(own))):
             same_length = own[place : place + 1] == (x.view[axis],)
             if same_length and math.prod(own[:place]) == math.prod(x.view[:axis]):
@@ -193,12 +202,12 @@ class Draft:
         return replace(x, source=self.settle(Value.of(x.source, x.view))), axis
 
     def _add(self, type: str, sources: list[int], name: str | None, fields: dict[str, Any]) -> Value:
-        # An activation may yet join its layer, so the exact limit waits for the finished spec.
-        limits.LAYERS.check(len(self.entries) // 4, "the network")
+        # Entries may yet be merged or dropped, so the exact limit waits for the finished spec.
+        limits.LAYERS.check(len(self.entries) // 8, "the network")
         self._parameters += sum(value.size for value in fields.values() if isinstance(value, np.ndarray))
         limits.PARAMETERS.check(self._parameters, "the network up to here")
         given = _validated(kind(type).model_validate, {"type": type, **fields})
-        context, shapes = Context(type, self.dtype, "out_in"), [self._shape(source) for source in sources]
+        context, shapes = Context(type, self.dtype, "out_in"), [self.shape_of(source) for source in sources]
         layer = given.resolved(context, shapes)
         out = layer.lower(context, [View.of(Buffer(type, math.prod(shape)), shape) for shape in shapes])
         limits.ROW_VALUES.check(out.size, "its output")
@@ -232,5 +241,6 @@ def _long(shape: Sequence[int]) -> Shape:
     return tuple(n for n in shape if n > 1)
 
 
-def _inverse(axes: Shape) -> Shape:
+def inverse(axes: Shape) -> Shape:
+    """The order of axes that undoes `axes`."""
     return tuple(axes.index(axis) for axis in range(len(axes)))

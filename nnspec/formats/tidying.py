@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -30,12 +30,16 @@ class Entry:
     shape: Shape
     name: str | None
     sealed: bool = False
-    """Whether it stays a layer to itself, neither taking in an activation nor joining another layer."""
+    """Whether its output keeps a place in the trace, so that no later entry is merged into it."""
 
 
-def tidied(entries: Sequence[Entry], dtype: np.dtype[Any]) -> list[dict[str, Any]]:
+Merge = Callable[[Entry, Entry], Layer | None]
+"""Given an entry without an activation and its only reader, one layer that does the work of both."""
+
+
+def tidied(entries: Sequence[Entry], dtype: np.dtype[Any], merges: Sequence[Merge]) -> list[dict[str, Any]]:
     """The `layers` of a spec whose output is the last entry."""
-    kept = _merged(entries)
+    kept = _merged(entries, (_with_activation, *merges))
     names = {INPUT: "input", **_names(kept)}
     layers, previous = [], INPUT
     for number, entry in kept.items():
@@ -48,32 +52,30 @@ def tidied(entries: Sequence[Entry], dtype: np.dtype[Any]) -> list[dict[str, Any
     return layers
 
 
-def _merged(entries: Sequence[Entry]) -> dict[int, Entry]:
-    """The entries that the last depends on, with each activation in its layer if nothing else reads that."""
+def _merged(entries: Sequence[Entry], merges: Sequence[Merge]) -> dict[int, Entry]:
+    """The entries that the last depends on. A merged pair takes the place of its second half."""
     readers = Counter([len(entries) - 1])
     for number in reversed(range(len(entries))):
         if number in readers:
             readers.update(entries[number].sources)
     kept: dict[int, Entry] = {}
-    hosts: dict[int, int] = {}
-    for number, entry in enumerate(entries):
-        if number not in readers:
+    for number in sorted(readers.keys() - {INPUT}):
+        kept[number] = entry = entries[number]
+        first = entry.sources[0]
+        host = kept.get(first)
+        if not host or host.sealed or readers[first] > 1 or host.layer.activation.type != "identity":
             continue
-        sources = tuple(hosts.get(source, source) for source in entry.sources)
-        host = kept.get(sources[0])
-        free = host and not host.sealed and host.layer.activation.type == "identity"
-        if (
-            host
-            and free
-            and entry.layer.type == "activation"
-            and not entry.sealed
-            and readers[entry.sources[0]] == 1
-        ):
-            layer = host.layer.model_copy(update={"activation": entry.layer.activation})
-            kept[sources[0]], hosts[number] = replace(host, layer=layer), sources[0]
-        else:
-            kept[number] = replace(entry, sources=sources)
+        if layer := next(filter(None, (merge(host, entry) for merge in merges)), None):
+            name = entry.name if entry.sealed else host.name or entry.name
+            kept[number] = replace(entry, layer=layer, sources=host.sources + entry.sources[1:], name=name)
+            del kept[first]
     return kept
+
+
+def _with_activation(host: Entry, entry: Entry) -> Layer | None:
+    if entry.layer.type != "activation":
+        return None
+    return host.layer.model_copy(update={"activation": entry.layer.activation})
 
 
 def _names(entries: Mapping[int, Entry]) -> dict[int, str]:
@@ -86,7 +88,7 @@ def _names(entries: Mapping[int, Entry]) -> dict[int, str]:
             given[number] = name
         else:
             made[number] = f"{entry.layer.type}{places[entry.layer.type]}"
-    last = next(reversed(entries))
+    last = max(entries)
     taken, repeats, names = {"input", "target", "loss"}, Counter[str](), {}
     for number, wanted in (given | made).items():
         name = wanted

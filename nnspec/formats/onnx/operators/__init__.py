@@ -1,0 +1,25 @@
+"""What each ONNX operator means, by family. Importing this package fills the tables in `registry`."""
+
+from nnspec.formats.onnx.operators import (
+    activations,
+    arithmetic,
+    classes,
+    constants,
+    linear,
+    norms,
+    selection,
+    shapes,
+    windows,
+)
+
+__all__ = [
+    "activations",
+    "arithmetic",
+    "classes",
+    "constants",
+    "linear",
+    "norms",
+    "selection",
+    "shapes",
+    "windows",
+]

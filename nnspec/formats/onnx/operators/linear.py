@@ -1,0 +1,72 @@
+"""Matrix products."""
+
+import numpy as np
+
+from nnspec.errors import mistake
+from nnspec.formats.onnx.node import Node
+from nnspec.formats.onnx.operators.arithmetic import Operand, add, multiply
+from nnspec.formats.onnx.registry import layers
+from nnspec.formats.onnx.values import Batch, Floats, Flow, MixesRows, NeedsOneRow
+
+
+@layers("MatMul")
+def matmul(node: Node, a: Operand, b: Operand) -> Flow:
+    if isinstance(a, Flow) and not isinstance(b, Flow):
+        return _product(node, a, b.swapaxes(-1, -2) if b.ndim > 1 else b)
+    if isinstance(a, Flow) or not isinstance(b, Flow):
+        raise mistake("it multiplies two layers, and only a constant matrix is supported")
+    if b.rank < 2:
+        return _product(node, b, a)
+    result = _product(node, b.swapped(), a)
+    return result.swapped() if a.ndim > 1 else result
+
+
+@layers("Gemm")
+def gemm(
+    node: Node,
+    a: Operand,
+    b: Operand,
+    c: Operand | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 1.0,
+    transA: int = 0,
+    transB: int = 0,
+    broadcast: int = 0,
+) -> Flow:
+    if not isinstance(a, Flow) and not isinstance(b, Flow):
+        raise mistake("only its addend depends on the network's input, which is not supported")
+    if isinstance(a, Flow) and a.rank > 2:  # MATLAB and Caffe2 leave the flattening to the operator.
+        a = node.reshape(a, [node.lengths(a)[0], -1])
+    y = matmul(node, _matrix(a, transA), _matrix(b, transB))
+    if alpha != 1:
+        y = multiply(node, y, np.array(alpha))
+    if c is None or beta == 0:
+        return y
+    if beta != 1:
+        c = multiply(node, c, np.array(beta)) if isinstance(c, Flow) else c * c.dtype.type(beta)
+    return add(node, y, c)
+
+
+def _matrix(operand: Operand, transposed: int) -> Operand:
+    if len(operand.shape) != 2:
+        raise mistake(f"it needs matrices, but one input has shape {list(operand.shape)}")
+    if not transposed:
+        return operand
+    return operand.swapped() if isinstance(operand, Flow) else operand.T
+
+
+def _product(node: Node, x: Flow, weights: Floats) -> Flow:
+    """Sums over the last axis of `x`. `weights` has a row for each neuron, or is a single such row."""
+    if not weights.ndim or not x.rank or any(n != 1 for n in weights.shape[:-2]):
+        raise mistake(f"a matrix of shape {list(weights.shape)} is not supported")
+    if x.batch == x.rank - 1:
+        raise NeedsOneRow if isinstance(node.scope.rows, Batch) else MixesRows
+    x = node.with_rank(x, weights.ndim if x.rank > 1 else weights.ndim - 1)
+    row = node.row(x)
+    if row.size == row.shape[-1] and row.shape != node.draft.shape_of(row.source):
+        row = node.draft.reshape(row, [row.size])
+    matrix = np.atleast_2d(weights[(0,) * (weights.ndim - 2)])
+    out = node.draft.layer("dense", row, name=node.layer_name(), weights=matrix, bias=False)
+    units = out.shape[-1:] if weights.ndim > 1 else ()
+    return x.holding(node.draft.reshape(out, (*x.shape[:-1], *units)))

@@ -1,0 +1,131 @@
+"""An ONNX file as a spec: finding the input, the batch axis and the output."""
+
+import json
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import GraphProto, ModelProto, ValueInfoProto
+
+from nnspec.errors import mistake, quoted
+from nnspec.formats.draft import Draft, Value, blaming
+from nnspec.formats.onnx import EXPORTED_FIELDS
+from nnspec.formats.onnx.merging import MERGES
+from nnspec.formats.onnx.model import open_model, opsets
+from nnspec.formats.onnx.node import Scope
+from nnspec.formats.onnx.tensors import element_type
+from nnspec.formats.onnx.values import Batch, Flow, Label, Length, MixesRows, NeedsOneRow, Refused
+from nnspec.formats.onnx.walk import lookup, walk
+from nnspec.formats.stored import Stored
+
+_EXTRACT = "cut out the part that you want with onnx.utils.extract_model"
+
+
+def read(path: Path) -> Stored:
+    model, folder = open_model(path), Path(os.path.realpath(path)).parent
+    with blaming(path):
+        source = _input(model.graph)
+        first, *rest = _lengths(source)
+        batched = bool(rest) or isinstance(first, Batch)
+        found = (
+            _attempt(model, folder, source, first, rest)
+            if batched
+            else _attempt(model, folder, source, None, [first])
+        )
+        if isinstance(found, Refused) and isinstance(found.cause, MixesRows):
+            # The first axis is no batch after all: the graph takes just one row, or all that it takes is one.
+            again = found
+            if isinstance(first, int):
+                again = _attempt(model, folder, source, None, [first, *rest])
+            elif isinstance(found.cause, NeedsOneRow):
+                again = _attempt(model, folder, source, 1, rest)
+            found = found if isinstance(again, Refused) else again
+        if isinstance(found, Refused):
+            raise found.error
+    return Stored(found)
+
+
+def _input(graph: GraphProto) -> ValueInfoProto:
+    """The one input that has no stored value and that something reads."""
+    if graph.sparse_initializer:
+        raise mistake("sparse initializers are not supported")
+    read = {name for node in graph.node for name in node.input} | {output.name for output in graph.output}
+    read -= {tensor.name for tensor in graph.initializer}
+    inputs = [source for source in graph.input if source.name in read]
+    if len(inputs) != 1:
+        names = quoted([source.name for source in inputs])
+        raise mistake(f"it has {len(inputs)} inputs {names}, and a network has one")
+    return inputs[0]
+
+
+def _lengths(source: ValueInfoProto) -> list[Any]:
+    tensor = source.type.tensor_type
+    lengths = [axis.dim_value if axis.dim_value > 0 else Batch(1) for axis in tensor.shape.dim]
+    if not tensor.HasField("shape") or any(isinstance(length, Batch) for length in lengths[1:]):
+        shape = [axis.dim_value if axis.dim_value > 0 else axis.dim_param or "?" for axis in tensor.shape.dim]
+        raise mistake(
+            f"input {quoted(source.name)} has {f'the shape {quoted(shape)}' if shape else 'no shape'}, and only "
+            "the first axis may be free; fix the others with `python -m onnxruntime.tools.make_dynamic_shape_fixed`"
+        )
+    return lengths or [1]
+
+
+def _attempt(
+    model: ModelProto, folder: Path, source: ValueInfoProto, rows: Length | None, shape: list[int]
+) -> dict[str, Any] | Refused:
+    """The spec, if the input is a batch of `rows` rows of this shape, or a single row without such an axis."""
+    with blaming(f"input {quoted(source.name)}"):
+        dtype = element_type(source.type.tensor_type.elem_type)
+    draft = Draft(shape or [1], np.float64 if dtype == np.float64 else np.float32)
+    scope = Scope(draft, rows or 1, opsets(model), folder)
+    whole = draft.input if rows is None else draft.reshape(draft.input, [1, *shape])
+    scope.tensors[source.name] = Flow(whole, None if rows in (None, 1) else 0, dtype)
+    walk(model.graph, scope)
+    output = _output(model.graph, scope)
+    if isinstance(output, Refused):
+        return output
+    axis = 0 if output.batch is None else output.batch
+    if math.prod(output.shape[:axis]) > 1:
+        return Refused(mistake("its output does not have the batch as its first axis"), MixesRows())
+    row = list(output.shape)
+    if rows is not None and row[axis : axis + 1] == [1]:
+        del row[axis]
+    data = draft.data(draft.reshape(output.value, row or [1]), MERGES)
+    return data | _labelling(model, draft.input, output.value, scope.classes.get(output.value))
+
+
+def _output(graph: GraphProto, scope: Scope) -> Flow | Refused:
+    """The one output that is not a class chosen from the scores."""
+    outputs = {output.name: lookup(scope, output.name) for output in graph.output}
+    scores = {name: x for name, x in outputs.items() if not isinstance(x, Label)}
+    for x in (scores or outputs).values():
+        if isinstance(x, Refused | Label):
+            return x if isinstance(x, Refused) else Refused(x.refusal)
+    if len(scores) > 1:
+        raise mistake(
+            f"it has {len(scores)} outputs {quoted(list(scores))}, and a network has one; {_EXTRACT}"
+        )
+    ((name, x),) = scores.items()
+    if not isinstance(x, Flow):
+        raise mistake(f"its output {quoted(name)} does not depend on the values of its input")
+    if x.dtype not in (np.float32, np.float64) or x.dtype.itemsize < scope.draft.dtype.itemsize:
+        raise mistake(f"its output {quoted(name)} is {x.dtype}, and a network gives float32 or float64")
+    return x
+
+
+def _labelling(model: ModelProto, source: Value, output: Value, classes: list[str] | None) -> dict[str, Any]:
+    """Names for the network and its two ends, where they are known and still fit the graph."""
+    text = next((entry.value for entry in model.metadata_props if entry.key == EXPORTED_FIELDS), "{}")
+    try:
+        noted = dict(json.loads(text))
+    except (ValueError, TypeError, RecursionError):
+        raise mistake(f"damaged: its metadata entry {EXPORTED_FIELDS} is not a JSON object") from None
+    fields = {key: noted[key] for key in ("name", "description") if key in noted}
+    inputs, outputs = noted.get("input_names"), noted.get("output_names", classes)
+    if isinstance(inputs, list) and len(inputs) == source.size:
+        fields["input"] = {"shape": list(source.shape), "names": inputs}
+    if isinstance(outputs, list) and len(outputs) == output.size:
+        fields["output"] = {"names": outputs}
+    return fields
