@@ -1,0 +1,171 @@
+from collections import OrderedDict
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import nnspec
+
+torch = pytest.importorskip("torch")
+nn = torch.nn
+
+LIST, ROWS, IMAGE = (4,), (4, 7), (4, 6, 8)
+
+
+def assert_matches(module, shape):
+    torch.manual_seed(0)
+    module = module.double().eval()
+    for name, tensor in module.state_dict().items():
+        if tensor.is_floating_point():
+            tensor.uniform_(0.5 if "var" in name else -1, 1)
+    # A buffer makes even a module without weights float64.
+    next(m for m in module.modules() if not isinstance(m, nn.Sequential)).register_buffer(
+        "wide", torch.zeros(1).double()
+    )
+    x = torch.randn(3, *shape, dtype=torch.float64) * 2
+    found, expected = nnspec.from_torch(module, shape)(x.numpy()), module(x).detach().numpy()
+    assert found.shape == expected.shape
+    np.testing.assert_allclose(found, expected, rtol=1e-10, atol=1e-12)
+
+
+PLAIN = """ReLU ReLU6 Sigmoid Tanh SELU SiLU Softsign Mish Hardswish LogSigmoid Tanhshrink LeakyReLU RReLU PReLU ELU CELU
+GELU Softplus Softshrink Hardtanh Identity Dropout AlphaDropout Dropout2d Softmax2d Flatten GLU Hardsigmoid"""
+MODULES = [
+    *((getattr(nn, name)(), IMAGE) for name in PLAIN.split()),
+    (nn.Linear(4, 3), LIST),
+    (nn.Linear(7, 7, bias=False), ROWS),
+    (nn.Conv1d(4, 6, 3, stride=2, padding=2, dilation=2, groups=2), ROWS),
+    (nn.Conv2d(4, 2, (2, 3), padding="same", bias=False), IMAGE),
+    (nn.Conv2d(4, 8, 3, stride=(1, 2), padding="valid", groups=4, padding_mode="reflect"), IMAGE),
+    (nn.AdaptiveAvgPool2d(1), IMAGE),
+    (nn.AdaptiveMaxPool2d((None, 2)), IMAGE),
+    (nn.ZeroPad2d((1, -2, 0, 3)), IMAGE),
+    (nn.ConstantPad1d((1, 2), 0), IMAGE),
+    (nn.ConstantPad1d(1, 0), LIST),
+    (nn.Upsample(scale_factor=(2, 3)), IMAGE),
+    (nn.Upsample(size=14), ROWS),
+    (nn.UpsamplingNearest2d(scale_factor=2), IMAGE),
+    (nn.BatchNorm1d(4), LIST),
+    (nn.BatchNorm2d(4, eps=0.1, affine=False), IMAGE),
+    (nn.InstanceNorm1d(4, affine=True), ROWS),
+    (nn.InstanceNorm2d(4, track_running_stats=True), IMAGE),
+    (nn.GroupNorm(2, 4), IMAGE),
+    (nn.LayerNorm((6, 8)), IMAGE),
+    (nn.LayerNorm(7, elementwise_affine=False), ROWS),
+    (nn.Flatten(2), IMAGE),
+    (nn.Unflatten(-2, (2, -1)), IMAGE),
+    (nn.PReLU(4), IMAGE),
+    (nn.ELU(0.3), LIST),
+    (nn.CELU(0.3), LIST),
+    (nn.GELU("tanh"), LIST),
+    (nn.GLU(1), ROWS),
+    (nn.Softplus(beta=2), LIST),
+    (nn.Threshold(-0.5, 0), ROWS),
+    (nn.Softmax(1), IMAGE),
+    (nn.Softmin(-1), ROWS),
+    (nn.LogSoftmax(), LIST),
+    (nn.utils.parametrizations.weight_norm(nn.Linear(4, 3)), LIST),
+]
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize(("module", "shape"), MODULES, ids=[type(module).__name__ for module, _ in MODULES])
+def test_modules(module, shape):
+    assert_matches(module, shape)
+
+
+@given(st.sampled_from([ROWS, IMAGE]), st.integers(1, 5), st.integers(1, 4), st.data())
+def test_pooling(shape, size, stride, data):
+    options = {"padding": data.draw(st.integers(0, size // 2)), "ceil_mode": data.draw(st.booleans())}
+    assert_matches(getattr(nn, f"MaxPool{len(shape) - 1}d")(size, stride, **options), shape)
+    for counted in (True, False):
+        average = getattr(nn, f"AvgPool{len(shape) - 1}d")
+        assert_matches(average(size, stride, count_include_pad=counted, **options), shape)
+
+
+class Block(nn.Sequential):
+    def __init__(self):
+        super().__init__(nn.Conv2d(4, 4, 3), nn.BatchNorm2d(4), nn.ReLU(inplace=True))
+
+
+def test_nested_sequentials_keep_their_names_and_are_left_as_they_were():
+    twice = nn.Linear(5, 5)
+    head = nn.Sequential(nn.Flatten(), nn.Dropout(), nn.Linear(96, 5), twice, nn.Tanh(), twice)
+    model = nn.Sequential(OrderedDict(body=Block(), head=head))
+    net = nnspec.from_torch(model, IMAGE)
+    assert [node.name for node in net.layers] == [
+        "body_0",
+        "body_1",
+        "flatten1",
+        "head_2",
+        "head_3",
+        "head_5",
+    ]
+    assert model.training
+    assert net.dtype == np.float32
+    before = net.weights["head_3.weights"].copy()
+    assert_matches(model, IMAGE)
+    assert (net.weights["head_3.weights"] == before).all()
+
+
+class Doubled(nn.Linear):
+    def forward(self, x):
+        return 2 * super().forward(x)
+
+
+def changed(change):
+    module = nn.Linear(8, 2)
+    change(module)
+    return module
+
+
+@pytest.mark.parametrize(
+    ("module", "cause"),
+    [
+        (Doubled(8, 2), "a forward of its own"),
+        (changed(lambda m: setattr(m, "forward", abs)), "a forward of its own"),
+        (changed(lambda m: m.register_forward_hook(print)), "forward hook"),
+        (changed(lambda m: m.register_forward_pre_hook(print)), "forward hook"),
+        (changed(nn.utils.parametrizations.spectral_norm), "call eval"),
+        (nn.LazyLinear(2), "forward hook"),
+        (nn.LSTM(8, 2), "not supported"),
+        (nn.Linear(5, 2), "has shape"),
+        (nn.Conv1d(4, 4, 1), "rows with 2 axes"),
+        (nn.Conv2d(4, 4, 3, padding=1, padding_mode="reflect"), "padding_mode = 'reflect'"),
+        (nn.MaxPool2d(2, dilation=2), "dilation = 2"),
+        (nn.AvgPool2d(2, divisor_override=3), "divisor_override = 3"),
+        (nn.AdaptiveAvgPool2d(4), "unequal sizes"),
+        (nn.BatchNorm2d(4, track_running_stats=False), "rest of its batch"),
+        (nn.Upsample(scale_factor=2, mode="bilinear"), "mode = 'bilinear'"),
+        (nn.Upsample(scale_factor=1.5), "whole factor"),
+        (nn.ConstantPad2d(1, 5), "value = 5"),
+        (nn.Softplus(threshold=1), "threshold = 1"),
+        (nn.Softmax(0), "not the batch's"),
+        (nn.Flatten(0), "not the batch's"),
+    ],
+)
+def test_refusals_name_the_module(module, cause):
+    with pytest.raises(nnspec.InputError, match=rf"module 1\.0 \({type(module).__name__}\): .*{cause}"):
+        nnspec.from_torch(nn.Sequential(nn.ReLU(), nn.Sequential(module)), IMAGE)
+
+
+@pytest.mark.parametrize(
+    ("module", "shape", "cause"),
+    [
+        ({}, 4, "not dict"),
+        (nn.ReLU(), (None, 4), "without the batch"),
+        (nn.Linear(4, 2).half(), 4, r"\.float\(\)"),
+        (nn.Linear(4, 2, device="meta"), 4, "meta device"),
+        (nn.Linear(20_000, 20_000, device="meta"), 20_000, "parameters; the limit"),
+    ],
+)
+def test_bad_arguments(module, shape, cause):
+    with pytest.raises(nnspec.NnspecError, match=cause):
+        nnspec.from_torch(module, shape)
+
+
+def test_a_sequential_inside_itself_is_refused():
+    model = nn.Sequential()
+    with pytest.raises(nnspec.LimitError, match="nesting"):
+        nnspec.from_torch(model.append(model), 4)
