@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from nnspec.arrays import shape_text
 from nnspec.errors import InputError, quoted, suggestion
+from nnspec.tables.notation import is_number
 from nnspec.tables.request import Wanted, folded
 from nnspec.tables.table import Table
 
@@ -60,10 +61,8 @@ class Columns:
             fix = f"it has no header, so give numbers from 1 to {table.width}"
         raise InputError(f"{table.name}: there is no column {quoted(word)}; {fix}")
 
-    def wanted(
-        self, wanted: Wanted, picks: Sequence[str], taken: Iterable[int] = (), kept: Iterable[int] = ()
-    ) -> Sequence[int]:
-        """The columns picked, or those of the wanted names, or else all that have no other use."""
+    def wanted(self, wanted: Wanted, picks: Sequence[str], taken: Iterable[int] = ()) -> Sequence[int]:
+        """The columns picked, or those of the wanted names, or else all that are neither spare nor `taken`."""
         table = self.table
         if table.row_shape and wanted.shape and not picks:
             self._check_shape(table.row_shape, wanted)
@@ -76,10 +75,8 @@ class Columns:
             if len(absent) < len(wanted.names) or (table.binding_header and wanted.role == "input"):
                 raise self._misfit(f"has no column {quoted(absent[0])}", wanted)
         passed = table.spare.union(taken)
-        if table.width - len(passed) != wanted.size:  # A kept column may be an input too.
-            passed = passed.union(kept)
         free = [at for at in range(table.width) if at not in passed] if passed else range(table.width)
-        return self.counted(free, wanted, f"has, {len(passed)} aside," if passed else "has")
+        return self.counted(free, wanted, f"besides {len(passed)} set aside it has" if passed else "has")
 
     def _by_names(self, names: Sequence[str]) -> list[int]:
         columns = [self.named(name) for name in names]
@@ -103,16 +100,22 @@ class Columns:
 
     def _misfit(self, cause: str, wanted: Wanted) -> InputError:
         table, size = self.table, wanted.size or 1
-        lines = [f"{table.name}: {cause}"]
-        if labels := table.header or (table.sample[0] if table.sample else None):
-            listed = [f"{at} {quoted(label)}" for at, label in enumerate(labels[:_MOST_LISTED], 1)]
-            title = "its columns are" if table.header else "its first row is"
-            lines.append(f"{title}: {', '.join(listed)}{', ...' if labels[_MOST_LISTED:] else ''}")
-        example = "1" if size == 1 or wanted.classes else f"1-{size}"
+        first = table.sample[0][: table.width] if table.sample else []
+        example = _example(first, 1 if wanted.classes else size)
         if table.width < size and not wanted.classes:
-            lines.append("give each row one value for each; --delimiter says what separates them")
+            fix = "--columns chooses among the columns, and --delimiter says what separates them"
         elif wanted.role == "input":
-            lines.append(f"choose {size:,} in order, by name or number, such as --columns {example}")
+            fix = f"choose {size:,} in order, by name or number, such as --columns {example}"
         else:
-            lines.append(f"choose after a colon, by name or number, such as --target {table.name}:{example}")
-        return InputError("\n".join(lines))
+            fix = f"choose after a colon, by name or number, such as --target {table.name}:{example}"
+        if labels := table.header or first:
+            listed = [f"{at} {quoted(label)}" for at, label in enumerate(labels[:_MOST_LISTED], 1)]
+            title = "Its columns are" if table.header else "Its first row is"
+            fix += f". {title} {', '.join(listed)}{', ...' if labels[_MOST_LISTED:] else ''}"
+        return InputError(f"{table.name}: {cause}; {fix}")
+
+
+def _example(row: list[str], count: int) -> str:
+    """A range that starts at the row's first number."""
+    start = next((at for at, cell in enumerate(row[: len(row) - count + 1], 1) if is_number(cell)), 1)
+    return f"{start}-{start + count - 1}" if count > 1 else str(start)

@@ -60,7 +60,7 @@ class Notation(NamedTuple):
         """Why a cell gives no finite number."""
         if not cell.strip():
             return "the cell is empty"
-        if not math.isnan(self.number(cell)):
+        if not math.isnan(self.number(cell)) or re.fullmatch(r"(?i)\s*[-+]?(nan|inf|infinity)\s*", cell):
             return f"{quoted(cell)} is not a finite {dtype} number"
         if is_number(cell):
             return (

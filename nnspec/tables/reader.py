@@ -115,7 +115,7 @@ class Reader:
         elif self._target_words and table.header and not sources.is_source(self._target, wanted_target):
             columns.picked(self._target_words)  # Most likely a misspelt name, which this reports.
         kept = columns.picked(self._options.keep)
-        numbers = columns.wanted(self._wanted, picks, target, kept)
+        numbers = columns.wanted(self._wanted, picks, target + kept)
         size, label = len(numbers), _label(target, wanted_target)
         scan = Scan(
             table,
