@@ -14,7 +14,20 @@ import click
 from nnspec import __version__
 from nnspec.errors import NnspecError, suggestion
 
-COMMANDS = ("eval", "verify", "compare", "diff", "train", "convert", "new", "info", "examples", "schema")
+COMMANDS = (
+    "eval",
+    "verify",
+    "explain",
+    "draw",
+    "compare",
+    "diff",
+    "train",
+    "convert",
+    "new",
+    "info",
+    "examples",
+    "schema",
+)
 MISMATCH, BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 1, 2, 130, 141
 
 

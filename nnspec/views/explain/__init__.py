@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from nnspec import files
-from nnspec.errors import FileError
+from nnspec.errors import FileError, InputError, quoted, suggestion
 from nnspec.network import BaseNetwork
 from nnspec.views.explain.backward import Backward
 from nnspec.views.explain.choice import Choice, Shown, choose
@@ -19,6 +19,8 @@ from nnspec.views.explain.loss import loss_section
 from nnspec.views.explain.markdown import as_markdown
 from nnspec.views.explain.notation import verbatim
 from nnspec.views.explain.text import as_text
+
+_FORMATS = {".txt": "text", ".md": "markdown", ".tex": "latex"}
 
 
 class Explanation:
@@ -37,12 +39,14 @@ class Explanation:
         """A whole document."""
         return as_latex(self._sections)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a .txt, .md or .tex file."""
-        formats = {".txt": self.text, ".md": self.markdown, ".tex": self.latex}
-        if (suffix := Path(path).suffix.lower()) not in formats:
-            raise FileError(f"{path}: an explanation's name must end in .txt, .md or .tex")
-        files.write_text(Path(path), formats[suffix]() + "\n")
+    def save(self, path: str | os.PathLike[str], format: str | None = None) -> None:
+        """Write `text`, `markdown` or `latex`: by default, the one that .txt, .md or .tex stands for."""
+        writers = {"text": self.text, "markdown": self.markdown, "latex": self.latex}
+        if not (format := format or _FORMATS.get(Path(path).suffix.lower())):
+            raise FileError(f"{path}: end the name in .txt, .md or .tex, or give a format")
+        if format not in writers:
+            raise InputError(f"there is no format {quoted(format)}; {suggestion(format, writers)}")
+        files.write_text(Path(path), writers[format]() + "\n")
 
     __repr__ = text
     _repr_markdown_ = markdown

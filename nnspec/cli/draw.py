@@ -1,0 +1,42 @@
+from pathlib import Path
+
+import click
+
+import nnspec
+from nnspec.cli.common import OUTPUT_PATH, force_option, loss_option, network_argument, seed_option
+from nnspec.cli.explain import given_rows
+from nnspec.cli.rows import RowArguments, row_options
+
+
+@click.command("draw")
+@network_argument()
+@click.option(
+    "--output", type=OUTPUT_PATH, metavar="FILE", required=True, help="An .svg, .png or .html file."
+)
+@row_options
+@click.option(
+    "--row",
+    type=int,
+    default=1,
+    metavar="N",
+    help="Which row, counted from 1; a page also offers those after it. Default: 1.",
+)
+@seed_option
+@loss_option
+@force_option
+def command(
+    net: str, output: Path, rows: RowArguments, row: int, seed: int | None, loss: str | None, force: bool
+) -> None:
+    """Draw a network with its weights and one row's values.
+
+    In an .html page a reader picks a row, and points at a neuron to see its sum.
+
+    \b
+    Example:
+      nnspec draw example:xor --input 0,1 --output xor.svg
+    """
+    from nnspec.cli.overwriting import check_output
+
+    network = nnspec.load(net, seed=seed, loss=loss)
+    check_output(output, network, [net, *rows.sources], force)
+    network.draw(output, *given_rows(rows, network), row=row)

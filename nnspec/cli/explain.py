@@ -1,0 +1,76 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+import nnspec
+from nnspec.cli.common import OUTPUT_PATH, force_option, loss_option, network_argument, seed_option
+from nnspec.cli.rows import RowArguments, row_options
+
+
+@click.command("explain")
+@network_argument()
+@row_options
+@click.option("--row", type=int, default=1, metavar="N", help="Which row, counted from 1. Default: 1.")
+@click.option("--layer", multiple=True, metavar="NAME", help="Only this layer, at more length. May repeat.")
+@click.option(
+    "--neuron",
+    multiple=True,
+    metavar="INDEX",
+    help="Only this neuron, in full: an index from 0, such as 2 or 0,3,3, or an output's name. May repeat.",
+)
+@click.option("--gradients", is_flag=True, help="Add the backward pass. Needs a target.")
+@click.option("--digits", type=int, default=6, metavar="N", help="Significant digits. Default: 6.")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["text", "markdown", "latex"]),
+    help="Default: by the suffix of --output, or else text.",
+)
+@click.option("--output", type=OUTPUT_PATH, metavar="FILE", help="Write a .txt, .md or .tex file.")
+@seed_option
+@loss_option
+@force_option
+def command(
+    net: str,
+    rows: RowArguments,
+    row: int,
+    layer: tuple[str, ...],
+    neuron: tuple[str, ...],
+    gradients: bool,
+    digits: int,
+    form: str | None,
+    output: Path | None,
+    seed: int | None,
+    loss: str | None,
+    force: bool,
+) -> None:
+    """Show one row's worked sums, neuron by neuron.
+
+    A target adds the loss, and --gradients the chain rule with its numbers.
+
+    \b
+    Example:
+      nnspec explain example:mazur --input 0.05,0.1 --target 0.01,0.99 --gradients
+    """
+    network = nnspec.load(net, seed=seed, loss=loss)
+    if output:
+        from nnspec.cli.overwriting import check_output
+
+        check_output(output, network, [net, *rows.sources], force)
+    x, target = given_rows(rows, network)
+    explanation = network.explain(
+        x, target, row=row, layer=list(layer), neuron=list(neuron), gradients=gradients, digits=digits
+    )
+    if output is None:
+        click.echo(getattr(explanation, form or "text")())
+    else:
+        explanation.save(output, form)
+
+
+def given_rows(rows: RowArguments, network: "nnspec.Network") -> tuple[Any, Any]:
+    """The input and the target, each None where the record is left to supply it."""
+    if not rows.inputs and not rows.columns and rows.target is None:
+        return None, None
+    given = rows.read(network)
+    return given.input if rows.inputs else None, given.target
