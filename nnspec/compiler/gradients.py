@@ -28,7 +28,8 @@ def differentiate(graph: Graph) -> Backward:
         tape.reverse(steps)
     last = graph.nodes[-1]
     if graph.loss.name in FINAL_ACTIVATIONS:
-        tape.totals[last.out.buffer] = bypassed_gradient(tape, graph.loss, last, graph.target, seed)
+        tape.shares[last.out.buffer].append(bypassed_gradient(tape, graph.loss, last, graph.target, seed))
+        tape.total(last.out.buffer)
     tape.total(graph.input.buffer)
     values = {name: view.on(tape.totals[view.buffer].buffer) for name, view in graph.gradient_shapes.items()}
     return Backward(rows, tape.steps, tape.constants, values)
@@ -52,6 +53,7 @@ class _Tape(Builder):
         """Each reader's part of a buffer's gradient, the last reader first."""
         self.totals: dict[Buffer, View] = {}
         self._trainable = {view.buffer for view in graph.trainable.values()}
+        self._traced = {view.buffer for view in graph.values.values()}
         self._varying = {graph.input.buffer}
         for step in graph.forward_steps():
             if any(view.buffer in self._varying for view in step.operands):
@@ -60,7 +62,9 @@ class _Tape(Builder):
     def total(self, buffer: Buffer) -> View | None:
         """A buffer's whole gradient: its readers' shares, added in the order in which they read it."""
         if shares := self.shares.pop(buffer, None):
-            self.totals[buffer] = self._add(shares)
+            total = self._add(shares)
+            # Adding +0 turns −0 into +0, so that the sign of a zero does not depend on the way it came.
+            self.totals[buffer] = self.map(basic.add, total, 0.0) if buffer in self._traced else total
         return self.totals.get(buffer)
 
     def _add(self, shares: list[View]) -> View:
