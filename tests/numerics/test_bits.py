@@ -2,43 +2,18 @@
 
 import hashlib
 import json
-import operator
 import runpy
 from pathlib import Path
 
 import numpy as np
 import pytest
+from conformance.definitions import definitions
 from numerics.samples import FUNCTIONS, arguments, both_dtypes, gradients, values
 
 from nnspec.numerics import coefficients
 
 HERE = Path(__file__).parent
 PINNED = json.loads((HERE / "pinned.json").read_text(encoding="utf-8"))
-
-
-def in_float32(operation):
-    def forward(self, other):
-        return Single(operation(float(self), float(Single(other))))
-
-    return forward, lambda self, other: forward(Single(other), self)
-
-
-class Single(float):
-    """A float32. For these four operations, rounding the float64 result gives the correctly rounded one."""
-
-    def __new__(cls, number):
-        return super().__new__(cls, np.float32(number))
-
-    __add__, __radd__ = in_float32(operator.add)
-    __sub__, __rsub__ = in_float32(operator.sub)
-    __mul__, __rmul__ = in_float32(operator.mul)
-    __truediv__, __rtruediv__ = in_float32(operator.truediv)
-
-    def __neg__(self):
-        return Single(-float(self))
-
-    def __abs__(self):
-        return Single(abs(float(self)))
 
 
 def texts(numbers):
@@ -53,9 +28,9 @@ def digest(name, dtype):
 
 @both_dtypes
 @pytest.mark.parametrize("name", FUNCTIONS)
-def test_the_docs_define_every_bit(name, dtype, page):
-    real = Single if dtype == "float32" else float
-    page.update(WIDTH=np.finfo(dtype).bits, real=real)
+def test_the_docs_define_every_bit(name, dtype):
+    page = definitions(dtype)
+    real = page["real"]
     options = [real(0.3)] * len(FUNCTIONS[name][1])
     xs = np.append(arguments(dtype), np.array([-np.inf, np.inf], dtype))
     xs = xs[xs != 0] if name == "log" else xs  # Python refuses to divide by zero.
@@ -82,6 +57,6 @@ def test_the_script_derives_the_coefficients():
     assert script["source"]() == Path(coefficients.__file__).read_text(encoding="utf-8")
 
 
-def test_the_docs_list_the_coefficients(page):
+def test_the_docs_list_the_coefficients():
     tables = {name: table for name, table in vars(coefficients).items() if name.isupper()}
-    assert tables == {name: page[name] for name in tables}
+    assert tables == {name: definitions()[name] for name in tables}

@@ -5,6 +5,7 @@ from itertools import islice
 
 import numpy as np
 import pytest
+from conformance.definitions import definitions
 from numerics.samples import both_dtypes
 
 from nnspec.numerics import seeded
@@ -44,17 +45,17 @@ def test_known_vectors(seed, name, key, uniform, normal):
 
 @pytest.mark.parametrize("key", [0, 2**64 - 1])
 @pytest.mark.parametrize(("start", "count"), [(0, 0), (0, 3), (5, 1), (9001, 20_000)])
-def test_integers_are_splitmix64(key, start, count, page):
+def test_integers_are_splitmix64(key, start, count):
     outputs = seeded.integers(key, count, start)
     assert outputs.dtype == np.uint64
-    assert outputs.tolist() == list(islice(page["integers"](key), start, start + count))
+    assert outputs.tolist() == list(islice(definitions()["integers"](key), start, start + count))
 
 
 @both_dtypes
 @pytest.mark.parametrize("kind", ["uniform", "normal"])
-def test_any_count_gives_the_start_of_one_stream(kind, dtype, page):
+def test_any_count_gives_the_start_of_one_stream(kind, dtype):
     key = seeded.stream_key(7, "a.weights")
-    expected = np.array(list(islice(page[kind](key, -0.3, 0.7), 20_001)), dtype)
+    expected = np.array(list(islice(definitions()[kind](key, -0.3, 0.7), 20_001)), dtype)
     for count in (*range(40), 4087, 4088, 8191, 8192, 8193, 20_001):
         assert getattr(seeded, kind)(key, count, -0.3, 0.7, dtype).tobytes() == expected[:count].tobytes()
 

@@ -1,0 +1,322 @@
+"""The format once more, written from docs/format.md and docs/arithmetic.md. It imports nothing from nnspec.
+
+It takes valid specs only, a row at a time. NumPy serves for indexing and for +, −, ×, ÷ and sqrt alone.
+Each layer and activation returns its values, and a function from their gradient to that of what it read.
+"""
+
+import itertools
+import math
+from collections import Counter
+from functools import reduce
+
+import numpy as np
+from conformance.definitions import definitions
+
+OPTIONS = {"leaky_relu": {"slope": 0.01}, "elu": {"alpha": 1}, "hard_sigmoid": {"slope": 1 / 6}}
+
+
+def total(values, axes=(-1,)):
+    """The sum from +0, in row-major order over `axes`, which keep a length of 1."""
+    axes = sorted(axis % values.ndim for axis in axes)
+    shape = [1 if axis in axes else n for axis, n in enumerate(values.shape)]
+    terms = np.moveaxis(values, axes, range(len(axes))).reshape(-1, *shape)
+    return reduce(np.add, terms, np.zeros(shape, values.dtype))
+
+
+def total_except(values, axis):
+    return total(values, set(range(values.ndim)) - {axis % values.ndim}).ravel()
+
+
+def cell_by_cell(function, *arrays):
+    real = definitions(arrays[0].dtype.name)["real"]
+    return np.vectorize(lambda *cells: float(function(*map(real, cells))), [arrays[0].dtype])(*arrays)
+
+
+def call(name, x, *options):
+    return cell_by_cell(definitions(x.dtype.name)[name], x, *options)
+
+
+def choice(given):
+    return given if isinstance(given, dict) else {"type": given}
+
+
+def activate(given, x):
+    name = given["type"]
+    if not name.endswith("softmax"):
+        options = [given.get(key, default) for key, default in OPTIONS.get(name, {}).items()]
+        y, rule = call(name, x, *options), definitions(x.dtype.name)["GRADIENTS"][name]
+        return y, lambda dy: cell_by_cell(rule, dy, y, x, *options)
+    axis = given.get("axis", -1)
+    shifted = x - np.take_along_axis(x, x.argmax(axis, keepdims=True), axis)
+    p = call("exp", shifted)
+    t = total(p, [axis])
+    if name == "log_softmax":
+        return shifted - call("log", t), lambda dy: total(-dy, [axis]) / t * p + dy
+    return p / t, lambda dy: (total(-(dy / t * (p / t)), [axis]) + dy / t) * p
+
+
+class Layer:
+    def __init__(self, spec, entry, name):
+        self.spec, self.entry, self.name = spec, entry, name
+        self.get, self.dtype = entry.get, np.dtype(spec.get("dtype", "float64"))
+        self.gradients = {}
+        """Those of its parameters, for the last row that went back through it."""
+
+    def parameter(self, field, shape, default=None, fans=None):
+        given = self.get(field, self.spec.get("init", {}).get(field, default))
+        if not isinstance(given, str | dict):
+            return np.broadcast_to(np.array(given, self.dtype), shape)
+        page, given = definitions(), choice(given)
+        rule, _, name = given["type"].rpartition("_")
+        if name in ("zeros", "ones"):
+            return np.full(shape, name == "ones", self.dtype)
+        options = given.get("low", -1), given.get("high", 1)
+        if name == "normal":
+            options = given.get("mean", 0), given.get("std", 1)
+        if rule:
+            v = {"glorot": 2 / sum(fans), "he": 2 / fans[0], "lecun": 1 / fans[0]}[rule]
+            options = (0, math.sqrt(v)) if name == "normal" else (-math.sqrt(3 * v), math.sqrt(3 * v))
+        stream = page[name](page["stream_key"](self.spec["seed"], f"{self.name}.{field}"), *options)
+        return np.array(list(itertools.islice(stream, math.prod(shape)))).astype(self.dtype).reshape(shape)
+
+    def along(self, field, x, default=None):
+        if np.ndim(self.get(field)) > 1:
+            return self.parameter(field, x.shape)
+        shape = [n if axis == self.get("axis", 0) % x.ndim else 1 for axis, n in enumerate(x.shape)]
+        return self.parameter(field, [math.prod(shape)], default).reshape(shape)
+
+    def with_bias(self, sums, axis, fans):
+        if self.get("bias") is False:
+            return sums
+        bias = self.parameter("bias", [sums.shape[axis]], "zeros", fans)
+        return (sums.swapaxes(axis, -1) + bias).swapaxes(axis, -1)
+
+    def windows(self, x, size, stride, dilation, fill):
+        """(channels, cell of the window, *positions), and the way back from a gradient of that shape."""
+        size, stride, dilation = (np.broadcast_to(n, x.ndim - 1) for n in (size, stride, dilation))
+        space, span, padding = np.array(x.shape[1:]), (size - 1) * dilation + 1, self.get("padding", 0)
+        if padding == "same":
+            padding = [
+                [n // 2, n - n // 2] for n in np.maximum((space - 1) // stride * stride + span - space, 0)
+            ]
+        padded, inner = pad(x, padding, fill)
+        counts = (padded.shape[1:] - span) // stride + 1
+        cells = [
+            (..., *map(slice, cell * dilation, cell * dilation + (counts - 1) * stride + 1, stride))
+            for cell in np.ndindex(*size)
+        ]
+
+        def back(shares):
+            dx = np.zeros_like(padded)
+            for number, cell in enumerate(cells):
+                dx[cell] += shares[:, number]
+            return dx[inner]
+
+        return np.stack([padded[cell] for cell in cells], 1), back
+
+    def dense(self, x):
+        turn = np.transpose if self.spec.get("layout") == "in_out" else np.asarray
+        if isinstance(self.get("weights"), list):
+            w = turn(np.array(self.get("weights"), self.dtype))
+        else:
+            shape = (self.get("units"), x.shape[-1])
+            w = self.parameter("weights", shape, "glorot_uniform", shape[::-1])
+
+        def back(dy):
+            by_weight = total(dy[..., None] * x[..., None, :], range(x.ndim - 1)).reshape(w.shape)
+            self.gradients = {"weights": turn(by_weight), "bias": total_except(dy, -1)}
+            return [total(dy[..., None, :] * w.T)[..., 0]]
+
+        return self.with_bias(total(w * x[..., None, :])[..., 0], -1, w.shape[::-1]), back
+
+    def conv(self, x):
+        groups, given = self.get("groups", 1), np.shape(self.get("weights"))
+        kernel = np.broadcast_to(self.get("kernel", given[2:]), x.ndim - 1)
+        shape = given or (self.get("filters"), len(x) // groups, *kernel)
+        fans = (math.prod(shape[1:]), shape[0] * math.prod(kernel))
+        windows, scatter = self.windows(x, kernel, self.get("stride", 1), self.get("dilation", 1), 0)
+        # The axes are group, filter, term and position.
+        w = self.parameter("weights", shape, "glorot_uniform", fans).reshape(groups, -1, fans[0], 1)
+        v = windows.reshape(groups, 1, fans[0], -1)
+
+        def back(dy):
+            d = dy.reshape(groups, -1, 1, v.shape[3])
+            self.gradients = {"weights": total(d * v).reshape(shape), "bias": total_except(dy, 0)}
+            return [scatter(total(w * d, [1]).reshape(windows.shape))]
+
+        return self.with_bias(total(w * v, [2]).reshape(-1, *windows.shape[2:]), 0, fans), back
+
+    def pool_windows(self, x, fill):
+        if "size" not in self.entry:
+            return x.reshape(len(x), -1), lambda shares: shares.reshape(x.shape)
+        return self.windows(x, self.get("size"), self.get("stride", self.get("size")), 1, fill)
+
+    def max_pool(self, x):
+        windows, scatter = self.pool_windows(x, -np.inf)
+        winner = windows.argmax(1, keepdims=True)
+        wins = (np.indices(windows.shape)[1] == winner).astype(self.dtype)
+        return np.take_along_axis(windows, winner, 1)[:, 0], lambda dy: [scatter(wins * dy[:, None])]
+
+    def avg_pool(self, x):
+        windows, scatter = self.pool_windows(x, 0)
+        counts = total(self.pool_windows(np.ones_like(x), self.get("count_padding", 0))[0], [1])
+        return (total(windows, [1]) / counts)[:, 0], lambda dy: [
+            scatter(np.broadcast_to(dy[:, None] / counts, windows.shape))
+        ]
+
+    def activation(self, x):
+        return x, lambda dy: [dy]
+
+    def normalize(self, x):
+        std = self.along("std", x)
+        return (x - self.along("mean", x)) / std, lambda dy: [dy / std]
+
+    def scale(self, x):
+        factor = self.along("factor", x, 1)
+        return x * factor + self.along("shift", x, 0), lambda dy: [dy * factor]
+
+    def clip(self, x):
+        low, high = self.along("min", x, -np.inf), self.along("max", x, np.inf)
+        return np.where(x < low, low, np.where(x > high, high, x)), lambda dy: [
+            dy * ((low <= x) & (x <= high))
+        ]
+
+    def batchnorm(self, x):
+        std = np.sqrt(self.along("variance", x, 1) + self.dtype.type(self.get("epsilon", 1e-5)))
+        z, gamma = (x - self.along("mean", x, 0)) / std, self.along("gamma", x, 1)
+
+        def back(dy):
+            self.gradients = {"gamma": total_except(dy * z, 0), "beta": total_except(dy, 0)}
+            return [dy * gamma / std]
+
+        return z * gamma + self.along("beta", x, 0), back
+
+    def layernorm(self, x):
+        n, gamma = x.shape[-1], self.parameter("gamma", x.shape[-1:], 1)
+        c = x - total(x) / n
+        std = np.sqrt(total(c * c) / n + self.dtype.type(self.get("epsilon", 1e-5)))
+        z = c / std
+
+        def back(dy):
+            self.gradients = {"gamma": total_except(dy * z, -1), "beta": total_except(dy, -1)}
+            u = dy * gamma / std
+            dc = total(-(u * z)) / (std + std) / n * (c + c) + u
+            return [total(-dc) / n + dc]
+
+        return z * gamma + self.parameter("beta", [n], 0), back
+
+    def flatten(self, x):
+        return x.ravel(), lambda dy: [dy.reshape(x.shape)]
+
+    def reshape(self, x):
+        return x.reshape(self.get("shape")), lambda dy: [dy.reshape(x.shape)]
+
+    def transpose(self, x):
+        return x.transpose(self.get("axes")), lambda dy: [dy.transpose(np.argsort(self.get("axes")))]
+
+    def pad(self, x):
+        padded, inner = pad(x, self.get("padding"), 0)
+        return padded, lambda dy: [dy[inner]]
+
+    def slice(self, x):
+        part = (slice(None),) * (self.get("axis", 0) % x.ndim) + (slice(self.get("start"), self.get("stop")),)
+
+        def back(dy):
+            dx = np.zeros_like(x)
+            dx[part] = dy
+            return [dx]
+
+        return x[part], back
+
+    def concat(self, *xs):
+        axis = self.get("axis", 0)
+        return np.concatenate(xs, axis), lambda dy: np.split(
+            dy, np.cumsum([x.shape[axis] for x in xs])[:-1], axis
+        )
+
+    def add(self, *xs, multiply=False):
+        if len(xs) == 1:
+            return xs[0], lambda dy: [dy]
+        (a, earlier), b = self.add(*xs[:-1], multiply=multiply), xs[-1]
+
+        def back(dy):
+            da, db = (dy * b, dy * a) if multiply else (dy, dy)
+            da, db = (total(d, np.flatnonzero(np.equal(x.shape, 1))) for d, x in ((da, a), (db, b)))
+            return [*earlier(da), db]
+
+        return a * b if multiply else a + b, back
+
+    def multiply(self, *xs):
+        return self.add(*xs, multiply=True)
+
+
+def pad(x, padding, fill):
+    entries = padding if isinstance(padding, list) else [padding] * max(x.ndim - 1, 1)
+    pairs = [[0, 0]] * (x.ndim > 1) + [entry if isinstance(entry, list) else [entry] * 2 for entry in entries]
+    inner = tuple(slice(before, before + n) for (before, _), n in zip(pairs, x.shape, strict=True))
+    return np.pad(x, pairs, constant_values=fill), inner
+
+
+def loss(name, activation, x, y, t, s):
+    """One row's loss and its gradient for the output y, then that for x where the loss goes round y."""
+    n, every, e = y.size, range(y.ndim), y - t
+    if name == "mse":
+        return total(e * e, every) / n, s / n * (e + e), None
+    if name == "half_sse":
+        return total(e * e, every) * 0.5, s * 0.5 * (e + e), None
+    if name == "mae":
+        return total(abs(e), every) / n, s / n * np.sign(e), None
+    if name == "binary_cross_entropy":
+        cells = t * call("softplus", -x) + (1 - t) * call("softplus", x)
+        a = np.where(t == 1, 0, (1 - t) * (1 + call("exp", x)))
+        b = np.where(t == 0, 0, t * (1 + call("exp", -x)))
+        return total(cells, every) / n, s / n * (a - b), s / n * (call("sigmoid", x) - t)
+    logs, back = activate(activation | {"type": "log_softmax"}, x)
+    dy = np.where(t == 0, 0, -(s * t * call("exp", -logs))) if activation["type"] == "softmax" else -(s * t)
+    return total(np.where(t == 0, 0, -(t * logs)), every), dy, back(-(s * t))
+
+
+def trace_row(spec, x, target, rows):
+    values, shares, tape, seen, previous = {"input": x}, {}, [], Counter(), "input"
+    for entry in spec["layers"]:
+        kind, activation = entry.get("type", "dense"), choice(entry.get("activation", "identity"))
+        seen[kind] += 1
+        layer = Layer(spec, entry, entry.get("name", f"{kind}{seen[kind]}"))
+        sources = [n if n == "input" else f"{n}.out" for n in np.atleast_1d(entry.get("from", previous))]
+        pre, back = getattr(layer, kind)(*(values[source] for source in sources))
+        out, back_through_activation = activate(activation, pre)
+        if kind != "activation" and activation["type"] != "identity":
+            values[f"{layer.name}.pre"] = pre
+        values[f"{layer.name}.out"], previous = out, layer.name
+        tape.append((layer, sources, back, back_through_activation))
+
+    s = x.dtype.type(1) / x.dtype.type(rows)
+    row_loss, dy, around = loss(spec["loss"], activation, pre, out, target, s)
+    values |= {"output": out, "target": target, "loss": row_loss.reshape(())}
+    shares[f"{previous}.out"] = [dy]
+    for layer, sources, back, back_through_activation in reversed(tape):
+        dy = values[f"{layer.name}.out.grad"] = reduce(np.add, shares[f"{layer.name}.out"], 0)
+        dy, around = back_through_activation(dy) if around is None else around, None
+        if f"{layer.name}.pre" in values:
+            values[f"{layer.name}.pre.grad"] = dy + 0
+        own = list(zip(sources, back(dy), strict=True))
+        for source in set(sources):
+            shares.setdefault(source, []).insert(
+                0, reduce(np.add, [dx for name, dx in own if name == source])
+            )
+        values |= {
+            f"{layer.name}.{f}.grad": g for f, g in layer.gradients.items() if layer.get(f) is not False
+        }
+    return values | {"input.grad": reduce(np.add, shares["input"], 0)}
+
+
+def trace(spec, x, target):
+    """All the names of a trace with gradients, for rows in the spec's dtype."""
+    with np.errstate(all="ignore"):
+        rows = [trace_row(spec, *pair, len(x)) for pair in zip(x, target, strict=True)]
+    found = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+    for name, values in found.items():
+        if name == "loss" or name.endswith((".weights.grad", ".bias.grad", ".gamma.grad", ".beta.grad")):
+            summed = total(values.astype(np.float64), [0])[0]
+            found[name] = np.asarray(summed / len(x) if name == "loss" else summed).astype(x.dtype)
+    return found
