@@ -1,5 +1,8 @@
 import pytest
+from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
+
+from nnspec.cli import main
 
 settings.register_profile(
     "quick",
@@ -29,3 +32,16 @@ def symlink():
             pytest.skip("this account may not make symbolic links")
 
     return make
+
+
+@pytest.fixture
+def cli(tmp_path, monkeypatch):
+    """Run a command in an empty folder, and check its exit status."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(*arguments, status=0, input=None):
+        result = CliRunner().invoke(main, [str(word) for word in arguments], input, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result
+
+    return run
