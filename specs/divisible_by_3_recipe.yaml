@@ -3,7 +3,7 @@
 # writes divisible_by_3_trained.yaml, byte for byte.
 nnspec: 1
 name: divisible-by-3
-description: A 5-6-2 network that learns which five-bit numbers are divisible by 3
+description: A 5-6-2 network for telling which five-bit numbers are divisible by 3
 seed: 3  # draws the first weights, and the order of the rows in each epoch
 input: {shape: 5, names: [b4, b3, b2, b1, b0]}  # a number's bits, the highest first
 layers:

@@ -1,6 +1,6 @@
 nnspec: 1
 name: divisible-by-3
-description: A 5-6-2 network that learns which five-bit numbers are divisible by 3
+description: A 5-6-2 network for telling which five-bit numbers are divisible by 3
 seed: 3
 layout: out_in
 input: {shape: 5, names: [b4, b3, b2, b1, b0]}

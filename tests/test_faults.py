@@ -41,7 +41,7 @@ def test_a_fault_at_the_last_moment(tmp_path, monkeypatch, fault, raised, suffix
 
 @posix_only
 def test_a_disk_that_fills_up(old):
-    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (500, 500)); from nnspec.cli import main; main()"
+    limit = "from resource import *; setrlimit(RLIMIT_FSIZE, (500, 500)); from nnspec.cli import main; main()"
     command = [sys.executable, "-B", "-c", limit, "convert", "example:residual", old, "--force", "--explicit"]
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (2, f"error: {old}: cannot write it: file too large\n")

@@ -26,7 +26,5 @@ def network_argument(name: str = "net", **settings: Any) -> Callable[[F], F]:
 OUTPUT_PATH = click.Path(path_type=Path, readable=False)
 
 force_option = click.option("--force", is_flag=True, help="Overwrite an input or an existing network.")
-seed_option = click.option(
-    "--seed", type=click.IntRange(0, 2**64 - 1), metavar="N", help="Override the spec's seed."
-)
+seed_option = click.option("--seed", type=int, metavar="N", help="Override the spec's seed.")
 loss_option = click.option("--loss", metavar="NAME", help="Override the spec's loss.")

@@ -9,13 +9,7 @@ import click
 @click.option(
     "--output-activation", default="identity", show_default=True, metavar="NAME", help="For the last layer."
 )
-@click.option(
-    "--seed",
-    type=click.IntRange(0, 2**64 - 1),
-    default=42,
-    metavar="N",
-    help="For the weights.  [default: 42]",
-)
+@click.option("--seed", default=42, show_default=True, metavar="N", help="For the weights.")
 def command(sizes: tuple[int, ...], activation: str, output_activation: str, seed: int) -> None:
     """Print a commented spec to start from.
 

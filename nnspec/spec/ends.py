@@ -1,4 +1,4 @@
-"""The two ends of a network: the input's shape, and name(s) for the values that go in and come out."""
+"""The two ends of a network: the input's shape, and names for the values that go in and come out."""
 
 import math
 import unicodedata

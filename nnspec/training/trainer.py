@@ -34,9 +34,9 @@ class Epoch:
     validation_accuracy: float | None = None
 
     def __str__(self) -> str:
-        figures = [f"loss {self.loss:.4g}"] + [f"accuracy {self.accuracy or 0:.1%}"] * (
-            self.accuracy is not None
-        )
+        figures = [f"loss {self.loss:.4g}"]
+        if self.accuracy is not None:
+            figures.append(f"accuracy {self.accuracy:.1%}")
         if self.validation_loss is not None:
             figures.append(f"validation loss {self.validation_loss:.4g}")
         if self.validation_accuracy is not None:

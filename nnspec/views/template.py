@@ -20,7 +20,7 @@ def template(sizes: Sequence[int], activation: str, output_activation: str, seed
         for n, units in enumerate(sizes[1:-1], 1)
     ]
     layers.append({"name": "output", "units": sizes[-1], "activation": output_activation})
-    compile_spec(ModelSpec(input=sizes[0], layers=layers), {})
+    compile_spec(ModelSpec(seed=seed, input=sizes[0], layers=layers), {})
     loss = next((name for name, finals in FINAL_ACTIVATIONS.items() if output_activation in finals), "mse")
     lines = [
         (f"nnspec: {FORMAT_VERSION}", ""),

@@ -2,15 +2,12 @@
 
 import contextlib
 import io
-import itertools
-import os
-import random
 import re
-import time
 import zipfile
 
 import numpy as np
 import pytest
+from fuzzing import generators
 from random_networks import network, random_rows, random_spec, random_targets
 
 import nnspec
@@ -98,11 +95,6 @@ TOKENS = [
 ]
 
 
-def seeds(quick):
-    deadline = time.monotonic() + float(os.environ.get("NNSPEC_FUZZ_SECONDS", 0))
-    return itertools.takewhile(lambda seed: seed < quick or time.monotonic() < deadline, itertools.count())
-
-
 @pytest.fixture(scope="module")
 def networks():
     found = [nnspec.load(path) for path in examples().values()]
@@ -141,8 +133,7 @@ def use(load):
 
 def test_yaml(networks):
     texts, outcomes = [net.dumps() for net in networks], set()
-    for seed in seeds(600):
-        rng = random.Random(seed)
+    for _, rng in generators(600):
         text = damaged_text(rng, rng.choice(texts))
         outcomes.add(use(lambda text=text: nnspec.loads(text, engine="numpy")))
     assert outcomes == {True, False}
@@ -162,13 +153,8 @@ def test_npz(networks, tmp_path):
     for net in networks:
         net.save(path)
         archives.append(path.read_bytes())
-    for seed in seeds(300):
-        rng = random.Random(seed)
-        path.write_bytes(
-            damaged_bytes(rng, data)
-            if (data := rng.choice(archives)) and seed % 3 == 0
-            else repacked(rng, data)
-        )
+    for seed, rng in generators(300):
+        path.write_bytes((repacked if seed % 3 else damaged_bytes)(rng, rng.choice(archives)))
         outcomes.add(use(lambda: nnspec.load(path, engine="numpy")))
     assert outcomes == {True, False}
 

@@ -136,7 +136,7 @@ class _Builder:
         self._values += len(row)
         return row
 
-    def _until(self, closing: type, start: Any) -> Iterator[Any]:
+    def _until(self, closing: type[Any], start: Any) -> Iterator[Any]:
         """The first event of each entry of the collection that `start` opens."""
         while type(event := self._next()) is not closing:
             yield event
