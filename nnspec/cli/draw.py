@@ -4,7 +4,7 @@ import click
 
 import nnspec
 from nnspec.cli.common import OUTPUT_PATH, force_option, loss_option, network_argument, seed_option
-from nnspec.cli.explain import given_rows
+from nnspec.cli.explain import first_rows
 from nnspec.cli.rows import RowArguments, row_options
 
 
@@ -19,7 +19,7 @@ from nnspec.cli.rows import RowArguments, row_options
     type=int,
     default=1,
     metavar="N",
-    help="Which row, counted from 1; a page also offers those after it. Default: 1.",
+    help="Which row, counted from 1; a page also offers those round it. Default: 1.",
 )
 @seed_option
 @loss_option
@@ -36,7 +36,8 @@ def command(
       nnspec draw example:xor --input 0,1 --output xor.svg
     """
     from nnspec.cli.overwriting import check_output
+    from nnspec.views.draw.page import MOST_ROWS
 
     network = nnspec.load(net, seed=seed, loss=loss)
     check_output(output, network, [net, *rows.sources], force)
-    network.draw(output, *given_rows(rows, network), row=row)
+    network.draw(output, *first_rows(rows, network, row + MOST_ROWS), row=row)

@@ -5,7 +5,7 @@ import click
 
 import nnspec
 from nnspec.cli.common import OUTPUT_PATH, force_option, loss_option, network_argument, seed_option
-from nnspec.cli.rows import RowArguments, row_options
+from nnspec.cli.rows import RowArguments, report_dropped, row_options
 
 
 @click.command("explain")
@@ -58,7 +58,7 @@ def command(
         from nnspec.cli.overwriting import check_output
 
         check_output(output, network, [net, *rows.sources], force)
-    x, target = given_rows(rows, network)
+    x, target = first_rows(rows, network, row)
     explanation = network.explain(
         x, target, row=row, layer=list(layer), neuron=list(neuron), gradients=gradients, digits=digits
     )
@@ -68,9 +68,17 @@ def command(
         explanation.save(output, form)
 
 
-def given_rows(rows: RowArguments, network: "nnspec.Network") -> tuple[Any, Any]:
-    """The input and the target, each None where the record is left to supply it."""
-    if not rows.inputs and not rows.columns and rows.target is None:
-        return None, None
-    given = rows.read(network)
-    return given.input if rows.inputs else None, given.target
+def first_rows(rows: RowArguments, network: "nnspec.Network", count: int) -> tuple[Any, Any]:
+    """The input and the target, each None where the record supplies it. Reading stops past `count` rows."""
+    from nnspec.tables import Rows
+
+    if not rows.inputs:
+        return None, rows.recorded(network).target if rows.columns or rows.target is not None else None
+    blocks = []
+    for block in (reader := rows.reader(network)):
+        blocks.append(block)
+        if reader.rows > max(count, 1):
+            break
+    given = Rows.joined(blocks)
+    report_dropped(given.dropped)
+    return given.input, given.target

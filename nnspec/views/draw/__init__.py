@@ -23,8 +23,8 @@ class Picture:
         self._network, self._row = network, row
         is_bare = x is None and target is None and row == 1 and not network.record
         self._rows = None if is_bare else Rows.of(network, x, target)
-        self._example = self._rows and Example(network, self._rows, row, _DIGITS)
-        self._scene = Scene(network, has_values=not is_bare)
+        self._example = Example(network, self._rows, row, _DIGITS) if self._rows else None
+        self._scene = Scene(network, self._rows)
 
     def svg(self) -> str:
         return self._scene.document(self._scene.values(self._example))
@@ -33,7 +33,7 @@ class Picture:
         return png(self.svg())
 
     def html(self) -> str:
-        """A page that works offline, with the sums of this row and of those after it."""
+        """A page that works offline, with the sums of this row and of those round it."""
         return page(self._network, self._scene, self._rows, self._row, _DIGITS)
 
     def save(self, path: str | os.PathLike[str]) -> None:

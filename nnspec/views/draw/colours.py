@@ -23,9 +23,9 @@ def shade(level: int) -> str:
     return "#" + bytes(low + (high - low) * along // stretch for low, high in ends).hex()
 
 
-def is_dark(level: int) -> bool:
-    """Whether white text reads better on it than black."""
-    return abs(level) > 0.7 * STEPS
+def ink_on(level: int) -> str:
+    """The colour of text that reads best on a shade."""
+    return "#fff" if abs(level) > 0.8 * STEPS else "#000"
 
 
 def peak_of(values: Array) -> float:

@@ -13,7 +13,8 @@ from nnspec.memory import Shape
 from nnspec.numerics.formula import Array
 from nnspec.views.draw import colours, svg
 
-_GUTTER, _LARGEST_CELL, _SMALLEST_CELL, _THINNEST = 4, 24, 2, 14
+_GUTTER, _LARGEST_CELL, _SMALLEST_CELL, _THINNEST = 4, 32, 2, 14
+_SMALLEST_WRITTEN_CELL = 17
 Box = tuple[float, float, float, float]
 
 
@@ -53,26 +54,46 @@ class HeatMap:
         return -(-len(self.cells) // self.across) * (self.tile_height + _GUTTER) - _GUTTER
 
     def draw(self, values: Array | None, x: float, y: float) -> str:
-        """With its middle at (x, y). Without values the tiles are blank."""
+        """With its middle at (x, y). Without values the tiles show their empty cells."""
         parts, (_, rows, columns) = [], self.cells.shape
-        if values is not None:
-            levels = colours.levels(values.ravel()[self.cells], colours.peak_of(values))
+        width, height = self.tile_width / columns, self.tile_height / rows
+        levels = (
+            None if values is None else colours.levels(values.ravel()[self.cells], colours.peak_of(values))
+        )
         for tile, (left, top) in enumerate(self._corners(x, y)):
             box: svg.Attributes = {"x": left, "y": top, "width": self.tile_width, "height": self.tile_height}
-            parts.append(
-                svg.element("rect", **box, fill=colours.EMPTY if values is None else colours.shade(0))
-            )
-            if values is not None:
+            if levels is None:
+                parts += [svg.element("rect", **box, fill=colours.EMPTY), self._grid(left, top)]
+            else:
                 runs = _runs(np.where(self.cells[tile] < 0, 0, levels[tile]))
-                scale = f"{self.tile_width / columns:.4f} 0 0 {self.tile_height / rows:.4f}"
-                corner = f"{svg.length(left)} {svg.length(top + self.tile_height / rows / 2)}"
-                parts.append(
-                    svg.element(
-                        "g", runs, transform=f"matrix({scale} {corner})", shape_rendering="crispEdges"
-                    )
+                placed = (
+                    f"matrix({width:.4f} 0 0 {height:.4f} {svg.length(left)} {svg.length(top + height / 2)})"
                 )
-            parts.append(svg.element("rect", **box, fill="none", stroke=svg.RULE))
+                parts.append(svg.element("rect", **box, fill=colours.shade(0)))
+                parts.append(svg.element("g", runs, transform=placed, shape_rendering="crispEdges"))
+            parts.append(svg.element("rect", **box, fill="none", stroke=svg.OUTLINE))
+        if values is not None and min(width, height) >= _SMALLEST_WRITTEN_CELL:
+            parts += self._figures(values, x, y)
         return "".join(parts)
+
+    def _grid(self, left: float, top: float) -> str:
+        _, rows, columns = self.cells.shape
+        outline: list[str | float] = []
+        for row in range(1, rows):
+            outline += ("M", left, top + row * self.tile_height / rows, "h", self.tile_width)
+        for column in range(1, columns):
+            outline += ("M", left + column * self.tile_width / columns, top, "v", self.tile_height)
+        return svg.path(*outline, stroke="#fff", stroke_width=min(self.tile_width / columns / 5, 1.5))
+
+    def _figures(self, values: Array, x: float, y: float) -> Iterator[str]:
+        """Each cell's number, if all of them fit."""
+        boxes, peak = dict(self.boxes(x, y)), colours.peak_of(values)
+        *_, width, height = next(iter(boxes.values()))
+        words = {cell: svg.short(float(values.flat[cell])) for cell in boxes}
+        size = min(12, height - 6, (width - 2) / max(svg.text_width(w, 1) for w in words.values()))
+        for cell, (left, top, *_) in boxes.items() if size >= 9 else ():
+            ink = colours.ink_on(int(colours.levels(values.flat[cell], peak)))
+            yield svg.text(words[cell], left + width / 2, top + height / 2, size, fill=ink)
 
     def boxes(self, x: float, y: float) -> Iterator[tuple[int, Box]]:
         """Each cell that is shown, with its left, top, width and height."""

@@ -1,33 +1,36 @@
 """What lies between the columns: weights as lines or heat maps, arrows, and skip connections."""
 
 from collections.abc import Iterator
-from itertools import pairwise
-
-import numpy as np
+from itertools import chain, pairwise, product
 
 from nnspec.arrays import shape_text
 from nnspec.network import BaseNetwork
 from nnspec.numerics.formula import Array
 from nnspec.views.draw import colours, svg
 from nnspec.views.draw.heat import HeatMap
-from nnspec.views.draw.layout import Band, Column, Layout, Scale, Skip, far_sources, has_weight_map, link_kind
+from nnspec.views.draw.layout import (
+    WEIGHT_MAP_SIDE,
+    Band,
+    Column,
+    Layout,
+    Scale,
+    Skip,
+    far_sources,
+    has_weight_map,
+    link_kind,
+)
 from nnspec.views.explain.notation import figure
 
 _ARROW = "#7b8794"
-_WEIGHT_MAP_SIDE = 84
-
-
-def short(value: float) -> str:
-    """A number in the few characters that a circle has room for."""
-    return figure(round(float(value), 2) if abs(value) < 10 else value, 3 if abs(value) < 1e5 else 1)
+_FAN = 7
+"""How many lines stand for a heat map's end of a dense layer."""
 
 
 def edge(weight: float, peak: float, thickest: float, *outline: str | float) -> str:
     strength = abs(weight) / (peak or 1)
-    colour = colours.POSITIVE if weight > 0 else colours.NEGATIVE if weight < 0 else svg.RULE
     width, opacity = 0.5 + thickest * strength, 0.4 + 0.5 * strength
     return svg.path(
-        *outline, stroke=colour, stroke_width=width, stroke_opacity=opacity, stroke_linecap="round"
+        *outline, stroke=_colour(weight), stroke_width=width, stroke_opacity=opacity, stroke_linecap="round"
     )
 
 
@@ -39,6 +42,7 @@ class Links:
         self.peak = max(map(colours.peak_of, drawn), default=None)
         """The largest weight that is drawn as a line."""
         self.thickest = 4.5 if layout.scale.has_figures else 2.5
+        self.has_skips = any(band.skips for band in layout.bands)
         self.has_weight_maps = any(has_weight_map(*pair, layout.scale) for pair in pairs)
 
     def draw(self, band: Band) -> Iterator[str]:
@@ -51,11 +55,11 @@ class Links:
                 for y in (column.circle_y(cell, scale) for cell in range(column.circles)):
                     yield _arrow(before.x + scale.radius, column.x - scale.radius, y, 1.2)
             elif kind == "funnel":
-                yield _funnel(before, column)
+                yield _funnel(before, column, scale)
             elif kind == "arrow":
                 yield _arrow(before.x + before.width / 2 + 6, column.x - column.width / 2 - 6, column.y, 2)
             if has_weight_map(before, column, scale):
-                yield self._weight_map(before, column, lift=0 if kind == "funnel" else 1)
+                yield self._weight_map(before, column, is_on_card=kind == "funnel")
             if far := far_sources(band.columns, index):
                 yield _stub(column, far)
         yield from map(_skip, band.skips)
@@ -68,34 +72,50 @@ class Links:
     def _edges(self, before: Column, column: Column, scale: Scale) -> Iterator[str]:
         left, right, labels = before.x + scale.radius, column.x - scale.radius, []
         # At this share of their length all the lines are equally far apart.
-        share = 1 / (max(column.circles, 2) + 1)
+        share = 1 / (max(min(before.circles, column.circles), 2) + 1)
+        share = share if column.circles <= before.circles else 1 - share
         for cell, weights in enumerate(self._by_neuron(column).tolist()):
             end, lines = column.circle_y(cell, scale), []
             for source, weight in enumerate(weights):
                 start = before.circle_y(source, scale)
                 lines.append(edge(weight, self.peak or 0, self.thickest, "M", left, start, "L", right, end))
-                if scale.has_figures and column.circles <= 3:
-                    labels.append(_tag(weight, left + share * (right - left), start + share * (end - start)))
             yield svg.element("g", "".join(lines), data_to=f"{column.name} {cell}")
+            if scale.has_figures:
+                x, starts = (
+                    left + share * (right - left),
+                    (before.circle_y(s, scale) for s in range(len(weights))),
+                )
+                tags = (_tag(w, x, y + share * (end - y)) for w, y in zip(weights, starts, strict=True))
+                labels.append(svg.element("g", "".join(tags), data_to=f"{column.name} {cell}"))
         yield from labels
 
-    def _weight_map(self, before: Column, column: Column, lift: float) -> str:
+    def _weight_map(self, before: Column, column: Column, is_on_card: bool) -> str:
+        """On a card in front of a funnel, or else above an arrow."""
         weights = self._network.weights[f"{column.name}.weights"]
-        heat = HeatMap.of(weights.shape, _WEIGHT_MAP_SIDE, 3)
+        heat = HeatMap.of(weights.shape, WEIGHT_MAP_SIDE - 16 * is_on_card, 3)
+        label = svg.fitted(f"W {shape_text(weights.shape)}", 12, WEIGHT_MAP_SIDE + 16)
         x = (before.x + before.width / 2 + column.x - column.width / 2) / 2
-        y = column.y - lift * (heat.height / 2 + 12)
-        below = max(y + heat.height / 2, column.y) + 15
-        label = svg.fitted(f"W {shape_text(weights.shape)}", 12, 124)
-        return heat.draw(np.asarray(weights), x, y) + svg.text(label, x, below, 12, fill=svg.MUTED)
+        if not is_on_card:
+            caption = svg.text(label, x, column.y + 15, 12, fill=svg.MUTED)
+            return heat.draw(weights, x, column.y - heat.height / 2 - 12) + caption
+        width = max(heat.width, svg.text_width(label, 12)) + 12
+        card = _card(x, column.y, width, heat.height + 32, 5, svg.RULE)
+        caption = svg.text(label, x, column.y + heat.height / 2 + 3, 12, fill=svg.MUTED)
+        return card + heat.draw(weights, x, column.y - 10) + caption
+
+
+def _colour(weight: float) -> str:
+    return colours.POSITIVE if weight > 0 else colours.NEGATIVE if weight < 0 else svg.RULE
+
+
+def _card(x: float, y: float, width: float, height: float, radius: float, outline: str) -> str:
+    box: svg.Attributes = {"x": x - width / 2, "y": y - height / 2, "width": width, "height": height}
+    return svg.element("rect", **box, rx=radius, fill="#fff", stroke=outline)
 
 
 def _tag(weight: float, x: float, y: float) -> str:
-    words = figure(weight, 2) if 0 < abs(weight) < 0.005 else short(weight)
-    width = svg.text_width(words, 11.5) + 8
-    pill = svg.element(
-        "rect", x=x - width / 2, y=y - 8, width=width, height=16, rx=8, fill="#fff", stroke=svg.RULE
-    )
-    return pill + svg.text(words, x, y, 11.5)
+    words = figure(weight, 1) if 0 < abs(weight) < 0.005 else svg.short(weight)
+    return _card(x, y, svg.text_width(words, 12) + 8, 16, 8, _colour(weight)) + svg.text(words, x, y, 12)
 
 
 def _arrow(start: float, end: float, y: float, width: float) -> str:
@@ -104,45 +124,42 @@ def _arrow(start: float, end: float, y: float, width: float) -> str:
     return shaft + svg.path("M", end, y, "l", -2 * head, -head, "v", 2 * head, "z", fill=_ARROW)
 
 
-def _head_down(x: float, y: float, colour: str) -> str:
-    return svg.path("M", x, y, "l", -5, -10, "h", 10, "z", fill=colour)
+def _head_down(x: float, y: float) -> str:
+    return svg.path("M", x, y, "l", -5, -10, "h", 10, "z", fill=svg.INK)
 
 
-def _funnel(before: Column, column: Column) -> str:
+def _funnel(before: Column, column: Column, scale: Scale) -> str:
     """Every value to every neuron."""
-    left, right = before.x + before.width / 2 + 4, column.x - column.width / 2 - 4
-    outline = (
-        "M",
-        left,
-        before.top,
-        "L",
-        right,
-        column.top,
-        "v",
-        column.height,
-        "L",
-        left,
-        before.top + before.height,
+
+    def ends(side: Column, direction: int) -> list[tuple[float, float]]:
+        if side.circles:
+            return [(side.x + direction * scale.radius, side.circle_y(n, scale)) for n in range(side.circles)]
+        x = side.x + direction * side.width / 2
+        return [(x, side.top + side.height * (n + 0.5) / _FAN) for n in range(_FAN)]
+
+    lines = (("M", *start, *end) for start, end in product(ends(before, 1), ends(column, -1)))
+    return svg.path(*chain.from_iterable(lines), stroke=svg.RULE, stroke_width=0.6)
+
+
+def _skip_line(*outline: str | float) -> str:
+    """A line with a white edge, so that where two cross one passes over the other."""
+    return svg.path(*outline, stroke="#fff", stroke_width=7) + svg.path(
+        *outline, stroke=svg.INK, stroke_width=1.8
     )
-    return svg.path(*outline, "z", fill=colours.EMPTY, fill_opacity=0.7)
 
 
 def _skip(skip: Skip) -> str:
-    start, parts = skip.source.x + 8, []
+    start, outline, heads = skip.source.x + 8, list[str | float](), ""
     for reader in skip.readers:
         end = reader.x - 8
         over = ("V", skip.y + 10, "q 0 -10 10 -10 H", end - 10, "q 10 0 10 10 V", reader.top - 10)
-        parts.append(svg.path("M", start, skip.source.top - 2, *over, stroke=svg.INK, stroke_width=1.8))
-        parts.append(_head_down(end, reader.top - 2, svg.INK))
-    return "".join(parts)
+        outline += ("M", start, skip.source.top - 2, *over)
+        heads += _head_down(end, reader.top - 2)
+    return _skip_line(*outline) + heads
 
 
 def _stub(column: Column, sources: list[str]) -> str:
     """A skip from another band, or from a layer that is left out."""
     words = svg.fitted(f"from {', '.join(sources[:4])}", 11, max(column.width, column.caption_width) + 12)
     shaft = svg.path("M", column.x - 8, column.top - 18, "v", 8, stroke=svg.INK, stroke_width=1.8)
-    return (
-        shaft
-        + _head_down(column.x - 8, column.top - 2, svg.INK)
-        + svg.text(words, column.x, column.top - 27, 11)
-    )
+    return shaft + _head_down(column.x - 8, column.top - 2) + svg.text(words, column.x, column.top - 27, 11)

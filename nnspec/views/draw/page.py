@@ -3,6 +3,7 @@
 from functools import cache
 from html import escape
 from importlib import resources
+from itertools import chain, islice
 from string import Template
 
 from nnspec.network import BaseNetwork
@@ -18,34 +19,43 @@ from nnspec.views.explain.notation import figure, translate
 from nnspec.views.explain.sums import Sums
 from nnspec.views.explain.text import workings
 
-_MOST_ROWS, _MOST_CHARACTERS = 100, 2_000_000
-_MOST_CELLS_A_ROW = 2_000
+MOST_ROWS, _MOST_CHARACTERS = 100, 2_000_000
+_MOST_CELLS_A_ROW, _LARGEST_DETAILED_INPUT = 2_000, 256
 """Heat maps answer cell by cell, the smallest first, until this many cells do."""
 
 
-def page(network: BaseNetwork, scene: Scene, rows: Rows | None, first: int, digits: int) -> str:
-    """Rows from `first` on, until the page would grow too large."""
-    sheets, options, size = [], [], 0
-    for row in range(first, min(first + _MOST_ROWS, len(rows) + 1)) if rows else ():
-        assert rows
-        sheets.append(_sheet(scene, Example(network, rows, row, digits)))
-        values = [figure(value, 4) for value in rows.inputs[row - 1].flat[:9]]
-        options.append(f"<option>{row:,}{': ' + ', '.join(values) if len(values) < 9 else ''}</option>")
-        if (size := size + len(sheets[-1])) > _MOST_CHARACTERS:
-            break
-    more = f"{len(sheets):,} of {len(rows):,} rows" if rows and len(sheets) < len(rows) else ""
-    hint = "Point at a neuron, or reach it with Tab, to see its sum."
-    return Template(
-        resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    ).substitute(
+def page(network: BaseNetwork, scene: Scene, rows: Rows | None, chosen: int, digits: int) -> str:
+    sheets = _sheets(network, scene, rows, chosen, digits) if rows else {}
+    shown = sheets.get(chosen) or "\n".join(scene.values(None))
+    is_cut = rows is not None and len(sheets) < len(rows)
+    template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    return Template(template).substitute(
         title=escape(scene.title),
-        hidden="" if len(sheets) > 1 or more else "hidden",
-        options="".join(options),
-        more=more,
-        picture=scene.document(['<g id="values">', *(sheets[:1] or scene.values(None)), "</g>"]),
-        sheets="\n".join(f"<template><svg>{sheet}</svg></template>" for sheet in sheets[1:]),
-        hint=hint if rows else "Draw this network with an input, or give it a record, to see its sums.",
+        hidden="" if len(sheets) > 1 or is_cut else "hidden",
+        options="".join(_option(rows, row, row == chosen) for row in sheets) if rows else "",
+        more=f"This page holds rows {min(sheets):,} to {max(sheets):,}." if is_cut else "",
+        picture=scene.document([svg.element("g", shown, id="values")]),
+        sheets="\n".join(f"<template><svg>{sheets[row]}</svg></template>" for row in sheets if row != chosen),
+        hint="Point at a neuron, or reach it with Tab, to see its sum."
+        if rows
+        else "Draw this network with an input, or give it a record, to see its sums.",
     )
+
+
+def _sheets(network: BaseNetwork, scene: Scene, rows: Rows, chosen: int, digits: int) -> dict[int, str]:
+    """The chosen row, those after it and then those before it, until the page would grow too large."""
+    sheets, size = {}, 0
+    for row in islice(chain(range(chosen, len(rows) + 1), range(chosen - 1, 0, -1)), MOST_ROWS):
+        sheets[row] = _sheet(scene, Example(network, rows, row, digits))
+        if (size := size + len(sheets[row])) > _MOST_CHARACTERS:
+            break
+    return dict(sorted(sheets.items()))
+
+
+def _option(rows: Rows, row: int, is_chosen: bool) -> str:
+    x = rows.inputs[row - 1]
+    values = ": " + ", ".join(figure(value, 4) for value in x.flat) if x.size <= 8 else ""
+    return f"<option{' selected' if is_chosen else ''}>{row:,}{values}</option>"
 
 
 def _sheet(scene: Scene, example: Example) -> str:
@@ -71,11 +81,10 @@ def _sheet(scene: Scene, example: Example) -> str:
         about = translate(summary(column.node)) if column.node else column.captions[1]
         strongest = int(abs(values).argmax())
         said = f"{column.name}: {about}. The value farthest from zero:\n{working(column, strongest)}"
-        for cell, (x, y, width, height) in (
-            column.heat.boxes(column.x, column.y) if column.name in detailed else ()
-        ):
-            markup += svg.element(
-                "rect", x=x, y=y, width=width, height=height, data_sum=working(column, cell)
+        if column.name in detailed:
+            markup += "".join(
+                svg.element("rect", x=x, y=y, width=width, height=height, data_sum=working(column, cell))
+                for cell, (x, y, width, height) in column.heat.boxes(column.x, column.y)
             )
         return svg.element("g", markup, tabindex=0, data_sum=said)
 
@@ -84,9 +93,9 @@ def _sheet(scene: Scene, example: Example) -> str:
 
 def _detailed(columns: list[Column]) -> set[str]:
     names, cells = set(), 0
-    for size, name in sorted(
-        (column.heat.cells.size, column.name) for column in columns if column.heat and column.node
-    ):
-        if (cells := cells + size) <= _MOST_CELLS_A_ROW:
+    for size, name in sorted((column.heat.cells.size, column.name) for column in columns if column.heat):
+        if name != "input" or size <= _LARGEST_DETAILED_INPUT:
+            if (cells := cells + size) > _MOST_CELLS_A_ROW:
+                break
             names.add(name)
     return names

@@ -1,12 +1,13 @@
 """A network's picture in two sheets: what is the same for every row, and one row's values on top."""
 
+import math
 from collections.abc import Callable, Iterator
 
 from nnspec.network import BaseNetwork
-from nnspec.views.draw import colours, svg
-from nnspec.views.draw.layout import CAPTION_LINE, MARGIN, NAME_SIZE, NOTE_SIZE, Band, Column, lay_out
-from nnspec.views.draw.links import Links, edge, short
-from nnspec.views.explain.example import Example
+from nnspec.views.draw import colours, legend, svg
+from nnspec.views.draw.layout import CAPTION_LINE, MARGIN, NOTE_SIZE, Band, Column, lay_out
+from nnspec.views.draw.links import Links
+from nnspec.views.explain.example import Example, Rows
 from nnspec.views.explain.notation import figure, printable
 
 Wrap = Callable[[Column, int | None, str], str]
@@ -14,27 +15,32 @@ Wrap = Callable[[Column, int | None, str], str]
 
 
 class Scene:
-    def __init__(self, network: BaseNetwork, has_values: bool) -> None:
-        self._network, self._has_values = network, has_values
+    def __init__(self, network: BaseNetwork, rows: Rows | None) -> None:
+        self._network, self._has_values = network, rows is not None
         self.title = printable(network.spec.name or "") or "Network"
-        self._heading = [words for words in (network.spec.name, network.spec.description) if words]
-        self.layout = lay_out(network, top=MARGIN + 26 * len(self._heading) + 12 * bool(self._heading))
+        self.layout = lay_out(network, has_target=rows is not None and rows.targets is not None)
         self._links = Links(network, self.layout)
-        self._legend_y = self.layout.bottom + 16
 
     def document(self, values: list[str]) -> str:
-        parts = list(self._titles())
-        for band in self.layout.bands:
+        layout, parts = self.layout, []
+        for band in layout.bands:
             parts += [*self._panels(band), *self._links.draw(band), *self._captions(band)]
-        parts += self._legend()
-        return svg.document(self.title, self.layout.width, self._legend_y + 52, parts + values)
+        parts += legend.legend(self._links, self._has_values, layout.bottom, layout.width)
+        heading, top = self._heading()
+        body = svg.element("g", "\n".join(["", *parts, *values, ""]), transform=f"translate(0 {top})")
+        return svg.document(
+            self.title, layout.width, math.ceil(top + layout.bottom + legend.HEIGHT), [*heading, body]
+        )
 
     def values(self, example: Example | None, wrap: Wrap = lambda column, cell, markup: markup) -> list[str]:
         parts = []
         for column in self.layout.columns:
             if column.heat:
-                values = example and example.output_of(column.name)
+                values = example.output_of(column.name) if example else None
                 parts.append(wrap(column, None, column.heat.draw(values, column.x, column.y)))
+                if values is not None:
+                    extent = f"{figure(values.min(), 2)} to {figure(values.max(), 2)}"
+                    parts.append(svg.text(extent, column.x, column.bottom - 7, 11, fill=svg.MUTED))
             parts += [
                 wrap(column, cell, circle) for cell, circle in enumerate(self._circles(column, example))
             ]
@@ -47,18 +53,26 @@ class Scene:
             )
         return parts
 
-    def _titles(self) -> Iterator[str]:
-        for count, words in enumerate(self._heading):
-            is_name = not count and bool(self._network.spec.name)
-            size, ink = (22, svg.INK) if is_name else (14, svg.MUTED)
-            line = svg.fitted(words, size, self.layout.width - 2 * MARGIN, is_name)
-            yield svg.text(line, MARGIN, MARGIN + 26 * count, size, "start", ink, is_name)
+    def _heading(self) -> tuple[list[str], int]:
+        """The name and the description, and the height that they take."""
+        spec, room, y, parts = self._network.spec, self.layout.width - 2 * MARGIN, MARGIN, []
+        if spec.name:
+            parts.append(
+                svg.text(svg.fitted(spec.name, 22, room, bold=True), MARGIN, y, 22, "start", bold=True)
+            )
+            y += 26
+        for line in svg.wrapped(spec.description or "", 14, room, most_lines=3):
+            parts.append(svg.text(line, MARGIN, y, 14, "start", svg.MUTED))
+            y += 20
+        return parts, y + 10 * bool(parts)
 
     def _panels(self, band: Band) -> Iterator[str]:
         for column in band.columns:
             if column.circles:
                 left, size = column.x - column.width / 2, {"width": column.width, "height": column.height}
-                yield svg.element("rect", x=left, y=column.top, **size, rx=column.width / 2, fill="#f1f4f7")
+                yield svg.element(
+                    "rect", x=left, y=column.top, **size, rx=min(column.width / 2, 26), fill="#f1f4f7"
+                )
             elif column.is_gap:
                 for offset in (-13, 0, 13):
                     yield svg.element("circle", cx=column.x + offset, cy=column.y, r=3, fill=svg.MUTED)
@@ -67,15 +81,15 @@ class Scene:
         scale = self.layout.scale
         for column in band.columns:
             name, *notes = column.captions
-            yield svg.text(name, column.x, band.captions_y, NAME_SIZE, bold=True)
+            yield svg.text(name, column.x, column.captions_y, scale.name_size, bold=True)
             for count, note in enumerate(notes, 1):
                 yield svg.text(
-                    note, column.x, band.captions_y + count * CAPTION_LINE, NOTE_SIZE, fill=svg.MUTED
+                    note, column.x, column.captions_y + count * CAPTION_LINE, NOTE_SIZE, fill=svg.MUTED
                 )
-            bias = self._network.weights.get(f"{column.name}.bias")
-            for cell in range(column.circles) if scale.has_figures and bias is not None else ():
-                y = column.circle_y(cell, scale) + scale.radius + 10
-                yield svg.text(f"b {short(bias[cell])}", column.x, y, 11, fill=svg.MUTED)  # type: ignore[index]
+            if scale.has_figures and column.node and column.node.layer.type == "dense":
+                for cell, bias in enumerate(self._network.weights.get(f"{column.name}.bias", ())):
+                    y = column.circle_y(cell, scale) + scale.radius + 10
+                    yield svg.text(f"bias {svg.short(float(bias))}", column.x, y, 11, fill=svg.MUTED)
 
     def _circles(self, column: Column, example: Example | None) -> Iterator[str]:
         scale = self.layout.scale
@@ -83,10 +97,10 @@ class Scene:
             y, fill, words = column.circle_y(cell, scale), "#fff", ""
             if example:
                 values = example.output_of(column.name)
-                level = int(colours.levels(values, max(colours.peak_of(values), 1))[cell])
-                fill, shown = colours.shade(level), short(values[cell])
+                level = int(colours.levels(values[cell], max(colours.peak_of(values), 1)))
+                fill, shown = colours.shade(level), svg.short(float(values[cell]))
                 size = min(0.62 * scale.radius, (2 * scale.radius - 4) / svg.text_width(shown, 1))
-                words = svg.text(shown, column.x, y, size, fill="#fff" if colours.is_dark(level) else svg.INK)
+                words = svg.text(shown, column.x, y, size, fill=colours.ink_on(level))
             outline: svg.Attributes = {"stroke": svg.INK, "stroke_width": 1.3}
             yield svg.element("circle", cx=column.x, cy=y, r=scale.radius, fill=fill, **outline) + words
 
@@ -103,30 +117,6 @@ class Scene:
             if last.names:
                 yield svg.text(last.names[cell], x, y - apart, 15, "start")
             if target is not None:
-                yield svg.text(f"target {short(target[cell])}", x, y + apart, 12, "start", svg.MUTED)
-
-    def _legend(self) -> Iterator[str]:
-        y, x, links = self._legend_y, float(MARGIN), self._links
-        yield svg.path("M", MARGIN, y - 14, "H", self.layout.width - MARGIN, stroke=colours.EMPTY)
-        if links.peak is not None:
-            yield svg.text("weight", x, y + 6, 13, "start")
-            for count, share in enumerate((-1, -0.25, 0.25, 1)):
-                left, weight = x + 58 + 48 * count, share * links.peak
-                yield edge(weight, links.peak, links.thickest, "M", left, y + 6, "h", 34)
-                yield svg.text(figure(weight, 2), left + 17, y + 25, 11, fill=svg.MUTED)
-            x += 280
-        if shaded := ["value"] * self._has_values + ["W"] * links.has_weight_maps:
-            words = ", ".join(shaded)
-            yield svg.text(words, x, y + 6, 13, "start")
-            x += svg.text_width(words, 13) + 14
-            for count, level in enumerate(range(-colours.STEPS, colours.STEPS + 1)):
-                fill = colours.shade(level)
-                yield svg.element(
-                    "rect", x=x + 8 * count, y=y, width=8, height=12, fill=fill, shape_rendering="crispEdges"
+                yield svg.text(
+                    f"target {svg.short(float(target[cell]))}", x, y + apart, 12, "start", svg.MUTED
                 )
-            for offset, words, anchor in (
-                (0, "negative", "start"),
-                (100, "0", "middle"),
-                (200, "positive", "end"),
-            ):
-                yield svg.text(words, x + offset, y + 25, 11, anchor, svg.MUTED)

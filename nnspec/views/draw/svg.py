@@ -1,14 +1,15 @@
 """SVG elements as text. They use no style sheet and no ids, so a picture looks the same inside any page."""
 
+import math
 import unicodedata
 from html import escape
 from typing import Any
 
-from nnspec.views.explain.notation import printable
+from nnspec.views.explain.notation import MINUS, figure, printable
 
 Attributes = dict[str, Any]
 
-INK, MUTED, RULE = "#1f2933", "#5c6773", "#c3cad2"
+INK, MUTED, OUTLINE, RULE = "#1f2933", "#5c6773", "#8d98a4", "#c3cad2"
 FONTS = (
     "Helvetica, Arial, 'Liberation Sans', 'DejaVu Sans', 'Noto Sans', 'Open Sans', Roboto, Ubuntu, Cantarell, "
     "FreeSans, 'Nimbus Sans', sans-serif"
@@ -43,9 +44,23 @@ def text(
     bold: bool = False,
 ) -> str:
     """One line whose middle is at the height `y`."""
+    if not words:
+        return ""
     weight = "bold" if bold else None
     place: Attributes = {"x": x, "y": y + 0.35 * size, "text_anchor": anchor}
-    return element("text", escape(printable(words)), **place, font_size=size, font_weight=weight, fill=fill)
+    return element(
+        "text", escape(printable(words, 1000)), **place, font_size=size, font_weight=weight, fill=fill
+    )
+
+
+def short(value: float) -> str:
+    """A number in the few characters that a circle has room for. 1.00 is rounded, and 1 is not."""
+    if abs(value) >= 99_999.5:
+        return figure(value, 2)
+    text = f"{value:z.{2 if abs(value) < 10 else 1 if abs(value) < 100 else 0}f}"
+    return (
+        figure(float(text), 6) if math.isclose(float(text), value, rel_tol=1e-7) else text.replace("-", MINUS)
+    )
 
 
 def path(*commands: str | float, **attributes: str | float | None) -> str:
@@ -68,12 +83,25 @@ def _ems(character: str) -> float:
 
 def fitted(words: str, size: float, room: float, bold: bool = False) -> str:
     """`words`, with an ellipsis in their middle if they are wider than `room`."""
-    line = short = printable(words)
+    line = cut = printable(words, 400)
     keep = len(line)
-    while keep > 2 and text_width(short, size, bold) > room:
+    while keep > 2 and text_width(cut, size, bold) > room:
         keep -= 1
-        short = f"{line[: keep - keep // 2]}…{line[len(line) - keep // 2 :]}"
-    return short
+        cut = f"{line[: keep - keep // 2]}…{line[len(line) - keep // 2 :]}"
+    return cut
+
+
+def wrapped(words: str, size: float, room: float, most_lines: int) -> list[str]:
+    """`words` as lines no wider than `room`."""
+    lines: list[str] = []
+    for word in printable(words, 1000).split():
+        if lines and text_width(f"{lines[-1]} {word}", size) <= room:
+            lines[-1] += f" {word}"
+        else:
+            lines.append(word)
+    if len(lines) > most_lines:
+        lines[most_lines - 1 :] = [f"{lines[most_lines - 1].rpartition(' ')[0]} …"]
+    return [fitted(line, size, room) for line in lines]
 
 
 def document(title: str, width: float, height: float, parts: list[str]) -> str:

@@ -64,12 +64,11 @@ def explain(
 ) -> Explanation:
     choice = choose(network, _listed(layer), _listed(neuron))
     example = Example(network, Rows.of(network, x, target), row, digits, gradients)
-    about = [Prose(verbatim(network.spec.description, 1000))] if network.spec.description else []
-    sections = [Section(verbatim(network.spec.name or "Network"), [*about] if choice.is_whole else [])]
-    if choice.is_whole or example.caption:
-        sections.append(
-            input_section(example) if choice.is_whole else Section(f"Input: {example.caption}", [])
-        )
+    title = ", ".join(filter(None, [verbatim(network.spec.name or "Network"), example.caption]))
+    about = choice.is_whole and network.spec.description
+    sections = [Section(title, [Prose(verbatim(about, 1000))] if about else [])]
+    if choice.is_whole:
+        sections.append(input_section(example))
     sections += _layers(choice, lambda shown: layer_section(example, shown, choice))
     if "loss" in example.values and (choice.is_whole or gradients):
         sections.append(loss_section(example, choice.most_terms))

@@ -12,19 +12,21 @@ from nnspec.numerics.activations import ELEMENTWISE
 from nnspec.numerics.formula import Array
 from nnspec.views.explain import loss
 from nnspec.views.explain.cells import Cells
-from nnspec.views.explain.choice import MOST_NEURONS, Choice, Shown
-from nnspec.views.explain.document import Block, Line, Section, Working, Workings, display, formulas, line
+from nnspec.views.explain.choice import MOST_NEURONS, MOST_TERMS, Choice, Shown
+from nnspec.views.explain.definitions import activation_slope
+from nnspec.views.explain.document import Block, Line, Section, Working, Workings, arrays, formulas, line
 from nnspec.views.explain.example import Example, place
 from nnspec.views.explain.forward import gap, symbol
 from nnspec.views.explain.notation import abridged, verbatim
 from nnspec.views.explain.sums import Cell, Sums
-from nnspec.views.explain.terms import ONE, Term, names, products, total
+from nnspec.views.explain.terms import ONE, Term, call, names, products, total
 
 _SLOPES: dict[str, Callable[[Term], Term]] = {
     "sigmoid": lambda a: a * (ONE - a),
     "tanh": lambda a: ONE - a.squared(),
 }
 """The derivatives that textbooks write in terms of the activation's own value."""
+_WEIGHTED_SUMS = ("dense", "conv")
 
 Shares = tuple[Array, Array]
 """Gradients, and the local derivative that each is multiplied by."""
@@ -57,9 +59,10 @@ class Backward:
             ]
             items.append(Working(self._example.label(node.name, cell), lines))
         blocks: list[Block] = [formulas(self._rules(node)), Workings(items)]
-        for field in self._trainable(node).values() if self._choice.has_matrices else ():
-            gradient = self._example.values[f"{node.name}.{field}.grad"]
-            blocks.append(display(f"∂L/∂{symbol(field)}", gradient, self._figure))
+        if self._choice.has_matrices:
+            values, fields = self._example.values, self._trainable(node).values()
+            gradients = {f"∂L/∂{symbol(field)}": values[f"{node.name}.{field}.grad"] for field in fields}
+            blocks += arrays(gradients, self._figure)
         return Section(f"Gradients of layer {verbatim(node.name)}", blocks)
 
     def input_section(self) -> Section:
@@ -78,32 +81,35 @@ class Backward:
         return {slot.view.buffer: f for f, slot in slots if f"{node.name}.{f}.grad" in self._example.values}
 
     def _rules(self, node: Node) -> Iterator[Line]:
-        name, is_last = node.layer.activation.type, node is self._last
+        activation, is_last = node.layer.activation, node is self._last
         if is_last:
             yield line("∂L/∂a", loss.slope_rule(self._example)(*loss.SYMBOLS))
         else:
             yield self._reader_rule(node.name, "a")
         if is_last and (shortcut := loss.shortcut(self._example, None)):
             yield shortcut
-        elif node.pre and name in ELEMENTWISE:
-            written_out = [Term("∂L/∂a") * _SLOPES[name](Term("a"))] if name in _SLOPES else []
-            yield line("∂L/∂z", f"∂L/∂a·{name}′(z)", *written_out)
-        elif node.pre:
-            yield Line("∂L/∂z", "Σ ∂L/∂a·∂a/∂z, over the layer's neurons")
+        else:
+            yield from activation_slope(self._example, activation)
+            if node.pre and activation.type in ELEMENTWISE:
+                yield Line("∂L/∂z", f"∂L/∂a · {activation.type}′(z)")
+            elif node.pre:
+                yield Line("∂L/∂z[i]", "Σ ∂L/∂a[j] · ∂a[j]/∂z[i], over the neurons j")
         own = "z" if node.pre else "a"
         for field in map(symbol, self._trainable(node).values()):
-            if node.layer.type == "dense" and len(node.shape) == 1:
-                yield Line(f"∂L/∂{field}", f"∂L/∂{own}" + ("·x" if field == "W" else ""))
+            if node.layer.type in _WEIGHTED_SUMS:
+                product = f"∂L/∂{own} · x" if field == "W" else f"∂L/∂{own}"
             else:
-                yield Line(f"∂L/∂{field}", f"Σ ∂L/∂{own}·∂{own}/∂{field}, over the neurons that use it")
+                product = f"∂L/∂{own} · ∂{own}/∂{field}"
+            is_shared = node.layer.type != "dense" or len(node.shape) > 1
+            yield Line(f"∂L/∂{field}", f"Σ {product}, over the neurons that use it" if is_shared else product)
 
     def _reader_rule(self, source: str, value: str) -> Line:
         readers = self._readers[source]
         layers = names([reader.name for reader in readers])
-        own = "z" if readers[0].pre else "a"
-        if len(readers) == 1 and readers[0].layer.type == "dense":
-            return Line(f"∂L/∂{value}", f"Σ ∂L/∂{own}·W, over the neurons of {layers}")
-        return Line(f"∂L/∂{value}", f"Σ ∂L/∂y·∂y/∂{value}, over the results y of {layers}")
+        if any(reader.layer.type not in _WEIGHTED_SUMS for reader in readers):
+            return Line(f"∂L/∂{value}", f"Σ ∂L/∂y · ∂y/∂{value}, over the results y of {layers}")
+        own = "z" if all(reader.pre for reader in readers) else "y"
+        return Line(f"∂L/∂{value}", f"Σ ∂L/∂{own} · W, over the sums {own} of {layers}")
 
     def _by_value(self, node: Node, cell: int) -> Line:
         if node is self._last:
@@ -120,42 +126,43 @@ class Backward:
             yield line(*shortcut, result)
             return
         reached, slopes = self._cells(node.name).slopes(node.out, node.pre.buffer, cell)
-        if name in _SLOPES:
-            a = self._figure(self._example.values[f"{node.name}.out"].flat[cell])
-            yield line(f"{name}′(z)", _SLOPES[name](a), self._figure(slopes[0]))
+        if name in ELEMENTWISE:
+            a, z = (self._figure(self._example.values[f"{node.name}.{v}"].flat[cell]) for v in ("out", "pre"))
+            working = _SLOPES[name](a) if name in _SLOPES else call(f"{name}′", z)
+            yield line(f"{name}′(z)", working, self._figure(slopes[0]))
         gradients = self._example.values[f"{node.name}.out.grad"].ravel()[reached]
-        yield line("∂L/∂z", self._chain([(gradients, slopes)], keeps_ones=True), result)
+        yield line("∂L/∂z", self._chain([(gradients, slopes)], True, self._choice.most_terms), result)
 
     def _by_parameters(self, node: Node, parameters: Sequence[Cell]) -> Iterator[Line]:
         fields = self._trainable(node)
         for buffer, cell in parameters:
             if field := fields.get(buffer):
-                term = self._chain(
-                    [self._shares(node, buffer, cell)], keeps_ones=field in ("weights", "gamma")
-                )
+                # A filter has many weights, each with a long sum, so they share the room.
+                most = max(self._choice.most_terms // len(parameters), MOST_TERMS)
+                term = self._chain([self._shares(node, buffer, cell)], field in ("weights", "gamma"), most)
                 left = f"∂L/∂{symbol(field)}{place(cell, node.slots[field].shape)}"
                 yield line(left, term, self._gradient(f"{node.name}.{field}", cell))
 
     def _from_readers(self, source: str, view: View, cell: int) -> Term:
         readers = self._readers[source]
         shares = [self._shares(reader, view.buffer, cell) for reader in readers]
-        return self._chain(shares, keeps_ones=any(reader.slots for reader in readers))
+        return self._chain(shares, any(reader.slots for reader in readers), self._choice.most_terms)
 
     def _shares(self, node: Node, buffer: Buffer, cell: int) -> Shares:
         cells = self._cells(node.name)
+        gradients = self._example.values[f"{node.name}.{'pre' if node.pre else 'out'}.grad"]
         reached, slopes = cells.slopes(cells.before_activation, buffer, cell)
-        return self._example.values[f"{node.name}.{'pre' if node.pre else 'out'}.grad"].ravel()[
-            reached
-        ], slopes
+        return gradients.ravel()[reached], slopes
 
-    def _chain(self, shares: list[Shares], keeps_ones: bool) -> Term:
+    def _chain(self, shares: list[Shares], keeps_ones: bool, most_terms: int) -> Term:
+        """A slope of 1 is written only where it may be a weight or an input."""
         gradients, slopes = map(np.concatenate, zip(*shares, strict=True))
 
         def term(at: int) -> Term:
             gradient = self._figure(gradients[at])
             return gradient * self._figure(slopes[at]) if keeps_ones or slopes[at] != 1 else gradient
 
-        return total(products(gradients, slopes, self._choice.most_terms, term))
+        return total(products(gradients, slopes, most_terms, term))
 
     def _gradient(self, name: str, cell: int) -> Term:
         return self._figure(self._example.values[f"{name}.grad"].flat[cell])

@@ -79,8 +79,17 @@ class Cells:
         with np.errstate(all="ignore"):
             for step in needed(self.node.steps, {}, {"": result}):
                 for position, operand in enumerate(step.operands):
-                    if operand.buffer in reached:
+                    if operand.buffer not in reached:
+                        continue
+                    if not isinstance(step, Dot):
                         self._carry(step, position, *tracks(operand), *tracks(step.out))
+                        continue
+                    depends, slope = tracks(operand)
+                    # Searching a whole matrix for each of its weights would take too long.
+                    is_plain = operand.buffer is buffer and buffer.shared and operand.size == buffer.size
+                    places = [_index_of(operand, cell)] if is_plain else map(tuple, np.argwhere(depends))
+                    for index in filter(None, places):
+                        self._carry_product(step, position, index, slope[index], *tracks(step.out))
         depends, slope = (track.ravel() for track in tracks(result))
         return np.flatnonzero(depends), slope[depends]
 
@@ -99,15 +108,18 @@ class Cells:
                 depends, slope = (np.take_along_axis(track, winner, -1) for track in (depends, slope))
             out += slope.sum(-1)
             reach |= depends.any(-1)
-        elif isinstance(step, Dot):
-            terms = len(step.terms)
-            for index in map(tuple, np.argwhere(depends)):
-                group, term = index[0], index[len(index) - terms :]
-                # Every neuron reads a value at one position; one neuron reads a parameter at every position.
-                where = (group, slice(None), *index[1 : len(index) - terms]) if position == 1 else index[:2]
-                partner = 1 if position == 2 else self.array(step.operands[1 - position])[group, ..., *term]
-                out[where] += slope[index] * partner
-                reach[where] = True
+
+    def _carry_product(
+        self, step: Dot, position: int, index: Index, slope: Array, reach: Array, out: Array
+    ) -> None:
+        """The same for one cell of a weighted sum's weights, values or bias."""
+        split = len(index) - len(step.terms)
+        group, term = index[0], index[split:]
+        # Every neuron reads a value at one position; one neuron reads a parameter at every position.
+        where: tuple[int | slice, ...] = (group, slice(None), *index[1:split]) if position == 1 else index[:2]
+        partner = 1 if position == 2 else self.array(step.operands[1 - position])[group, ..., *term]
+        out[where] += slope * partner
+        reach[where] = True
 
 
 def _index_of(view: View, cell: int) -> Index | None:

@@ -15,7 +15,7 @@ from nnspec.views.explain.example import value_names
 from nnspec.views.explain.notation import abridged, left_out
 
 MOST_LAYERS, MOST_NEURONS, MOST_TERMS = 36, 10, 12
-_MOST_NEURONS_OF_A_CHOSEN_LAYER, _MOST_TERMS_OF_A_CHOSEN_NEURON = 256, 1024
+_MOST_NEURONS_OF_A_CHOSEN_LAYER, _MOST_TERMS_OF_A_CHOSEN_NEURON = 256, 4096
 
 Neuron = str | int | tuple[int, ...]
 

@@ -1,6 +1,6 @@
 """What an explanation is made of, whatever its format. Every string here is marked as `notation` says."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ from nnspec.arrays import index_text
 from nnspec.numerics.formula import Array
 from nnspec.views.explain.notation import abridged
 
-_MOST_MATRIX_LINES, _MOST_MATRICES = 9, 3
+_LONGEST_LIST, _MOST_MATRIX_LINES, _MOST_MATRICES = 24, 10, 4
 
 
 class Line(NamedTuple):
@@ -74,9 +74,22 @@ def matrix(symbol: str, values: Array, figure: Callable[[Any], object]) -> Matri
     return Matrix(symbol, [[cell(row, column) for column in columns] for row in rows])
 
 
-def display(symbol: str, values: Array, figure: Callable[[Any], object]) -> Display:
-    """An array of any shape: a matrix for each of the first few places on its leading axes."""
-    values = np.atleast_2d(values)
+def arrays(named: Mapping[str, Array], figure: Callable[[Any], object]) -> Iterator[Block]:
+    """Lists as lines, under one another, and other arrays as matrices."""
+    for is_list, group in groupby(named.items(), lambda item: item[1].ndim == 1):
+        if is_list:
+            yield formulas(Line(symbol, _list(values, figure)) for symbol, values in group)
+        else:
+            yield from (_matrices(symbol, values, figure) for symbol, values in group)
+
+
+def _list(values: Array, figure: Callable[[Any], object]) -> str:
+    shown = abridged(len(values), _LONGEST_LIST)
+    return f"[{', '.join('…' if at is None else str(figure(values[at])) for at in shown)}]"
+
+
+def _matrices(symbol: str, values: Array, figure: Callable[[Any], object]) -> Display:
+    """A matrix for each of the first few places on the leading axes."""
     parts: list[Matrix | str] = []
     for count, index in enumerate(np.ndindex(values.shape[:-2])):
         if count == _MOST_MATRICES:

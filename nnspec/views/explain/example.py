@@ -5,11 +5,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from nnspec.arrays import index_text
+from nnspec.arrays import index_text, shape_text
 from nnspec.errors import InputError, quoted
 from nnspec.network import BaseNetwork
 from nnspec.numerics.formula import Array
-from nnspec.rows import as_rows
+from nnspec.rows import as_numbers, as_rows
 from nnspec.trace import has_rows
 from nnspec.views.explain.notation import figure, verbatim
 from nnspec.views.explain.terms import Term, number
@@ -33,9 +33,13 @@ class Rows:
             inputs = record["input"]
             target = record.get("target") if target is None and network.spec.loss else target
         elif x is None:
-            raise InputError("this network has no record to take an input from; give an input")
+            size = shape_text(network.input_shape)
+            raise InputError(
+                f"this network has no record to take the input from; give one (--input), with {size} value(s) a row"
+            )
         else:
-            inputs = as_rows(x, network.input_shape, network.dtype)[0]
+            given = as_numbers(x, "input")  # It keeps its dtype: only the rows that are shown get rounded.
+            inputs = as_rows(given, network.input_shape, given.dtype)[0]
         if not len(inputs):
             raise InputError("the input has no rows")
         return cls(inputs, None if target is None else network.target_rows(target, len(inputs)), x is None)
@@ -46,7 +50,7 @@ class Rows:
     def caption(self, row: int) -> str:
         if len(self) == 1:
             return ""
-        return f"row {row:,} of {len(self):,}" + (" in the record" if self.are_recorded else "")
+        return f"row {row:,}" + (" of the record" if self.are_recorded else "")
 
 
 class Example:
@@ -88,5 +92,7 @@ def place(cell: int, shape: tuple[int, ...]) -> str:
 
 
 def _require_count(what: str, value: object, most: int) -> None:
-    if not isinstance(value, int | np.integer) or not 1 <= value <= most:
-        raise InputError(f"{what} must be from 1 to {most:,}, not {quoted(value)}")
+    if not isinstance(value, int | np.integer) or value < 1:
+        raise InputError(f"{what} must be a whole number from 1 up, not {quoted(value)}")
+    if value > most:
+        raise InputError(f"{what} must be at most {most:,}, not {value:,}")

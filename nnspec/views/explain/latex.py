@@ -1,6 +1,7 @@
 """An explanation as a LaTeX document, which needs only packages that every installation has."""
 
 import re
+import textwrap
 import unicodedata
 from collections.abc import Iterator, Sequence
 
@@ -12,13 +13,16 @@ _PREAMBLE = r"""\documentclass{article}
 \usepackage{amsmath,graphicx,iftex}
 \setlength{\parindent}{0pt}
 \setlength{\parskip}{2pt}
-\newcommand{\neuron}[1]{\smallskip\textbf{#1}\par\nopagebreak}
+\setlength{\lineskip}{3pt}
+\setlength{\lineskiplimit}{1pt}
+\newcommand{\neuron}[1]{\smallskip\pagebreak[1]\textbf{#1}\par\nopagebreak}
 \newcommand{\working}[1]{\hangindent=4em\hspace*{1.5em}$#1$\par}
 \newcommand{\matrices}[1]{\sbox0{$#1$}\[\ifdim\wd0>\linewidth\resizebox{\linewidth}{!}{\usebox0}\else\usebox0\fi\]}
 \ifPDFTeX
-% pdflatex has no fonts for other scripts. To see them, use lualatex and choose a font with \setmainfont.
+% pdflatex shows the letters of other scripts as their codes. To see them, use lualatex and a font that has them.
 DECLARATIONS\else
 \usepackage{fontspec}
+\IfFontExistsTF{DejaVu Serif}{\setmainfont{DejaVu Serif}[Scale=0.9]}{}
 \fi
 \begin{document}
 \raggedright
@@ -38,9 +42,16 @@ _ACCENTS = dict(
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
 _TYPESET_AS_THEY_ARE = "ßæÆœŒøØłŁı¡¿–—‘’“”"
 _MATHS = re.compile(
-    r"(?P<power>\^−?\w)|(?P<number>\d[\d.]*)e(?P<exponent>−?\d+)|(?P<comma>(?<=\d),(?=\d))"
-    r"|(?P<words>(?<=,) (?:where|over) .*| (?:if|else|more terms|zero terms|more) )|(?P<name>[A-Za-z][A-Za-z_0-9]+)|(?P<symbol>[^ -~])"
+    r"∂(?P<top>\w(?:\[\w\])?)/∂(?P<bottom>\w+(?:\[\w+\])*)"
+    r"|(?P<power>\^−?\w)"
+    r"|(?P<number>\d[\d.]*)e(?P<exponent>−?\d+)"
+    r"|(?P<comma>(?<=\d),(?=\d))"
+    r"|(?P<words>(?<=,) (?:where|over) .*| (?:if|is|else|more terms|zero terms|more) )"
+    r"|(?P<name>[A-Za-z][A-Za-z_0-9]+)"
+    r"|(?P<symbol>[^ -~])"
 )
+_LONGEST_SOURCE_LINE = 1000
+"""TeX reads a line into a buffer of fixed size."""
 
 
 def as_latex(sections: Sequence[Section]) -> str:
@@ -48,7 +59,10 @@ def as_latex(sections: Sequence[Section]) -> str:
     for count, section in enumerate(sections):
         lines.append(rf"\{'sub' if count else ''}section*{{{_prose(section.title)}}}")
         lines += (line for block in section.blocks for line in _block(block))
-    body = "\n".join(lines)
+    body = "\n".join(
+        textwrap.fill(line, _LONGEST_SOURCE_LINE, break_long_words=False, break_on_hyphens=False)
+        for line in lines
+    )
     foreign = sorted({c for c in body if not c.isascii() and c not in _TYPESET_AS_THEY_ARE})
     declarations = "".join(
         rf"\DeclareUnicodeCharacter{{{ord(c):04X}}}{{{_stand_in(c)}}}" + "\n" for c in foreign
@@ -63,7 +77,7 @@ def _block(block: Block) -> Iterator[str]:
         yield rf"\matrices{{{matrices(block)}}}"
     else:
         for label, lines in block.items:
-            yield rf"\neuron{{{_prose(label)}}}" if label and lines else rf"\smallskip {_prose(label)}\par"
+            yield rf"\neuron{{{_prose(label)}}}" if label and lines else rf"\medskip {_prose(label)}\par"
             for left, right in lines:
                 worked = translate(f"{left} = {right}", _maths, lambda name: rf"\text{{{_escaped(name)}}}")
                 yield r"\working{" + ("" if left else r"\phantom{z}") + worked + "}"
@@ -83,12 +97,14 @@ def matrices(display: Display) -> str:
 
 def _maths(text: str) -> str:
     def written(found: re.Match[str]) -> str:
+        if found["top"]:
+            return rf"\dfrac{{\partial {_maths(found['top'])}}}{{\partial {_maths(found['bottom'])}}}"
         if found["power"]:
             return f"^{{{_maths(found[0][1:])}}}"
         if found["number"]:
             return rf"{found['number']}{{\times}}10^{{{_maths(found['exponent'])}}}"
         if found["words"]:
-            return rf"\text{{{found[0]}}}"
+            return r"\text{" + re.sub(r"\b[jnxyz]\b", r"$\g<0>$", found[0]) + "}"
         if found["name"]:
             return r"\mathrm{" + found[0].replace("_", r"\_") + "}"
         return "{,}" if found["comma"] else _SYMBOLS.get(found[0], rf"\text{{{found[0]}}}")
@@ -113,7 +129,7 @@ def _stand_in(character: str) -> str:
         *_, case, _, name = unicodedata.name(character).lower().replace("lamda", "lambda").split()
         return rf"\ensuremath{{\{name.title() if case == 'capital' else name}}}"
     if character in _SYMBOLS:
-        return rf"\ensuremath{{{{}}{_SYMBOLS[character]}{{}}}}"
+        return rf"\ensuremath{{{{{_SYMBOLS[character]}}}}}"
     if base.isascii() and base.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
         return rf"\{_ACCENTS[marks[0]]}{{{base}}}"
     return rf"\mbox{{\tiny[U+{ord(character):04X}]}}\allowbreak"

@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from nnspec.compiler.losses import FINAL_ACTIVATIONS
-from nnspec.views.explain.document import Block, Line, Prose, Section, display, formulas, line
+from nnspec.views.explain.document import Line, Prose, Section, arrays, formulas, line
 from nnspec.views.explain.example import Example
 from nnspec.views.explain.notation import verbatim
-from nnspec.views.explain.terms import ONE, Term, call, some, total
+from nnspec.views.explain.terms import ONE, ZERO, Term, call, some, total
 
 Rule = Callable[[Term, Term, Term], Term]
 """A formula in an output, its target and the number of outputs."""
@@ -24,16 +24,24 @@ class _Loss(NamedTuple):
     slope: Rule
 
 
+def _binary_term(a: Term, t: Term) -> Term:
+    """A target of 0 or 1 leaves one half of this, and of its slope."""
+    yes, no = call("ln", a), call("ln", ONE - a)
+    return {ONE: yes, ZERO: no}.get(t, t * yes + (ONE - t) * no)
+
+
+def _binary_slope(a: Term, t: Term, n: Term) -> Term:
+    return {ONE: -ONE / a, ZERO: ONE / (ONE - a)}.get(t, (ONE - t) / (ONE - a) - t / a) / n
+
+
 _LOSSES = {
     "mse": _Loss(lambda a, t: (a - t).squared(), lambda s, n: s / n, lambda a, t, n: _TWO * (a - t) / n),
     "half_sse": _Loss(lambda a, t: (a - t).squared(), lambda s, n: s / _TWO, lambda a, t, n: a - t),
     "mae": _Loss(lambda a, t: abs(a - t), lambda s, n: s / n, lambda a, t, n: call("sign", a - t) / n),
-    "cross_entropy": _Loss(lambda a, t: t * call("ln", a), lambda s, n: -s, lambda a, t, n: -t / a),
-    "binary_cross_entropy": _Loss(
-        lambda a, t: t * call("ln", a) + (ONE - t) * call("ln", ONE - a),
-        lambda s, n: -s / n,
-        lambda a, t, n: ((ONE - t) / (ONE - a) - t / a) / n,
+    "cross_entropy": _Loss(
+        lambda a, t: t * call("ln", a), lambda s, n: -s, lambda a, t, n: ZERO if t == ZERO else -t / a
     ),
+    "binary_cross_entropy": _Loss(_binary_term, lambda s, n: -s / n, _binary_slope),
 }
 _CROSS_ENTROPY_OF_LOGS = _Loss(lambda a, t: t * a, lambda s, n: -s, lambda a, t, n: -t)
 
@@ -54,11 +62,15 @@ def loss_section(example: Example, most_terms: int) -> Section:
     # A class that is not wanted adds nothing to a cross-entropy.
     cells = np.flatnonzero(target) if name == "cross_entropy" else np.arange(target.size)
     terms = some(len(cells), most_terms, lambda at: loss.term(*figures(example, int(cells[at]))[:2]))
+    summed = total([term.summand() for term in terms])
+    rule = loss.whole(Term(f"Σ {loss.term(*SYMBOLS[:2]).factor()}"), SYMBOLS[2])
     lines = [
-        line("L", loss.whole(Term(f"Σ {loss.term(*SYMBOLS[:2]).factor()}"), SYMBOLS[2])),
-        line("", loss.whole(total(terms), Term(str(target.size))), example.figure(example.values["loss"])),
+        Line(
+            "L", f"{rule}, over the n outputs" if rule.text.endswith("/ n") else f"{rule}, over the outputs"
+        ),
+        line("", loss.whole(summed, Term(str(target.size))), example.figure(example.values["loss"])),
     ]
-    blocks: list[Block] = [display("t", target, example.figure), formulas(lines)]
+    blocks = [*arrays({"a": example.values["output"], "t": target}, example.figure), formulas(lines)]
     if name in FINAL_ACTIVATIONS and np.isin(example.values["output"], (0, 1)).any():
         blocks.append(Prose("The loss is computed from z, so it stays finite where a rounds to 0 or 1."))
     return Section(f"Loss: {verbatim(name)}", blocks)

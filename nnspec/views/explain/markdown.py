@@ -1,7 +1,8 @@
 """An explanation as Markdown. Only matrices are TeX, so that no name has to survive two kinds of escaping."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
+from itertools import groupby
 
 from nnspec.views.explain.document import Block, Display, Prose, Section, Working
 from nnspec.views.explain.latex import matrices
@@ -21,17 +22,23 @@ def _block(block: Block) -> str:
         return re.sub(r"^(\d*)([-+.)])", r"\1\\\2", _inline(block.text))
     if isinstance(block, Display):
         return f"$$\n{matrices(block)}\n$$"
-    return "\n".join(line for item in block.items for line in _working(item))
+    parts = []
+    for is_listed, items in groupby(block.items, lambda item: bool(item.label)):
+        lines = [line for item in items for line in _working(item)]
+        parts.append(("\n" if is_listed else "  \n").join(lines))  # Two spaces break a line.
+    return "\n\n".join(parts)
 
 
-def _working(working: Working) -> Iterator[str]:
+def _working(working: Working) -> list[str]:
     equations: list[str] = []
     for left, right in working.lines:
-        equations.append(f"{left or equations.pop()} = {right}")
-    if working.label:
-        yield f"- {_inline(working.label)}"
-    for equation in equations:
-        yield f"{'  ' if working.label else ''}- {_inline(equation)}"
+        equations.append(f"{_inline(left) or equations.pop()} = {_inline(right)}")
+    if not working.label:
+        return equations
+    label = _inline(working.label)
+    if len(equations) < 2:
+        return [f"- **{label}**: {equations[0]}" if equations else f"- {label}"]
+    return [f"- **{label}**", *(f"  - {equation}" for equation in equations)]
 
 
 def _inline(text: str) -> str:

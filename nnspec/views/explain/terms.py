@@ -46,6 +46,9 @@ class Term:
     def __abs__(self) -> "Term":
         return Term(f"|{self}|")
 
+    def summand(self) -> "Term":
+        return Term(self._leading(_QUOTIENT), self.binding or _ATOM)
+
     def factor(self) -> str:
         return self._following(_PRODUCT)
 
@@ -72,7 +75,7 @@ def total(terms: Sequence[Term]) -> Term:
     """The sum, in which adding a negative term reads as a subtraction."""
     if len(terms) < 2:
         return terms[0] if terms else ZERO
-    others = (term._leading(_QUOTIENT) for term in terms[1:])
+    others = (term.summand().text for term in terms[1:])
     signed = (f" {MINUS} {text[1:]}" if text.startswith(MINUS) else f" + {text}" for text in others)
     return Term(terms[0].text + "".join(signed), _SUM)
 
@@ -90,9 +93,10 @@ def products(left: Array, right: Array, most: int, term: Callable[[int], Term]) 
         return [term(at) for at in range(left.size)]
     telling = np.flatnonzero((left != 0) & (right != 0)).tolist()
     shown = [telling[at] for at in abridged(len(telling), most) if at is not None]
-    rest = "zero terms" if len(shown) == len(telling) else "more terms"
-    return [*map(term, shown), Term(f"… {left.size - len(shown):,} {rest} …")]
+    if (rest := left.size - len(shown)) == 1:
+        return [term(at) for at in range(left.size)]
+    return [*map(term, shown), Term(f"… {rest:,} {'zero' if len(shown) == len(telling) else 'more'} terms …")]
 
 
-def names(layers: Sequence[str]) -> Term:
-    return listed(some(len(layers), 6, lambda at: Term(verbatim(layers[at]))))
+def names(layers: Sequence[str], separator: str = ", ") -> Term:
+    return Term(separator.join(map(str, some(len(layers), 6, lambda at: Term(verbatim(layers[at]))))))
