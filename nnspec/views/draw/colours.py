@@ -25,7 +25,7 @@ def shade(level: int) -> str:
 
 def ink_on(level: int) -> str:
     """The colour of text that reads best on a shade."""
-    return "#fff" if abs(level) > 0.8 * STEPS else "#000"
+    return "#fff" if abs(level) > 0.7 * STEPS else "#000"
 
 
 def peak_of(values: Array) -> float:

@@ -1,24 +1,15 @@
 """What lies between the columns: weights as lines or heat maps, arrows, and skip connections."""
 
 from collections.abc import Iterator
-from itertools import chain, pairwise, product
+from itertools import pairwise, product
 
 from nnspec.arrays import shape_text
 from nnspec.network import BaseNetwork
 from nnspec.numerics.formula import Array
 from nnspec.views.draw import colours, svg
+from nnspec.views.draw.columns import Column, Scale, has_weight_map, link_kind
 from nnspec.views.draw.heat import HeatMap
-from nnspec.views.draw.layout import (
-    WEIGHT_MAP_SIDE,
-    Band,
-    Column,
-    Layout,
-    Scale,
-    Skip,
-    far_sources,
-    has_weight_map,
-    link_kind,
-)
+from nnspec.views.draw.layout import WEIGHT_MAP_SIDE, Band, Layout, Skip, far_sources
 from nnspec.views.explain.notation import figure
 
 _ARROW = "#7b8794"
@@ -137,8 +128,10 @@ def _funnel(before: Column, column: Column, scale: Scale) -> str:
         x = side.x + direction * side.width / 2
         return [(x, side.top + side.height * (n + 0.5) / _FAN) for n in range(_FAN)]
 
-    lines = (("M", *start, *end) for start, end in product(ends(before, 1), ends(column, -1)))
-    return svg.path(*chain.from_iterable(lines), stroke=svg.RULE, stroke_width=0.6)
+    outline: list[str | float] = []
+    for start, end in product(ends(before, 1), ends(column, -1)):
+        outline += ("M", *start, *end)
+    return svg.path(*outline, stroke=svg.RULE, stroke_width=0.6)
 
 
 def _skip_line(*outline: str | float) -> str:

@@ -8,7 +8,7 @@ from string import Template
 
 from nnspec.network import BaseNetwork
 from nnspec.views.draw import svg
-from nnspec.views.draw.layout import Column
+from nnspec.views.draw.columns import Column
 from nnspec.views.draw.scene import Scene
 from nnspec.views.explain.cells import Cells
 from nnspec.views.explain.choice import MOST_TERMS

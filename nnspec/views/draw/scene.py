@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 
 from nnspec.network import BaseNetwork
 from nnspec.views.draw import colours, legend, svg
-from nnspec.views.draw.layout import CAPTION_LINE, MARGIN, NOTE_SIZE, Band, Column, lay_out
+from nnspec.views.draw.columns import NOTE_SIZE, Column
+from nnspec.views.draw.layout import CAPTION_LINE, MARGIN, Band, lay_out
 from nnspec.views.draw.links import Links
 from nnspec.views.explain.example import Example, Rows
 from nnspec.views.explain.notation import figure, printable
@@ -39,8 +40,8 @@ class Scene:
                 values = example.output_of(column.name) if example else None
                 parts.append(wrap(column, None, column.heat.draw(values, column.x, column.y)))
                 if values is not None:
-                    extent = f"{figure(values.min(), 2)} to {figure(values.max(), 2)}"
-                    parts.append(svg.text(extent, column.x, column.bottom - 7, 11, fill=svg.MUTED))
+                    extent = f"{figure(values.min(), 3)} to {figure(values.max(), 3)}"
+                    parts.append(svg.text(extent, column.x, column.bottom - 8, 11, fill=svg.MUTED))
             parts += [
                 wrap(column, cell, circle) for cell, circle in enumerate(self._circles(column, example))
             ]

@@ -117,7 +117,7 @@ class Cells:
         group, term = index[0], index[split:]
         # Every neuron reads a value at one position; one neuron reads a parameter at every position.
         where: tuple[int | slice, ...] = (group, slice(None), *index[1:split]) if position == 1 else index[:2]
-        partner = 1 if position == 2 else self.array(step.operands[1 - position])[group, ..., *term]
+        partner = 1 if position == 2 else self.array(step.operands[1 - position])[group][(..., *term)]
         out[where] += slope * partner
         reach[where] = True
 

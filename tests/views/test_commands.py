@@ -1,0 +1,89 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+import nnspec
+from nnspec.cli import main
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def invoke(line, status=0):
+        result = CliRunner().invoke(main, line, catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result.stderr if status else result.stdout
+
+    return invoke
+
+
+def test_explain_prints_and_writes_each_form(run):
+    line = "explain example:mazur --input 0.5,1 --target 0,1 --gradients --layer hidden --neuron 1 --digits 3"
+    wanted = nnspec.load("example:mazur").explain(
+        [0.5, 1], [0, 1], gradients=True, layer="hidden", neuron=1, digits=3
+    )
+    assert "0.25·0.5 + 0.3·1 + 0.35 = 0.775" in run(line)
+    for form, name in {"text": "a.txt", "markdown": "a.md", "latex": "a.tex"}.items():
+        assert run(f"{line} --output {name}") == run(f"{line} --output other --format {form}") == ""
+        written = [Path(file).read_text("utf-8") for file in (name, "other")]
+        assert [*written, run(f"{line} --format {form}")] == [getattr(wanted, form)() + "\n"] * 3
+
+
+def test_rows_come_from_the_record_or_from_a_table(run):
+    assert "row 4 of the record" in run('explain example:xor --row 4 --target "0;1;1;0" --gradients')
+    Path("rows.csv").write_text("wanted,b,a\n0,0,0\n9,3,2\n", "utf-8")
+    text = run("explain example:xor --input rows.csv --target wanted --row 2")
+    assert "a = 2, b = 3" in text and "t = [9]" in text
+    run("draw example:xor --input rows.csv --target wanted --row 2 --output xor.svg")
+    assert ">target 9<" in Path("xor.svg").read_text("utf-8")
+
+
+def test_a_long_input_is_read_only_as_far_as_needed(run):
+    rows = np.ones((3_000_000, 2), np.float32)
+    rows[-1] = np.nan
+    np.save("rows.npy", rows)
+    assert "xor, row 3" in run("explain example:xor --input rows.npy --row 3")
+    assert "3000000" in run("explain example:xor --input rows.npy --row 3000000", 2).replace(",", "")
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("explain example:xor --layer nope", "there is no layer 'nope'; choose from hidden, output"),
+        ("explain example:conv --layer edges --neuron 0,9,9", "one for each axis of 2×4×4"),
+        ("explain example:xor --input 0,1 --row 2", "row must be at most 1, not 2"),
+        ("explain bare.yaml", "give one (--input), with 2 value(s) a row"),
+        ("explain example:xor --output a.pdf", ".txt, .md or .tex"),
+        ("explain bare.yaml --input 1,2 --output bare.yaml --format text", "add --force"),
+        ("draw example:xor --row 5 --output a.svg", "row must be at most 4, not 5"),
+        ("draw bare.yaml --row 2 --output a.svg", "no record"),
+        ("draw example:xor --output a.jpg", ".svg, .png or .html"),
+        ("draw example:xor --output missing/a.svg", "its folder does not exist"),
+    ],
+)
+def test_mistakes(run, line, message):
+    Path("bare.yaml").write_text(spec := "{seed: 1, input: 2, layers: [{units: 1}]}", "utf-8")
+    assert message in run(line, 2)
+    assert {path.name: path.read_text("utf-8") for path in Path().iterdir()} == {"bare.yaml": spec}
+
+
+def test_the_same_bytes_on_every_run():
+    script = """
+import hashlib, nnspec
+for name, target in (("conv", 1), ("residual", [1, 0])):
+    net = nnspec.load(f"example:{name}")
+    sums, picture = net.explain(target=target, gradients=True), net.draw()
+    forms = sums.text() + sums.markdown() + sums.latex() + picture.svg() + picture.html()
+    print(hashlib.sha256(forms.encode()).hexdigest())
+"""
+    first, second = (
+        subprocess.check_output([sys.executable, "-c", script], env=os.environ | {"PYTHONHASHSEED": seed})
+        for seed in "12"
+    )
+    assert first == second and len(first.split()) == 2
