@@ -1,23 +1,19 @@
 import os
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 
 import nnspec
-from nnspec.cli import main
 
 
 @pytest.fixture
-def run(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
+def run(cli):
     def invoke(line, status=0):
-        result = CliRunner().invoke(main, line, catch_exceptions=False)
-        assert result.exit_code == status, result.output
+        result = cli(*shlex.split(line), status=status)
         return result.stderr if status else result.stdout
 
     return invoke

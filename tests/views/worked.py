@@ -5,7 +5,7 @@ import re
 
 
 def sigmoid(x):
-    return 1 / (1 + math.exp(-x))
+    return math.exp(min(x, 0)) / (1 + math.exp(-abs(x)))
 
 
 FUNCTIONS = {
