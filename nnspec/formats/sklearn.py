@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from nnspec.errors import InputError, optional_module
+from nnspec.errors import InputError
 from nnspec.formats.stored import Stored
 
 Layers = list[dict[str, Any]]
@@ -15,9 +15,8 @@ _ACTIVATIONS = {"logistic": "sigmoid", **{name: name for name in ("identity", "t
 
 def convert(estimator: Any) -> Stored:
     """A network that gives a classifier's `predict_proba`, or a regressor's `predict`."""
-    networks = optional_module("sklearn.neural_network", "dev")
     steps = list(_steps(estimator))
-    if not steps or type(steps[-1]) not in (networks.MLPClassifier, networks.MLPRegressor):
+    if not steps or _kind(steps[-1]) not in ("MLPClassifier", "MLPRegressor"):
         found = type(steps[-1] if steps else estimator).__name__
         raise InputError(
             f"from_sklearn takes an MLPClassifier or MLPRegressor, or a Pipeline that ends in one, not {found}"
@@ -28,7 +27,7 @@ def convert(estimator: Any) -> Stored:
     data["input"] = {"shape": len(mlp.coefs_[0])}
     if hasattr(steps[0], "feature_names_in_"):
         data["input"]["names"] = [str(name) for name in steps[0].feature_names_in_]
-    if type(mlp) is networks.MLPClassifier:
+    if _kind(mlp) == "MLPClassifier":
         if mlp.n_outputs_ == 1:
             # The network has one neuron, for the second class. The first has its complement, 1 − p.
             last = layers[-1]
@@ -40,8 +39,13 @@ def convert(estimator: Any) -> Stored:
     return Stored(data | {"layers": layers})
 
 
+def _kind(step: Any) -> str | None:
+    """The name of its class, if that is scikit-learn's own. A subclass could compute anything."""
+    return type(step).__name__ if type(step).__module__.startswith("sklearn.") else None
+
+
 def _steps(estimator: Any) -> Iterator[Any]:
-    if type(estimator) is optional_module("sklearn.pipeline", "dev").Pipeline:
+    if _kind(estimator) == "Pipeline":
         for _, step in estimator.steps:
             yield from _steps(step)
     elif estimator is not None and not (isinstance(estimator, str) and estimator == "passthrough"):
@@ -84,7 +88,7 @@ _SCALERS: dict[str, Callable[[Any], dict[str, Any]]] = {
 
 def _scaler(scaler: Any) -> Layers:
     kind = type(scaler).__name__
-    if kind not in _SCALERS or not type(scaler).__module__.startswith("sklearn."):
+    if _kind(scaler) not in _SCALERS:
         raise InputError(f"the Pipeline's step {kind} is not supported; these are: {', '.join(_SCALERS)}")
     layers = [_SCALERS[kind](_fitted(scaler))]
     if getattr(scaler, "clip", False):

@@ -29,8 +29,9 @@ def assert_matches(module, shape):
     np.testing.assert_allclose(found, expected, rtol=1e-10, atol=1e-12)
 
 
-PLAIN = """ReLU ReLU6 Sigmoid Tanh SELU SiLU Softsign Mish Hardswish LogSigmoid Tanhshrink LeakyReLU RReLU PReLU ELU CELU
-GELU Softplus Softshrink Hardtanh Identity Dropout AlphaDropout Dropout2d Softmax2d Flatten GLU Hardsigmoid"""
+PLAIN = """ReLU ReLU6 Sigmoid Tanh SELU SiLU Softsign Mish Hardswish LogSigmoid Tanhshrink LeakyReLU RReLU PReLU
+ELU CELU GELU Softplus Softshrink Hardtanh Identity Dropout AlphaDropout Dropout2d Softmax2d Flatten GLU
+Hardsigmoid"""
 MODULES = [
     *((getattr(nn, name)(), IMAGE) for name in PLAIN.split()),
     (nn.Linear(4, 3), LIST),
