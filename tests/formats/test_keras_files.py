@@ -177,6 +177,8 @@ def test_a_deep_model_needs_no_recursion(h5):
         (functional(input_layer([3]), layer("Dropout", "d").on("in", training=True)), "'training' = True"),
         (functional(input_layer([3]), layer("Dropout", "d").on("d")), "depends on itself"),
         (functional(input_layer([3]), layer("Dropout", "d").on("gone")), "never computed"),
+        (functional(input_layer([3]), dense("a", *A).on("in").on("a")), "nothing reads one of the calls"),
+        (sequential(layer("InputLayer", "in", batch_input_shape=[1, 3], dtype="float16")), "in 'float16'"),
         (
             functional(input_layer([3]), dense("a", *A).on("in"), output=[["a", 0, 0], ["in", 0, 0]]),
             "the outputs",
@@ -187,6 +189,19 @@ def test_a_deep_model_needs_no_recursion(h5):
 def test_refusals_name_their_cause(h5, model, cause):
     with pytest.raises(nnspec.FileError, match=cause):
         nnspec.load(save_h5(h5, model))
+
+
+def test_keras_2_loses_the_wiring_of_a_layer_that_two_models_share(h5):
+    # Both copies read "in", whatever the outer one was called on.
+    inner = functional(input_layer([3]), layer("ReLU", "shared").on("in"), name="inner").on("shared")
+    model = functional(input_layer([3]), layer("ReLU", "shared").on("in"), inner, output=[["inner", 1, 0]])
+    config = description(model, "2.15")
+    _, outer_copy, nested = config["config"]["layers"]
+    outer_copy["shared_object_id"] = nested["config"]["layers"][1]["shared_object_id"] = 7
+    with h5py.File(save_h5(h5, model), "a") as file:
+        file.attrs["model_config"] = json.dumps(config)
+    with pytest.raises(nnspec.FileError, match="'inner' and 'model' share the layer 'shared'"):
+        nnspec.load(h5)
 
 
 def test_a_namesake_of_a_keras_class_is_refused(archive):

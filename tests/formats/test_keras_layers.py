@@ -23,7 +23,8 @@ def run(tmp_path_factory):
 
     def run(x, *layers, make=sequential, **how):
         for item in layers:
-            item.options["dtype"] = "float64"
+            if "trainable" in item.options:  # An operation has no type of its own.
+                item.options["dtype"] = "float64"
         return nnspec.load(save_h5(path, make(input_layer(x.shape[1:]), *layers), **how), engine="numpy")(x)
 
     return run
@@ -40,6 +41,14 @@ def sigmoid(x):
 
 def softmax(x, axis=-1):
     return np.exp(x) / np.exp(x).sum(axis, keepdims=True)
+
+
+def gelu(x):
+    return x * (1 + np.vectorize(math.erf)(x / 2**0.5)) / 2
+
+
+def gelu_tanh(x):
+    return x * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))) / 2
 
 
 def standardized(x, axes, epsilon=1e-3):
@@ -109,6 +118,7 @@ K, A, B, V = normal(4, 4), normal(4), normal(4), abs(normal(4)) + 0.5
 CONV, GRID = normal(2, 4, 3), normal(5, 4)
 INNER = {"class_name": "Dense", "config": {"units": 4, "use_bias": False}}
 LEAKY = {"class_name": "LeakyReLU", "config": {"alpha": 0.1}}
+LEAKY_NODE = {"op": "LeakyRelu", "attr": {"alpha": {"f": 0.25}, "T": {"type": "DT_FLOAT"}}}
 STATISTICS = {"moving_mean": A, "moving_variance": V}
 CASES = [
     (
@@ -119,6 +129,7 @@ CASES = [
         lambda x: softmax(x @ K + B),
     ),
     ("TimeDistributed", ROWS, {"kernel": K}, {"layer": INNER}, lambda x: x @ K),
+    ("TimeDistributed", ROWS, {}, {"layer": LEAKY}, lambda x: np.where(x > 0, x, x * 0.1)),
     (
         "Conv1D",
         ROWS,
@@ -224,7 +235,7 @@ def test_layers(run, kind, x, weights, options, formula):
         ("3.5.0", "hard_sigmoid", lambda x: (x / 6 + 0.5).clip(0, 1)),
         ("3.5.0", "leaky_relu", lambda x: np.where(x > 0, x, x * 0.2)),
         ("2.4.0", "swish", lambda x: x * sigmoid(x)),
-        ("2.4.0", "gelu", lambda x: x * (1 + np.vectorize(math.erf)(x / 2**0.5)) / 2),
+        ("2.4.0", "gelu", gelu),
         ("3.5.0", "hard_silu", lambda x: x * (x + 3).clip(0, 6) / 6),
         ("3.5.0", "mish", lambda x: x * np.tanh(np.log1p(np.exp(x)))),
         ("3.5.0", "relu6", lambda x: x.clip(0, 6)),
@@ -267,6 +278,21 @@ def test_a_list_multiplies_every_position_of_an_image(run):
         ("3.5.0", operation("Subtract", "o").on(1, "in"), lambda x: 1 - x),
         ("3.5.0", operation("TrueDivide", "o").on("in", 255.0), lambda x: x / 255),
         ("3.5.0", operation("Softmax", "o", axis=1).on("in"), lambda x: softmax(x, 1)),
+        ("3.5.0", operation("LogSoftmax", "o", axis=-1).on("in"), lambda x: np.log(softmax(x))),
+        ("3.5.0", operation("Negative", "o").on("in"), lambda x: -x),
+        ("3.5.0", operation("Gelu", "o", approximate=True).on("in"), gelu_tanh),
+        ("3.5.0", operation("SpatialDropout1D", "o", rate=0.5, dtype="float64").on("in"), lambda x: x),
+        ("2.9.0", layer("TFOpLambda", "o", function="nn.gelu").on("in"), gelu),
+        (
+            "2.9.0",
+            layer("TFOpLambda", "o", function="nn.leaky_relu").on("in"),
+            lambda x: np.maximum(x, x / 5),
+        ),
+        (
+            "2.3.0",
+            layer("TensorFlowOpLayer", "o", node_def=LEAKY_NODE).on("in"),
+            lambda x: np.maximum(x, x / 4),
+        ),
         (
             "2.9.0",
             layer("TFOpLambda", "o", function="math.multiply").on("in", y=["in", 0, 0]),
@@ -291,7 +317,8 @@ def test_a_list_multiplies_every_position_of_an_image(run):
     ],
 )
 def test_expressions(run, version, item, formula):
-    assert_same(run(ROWS, item, make=functional, version=version), formula(ROWS))
+    end = layer("Identity", "end").on("o")
+    assert_same(run(ROWS, item, end, make=functional, version=version), formula(ROWS))
 
 
 @pytest.mark.parametrize("backend", ["theano", "tensorflow"])
@@ -365,3 +392,27 @@ def test_theano_pads_both_ends_of_a_pool(run):
 def test_what_cannot_be_honoured_is_refused_by_name(run, kind, options, cause):
     with pytest.raises(nnspec.FileError, match=rf"model\.h5: layer odd \({kind}\): .*{cause}"):
         run(IMAGE, layer(kind, "odd", **options))
+
+
+AVERAGE = {"pool_size": [3], "padding": "same"}
+
+
+@pytest.mark.parametrize(
+    ("version", "backend", "item", "cause"),
+    [
+        ("2.2.4", "tensorflow", layer("Activation", "odd", activation="gelu"), "'gelu' is not supported"),
+        ("2.0.8", "theano", layer("AveragePooling1D", "odd", **AVERAGE), "count Theano's padding"),
+        ("1.2.2", "tensorflow", layer("AveragePooling1D", "odd", **AVERAGE), "the backend 'unknown'"),
+        ("2.2.4", "mxnet", layer("AveragePooling1D", "odd", **AVERAGE), "the backend 'mxnet'"),
+        ("3.5.0", "jax", operation("Softmax", "odd", axis=None), "'axis' = None"),
+        (
+            "2.9.0",
+            "tensorflow",
+            layer("TFOpLambda", "odd", function="nn.silu").on("in", beta=0),
+            "'beta' = 0",
+        ),
+    ],
+)
+def test_what_a_version_computes_in_another_way_is_refused(run, version, backend, item, cause):
+    with pytest.raises(nnspec.FileError, match=f"layer odd .*{cause}"):
+        run(ROWS, item if item.calls else item.on("in"), make=functional, version=version, backend=backend)

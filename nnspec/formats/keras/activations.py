@@ -1,6 +1,5 @@
 """Keras's activations, by name and as layers, with each version's own defaults."""
 
-from dataclasses import replace
 from typing import Any
 
 from nnspec.errors import mistake, quoted
@@ -10,27 +9,16 @@ from nnspec.formats.keras.config import is_own, layer_of
 from nnspec.formats.keras.options import Options
 from nnspec.formats.keras.site import Converter, Site
 
-_SAME_NAME = (
-    "relu",
-    "sigmoid",
-    "tanh",
-    "softmax",
-    "log_softmax",
-    "softplus",
-    "softsign",
-    "elu",
-    "selu",
-    "gelu",
-)
-_KERAS_2: dict[str, Any] = {
-    **{name: name for name in (*_SAME_NAME, "linear", "silu", "swish", "mish", "relu6")},
+_ALWAYS: dict[str, Any] = {
+    **{name: name for name in ("linear", "relu", "relu6", "elu", "selu", "silu", "swish", "mish")},
+    **{name: name for name in ("sigmoid", "tanh", "softplus", "softsign", "softmax", "log_softmax")},
     "softmax_v2": "softmax",
     "log_softmax_v2": "log_softmax",
-    "leaky_relu": {"type": "leaky_relu", "slope": 0.2},
     "hard_sigmoid": {"type": "hard_sigmoid", "slope": 0.2},
 }
-_KERAS_3: dict[str, Any] = {
-    **_KERAS_2,
+# Earlier, these names stood for the user's own functions, whose formulas vary.
+_SINCE_2_4 = _ALWAYS | {"gelu": "gelu", "leaky_relu": {"type": "leaky_relu", "slope": 0.2}}
+_SINCE_3 = _SINCE_2_4 | {
     **{name: name for name in (*composites.ACTIVATIONS, "hard_sigmoid", "hard_swish")},
     "hard_silu": "hard_swish",
     "celu": "elu",
@@ -39,8 +27,8 @@ _KERAS_3: dict[str, Any] = {
 
 
 def by_name(site: Site, x: Value, given: str, name: str | None) -> Value:
-    found = (_KERAS_3 if site.version >= (3, 0) else _KERAS_2).get(given)
-    if found is None:
+    known = _SINCE_3 if site.version >= (3, 0) else _SINCE_2_4 if site.version >= (2, 4) else _ALWAYS
+    if (found := known.get(given)) is None:
         raise mistake(f"the activation {quoted(given)} is not supported")
     if isinstance(found, str) and found in composites.ACTIVATIONS:
         return composites.ACTIVATIONS[found](site.draft, x, name)
@@ -62,10 +50,7 @@ def activated(site: Site, x: Value, name: str | None = None) -> Value:
     inner = layer_of(given, site.layer.writer)
     if inner.kind not in LAYERS or inner.kind == "PReLU":
         raise mistake(f"{quoted(inner.kind)} is not supported as an activation")
-    options = Options(inner.options)
-    x = LAYERS[inner.kind](replace(site, layer=inner, options=options, inputs=[x], name=name or inner.name))
-    options.refuse_unread()
-    return x
+    return Site(site.draft, inner, Options(inner.options), [x], name or inner.name).run(LAYERS[inner.kind])
 
 
 def _relu(site: Site) -> Value:

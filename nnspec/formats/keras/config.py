@@ -26,6 +26,8 @@ class Writer:
     backend: str
     data_formats: set[str] = field(default_factory=set)
     """Those that its layers state. A few layers state none, and followed the installation's."""
+    shared: dict[int, tuple[str, list["Call"]]] = field(default_factory=dict)
+    """For each layer that it marks as shared, the first model that has it, and its calls there."""
 
     @classmethod
     def of(cls, version: object, backend: str) -> "Writer":
@@ -74,7 +76,9 @@ class Layer:
     @property
     def is_operation(self) -> bool:
         """Whether it stands for an expression such as `x + y`, which Keras 3 names much like a layer."""
-        bare = "trainable" not in self.options and not self.is_model and self.kind != "InputLayer"
+        bare = not (
+            self.options.keys() & {"trainable", "dtype"} or self.is_model or self.kind == "InputLayer"
+        )
         return self.kind in ("TFOpLambda", "TensorFlowOpLayer") or (bare and self.writer.version >= (3, 0))
 
     def leaves(self, uses: int = 1) -> Iterator[tuple["Layer", int]]:
@@ -141,6 +145,19 @@ def _fill(model: Layer, depth: int) -> None:
         ends = model.inputs + model.outputs
         if not (model.inputs and model.outputs and all(isinstance(end, Source) for end in ends)):
             raise mistake(f"the model {quoted(model.name)} does not name its inputs and outputs")
+        for entry, layer in zip(entries, model.layers, strict=True):
+            _check_own_calls(model, layer, entry.get("shared_object_id"))
+
+
+def _check_own_calls(model: Layer, layer: Layer, mark: object) -> None:
+    """Keras 2 describes a layer that two models share only once, with one model's calls in place of both's."""
+    if isinstance(mark, int) and layer.calls and model.writer.version < (3, 0):
+        owner, calls = model.writer.shared.setdefault(mark, (model.name, layer.calls))
+        if owner != model.name and calls == layer.calls:
+            raise mistake(
+                f"the models {quoted(owner)} and {quoted(model.name)} share the layer {quoted(layer.name)}, "
+                "and Keras 2 saved its inputs for only one of them; save the model with Keras 3"
+            )
 
 
 def _call(node: Any) -> Call:

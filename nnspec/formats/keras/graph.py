@@ -7,7 +7,7 @@ from typing import Any
 from nnspec import limits
 from nnspec.errors import mistake, quoted
 from nnspec.formats.draft import Draft, Value
-from nnspec.formats.keras import operations
+from nnspec.formats.keras import operations, weights
 from nnspec.formats.keras.config import Call, Layer, Source
 from nnspec.formats.keras.layers import LAYERS
 from nnspec.formats.keras.options import Options
@@ -31,13 +31,16 @@ def check_supported(model: Layer) -> None:
                 operations.function(layer)
             elif layer.kind not in LAYERS:
                 raise mistake("this kind of layer is not supported")
+            else:
+                weights.roles(layer)  # It refuses the options that would call for other arrays.
             if (policy := _policy(layer)) not in ("float32", "float64"):
                 raise mistake(f"it computes in {quoted(policy)}; save the model in float32 or float64")
 
 
 def _policy(layer: Layer) -> object:
-    # An input of another type is converted by the first layer that reads it.
-    match None if layer.kind == "InputLayer" else layer.options.get("dtype"):
+    match layer.options.get("dtype"):
+        case other if layer.kind == "InputLayer" and other not in ("float16", "bfloat16"):
+            return "float32"  # The first layer that reads it converts it.
         case {"config": {"name": name}} | {"config": {"mode": name}}:
             return name
         case other:
@@ -102,6 +105,9 @@ def _run(draft: Draft, model: Layer, inputs: list[Value]) -> list[Value]:
         arguments, keywords = calls[place]
         given = {key: value(item) for key, item in keywords.items()}
         done[place] = _call(draft, layers[place[0]], [value(item) for item in arguments], given)
+    # Keras saves only the calls that the outputs need, so one that is left over shows a misread number.
+    if unused := sorted(calls.keys() - done.keys()):
+        raise mistake(f"damaged: nothing reads one of the calls of the layer {quoted(unused[0][0])}")
     return [value(source) for source in outputs]
 
 
@@ -145,7 +151,7 @@ def _in_order(calls: dict[Place, Call], outputs: list[Source], done: set[Place])
 def _call(draft: Draft, layer: Layer, arguments: list[Any], keywords: dict[str, Any]) -> list[Value]:
     with layer.blamed():
         if layer.is_operation:
-            return [operations.convert(draft, layer, arguments, keywords, layer.name)]
+            return [operations.convert(draft, layer, arguments, keywords)]
         inputs = arguments or [keywords.pop("inputs", None)]
         if not all(isinstance(x, Value) for x in inputs):
             raise mistake("it is called on something that no layer computes")
@@ -155,7 +161,5 @@ def _call(draft: Draft, layer: Layer, arguments: list[Any], keywords: dict[str, 
                 raise mistake(f"it is called with {quoted(key)} = {shown}, which is not supported")
         if layer.is_model:
             return _run(draft, layer, inputs)
-        options = Options(layer.options)
-        y = LAYERS[layer.kind](Site(draft, layer, options, inputs, layer.name))
-        options.refuse_unread()
-        return [y]
+        site = Site(draft, layer, Options(layer.options), inputs, layer.name)
+        return [site.run(LAYERS[layer.kind])]

@@ -17,15 +17,9 @@ _SMALLEST_STD = 1e-7  # keras.backend.epsilon()
 _ONLY_IN_TRAINING = (
     *("Identity", "ActivityRegularization", "GaussianNoise"),
     *("Dropout", "AlphaDropout", "GaussianDropout", "SpatialDropout1D", "SpatialDropout2D"),
-    *(
-        "RandomFlip",
-        "RandomRotation",
-        "RandomTranslation",
-        "RandomZoom",
-        "RandomContrast",
-        "RandomBrightness",
-    ),
+    *(f"Random{what}" for what in ("Flip", "Rotation", "Translation", "Zoom", "Contrast", "Brightness")),
 )
+_ALIKE_AT_EACH_STEP = ("Dense", "Activation", "LeakyReLU", "ReLU", "Dropout")
 
 
 def _unchanged(site: Site) -> Value:
@@ -42,12 +36,9 @@ def _dense(site: Site) -> Value:
 
 def _time_distributed(site: Site) -> Value:
     inner = layer_of(site.options.get("layer"), site.layer.writer)
-    if inner.kind != "Dense":
-        raise mistake(f"it is supported round Dense only, not round {quoted(inner.kind)}")
-    options = Options(inner.options)
-    y = _dense(replace(site, options=options))
-    options.refuse_unread()
-    return y
+    if inner.kind not in _ALIKE_AT_EACH_STEP:
+        raise mistake(f"it wraps {quoted(inner.kind)}, but may wrap only {', '.join(_ALIKE_AT_EACH_STEP)}")
+    return replace(site, options=Options(inner.options)).run(LAYERS[inner.kind])
 
 
 def _batch_normalization(site: Site) -> Value:

@@ -9,7 +9,7 @@ from nnspec.formats.keras import activations
 from nnspec.formats.keras.config import Layer
 from nnspec.formats.keras.layers import LAYERS
 from nnspec.formats.keras.options import Options
-from nnspec.formats.keras.site import Site
+from nnspec.formats.keras.site import Converter, Site
 
 _ARITHMETIC = {
     **dict.fromkeys(("add", "addv2"), "+"),
@@ -17,42 +17,84 @@ _ARITHMETIC = {
     **dict.fromkeys(("multiply", "mul"), "×"),
     **dict.fromkeys(("divide", "truedivide", "truediv", "realdiv"), "÷"),
 }
-_FUNCTIONS = ("relu6", "sigmoid", "tanh", "softplus", "softsign", "selu", "silu", "swish")
-_LIKE_LAYERS = {"relu": "ReLU", "softmax": "Softmax", "concat": "Concatenate", "concatenate": "Concatenate"}
 _OPERANDS = ("x", "y", "x1", "x2", "features", "logits")
+_WITHOUT_OPTIONS = (
+    *("relu6", "selu", "silu", "swish", "sigmoid", "tanh", "softplus", "softsign"),
+    *("hard_sigmoid", "hard_silu"),
+)
+
+
+def _named(activation: str) -> Converter:
+    return lambda site: activations.by_name(site, site.x, activation, site.name)
+
+
+def _leaky_relu(site: Site) -> Value:
+    slope = site.options.number("negative_slope", site.options.number("alpha", 0.2))
+    return site.draft.activate(site.x, {"type": "leaky_relu", "slope": slope}, site.name)
+
+
+def _gelu(site: Site) -> Value:
+    approximate = site.options.flag("approximate", site.version >= (3, 0))
+    return site.draft.activate(site.x, "gelu_tanh" if approximate else "gelu", site.name)
+
+
+def _softmax(site: Site, type: str) -> Value:
+    # To Keras 3 an axis of None is every axis, the batch's too. To TensorFlow it is the last.
+    if site.version >= (3, 0) and site.options.given.get("axis", -1) is None:
+        raise site.options.unsupported("axis")
+    axis = site.options.axis("axis", len(site.x.shape))
+    return site.draft.activate(site.x, {"type": type, "axis": axis}, site.name)
+
+
+_FUNCTIONS: dict[str, Converter] = {
+    **{name.replace("_", ""): _named(name) for name in _WITHOUT_OPTIONS},
+    **dict.fromkeys(("negative", "neg"), lambda site: composites.negative(site.draft, site.x, site.name)),
+    **dict.fromkeys(("concat", "concatenate"), LAYERS["Concatenate"]),
+    "relu": LAYERS["ReLU"],
+    "elu": LAYERS["ELU"],
+    "leakyrelu": _leaky_relu,
+    "gelu": _gelu,
+    "softmax": lambda site: _softmax(site, "softmax"),
+    "logsoftmax": lambda site: _softmax(site, "log_softmax"),
+}
 
 
 def function(layer: Layer) -> str:
-    """Its name in lower case, from `math.add`, `AddV2` or `Add`."""
+    """Its name in lower case and without `_`, from `nn.leaky_relu` or `LeakyRelu`."""
     match layer.options:
         case {"function": given} | {"node_def": {"op": given}}:
             pass
         case _:
             given = layer.kind
-    name = str(given).rpartition(".")[2].lower()
-    if name not in (*_ARITHMETIC, *_FUNCTIONS, *_LIKE_LAYERS):
+    name = str(given).rpartition(".")[2].lower().replace("_", "")
+    if name not in _ARITHMETIC and name not in _FUNCTIONS:
         raise mistake(f"the operation {quoted(given)} is not supported")
     return name
 
 
-def convert(draft: Draft, layer: Layer, arguments: list[Any], keywords: dict[str, Any], name: str) -> Value:
-    called, options = function(layer), Options(layer.options | keywords)
-    options.pass_over("function", "node_def")
+def convert(draft: Draft, layer: Layer, arguments: list[Any], keywords: dict[str, Any]) -> Value:
+    called, options = function(layer), Options(layer.options | _attributes(layer) | keywords)
+    options.pass_over("function", "node_def", "T")
     operands = arguments + [options.get(key) for key in _OPERANDS if key in keywords]
     if isinstance(constants := options.get("constants"), dict):  # By their places among the operands.
         for place, constant in sorted(constants.items()):
             operands.insert(int(place != "0"), constant)
-    site = Site(draft, layer, options, [x for x in operands if isinstance(x, Value)], name)
-    if not site.inputs or (called not in _ARITHMETIC and len(site.inputs) < len(operands)):
+    site = Site(draft, layer, options, [x for x in operands if isinstance(x, Value)], layer.name)
+    if not site.inputs or (called in _FUNCTIONS and len(site.inputs) < len(operands)):
         raise mistake("it is given constants, which are not supported here")
-    if called in _ARITHMETIC:
-        y = _arithmetic(site, _ARITHMETIC[called], operands)
-    elif called in _FUNCTIONS:
-        y = activations.by_name(site, site.x, called, name)
-    else:
-        y = LAYERS[_LIKE_LAYERS[called]](site)
-    options.refuse_unread()
+    y = _FUNCTIONS[called](site) if called in _FUNCTIONS else _arithmetic(site, _ARITHMETIC[called], operands)
+    options.refuse_unread(off=(None,))  # A function's argument counts even if it is 0.
     return y
+
+
+def _attributes(layer: Layer) -> dict[str, Any]:
+    """The options of a TensorFlow node, which wraps a number as `{"f": 0.1}`."""
+    match layer.options:
+        case {"node_def": {"attr": dict(given)}}:
+            return {
+                key: item.get("f", item) if isinstance(item, dict) else item for key, item in given.items()
+            }
+    return {}
 
 
 def _arithmetic(site: Site, sign: str, operands: list[Any]) -> Value:

@@ -1,15 +1,16 @@
 """A layer's options, each checked as it is read. Any that is set but never read is refused."""
 
 import re
-from typing import Any
-
-import numpy as np
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from nnspec import limits
 from nnspec.errors import SpecError, mistake, quoted
 from nnspec.layers import fields
 from nnspec.layers.model import Invalid
 from nnspec.numerics.formula import Array
+
+T = TypeVar("T")
 
 _NO_EFFECT_ON_OUTPUTS = re.compile(
     r".*(initializer|regularizer|constraint|init)|(batch_)?(input_)?shape|input_(dtype|dim|length)"
@@ -30,9 +31,10 @@ class Options:
     def pass_over(self, *keys: str) -> None:
         self._read.update(keys or self.given)
 
-    def refuse_unread(self) -> None:
+    def refuse_unread(self, off: tuple[Any, ...] = (None, False, "", [], {})) -> None:
+        """`off` are the values with which an option that is not known does nothing."""
         for key, value in self.given.items():
-            if value and key not in self._read and not _NO_EFFECT_ON_OUTPUTS.fullmatch(key):
+            if value not in off and key not in self._read and not _NO_EFFECT_ON_OUTPUTS.fullmatch(key):
                 raise self.unsupported(key)
 
     def unsupported(self, key: str) -> SpecError:
@@ -48,19 +50,16 @@ class Options:
         return bool(self.choice(key, default, not default))
 
     def number(self, key: str, default: float | None = None) -> float:
-        found: float = self._parsed(key, default, fields.number)
-        return found
+        return self._parsed(key, default, fields.number)
 
     def count(self, key: str, default: int | None = None) -> int:
-        found: int = self._parsed(key, default, lambda value: fields.integer(value, 1))
-        return found
+        return self._parsed(key, default, lambda value: fields.integer(value, 1))
 
     def integers(self, key: str, default: Any = None, least: int = 1) -> tuple[int, ...]:
-        found: tuple[int, ...] = self._parsed(key, default, lambda value: fields.integers(value, least))
-        return found
+        return self._parsed(key, default, lambda value: fields.integers(value, least))
 
     def array(self, key: str, default: float | None = None) -> Array:
-        return np.asarray(self._parsed(key, default, fields.numbers))
+        return self._parsed(key, default, fields.numbers)
 
     def per_axis(self, key: str, rank: int, default: Any = None) -> tuple[int, ...]:
         found = self.integers(key, default)
@@ -82,7 +81,7 @@ class Options:
             raise self.unsupported(key)
         return first
 
-    def _parsed(self, key: str, default: Any, parse: Any) -> Any:
+    def _parsed(self, key: str, default: Any, parse: Callable[[Any], T]) -> T:
         try:
             return parse(self.get(key, default))
         except Invalid as error:

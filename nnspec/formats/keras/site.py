@@ -34,6 +34,12 @@ class Site:
     def version(self) -> tuple[int, int]:
         return self.layer.writer.version
 
+    def run(self, convert: "Converter") -> Value:
+        """Convert it, and let none of its options go unheeded."""
+        y = convert(self)
+        self.options.refuse_unread()
+        return y
+
     def weight(self, role: str, shape: Shape) -> Array:
         stored = self.layer.weights[role]
         if stored.shape != shape:

@@ -118,7 +118,10 @@ def _pool_type(site: Site) -> str:
 def _pool(site: Site, x: Value) -> Value:
     size = site.options.per_axis("pool_size", len(x.shape) - 1, 2)
     stride = site.options.per_axis("strides", len(size), size)
-    site.options.choice("padding", "valid", "same")
+    same = site.options.choice("padding", "valid", "same") == "same"
+    unsettled = site.layer.writer.backend == "theano" and (2, 0) <= site.version < (2, 2)
+    if same and unsettled and _pool_type(site) == "avg_pool":
+        raise mistake("some releases of Keras 2.0 and 2.1 count Theano's padding; save it with a later one")
     padding = _padding(site, x, size, stride, lambda n: n - 2 if n > 2 and n % 2 else n - 1)
     return site.draft.layer(_pool_type(site), x, name=site.name, size=size, stride=stride, padding=padding)
 

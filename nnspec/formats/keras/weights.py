@@ -33,6 +33,7 @@ def roles(layer: Layer) -> list[str]:
     if layer.kind == "Normalization":
         return ["mean", "variance", "count"] if options.get("mean") is None else []
     if layer.kind.endswith("Normalization"):
+        options.choice("rms_scaling", False)
         found = ["gamma"] * options.flag("scale", True) + ["beta"] * options.flag("center", True)
         if layer.kind.endswith("BatchNormalization"):
             found += ["moving_mean", "moving_variance", *_RENORM * options.flag("renorm", False)]
@@ -62,8 +63,9 @@ def backend(file: Group, layers: Group, version: str) -> str:
     """The library that Keras ran on. Keras 1 does not say, but only TensorFlow ends names in `:0`."""
     if not version.startswith("1."):
         return hdf5.text(layers.attrs.get("backend", file.attrs.get("backend", "tensorflow")))
-    first = next((names[0] for _, names in _listed(layers)), "")
-    return "tensorflow" if first.endswith(":0") else "theano"
+    for _, names in _listed(layers):
+        return "tensorflow" if names[0].endswith(":0") else "theano"
+    return "unknown"
 
 
 def assign_by_name(model: Layer, groups: Group) -> None:
