@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from itertools import accumulate
 
 from nnspec.arrays import shape_text
 from nnspec.errors import InputError, quoted, suggestion
@@ -37,20 +38,18 @@ class Columns:
         return places[0]
 
     def picked(self, words: Iterable[str]) -> list[int]:
-        """The columns that a user gives by name, by number from 1, or as a range of numbers."""
+        """The columns that a user gives by name, by number from 1, or as a range, which is never of names."""
         columns: list[int] = []
         for word in words:
             if not self.has(word) and (span := _RANGE.fullmatch(word.strip())):
-                first, last = self._one(span[1]), self._one(span[2])
+                first, last = self._numbered(span[1]), self._numbered(span[2])
                 columns += range(first, last + 1) if first <= last else range(first, last - 1, -1)
             else:
-                columns.append(self._one(word))
+                columns.append(self.named(word) if self.has(word) else self._numbered(word))
         return columns
 
-    def _one(self, word: str) -> int:
+    def _numbered(self, word: str) -> int:
         table = self.table
-        if self.has(word):
-            return self.named(word)
         if re.fullmatch(r"[0-9]{1,9}", word.strip()):
             if 1 <= int(word) <= table.width:
                 return int(word) - 1
@@ -101,9 +100,9 @@ class Columns:
     def _misfit(self, cause: str, wanted: Wanted) -> InputError:
         table, size = self.table, wanted.size or 1
         first = table.sample[0][: table.width] if table.sample else []
-        example = _example(first, 1 if wanted.classes else size)
+        example = self._example(first, 1 if wanted.classes else size)
         if table.width < size and not wanted.classes:
-            fix = "--columns chooses among the columns, and --delimiter says what separates them"
+            fix = "empty columns do not count; if the cells are split wrongly, give --delimiter"
         elif wanted.role == "input":
             fix = f"choose {size:,} in order, by name or number, such as --columns {example}"
         else:
@@ -114,8 +113,8 @@ class Columns:
             fix += f". {title} {', '.join(listed)}{', ...' if labels[_MOST_LISTED:] else ''}"
         return InputError(f"{table.name}: {cause}; {fix}")
 
-
-def _example(row: list[str], count: int) -> str:
-    """A range that starts at the row's first number."""
-    start = next((at for at, cell in enumerate(row[: len(row) - count + 1], 1) if is_number(cell)), 1)
-    return f"{start}-{start + count - 1}" if count > 1 else str(start)
+    def _example(self, row: list[str], count: int) -> str:
+        """The run of columns that looks most like measurements: numbers, and best of all fractions."""
+        scores = [0, *accumulate(is_number(cell) and 2 - cell.strip().isdigit() for cell in row[:10_000])]
+        start = 1 + max(range(len(scores) - count), key=lambda at: scores[at + count] - scores[at], default=0)
+        return f"{start}-{start + count - 1}" if count > 1 or self.has(str(start)) else str(start)

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 from nnspec import limits
-from nnspec.errors import InputError
+from nnspec.errors import InputError, quoted
 from nnspec.tables.notation import is_missing, is_number
 from nnspec.tables.request import folded
 from nnspec.tables.table import Line, Table, is_blank
@@ -27,9 +27,9 @@ def is_remark(row: list[str], width: int) -> bool:
     first = row[0].lstrip() if row else ""
     if not first.startswith("#"):
         return first.startswith("```")
-    if first == "#" or first.startswith("# "):
-        return True
-    return not (is_missing(first) or is_number(first[1:]) or (len(row) == width and any(map(is_number, row))))
+    if is_number(first[1:]) or first == "#":
+        return first[1:2] in ("", " ")
+    return not (is_missing(first) or (len(row) == width and any(map(is_number, row))))
 
 
 def _is_numbering(names: list[str]) -> bool:
@@ -59,7 +59,9 @@ def read_heading(table: Table, lines: list[Line], hints: Hints, spaced: bool = F
         header = _comment_header(table, above, width, spaced)
     if hints.header and header is None:
         header, *body = body
-    table.sample, table.header_is_possible = [row for _, row in body], True
+    if hints.header is None and header is None:
+        _refuse_half_header(table, body, numeric)
+    table.sample = [row for _, row in body]
     _set_columns(table, header and [name.strip() for name in header[1]], width)
     return body[0][0] if body else lines[-1][0] + 1
 
@@ -133,6 +135,21 @@ def _is_pandas_header(table: Table, line: Line, body: list[list[str]], hints: Hi
         f"{table.place(number)}: {', '.join(row[:4])}{', ...' if row[4:] else ''} may be a row of data or "
         "the header that pandas writes; say which with --no-header or --header"
     )
+
+
+def _refuse_half_header(table: Table, body: list[Line], numeric: list[int]) -> None:
+    """A first row such as `id,2023,2024` would pass for data if only its numbers were read."""
+    (number, first), *rest = body
+    for at in numeric:
+        if (
+            at < len(first)
+            and _is_text(first[at])
+            and not any(_is_text(row[at]) for _, row in rest if row[at:])
+        ):
+            raise InputError(
+                f"{table.place(number, at)}: {quoted(first[at])} is not a number; if this row is the header, "
+                "add --header, and else correct it or add --no-header"
+            )
 
 
 def _count_titles(rows: list[list[str]], width: int) -> int:

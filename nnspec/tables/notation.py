@@ -18,7 +18,7 @@ _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other}{_GROUP_SIGNS}])\d{{3}}(\1\d{{3}})*([{mark}]\d+)?")
     for mark, other in _OTHER_MARK.items()
 }
-_TRUTHS = {"true": 1.0, "false": 0.0}
+TRUTHS = {"true": 1.0, "false": 0.0}
 _MISSING = re.compile(
     r"|n/?a|<na>|null|none|[-+]?(nan|inf|infinity)|[-?.]|#(n/a|[a-z/0]+[!?]|##+)", re.IGNORECASE
 )
@@ -45,7 +45,7 @@ class Notation(NamedTuple):
         grouped = _GROUPED[self.mark].fullmatch(text)
         if grouped and (self.stated or grouped[3] or grouped[1] in _GROUP_SIGNS):
             return float(text.replace(grouped[1], "").replace(",", "."))
-        return _TRUTHS.get(text.lower(), math.nan)
+        return TRUTHS.get(text.lower(), math.nan)
 
     def numbers(self, cells: Sequence[str]) -> Array:
         """What `number` gives wherever that is finite, and quickly if all cells are plain."""

@@ -79,6 +79,14 @@ class Reader:
         """The share of the input that has been read."""
 
     def __iter__(self) -> Iterator[Rows]:
+        # One block is held back, so that a small table gives no results before the last check has passed.
+        held: list[Rows] = []
+        for rows in self._blocks():
+            yield from held
+            held = [rows]
+        yield from held
+
+    def _blocks(self) -> Iterator[Rows]:
         with ExitStack() as target_files:
             for number, source in enumerate(self._inputs):
                 with ExitStack() as files:

@@ -150,12 +150,10 @@ class Scan:
     def _fix(self, row: list[str], misspelt: bool) -> str:
         if misspelt:
             return ""
-        is_first = self.table.header_is_possible and [row] == list(self.table.sample[:1])
-        if is_first and not any(is_missing(row[at]) for at in self._numbers):
-            if self.table.header is None:
-                return "; if this row is the header, add --header"
-            if not any(is_number(row[at]) for at in self._numbers):
-                return f"; if this row belongs to the header, remove it, or {_DROP}"
+        is_first = self.table.header and [row] == list(self.table.sample[:1])
+        cells = [row[at] for at in self._numbers]
+        if is_first and not any(map(is_number, cells)) and not all(map(is_missing, cells)):
+            return f"; if this row belongs to the header, remove it, or {_DROP}"
         return f"; correct it, or {_DROP}"
 
     def _refuse_totals(self, cells: Cells, index: int) -> None:

@@ -37,8 +37,6 @@ class Table(ABC):
     header: list[str] | None = None
     binding_header = True
     """False if the header may be no more than a comment or a numbering, and need not name the inputs."""
-    header_is_possible = False
-    """Whether `--header` can turn the first row into one."""
     spare: frozenset[int] = frozenset()
     """Columns that do not count: a pandas index, and empty ones without a name."""
     row_shape: tuple[int, ...] | None = None

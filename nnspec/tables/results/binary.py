@@ -18,6 +18,8 @@ from nnspec.tables.results.block import Results
 from nnspec.tables.results.spool import Spool
 from nnspec.tables.sources.sheets import SHEET_COLUMNS, SHEET_ROWS
 
+_LONGEST_CELL = 32_767
+
 
 def write_npy(blocks: Iterator[Results], file: IO[bytes]) -> None:
     rows = 0
@@ -91,6 +93,8 @@ def write_xlsx(blocks: Iterator[Results], file: IO[bytes]) -> None:
         rows, width = rows + len(block), len(held[0].header().all)
         if rows >= SHEET_ROWS or width > SHEET_COLUMNS:
             raise InputError("the results are larger than an Excel sheet; write .csv or .parquet")
+        if any(len(text) > _LONGEST_CELL for texts in block.kept.values() for text in texts):
+            raise InputError("a kept text is longer than an Excel cell; write .csv or .parquet")
         limits.SHEET_CELLS.check(rows * width, "the results")
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet("results")

@@ -18,6 +18,7 @@ _MOST_ROWS_BY_LAYER = 8
 _MOST_MATRIX_ROWS = 12
 _LONGEST_TEXT = 40
 _GAP = "  "
+_WHOLE = "--output FILE or --format csv gives all"
 
 
 def write_table(blocks: Iterator[Results], file: IO[bytes]) -> None:
@@ -32,9 +33,12 @@ def write_table(blocks: Iterator[Results], file: IO[bytes]) -> None:
         ends = [(block, at) for block in chain(first, last) for at in range(len(block))[-_LAST_ROWS:]]
         held[-_LAST_ROWS:] = ends[-_LAST_ROWS:]
     by_layer = len(block.values) > 1 and count <= _MOST_ROWS_BY_LAYER
-    lines = (
-        _by_layer(held, block) if by_layer else [*_by_row(held, count), *_named_lines([[], *_totals(block)])]
-    )
+    if by_layer:
+        lines = _by_layer(held, block)
+    else:  # A lone row's loss is the whole loss.
+        lines = _by_row(held, count) + _named_lines([[], *_totals(block)] if count > 1 else [])
+    if count <= _MOST_ROWS and any(f"{_GAP}...{_GAP}" in line for line in lines):
+        lines.append(f"\nSome values are left out; {_WHOLE}")
     encoding = sys.stdout.encoding if file.isatty() and os.name != "nt" else "utf-8"
     file.write("\n".join(lines).rstrip().encode(encoding, "replace") + b"\n")
 
@@ -51,9 +55,7 @@ def _by_row(held: list[tuple[Results, int]], count: int) -> list[str]:
     texts = {*range(1, 1 + len(header.kept)), *[len(rows[0]) - 1] * len(header.winners)}
     lines = _aligned([list(map(_plain, row)) for row in rows], texts, 1 + len(header.kept))
     if count > len(held):
-        lines.insert(
-            -_LAST_ROWS, f"... {count - len(held):,} more rows; --output FILE or --format csv gives all"
-        )
+        lines.insert(-_LAST_ROWS, f"... {count - len(held):,} more rows; {_WHOLE}")
     return lines
 
 

@@ -17,7 +17,8 @@ from nnspec.tables.results.spool import Spool
 MANY_VALUES = 100_000
 """From here on, polars repays the time that it takes to import."""
 
-_FORMULA = re.compile(r"[=+@\t\r]|-(?![0-9]+(\.[0-9]+)?\Z)")
+_FORMULA = re.compile(r"[=+@\t\r]|-(?![0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?\Z)")
+"""What a spreadsheet may run. A negative number is left to be a number."""
 _FIFTH_PLACE = re.compile(r"(\d)\.?(\d*)e-05")
 _MISREAD_FLOAT32 = np.array(0x15AE43FD, np.uint32).view(np.float32)
 """The one float32 whose shortest text, 7.038531e-26, rounds to its neighbour by way of float64."""

@@ -1,8 +1,9 @@
 """CSV, TSV and text in columns. Python's `csv` defines the reading; polars takes over where it agrees."""
 
 import csv
+import io
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
@@ -61,11 +62,7 @@ class DelimitedTable(Table):
 
     def _parse(self, chunk: Chunk) -> Iterator[Line]:
         """The chunk's rows. One that ends inside quotes is left for the next chunk."""
-        lines = chunk.data.decode().split("\n")[:-1]
-        if len(chunk.data) > limits.TABLE_COLUMNS.most:
-            widest = max(line.count(self._delimiter) for line in lines)
-            limits.TABLE_COLUMNS.check(widest + 1, self.name)
-        reader, start = _reader(lines, self._delimiter), 0
+        reader, start = _reader(self._lines(chunk), self._delimiter), 0
         try:
             for row in reader:
                 yield chunk.first_line + start, row
@@ -74,6 +71,13 @@ class DelimitedTable(Table):
             if "unexpected end of data" not in str(error):
                 raise self._bad_quotes(chunk.first_line + start, error) from error
             self._unfinished = _from_line(chunk, chunk.first_line + start)
+            limits.LINE_BYTES.check(len(self._unfinished.data), self.place(self._unfinished.first_line))
+
+    def _lines(self, chunk: Chunk) -> Iterator[str]:
+        for number, line in enumerate(io.BytesIO(chunk.data), chunk.first_line):
+            if len(line) > limits.TABLE_COLUMNS.most:
+                limits.TABLE_COLUMNS.check(line.count(self._delimiter.encode()) + 1, self.place(number))
+            yield line[:-1].decode()
 
     def _require_end(self) -> None:
         if self._unfinished:
@@ -91,7 +95,9 @@ class DelimitedTable(Table):
             return None
         from nnspec.tables.sources.frames import parse_chunk
 
-        parsed = parse_chunk(chunk, self._delimiter, self.width, self._fields, numbers, texts, notation)
+        parsed = parse_chunk(
+            data, chunk.lines, self._delimiter, self.width, self._fields, numbers, texts, notation
+        )
         if parsed is None:
             return None
         lines: list[bytes] = []
@@ -121,9 +127,9 @@ def _has_cells(row: list[str]) -> bool:
     return bool(row) and (bool(row[0].strip()) or not is_blank(row))
 
 
-def _reader(lines: list[str], delimiter: str) -> Any:
+def _reader(lines: Iterable[str], delimiter: str) -> Any:
     if delimiter == " ":
-        lines = [line.replace("\t", " ").strip(" ") for line in lines]
+        lines = (line.replace("\t", " ").strip(" ") for line in lines)
     # A stray quote in a comment must not swallow the lines after it.
     ended = (line.replace('"', "") + "\n" if line.startswith("# ") else line + "\n" for line in lines)
     return csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -131,8 +137,8 @@ def _reader(lines: list[str], delimiter: str) -> Any:
 
 def _find_delimiter(data: bytes, decimal: str | None) -> str:
     """The delimiter that turns most of the text into numbers; among equals, the less common sign."""
-    lines = data.decode().split("\n", SAMPLE_ROWS)[:SAMPLE_ROWS]
-    lines = [line[:_SNIFFED_CHARACTERS] for line in lines if not line.startswith("# ")]
+    written = (line for line in io.BytesIO(data) if line.strip() and not line.startswith(b"# "))
+    lines = [line[:-1].decode()[:_SNIFFED_CHARACTERS] for line in islice(written, SAMPLE_ROWS)]
     numeric, splitting = {}, []
     for delimiter in _DELIMITERS:
         rows: list[list[str]] = []

@@ -7,14 +7,14 @@ import numpy as np
 import polars as pl
 
 from nnspec.numerics.formula import Array
-from nnspec.tables.notation import Notation
-from nnspec.tables.sources.text import Chunk
+from nnspec.tables.notation import TRUTHS, Notation
 
 FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
 
 
 def parse_chunk(
-    chunk: Chunk,
+    data: bytes,
+    lines: int,
     delimiter: str,
     width: int,
     fields: int,
@@ -28,39 +28,43 @@ def parse_chunk(
         schema = {str(at): pl.Float64 if at in floats else pl.String for at in range(fields)}
         with suppress(*FAILURES):
             # All columns are read: given a selection, polars would overlook a row that is too long.
-            frame = pl.read_csv(chunk.data, has_header=False, separator=delimiter, schema=schema)
+            frame = pl.read_csv(data, has_header=False, separator=delimiter, schema=schema)
             break
     else:
         return None
-    if frame.height != chunk.lines or any(
-        frame[:, at].null_count() < frame.height for at in range(width, fields)
-    ):
+    if frame.height != lines or any(frame[:, at].null_count() < frame.height for at in range(width, fields)):
         return None
     values = as_numbers(frame, numbers, notation)
     last = frame.to_series(width - 1)
-    if last.has_nulls() and (
-        b'"' in chunk.data or chunk.data.count(delimiter.encode()) != chunk.lines * (fields - 1)
-    ):
+    if last.has_nulls() and (b'"' in data or data.count(delimiter.encode()) != lines * (fields - 1)):
         values[last.is_null().to_numpy(), 0] = np.nan  # polars fills up a short row with nulls.
     return values, as_texts(frame, texts)
 
 
 def as_numbers(frame: pl.DataFrame, columns: Sequence[int], notation: Notation) -> Array:
-    series = [_numbers(frame.to_series(at), notation).alias(str(place)) for place, at in enumerate(columns)]
-    if not series:
+    if not columns:
         return np.empty((frame.height, 0))
-    return pl.DataFrame(series).to_numpy(order="c", writable=True)
+    if list(columns) != list(range(frame.width)) or any(dtype != pl.Float64 for dtype in frame.dtypes):
+        every = frame.get_columns()
+        frame = pl.DataFrame({str(place): _numbers(every[at], notation) for place, at in enumerate(columns)})
+    return frame.to_numpy(order="c", writable=True)
 
 
 def _numbers(series: pl.Series, notation: Notation) -> pl.Series:
-    if series.dtype.is_float() or series.dtype.is_integer() or series.dtype == pl.Boolean:
+    if (dtype := series.dtype) == pl.Float64:
+        return series
+    if dtype.is_float() or dtype.is_integer() or dtype == pl.Boolean:
         return series.cast(pl.Float64)
-    if series.dtype.is_decimal():
+    if dtype.is_decimal():
         return series.cast(pl.String).cast(pl.Float64)
     text = _texts(series).str.strip_chars(" ")
     if notation.mark == ",":
         text = text.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
-    return text.cast(pl.Float64, strict=False)
+    numbers = text.cast(pl.Float64, strict=False)
+    if numbers.null_count() > text.null_count():
+        truths = text.str.to_lowercase().replace_strict(TRUTHS, default=None, return_dtype=pl.Float64)
+        return numbers.fill_null(truths)
+    return numbers
 
 
 def as_texts(frame: pl.DataFrame, columns: Sequence[int]) -> list[list[str]]:

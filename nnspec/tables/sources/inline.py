@@ -28,12 +28,7 @@ def inline_table(text: str, wanted: Wanted, options: Options) -> Table:
     rows = _split(text, options.decimal != ",", not wanted.classes or is_numbers(text))
     if not rows:
         raise InputError(f"{name}: there are no values in {quoted(text)}")
-    if (
-        not wanted.classes
-        and len(rows) == len(rows[0]) == 1
-        and re.match(r"[^\W\d]", text)
-        and not is_numbers(text)
-    ):
+    if not wanted.classes and re.fullmatch(r"[^\W\d][^,;]*", text) and not is_numbers(text):
         raise InputError(f"{name}: {quoted(text)} is neither a file nor finite numbers")
     if wanted.role == "target" and len(rows) == 1 and (wanted.size == 1 or wanted.classes):
         is_one_row = len(rows[0]) == wanted.size and is_numbers(text)

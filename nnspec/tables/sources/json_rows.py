@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
-from itertools import chain, zip_longest
+from itertools import chain
 from typing import Any
 
 from nnspec import limits
@@ -95,9 +95,9 @@ def _rows(value: Any, name: str, wanted: Wanted) -> list[Any]:
         ):
             return _rows(only, name, wanted)
         if value and all(isinstance(column, list) for column in value.values()):
-            return [dict(zip(value, row, strict=True)) for row in zip_longest(*value.values())]
+            return _from_lists(value, name)
         if value and all(isinstance(column, dict) for column in value.values()):
-            return _from_objects(value)
+            return _from_objects(value, name)
     if not isinstance(value, list):
         return [value]
     has_objects = bool(value) and isinstance(value[0], dict)
@@ -115,13 +115,26 @@ def _named(names: list[Any], row: Any, place: str) -> dict[str, Any]:
     return dict(zip(map(str, names), row, strict=True))
 
 
-def _from_objects(value: dict[str, dict[str, Any]]) -> list[Any]:
+def _from_lists(value: dict[str, list[Any]], name: str) -> list[Any]:
+    (first, cells), *others = value.items()
+    for key, column in others:
+        if len(column) != len(cells):
+            raise InputError(
+                f"{name}: {quoted(first)} has {len(cells):,} value(s), but {quoted(key)} has {len(column):,}; "
+                "give each column one for each row, with null where it is missing"
+            )
+    return [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=True)]
+
+
+def _from_objects(value: dict[str, dict[str, Any]], name: str) -> list[Any]:
     """pandas writes `{column: {row: cell}}` by default, and `{row: {column: cell}}` on request."""
     rows = list(dict.fromkeys(row for column in value.values() for row in column))
     if all(key.isdigit() for key in value) and not all(row.isdigit() for row in rows):
         return list(value.values())
-    limits.SHEET_CELLS.check(len(rows) * len(value), "a JSON table")
-    return [{key: column.get(row) for key, column in value.items()} for row in rows]
+    if all(len(column) == len(rows) for column in value.values()):
+        return [{key: column[row] for key, column in value.items()} for row in rows]
+    key, row = next((key, row) for key, column in value.items() for row in rows if row not in column)
+    raise InputError(f"{name}: {quoted(key)} has no {quoted(row)}; give it, as null if it is missing")
 
 
 def _shape(value: Any, name: str) -> tuple[int, ...]:

@@ -1,30 +1,32 @@
 """Parquet files, through polars."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache
 from pathlib import Path
 
 import polars as pl
 
-from nnspec import limits
 from nnspec.errors import FileError
 from nnspec.files import reading
 from nnspec.tables.heading import name_columns
 from nnspec.tables.notation import Figure, Notation
+from nnspec.tables.sources.footer import RowGroup, row_groups
 from nnspec.tables.sources.frames import as_numbers, as_texts
-from nnspec.tables.table import Cells, Line, Table, block_rows
+from nnspec.tables.table import Cells, Line, Table
+
+SLICE_BYTES = 1 << 24
+_MOST_SLICES_A_GROUP = 32
 
 
 class ParquetTable(Table):
     def __init__(self, path: Path, name: str) -> None:
         self.name, self._path = name, path
         with self._reading():
+            self._groups = row_groups(path, name)
             # An absolute path is never taken for a URL.
             self._frame = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
             names = self._frame.collect_schema().names()
-            limits.TABLE_COLUMNS.check(len(names), name)
-            self._rows: int = self._frame.select(pl.len()).collect().item()
         self.width = len(names)
         name_columns(self, names)
 
@@ -38,27 +40,47 @@ class ParquetTable(Table):
 
     def cells(self, numbers: Sequence[int], texts: Sequence[int], notation: Notation) -> Iterator[Cells]:
         used = {column: place for place, column in enumerate(dict.fromkeys([*numbers, *texts]))}
-        chosen, step = self._frame.select(pl.nth(list(used))), block_rows(len(used))
-        # Each slice decodes its row groups anew, so it spans several blocks.
-        for start in range(0, self._rows, 4 * step):
+        chosen, total = self._frame.select(pl.nth(list(used))), sum(group.rows for group in self._groups)
+        start = 0
+        for rows in _slices(self._groups):
             with self._reading():
-                frames = list(chosen.slice(start, 4 * step).collect().iter_slices(step))
-            if not frames:
+                frame = chosen.slice(start, rows).collect()
+                values = as_numbers(frame, [used[column] for column in numbers], notation)
+                kept = as_texts(frame, [used[column] for column in texts])
+            if frame.height != rows:
                 raise FileError(f"{self.name}: damaged: it has fewer rows than it says")
-            for frame in frames:
-                with self._reading():
-                    values = as_numbers(frame, [used[column] for column in numbers], notation)
-                    kept = as_texts(frame, [used[column] for column in texts])
-                line = partial(self._line, frame, list(used), start)
-                start += frame.height
-                yield Cells(values, kept, line, start / self._rows)
+            yield Cells(values, kept, self._lines(frame, list(used), start), (start + rows) / total)
+            start += rows
 
-    def _line(self, frame: pl.DataFrame, columns: list[int], start: int, index: int) -> Line:
-        row = [""] * self.width
-        with self._reading():
-            cells = as_texts(frame.slice(index, 1), range(len(columns)))
-        for column, series, (cell,) in zip(columns, frame, cells, strict=True):
-            if cell and series.dtype.is_numeric():
-                cell = Figure(repr(float(series[index])))
-            row[column] = cell
-        return start + index + 1, row
+    def _lines(self, frame: pl.DataFrame, columns: list[int], start: int) -> Callable[[int], Line]:
+        @cache
+        def written() -> list[list[str]]:
+            with self._reading():
+                return [_written(series) for series in frame]
+
+        def line(index: int) -> Line:
+            row = [""] * self.width
+            for column, cells in zip(columns, written(), strict=True):
+                row[column] = cells[index]
+            return start + index + 1, row
+
+        return line
+
+
+def _written(series: pl.Series) -> list[str]:
+    if series.dtype.is_numeric():
+        return ["" if value is None else Figure(repr(float(value))) for value in series.to_list()]
+    return as_texts(series.to_frame(), [0])[0]
+
+
+def _slices(groups: list[RowGroup]) -> Iterator[int]:
+    """How many rows to read at a time. Each slice unpacks its row groups anew, so a group is cut into few."""
+    rows = size = 0
+    for group in groups:
+        rows, size = rows + group.rows, size + group.bytes
+        if rows and size >= SLICE_BYTES:
+            step = -(-rows // min(-(-size // SLICE_BYTES), _MOST_SLICES_A_GROUP))
+            yield from (min(step, rows - start) for start in range(0, rows, step))
+            rows = size = 0
+    if rows:
+        yield rows
