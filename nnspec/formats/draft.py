@@ -145,10 +145,14 @@ class Draft:
         limits.AXES.check(len(shape) - 1, "the shape")  # A batch axis of length 1 may stand among them.
         if x.in_order:
             return Value.of(x.source, shape)
+        view = self.shape_of(x.source)
         if _long(shape) != _long(x.shape):
+            if len(view) != len(x.view) and _long(view) == _long(
+                x.view
+            ):  # Saves a reshape before the transpose.
+                x = self.reshape(x, (1,) * view.count(1) + _long(x.shape))
             return Value.of(self.settle(x), shape)
         # Only axes of length 1 come or go, so the transpose can still wait.
-        view = self.shape_of(x.source)
         if len(view) != len(shape) or _long(view) != _long(x.view):
             view = _long(x.view) + (1,) * (len(shape) - len(_long(shape)))
         places = [axis for axis, n in enumerate(view) if n > 1]
@@ -206,9 +210,13 @@ class Draft:
         limits.LAYERS.check(len(self.entries) // 8, "the network")
         self._parameters += sum(value.size for value in fields.values() if isinstance(value, np.ndarray))
         limits.PARAMETERS.check(self._parameters, "the network up to here")
-        given = _validated(kind(type).model_validate, {"type": type, **fields})
+        # Validation copies an array, so sound ones pass it by: nothing is allocated before all are counted.
+        sound = {
+            field: fields[field] for field in kind(type).parameter_fields if _is_sound(fields.get(field))
+        }
+        given = _validated(kind(type).model_validate, {"type": type, **fields, **dict.fromkeys(sound, 0.0)})
         context, shapes = Context(type, self.dtype, "out_in"), [self.shape_of(source) for source in sources]
-        layer = given.resolved(context, shapes)
+        layer = given.model_copy(update=sound).resolved(context, shapes)
         out = layer.lower(context, [View.of(Buffer(type, math.prod(shape)), shape) for shape in shapes])
         limits.ROW_VALUES.check(out.size, "its output")
         for field, slot in context.slots.items():
@@ -227,6 +235,11 @@ def _validated(parse: Any, data: Any) -> Any:
         raise SpecError(*(Problem(found["msg"], found["loc"]) for found in error.errors())) from None
     except ValueError as error:
         raise mistake(str(error)) from None
+
+
+def _is_sound(values: Any) -> bool:
+    floats = isinstance(values, np.ndarray) and values.dtype in (np.float32, np.float64)
+    return bool(floats and values.ndim and values.size and np.isfinite(values).all())
 
 
 def _aligned(array: np.ndarray[Any, Any], shape: Shape) -> np.ndarray[Any, Any]:

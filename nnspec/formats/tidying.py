@@ -1,5 +1,6 @@
 """From an importer's list of operations to the layers that a person would have written."""
 
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from nnspec import limits
 from nnspec.arrays import rounded
 from nnspec.layers.activation import Activation
 from nnspec.layers.fields import name as checked_name
@@ -40,6 +42,8 @@ Merge = Callable[[Entry, Entry], Layer | None]
 def tidied(entries: Sequence[Entry], dtype: np.dtype[Any], merges: Sequence[Merge]) -> list[dict[str, Any]]:
     """The `layers` of a spec whose output is the last entry."""
     kept = _merged(entries, (_with_activation, *merges))
+    limits.LAYERS.check(len(kept), "the network")
+    limits.ROW_VALUES.check(sum(math.prod(entry.shape) for entry in kept.values()), "the network")
     names = {INPUT: "input", **_names(kept)}
     layers, previous = [], INPUT
     for number, entry in kept.items():
@@ -117,11 +121,7 @@ def _is_name(text: str) -> bool:
 def _fields(layer: Layer, dtype: np.dtype[Any]) -> dict[str, Any]:
     """Options and parameters in their shortest spelling, without those that equal their default."""
     fields = {
-        key: _extent(value)
-        if key in _EXTENTS
-        else _number(value, dtype)
-        if isinstance(value, float)
-        else value
+        key: _extent(value) if key in _EXTENTS else _parameter(value, dtype, collapse=False)
         for key, value in layer.options().items()
     }
     if "size" in fields and fields["stride"] == fields["size"]:

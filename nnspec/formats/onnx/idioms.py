@@ -7,8 +7,10 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto, TensorProto
 
+from nnspec.formats import composites
 from nnspec.formats.onnx.node import Node, Scope
 from nnspec.formats.onnx.operators.activations import over_axis, softmax
+from nnspec.formats.onnx.operators.arithmetic import multiply
 from nnspec.formats.onnx.operators.norms import standardized
 from nnspec.formats.onnx.patterns import Found, Pattern, either, number, op, product, scalar, times, variable
 from nnspec.formats.onnx.values import Floats, Flow
@@ -80,13 +82,32 @@ def _leaky_relu(node: Node, x: Flow, found: Found) -> Flow | None:
     return node.activate(x, "leaky_relu", slope=slope)
 
 
-def _log_of_softmax(node: Node, x: Flow, found: Found) -> Flow:
-    return softmax(node, x, "log_softmax", _attribute(found["softmax"], "axis", "i", None))
+def _other_softmax(type: str) -> Build:
+    return lambda node, x, found: softmax(node, x, type, _attribute(found["softmax"], "axis", "i", None))
+
+
+def _log_sigmoid(node: Node, x: Flow, found: Found) -> Flow:
+    return node.composite(composites.ACTIVATIONS["log_sigmoid"], x)
+
+
+def _guarded_softplus(node: Node, x: Flow, found: Found) -> Flow | None:
+    """PyTorch gives x itself above a threshold. That is softplus, if the difference is lost in rounding."""
+    threshold, soft = scalar(node.scope, found["threshold"]), node.scope.tensors.get(found["soft"])
+    lost = threshold is not None and threshold >= (16 if x.dtype == np.float32 else 36)
+    return soft if lost and isinstance(soft, Flow) else None
+
+
+def _unstretched(node: Node, x: Flow, found: Found) -> Flow | None:
+    """PyTorch's `x * gate.expand_as(x)`. A join stretches the gate by itself."""
+    gate, stretched = (node.scope.tensors.get(found[label]) for label in ("gate", "stretched"))
+    if isinstance(gate, Flow) and isinstance(stretched, Flow) and stretched.shape == x.shape:
+        return multiply(node, x, gate)
+    return None
 
 
 def _softmax(type: str) -> Build:
     def build(node: Node, x: Flow, found: Found) -> Flow | None:
-        axes = _reduced_axes(node.scope, x, found["sum"], found.get("max", found["sum"]))
+        axes = _reduced_axes(node.scope, x, *(found[label] for label in ("sum", "max") if label in found))
         return over_axis(node, x, type, axes[0]) if axes and len(axes) == 1 else None
 
     return build
@@ -137,6 +158,9 @@ def _idioms() -> dict[str, list[tuple[Pattern, Build]]]:
     hard_swish = either(product(x, relu6, 1 / 6), op("Mul", x, op("HardSigmoid", x, check=_is_sixth)))
     positive, sloped = op("Greater", x, number(0)), op("Mul", x, variable("slope"))
 
+    sharpened = op("Mul", x, variable("beta"))
+    softened = [(x, op("Softplus", x)), (sharpened, op("Div", op("Softplus", sharpened), variable("beta")))]
+
     lowered = _same("lowered", either(op("Sub", x, op("ReduceMax", x, label="max")), x))
     total = op("ReduceSum", op("Exp", lowered), label="sum")
 
@@ -161,6 +185,10 @@ def _idioms() -> dict[str, list[tuple[Pattern, Build]]]:
             (op("Mul", x, op("Sigmoid", x)), _activation("silu")),
             *scaled,
             (op("Mul", centred, inverse), _layer_norm),
+            (
+                op("Mul", x, _same("stretched", op("Expand", variable("gate"), variable("shape")))),
+                _unstretched,
+            ),
         ],
         "Div": [
             *scaled,
@@ -172,11 +200,22 @@ def _idioms() -> dict[str, list[tuple[Pattern, Build]]]:
         "Add": [(op("Add", op("Mul", x, rate), offset), _layer_norm)],
         "Sub": [(op("Sub", lowered, op("Log", total)), _softmax("log_softmax"))],
         "Log": [
-            (op("Log", op("Softmax", x, label="softmax")), _log_of_softmax),
+            (op("Log", op("Softmax", x, label="softmax")), _other_softmax("log_softmax")),
+            (op("Log", op("Sigmoid", x)), _log_sigmoid),
             (op("Log", op("Add", op("Exp", x), one)), _activation("softplus")),
         ],
+        "Exp": [(op("Exp", op("LogSoftmax", x, label="softmax")), _other_softmax("softmax"))],
         "Max": [(op("Max", x, sloped), _leaky_relu)],
-        "Where": [(op("Where", positive, x, sloped), _leaky_relu)],
+        "Where": [
+            (op("Where", positive, x, sloped), _leaky_relu),
+            *(
+                (
+                    op("Where", op("Greater", z, variable("threshold")), x, _same("soft", soft)),
+                    _guarded_softplus,
+                )
+                for z, soft in softened
+            ),
+        ],
         "Cast": [(op("Cast", positive, check=_is_to_dtype), _activation("step"))],
     }
 

@@ -15,8 +15,6 @@ from nnspec.files import reading
 from nnspec.formats.onnx.tensors import cells
 
 OLDEST_OPSET = 6
-NODES = limits.Limit(16 * limits.LAYERS.most, "nodes")
-"""Exporters spell one layer with up to a dozen nodes."""
 
 _WEIGHTED = ("Gemm", "MatMul", "Conv", "BatchNormalization", "LayerNormalization", "MaxPool", "AveragePool")
 _ACTIVATIONS = ("Relu", "LeakyRelu", "Sigmoid", "Tanh", "Elu", "Selu", "Softplus", "Softmax", "Gelu")
@@ -24,11 +22,11 @@ _ACTIVATIONS = ("Relu", "LeakyRelu", "Sigmoid", "Tanh", "Elu", "Selu", "Softplus
 
 def open_model(path: Path) -> ModelProto:
     with reading(path, "ONNX"):
-        limits.Limit(onnx.checker.MAXIMUM_PROTOBUF, "bytes").check(path.stat().st_size, path)
+        limits.ONNX_BYTES.check(path.stat().st_size, path)
         model = onnx.load_model_from_string(path.read_bytes())
     if not model.graph.output:
         raise FileError(f"{path}: not a readable ONNX file: it holds no graph with an output")
-    NODES.check(_count_inlined(model, path), path)
+    limits.NODES.check(_count_inlined(model, path), path)
     if model.functions:
         with reading(path, "ONNX"):
             model = inliner.inline_local_functions(model)
@@ -74,7 +72,7 @@ def in_order(graph: GraphProto) -> list[NodeProto]:
 
 def _count_inlined(model: ModelProto, path: Path) -> int:
     """How many nodes the graph has once each call of a function is replaced by its body."""
-    NODES.check(len(model.graph.node), path)
+    limits.NODES.check(len(model.graph.node), path)
     bodies: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
     for function in model.functions:
         bodies[domain(function.domain), function.name] += _calls(function.node)

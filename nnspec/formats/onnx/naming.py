@@ -1,6 +1,7 @@
 """Finding, among the names that exporters make up, the one that the model's author gave a layer."""
 
 import re
+from itertools import pairwise
 
 _TRACE_NAME = re.compile(r"([^./:]+)\.(pre|out)")
 _PARAMETER = re.compile(r"(.*[^\W\d].*)\.(weights?|bias|gamma|beta)")
@@ -26,8 +27,7 @@ def from_node(name: str, operator: str, parameter: str) -> str | None:
         return found
     scopes = name.split("/")[:-1]
     if name.startswith("/"):  # PyTorch: /layer1/layer1.0/conv1/Conv
-        inner = [*scopes[1:], ""]
-        path = "_".join(a for a, b in zip(scopes, inner, strict=True) if not b.startswith(f"{a}."))
+        path = "_".join(a for a, inner in pairwise([*scopes[1:], ""]) if not inner.startswith(f"{a}."))
         return path if re.search(r"[^\W\d_]", path) else None
     if scopes:  # TensorFlow: StatefulPartitionedCall/sequential/dense_1/Tensordot/MatMul
         return scopes[-2] if len(scopes) > 2 and scopes[-1] in _INNER_SCOPES else scopes[-1]

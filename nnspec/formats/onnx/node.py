@@ -1,7 +1,7 @@
 """What an operator is given to do its work with."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -29,8 +29,9 @@ class Scope:
     makers: dict[str, NodeProto] = field(default_factory=dict)
     classes: dict[Value, list[str]] = field(default_factory=dict)
     """Names for the cells of a tensor."""
-    folded: int = 0
     stored_cells: int = 0
+    computed_cells: int = 0
+    pieces: int = 0
     cast: bool = False
     """Whether a cast of the input has settled the dtype."""
 
@@ -42,8 +43,13 @@ class Scope:
     def reserve(self, shape: Sequence[int]) -> None:
         """Count a constant against the limit, before it is computed."""
         limits.NESTING.check(len(shape), "its result")
-        self.folded += math.prod(max(length, 1) for length in shape)
-        limits.PARAMETERS.check(self.folded, "the constants computed up to here")
+        self.computed_cells += math.prod(max(length, 1) for length in shape)
+        limits.COMPUTED.check(self.computed_cells - 4 * self.stored_cells, "the model up to here")
+
+    def count_pieces(self, count: int) -> None:
+        """Count the parts of a tensor that one node puts together or takes apart, before they become layers."""
+        self.pieces += count - 1
+        limits.PIECES.check(self.pieces, "the model up to here")
 
 
 class Node:
@@ -89,20 +95,30 @@ class Node:
     def along(self, type: str, flows: Sequence[Flow], axis: int | None = None, **fields: Any) -> Flow:
         """A join, or a slice, of tensors of one rank."""
         first = flows[0]
-        if len({(x.batch, x.shape[x.batch] if x.batch is not None else 1) for x in flows}) > 1:
-            raise MixesRows
-        if any(x.rank != first.rank for x in flows):
-            raise mistake("its inputs differ in their number of axes")
+        require_aligned(flows)
         if axis is not None:
             axis = first.inner_axis(axis) - first.rank
         by_row = axis != -first.rank and all(x.shape[:1] == (1,) for x in flows)
         values = [self.row(x) if by_row else x.value for x in flows]
         return self.unrow(first, self.draft.along(type, *values, axis=axis, **fields))
 
+    def repeated(self, x: Flow, axis: int, count: int) -> Flow:
+        """`x` so many times, end to end along an axis."""
+        self.scope.count_pieces(count)
+        return self.along("concat", [x] * count, axis) if count > 1 else x
+
+    def composite(self, build: Callable[..., Value], x: Flow, *arguments: Any) -> Flow:
+        """One of `composites`, on a row of `x`."""
+        return self.unrow(x, build(self.draft, self.row(x), *arguments, None))
+
     def cellwise(self, type: str, x: Flow, **parameters: Any) -> Flow:
         """A layer whose parameters broadcast against `x`."""
         arrays = {key: np.asarray(values) for key, values in parameters.items()}
         x = self.with_rank(x, max(1, *(array.ndim for array in arrays.values())))
+        for array in arrays.values():
+            for axis, length in enumerate(array.shape, start=x.rank - array.ndim):
+                if length > 1 and x.shape[axis] == 1 and axis not in (0, x.batch):
+                    x = self.repeated(x, axis, length)
         row = self.row(x)
         for key, array in arrays.items():
             fitted = self._fitted(array, x)
@@ -151,9 +167,17 @@ class Node:
                 if axis == x.batch and isinstance(length, Batch):
                     raise NeedsOneRow
                 raise mistake(f"a constant of shape {list(array.shape)} does not fit {list(x.shape)}")
-            first = array.take([0], axis)
-            if not self.traced and (array == first).all():
+            first = array[(slice(None),) * axis + (slice(1),)]
+            if not self.traced and (array.strides[axis] == 0 or (array == first).all()):
                 array = first
             elif axis == x.batch:
                 raise MixesRows
         return array
+
+
+def require_aligned(flows: Sequence[Flow]) -> None:
+    """Tensors can be joined only if the cells that meet belong to the same row."""
+    if len({(x.batch, x.shape[x.batch] if x.batch is not None else 1) for x in flows}) > 1:
+        raise MixesRows
+    if len({x.rank for x in flows}) > 1:
+        raise mistake("its inputs differ in their number of axes")

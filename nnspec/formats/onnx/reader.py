@@ -3,6 +3,8 @@
 import json
 import math
 import os
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +22,8 @@ from nnspec.formats.onnx.values import Batch, Flow, Label, Length, MixesRows, Ne
 from nnspec.formats.onnx.walk import lookup, walk
 from nnspec.formats.stored import Stored
 
+Outcome = dict[str, Any] | Refused
+
 _EXTRACT = "cut out the part that you want with onnx.utils.extract_model"
 
 
@@ -27,24 +31,26 @@ def read(path: Path) -> Stored:
     model, folder = open_model(path), Path(os.path.realpath(path)).parent
     with blaming(path):
         source = _input(model.graph)
-        first, *rest = _lengths(source)
-        batched = bool(rest) or isinstance(first, Batch)
-        found = (
-            _attempt(model, folder, source, first, rest)
-            if batched
-            else _attempt(model, folder, source, None, [first])
-        )
-        if isinstance(found, Refused) and isinstance(found.cause, MixesRows):
-            # The first axis is no batch after all: the graph takes just one row, or all that it takes is one.
-            again = found
-            if isinstance(first, int):
-                again = _attempt(model, folder, source, None, [first, *rest])
-            elif isinstance(found.cause, NeedsOneRow):
-                again = _attempt(model, folder, source, 1, rest)
-            found = found if isinstance(again, Refused) else again
+        found = _spec(partial(_attempt, model, folder, source), *_lengths(source))
         if isinstance(found, Refused):
             raise found.error
     return Stored(found)
+
+
+def _spec(
+    attempt: Callable[[Length | None, list[int]], Outcome], first: Length | None, rest: list[int]
+) -> Outcome:
+    """The first axis is taken for the batch, until the graph shows that it is none."""
+    if isinstance(first, int) and not rest:
+        return attempt(None, [first])
+    found = attempt(first, rest)
+    if not isinstance(found, Refused):
+        return found
+    if isinstance(first, int) and isinstance(found.cause, MixesRows):
+        return attempt(None, [first, *rest])
+    if isinstance(found.cause, NeedsOneRow):
+        return attempt(1, rest)
+    return found
 
 
 def _input(graph: GraphProto) -> ValueInfoProto:
@@ -53,34 +59,37 @@ def _input(graph: GraphProto) -> ValueInfoProto:
         raise mistake("sparse initializers are not supported")
     read = {name for node in graph.node for name in node.input} | {output.name for output in graph.output}
     read -= {tensor.name for tensor in graph.initializer}
-    inputs = [source for source in graph.input if source.name in read]
+    inputs: list[ValueInfoProto] = [source for source in graph.input if source.name in read]
     if len(inputs) != 1:
         names = quoted([source.name for source in inputs])
         raise mistake(f"it has {len(inputs)} inputs {names}, and a network has one")
     return inputs[0]
 
 
-def _lengths(source: ValueInfoProto) -> list[Any]:
+def _lengths(source: ValueInfoProto) -> tuple[Length | None, list[int]]:
+    """The length of the first axis, if there is one, and those of the others."""
     tensor = source.type.tensor_type
-    lengths = [axis.dim_value if axis.dim_value > 0 else Batch(1) for axis in tensor.shape.dim]
-    if not tensor.HasField("shape") or any(isinstance(length, Batch) for length in lengths[1:]):
+    lengths = [axis.dim_value for axis in tensor.shape.dim]
+    if not tensor.HasField("shape") or any(length < 1 for length in lengths[1:]):
         shape = [axis.dim_value if axis.dim_value > 0 else axis.dim_param or "?" for axis in tensor.shape.dim]
         raise mistake(
             f"input {quoted(source.name)} has {f'the shape {quoted(shape)}' if shape else 'no shape'}, and only "
             "the first axis may be free; fix the others with `python -m onnxruntime.tools.make_dynamic_shape_fixed`"
         )
-    return lengths or [1]
+    if not lengths:
+        return None, []
+    return lengths[0] if lengths[0] > 0 else Batch(1), lengths[1:]
 
 
 def _attempt(
     model: ModelProto, folder: Path, source: ValueInfoProto, rows: Length | None, shape: list[int]
-) -> dict[str, Any] | Refused:
+) -> Outcome:
     """The spec, if the input is a batch of `rows` rows of this shape, or a single row without such an axis."""
     with blaming(f"input {quoted(source.name)}"):
         dtype = element_type(source.type.tensor_type.elem_type)
     draft = Draft(shape or [1], np.float64 if dtype == np.float64 else np.float32)
     scope = Scope(draft, rows or 1, opsets(model), folder)
-    whole = draft.input if rows is None else draft.reshape(draft.input, [1, *shape])
+    whole = draft.reshape(draft.input, shape if rows is None else [1, *shape])
     scope.tensors[source.name] = Flow(whole, None if rows in (None, 1) else 0, dtype)
     walk(model.graph, scope)
     output = _output(model.graph, scope)

@@ -13,7 +13,7 @@ import numpy as np
 
 from nnspec.errors import mistake
 from nnspec.formats.onnx.node import Node
-from nnspec.formats.onnx.values import Batch, Constant, Floats, Flow, Label, Length
+from nnspec.formats.onnx.values import Batch, Constant, Floats, Flow, Length
 
 F = TypeVar("F", bound=Callable[..., Any])
 _MOST_INTEGERS = 100_000
@@ -48,8 +48,8 @@ class Operator:
         if name not in self._kinds:
             raise mistake(f"its attribute {name} is not supported")
         kinds = self._kinds[name]
-        if isinstance(value, Flow | Label):
-            if type(value) in kinds:
+        if isinstance(value, Flow):
+            if Flow in kinds:
                 return value
             raise mistake(f"`{name}` depends on the network's input, and only a constant is supported there")
         if Any in kinds or type(value) in kinds:
@@ -89,5 +89,3 @@ views = Table()
 """Operators that only pass values on, whatever their element type."""
 folds = Table()
 """Operators on constants."""
-labels = Table()
-"""Operators on a chosen class."""

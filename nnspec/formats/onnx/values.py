@@ -38,6 +38,15 @@ class Batch:
 
     __rmul__ = __mul__
 
+    def __floordiv__(self, divisor: object) -> "Length":
+        by = divisor.times if isinstance(divisor, Batch) else divisor
+        if not isinstance(by, int) or by < 1 or self.times % by:
+            raise mistake("it computes with the number of rows")
+        return self.times // by if isinstance(divisor, Batch) else Batch(self.times // by)
+
+    def __abs__(self) -> "Batch":
+        return self
+
 
 Length = int | Batch
 
@@ -85,7 +94,7 @@ class Flow:
 
 @dataclass(frozen=True)
 class Label:
-    """A class chosen from scores. It cannot be a network's output, but its names can be the output's."""
+    """A class chosen from scores, or what follows from that alone. It is no output, but it can name the scores."""
 
     scores: Value
     refusal: NnspecError

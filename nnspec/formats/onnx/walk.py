@@ -9,11 +9,14 @@ from onnx import AttributeProto, GraphProto, defs, helper
 
 from nnspec import limits
 from nnspec.errors import LimitError, SpecError, mistake, quoted
-from nnspec.formats.onnx import operators, registry  # noqa: F401  The operators fill the registry.
+from nnspec.formats.onnx import registry
 from nnspec.formats.onnx.idioms import recognised
 from nnspec.formats.onnx.model import domain, in_order
 from nnspec.formats.onnx.node import Node, Scope
-from nnspec.formats.onnx.values import Batch, Flow, Label, Refused, Tensor
+from nnspec.formats.onnx.operators import classes
+from nnspec.formats.onnx.values import Batch, Constant, Flow, Label, Refused, Tensor
+
+_NUMPY_REFUSALS = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
 
 
 def walk(graph: GraphProto, scope: Scope) -> None:
@@ -55,8 +58,6 @@ def _results(node: Node) -> list[Tensor]:
     if not domain(proto.domain) and any(isinstance(x, Flow | Refused) for x in inputs):
         result = recognised(node)
     if result is None:
-        if refused := next((x for x in inputs if isinstance(x, Refused)), None):
-            return [refused] * len(proto.output)
         result = _applied(node, inputs)
     if isinstance(result, Flow) and node.traced and proto.output[0].endswith(".out") and result.rank:
         result = node.unrow(result, scope.draft.seal(node.row(result), node.traced))
@@ -67,10 +68,14 @@ def _applied(node: Node, inputs: list[Any]) -> Any:
     proto = node.proto
     name = ".".join(filter(None, map(str, (domain(proto.domain), proto.op_type))))
     flows = [x for x in inputs if isinstance(x, Flow)]
+    known = any(name in table for table in (registry.layers, registry.views, registry.folds))
+    # An unknown operator on the network's values says more than a constant that was refused on its behalf.
+    if (refused := next((x for x in inputs if isinstance(x, Refused)), None)) and (known or not flows):
+        return [refused] * len(proto.output)
     if label := next((x for x in inputs if isinstance(x, Label)), None):
-        if name not in registry.labels:
-            return [Refused(label.refusal)] * len(proto.output)
-        return registry.labels[name](node, inputs, _attributes(node))
+        return [Refused(label.refusal) if flows else classes.followed(node, inputs, label)] * len(
+            proto.output
+        )
     if name == "If" and not flows:
         return _branch(node, inputs, _attributes(node))
     if not flows and name in registry.folds:
@@ -78,14 +83,8 @@ def _applied(node: Node, inputs: list[Any]) -> Any:
     if flows and name in registry.views:
         return registry.views[name](node, inputs, _attributes(node))
     if not flows or name not in registry.layers:
-        known = (
-            "on constants"
-            if name in registry.layers
-            else "on the network's values"
-            if name in registry.folds
-            else ""
-        )
-        raise mistake(f"this operator is not supported {known}".strip())
+        where = " on the network's values" if flows else " on constants"
+        raise mistake(f"this operator is not supported{where if known else ''}")
     for x in flows:
         if x.dtype != node.draft.dtype:
             raise mistake(f"it computes in {x.dtype}, and a network computes in one of float32 and float64")
@@ -96,20 +95,20 @@ def _folded(node: Node, fold: registry.Operator, inputs: list[Any]) -> list[Tens
     try:
         with np.errstate(all="ignore"):
             result = fold(node, inputs, _attributes(node))
-        arrays = [np.asarray(part) for part in (result if isinstance(result, list) else [result])]
-        # A shape from which the batch has been dropped is plain numbers again.
-        plain = (a.dtype == object and not any(isinstance(cell, Batch) for cell in a.flat) for a in arrays)
-        return [a.astype(np.int64) if is_plain else a for a, is_plain in zip(arrays, plain, strict=True)]
-    except (
-        ValueError,
-        TypeError,
-        LookupError,
-        ArithmeticError,
-        AttributeError,
-    ) as error:  # NumPy's own checks
+        return [_plain(np.asarray(part)) for part in (result if isinstance(result, list) else [result])]
+    except _NUMPY_REFUSALS as error:
         if any(isinstance(x, np.ndarray) and x.dtype == object for x in inputs):
             raise mistake("it computes with the number of rows") from None
         raise mistake(f"damaged: its constants do not fit together: {str(error)[:100]}") from None
+
+
+def _plain(values: Constant) -> Constant:
+    """A shape from which the batch has been dropped is plain numbers again."""
+    if values.dtype != object or any(isinstance(cell, Batch) for cell in values.flat):
+        return values
+    return np.array(
+        values.tolist(), np.float32 if any(isinstance(c, float) for c in values.flat) else np.int64
+    )
 
 
 def _branch(node: Node, inputs: list[Any], attributes: dict[str, Any]) -> list[Tensor]:
@@ -154,7 +153,7 @@ def _value(attribute: AttributeProto) -> Any:
 def _definition(operator: str, area: str, version: int) -> tuple[dict[str, int], range]:
     """The type of each attribute, and how many inputs there may be."""
     try:
-        schema = defs.get_schema(operator, min(max(version, 0), 1000), area)
+        schema: Any = defs.get_schema(operator, min(max(version, 0), 1000), area)
     except (defs.SchemaError, TypeError):
         raise mistake(f"opset {version} has no such operator") from None
     types = {name: int(attribute.type) for name, attribute in schema.attributes.items()}

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import ModelProto, NodeProto, TensorProto, checker, helper, numpy_helper
+from onnx import ModelProto, NodeProto, TensorProto, helper, numpy_helper
 
 from nnspec import limits
 from nnspec.compiler.graph import Node
@@ -38,7 +38,7 @@ _ACTIVATIONS = {
 
 def write(contents: Contents, path: Path) -> None:
     model = _model(contents.network)
-    limits.Limit(checker.MAXIMUM_PROTOBUF, "bytes").check(model.ByteSize(), path)
+    limits.ONNX_BYTES.check(model.ByteSize(), path)
     with replacing(path) as file:
         file.write(model.SerializeToString(deterministic=True))
 
@@ -173,9 +173,10 @@ class _Layer:
             case "step":
                 zero = self.constant("zero", np.zeros((), helper.tensor_dtype_to_np_dtype(self.element)))
                 return self.add("Cast", self.add("Greater", x, zero), to=self.element)
-        return self.add(
-            _ACTIVATIONS[activation.type], x, **{"alpha": float(v) for v in activation.options.values()}
-        )
+            case "leaky_relu" | "elu" | "hard_sigmoid":
+                (option,) = activation.options.values()
+                return self.add(_ACTIVATIONS[activation.type], x, alpha=float(option))
+        return self.add(_ACTIVATIONS[activation.type], x)
 
     def add(self, operator: str, *inputs: str, **attributes: Any) -> str:
         name = f"{self.node.name}/{operator}_{len(self.graph.node) - self.first + 1}"

@@ -9,6 +9,7 @@ from nnspec.formats.onnx.operators import (
     norms,
     selection,
     shapes,
+    upsampling,
     windows,
 )
 
@@ -21,5 +22,6 @@ __all__ = [
     "norms",
     "selection",
     "shapes",
+    "upsampling",
     "windows",
 ]

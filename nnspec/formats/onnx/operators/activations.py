@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from nnspec.errors import mistake, quoted
+from nnspec.formats import composites
 from nnspec.formats.onnx.node import Node
 from nnspec.formats.onnx.registry import layers
 from nnspec.formats.onnx.values import Floats, Flow
@@ -37,7 +38,9 @@ def magnitude(node: Node, x: Flow) -> Flow:
 
 @layers("PRelu")
 def prelu(node: Node, x: Flow, slope: Floats) -> Flow:
+    node.scope.reserve(slope.shape)
     if slope.size and (slope == slope.flat[0]).all():
+        x = node.with_rank(x, slope.ndim)
         return node.activate(x, "leaky_relu", slope=float(slope.flat[0]))
     if node.opset < 7 and slope.ndim == 1:
         slope = slope.reshape((-1,) + (1,) * (x.rank - 2))
@@ -82,7 +85,12 @@ def swish(node: Node, x: Flow, *, alpha: float = 1.0) -> Flow:
 
 @layers("Mish")
 def mish(node: Node, x: Flow) -> Flow:
-    return node.along("multiply", [node.activate(node.activate(x, "softplus"), "tanh"), x])
+    return node.composite(composites.ACTIVATIONS["mish"], x)
+
+
+@layers("ThresholdedRelu")
+def thresholded_relu(node: Node, x: Flow, *, alpha: float = 1.0) -> Flow:
+    return node.composite(composites.above, x, alpha)
 
 
 @layers("HardSigmoid")

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnspec.errors import mistake
-from nnspec.formats.onnx.node import Node
+from nnspec.formats import composites
+from nnspec.formats.onnx.node import Node, require_aligned
 from nnspec.formats.onnx.registry import layers
 from nnspec.formats.onnx.values import Constant, Floats, Flow
 
@@ -80,14 +81,23 @@ def total(node: Node, *terms: Operand) -> Flow:
 @layers("Max", "Min")
 def extreme(node: Node, *operands: Operand) -> Flow:
     x, others = _flow_and_others(operands)
+    if flows := [other for other in others if isinstance(other, Flow)]:
+        x = _extreme_of_layers(node, [x, *flows])
     for bound in others:
         if isinstance(bound, Flow):
-            raise mistake("it compares two layers, and only a constant bound is supported")
+            continue
         if node.proto.op_type == "Max" and bound.size == 1 and bound.item() == 0 and not node.traced:
             x = node.activate(node.with_rank(x, bound.ndim), "relu")
         else:
             x = node.cellwise("clip", x, **{"min" if node.proto.op_type == "Max" else "max": bound})
     return x
+
+
+def _extreme_of_layers(node: Node, flows: list[Flow]) -> Flow:
+    require_aligned(flows)
+    least = node.proto.op_type == "Min"
+    largest = composites.maximum(node.draft, [(negate(node, x) if least else x).value for x in flows], None)
+    return negate(node, flows[0].holding(largest)) if least else flows[0].holding(largest)
 
 
 @layers("Clip")

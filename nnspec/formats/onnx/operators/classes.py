@@ -2,10 +2,13 @@
 
 from typing import Any
 
+import numpy as np
+
 from nnspec.errors import mistake
+from nnspec.formats.draft import Value
 from nnspec.formats.onnx.node import Node
-from nnspec.formats.onnx.registry import labels, layers
-from nnspec.formats.onnx.values import Constant, Flow, Label
+from nnspec.formats.onnx.registry import layers
+from nnspec.formats.onnx.values import Flow, Label
 
 
 @layers("ArgMax", "ai.onnx.ml.Binarizer")
@@ -18,30 +21,29 @@ def choose(
     select_last_index: int = 0,
     threshold: float = 0.0,
 ) -> Label:
-    refusal = mistake(
-        f"{node}: a chosen class cannot be computed with or be the only output; export the scores"
-    )
+    refusal = mistake(f"{node}: this operator is supported only beside an output of scores; export those too")
     return Label(x.value, refusal)
 
 
-@labels("ai.onnx.ml.ArrayFeatureExtractor")
-def name_classes(node: Node, classes: Constant, label: Label) -> Label:
-    node.scope.classes[label.scores] = _names(classes.reshape(-1).tolist())
-    return label
-
-
-@labels("Identity", "Reshape", "Cast")
-def pass_on(
-    node: Node, label: Label, shape: Any = None, *, to: int = 0, allowzero: int = 0, saturate: int = 1
-) -> Label:
+def followed(node: Node, inputs: list[Any], label: Label) -> Label:
+    """The result of any node on a chosen class. The one that looks it up in a list names the scores."""
+    names = inputs[0]
+    if (
+        node.proto.op_type == "ArrayFeatureExtractor"
+        and isinstance(names, np.ndarray)
+        and names.dtype.kind != "f"
+    ):
+        _note(node, label.scores, names.reshape(-1).tolist() if names.size == label.scores.size else [])
     return label
 
 
 @layers("ai.onnx.ml.ZipMap")
 def zip_map(node: Node, x: Flow, *, classlabels_int64s: Any = (), classlabels_strings: Any = ()) -> Flow:
-    node.scope.classes[x.value] = _names([*classlabels_int64s, *classlabels_strings])
+    _note(node, x.value, [*classlabels_int64s, *classlabels_strings])
     return x
 
 
-def _names(classes: list[Any]) -> list[str]:
-    return [name.decode(errors="replace") if isinstance(name, bytes) else str(name) for name in classes]
+def _note(node: Node, scores: Value, classes: list[Any]) -> None:
+    names = [name.decode(errors="replace") if isinstance(name, bytes) else str(name) for name in classes]
+    if all(name.strip() for name in names):
+        node.scope.classes[scores] = names

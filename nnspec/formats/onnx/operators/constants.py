@@ -8,18 +8,23 @@ from typing import Any
 import numpy as np
 from onnx import TensorProto
 
+from nnspec import limits
 from nnspec.errors import mistake
-from nnspec.formats.onnx import tensors
 from nnspec.formats.onnx.node import Node
 from nnspec.formats.onnx.operators.selection import Ints, cut, cuts, split_parts
-from nnspec.formats.onnx.operators.shapes import cast_constant
 from nnspec.formats.onnx.registry import folds
 from nnspec.formats.onnx.values import Batch, Constant
 
 
 def _quotient(a: Constant, b: Constant) -> Any:
     """Whole numbers divide towards zero."""
+    if a.dtype == object or b.dtype == object:
+        return np.frompyfunc(_length_quotient, 2, 1)(a, b)
     return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
+
+
+def _length_quotient(a: Any, b: Any) -> Any:
+    return a // b if isinstance(a, Batch) else _quotient(np.array(a), np.array(b)).item()
 
 
 def _equal(a: Constant, b: Constant) -> Any:
@@ -41,7 +46,9 @@ _CELLWISE: dict[str, Any] = {
     "Equal": _equal,
     "Floor": np.floor,
     "Greater": np.greater,
+    "GreaterOrEqual": np.greater_equal,
     "Less": np.less,
+    "LessOrEqual": np.less_equal,
     "Max": lambda *arrays: reduce(np.maximum, arrays),
     "Min": lambda *arrays: reduce(np.minimum, arrays),
     "Mul": np.multiply,
@@ -96,7 +103,11 @@ def filled(node: Node, shape: list[int], *, value: TensorProto | None = None) ->
 
 @folds("Expand")
 def expand(node: Node, x: Constant, shape: list[int]) -> Constant:
-    _reserve(node, [max(pair) for pair in zip_longest(x.shape[::-1], shape[::-1], fillvalue=1)], x)
+    lengths = [max(*pair, 1) for pair in zip_longest(x.shape[::-1], shape[::-1], fillvalue=1)]
+    limits.NESTING.check(len(lengths), "its result")
+    limits.PARAMETERS.check(math.prod(lengths), "its result")
+    if x.dtype.kind != "f":  # Floats stay a view until they are counted as parameters or computed with.
+        _reserve(node, lengths, x)
     return np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape)))
 
 
@@ -110,27 +121,7 @@ def tile(node: Node, x: Constant, repeats: list[int]) -> Constant:
 def steps(node: Node, start: list[int], limit: list[int], delta: list[int]) -> Constant:
     (first,), (end,), (step,) = start, limit, delta
     _reserve(node, [-((first - end) // step)])
-    return np.arange(first, end, step, np.int64)
-
-
-@folds("Identity")
-def identity(node: Node, x: Constant) -> Constant:
-    return x
-
-
-@folds("Cast")
-def cast(node: Node, x: Constant, *, to: int, saturate: int = 1, round_mode: str = "up") -> Constant:
-    dtype = tensors.element_type(to)
-    if x.dtype == object and dtype.itemsize < 4:
-        raise mistake("it depends on the number of rows")
-    return cast_constant(node, x, dtype)
-
-
-@folds("CastLike")
-def cast_like(
-    node: Node, x: Constant, like: Constant, *, saturate: int = 1, round_mode: str = "up"
-) -> Constant:
-    return cast_constant(node, x, np.dtype(np.int64) if like.dtype == object else like.dtype)
+    return np.arange(first, end, step, dtype=np.int64)
 
 
 @folds("Shape")
@@ -178,6 +169,7 @@ def concat(node: Node, *parts: Constant, axis: int) -> Constant:
 @folds("Gather")
 def gather(node: Node, x: Constant, indices: Constant, *, axis: int = 0) -> Any:
     _reserve(node, [x.size // max(x.shape[axis], 1), indices.size], x)
+    _reserve(node, () if x.flags.c_contiguous else x.shape)  # NumPy takes from a contiguous copy.
     return x.take(indices, axis)
 
 
@@ -195,13 +187,14 @@ def slice_(
 def split(
     node: Node, x: Constant, split: Ints = None, *, axis: int = 0, num_outputs: int = 0
 ) -> list[Constant]:
-    return [_part(x, axis, part) for part in split_parts(x.shape[axis], split, len(node.proto.output))]
+    return [_part(x, axis, part) for part in split_parts(node, x.shape[axis], split)]
 
 
 @folds("ReduceProd")
 def product(
     node: Node, x: Constant, axes: Ints = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
 ) -> Any:
+    _reserve(node, x.shape, x)
     if x.dtype.kind == "f" and (x % 1).any():
         raise mistake("only a product of whole numbers is supported")
     if noop_with_empty_axes and not axes:

@@ -43,8 +43,12 @@ def gemm(
         y = multiply(node, y, np.array(alpha))
     if c is None or beta == 0:
         return y
-    if beta != 1:
-        c = multiply(node, c, np.array(beta)) if isinstance(c, Flow) else c * c.dtype.type(beta)
+    if beta != 1 and isinstance(c, Flow):
+        c = multiply(node, c, np.array(beta))
+    elif beta != 1 and not isinstance(c, Flow):
+        node.scope.reserve(c.shape)
+        with np.errstate(all="ignore"):
+            c = c * c.dtype.type(beta)
     return add(node, y, c)
 
 

@@ -62,8 +62,35 @@ def layer_normalization(
 def instance_normalization(
     node: Node, x: Flow, gamma: Floats, beta: Floats, *, epsilon: float = _EPSILON
 ) -> Flow:
-    y, by_channel = standardized(node, x, list(range(2, x.rank)), epsilon), (-1, *[1] * (x.rank - 2))
-    return node.cellwise("scale", y, factor=gamma.reshape(by_channel), shift=beta.reshape(by_channel))
+    return _by_channel(node, standardized(node, x, list(range(2, x.rank)), epsilon), gamma, beta)
+
+
+@layers("GroupNormalization")
+def group_normalization(
+    node: Node,
+    x: Flow,
+    gamma: Floats,
+    beta: Floats,
+    *,
+    num_groups: int,
+    epsilon: float = _EPSILON,
+    stash_type: int = 1,
+) -> Flow:
+    if node.opset < 21:
+        raise mistake("it is supported from opset 21 on, where gamma and beta are given for each channel")
+    if num_groups < 1 or x.shape[x.inner_axis(1)] % num_groups:
+        raise mistake(f"{num_groups} groups do not divide its {x.shape[x.axis(1)]} channels")
+    lengths = node.lengths(x)
+    groups = node.reshape(x, [lengths[0], num_groups, math.prod(x.shape[1:]) // num_groups])
+    y = node.reshape(standardized(node, groups, [2], epsilon, node.layer_name()), lengths)
+    return _by_channel(node, y, gamma, beta)
+
+
+def _by_channel(node: Node, x: Flow, gamma: Floats, beta: Floats) -> Flow:
+    if x.rank < 2 or not gamma.shape == beta.shape == x.shape[1:2]:
+        raise mistake("it needs one gamma and one beta for each channel")
+    shape = (-1, *[1] * (x.rank - 2))
+    return node.cellwise("scale", x, factor=gamma.reshape(shape), shift=beta.reshape(shape))
 
 
 def standardized(node: Node, x: Flow, axes: list[int], epsilon: float, name: str | None = None) -> Flow:

@@ -1,5 +1,6 @@
 """Operators that pick, repeat, pad or join cells."""
 
+import math
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
@@ -13,7 +14,6 @@ from nnspec.formats.onnx.registry import layers
 from nnspec.formats.onnx.values import Batch, Constant, Flow, Length
 
 Ints = list[int] | None
-_PIECES = limits.Limit(1000, "separate pieces")
 
 
 @layers("Concat")
@@ -56,12 +56,12 @@ def cut(length: int, start: int, end: int, step: int) -> range:
 
 @layers("Split")
 def split(node: Node, x: Flow, split: Ints = None, *, axis: int = 0, num_outputs: int = 0) -> list[Flow]:
-    parts = split_parts(x.shape[x.inner_axis(axis)], split, len(node.proto.output))
+    parts = split_parts(node, x.shape[x.inner_axis(axis)], split)
     return [_taken(node, x, axis, part) for part in parts]
 
 
-def split_parts(length: int, sizes: Ints, count: int) -> list[range]:
-    _PIECES.check(count, "its result")
+def split_parts(node: Node, length: int, sizes: Ints) -> list[range]:
+    node.scope.count_pieces(count := len(node.proto.output))
     even = -(-length // count)
     sizes = sizes or [*[even] * (count - 1), length - even * (count - 1)]
     if len(sizes) != count or sum(sizes) != length or min(sizes) < 0:
@@ -73,6 +73,7 @@ def split_parts(length: int, sizes: Ints, count: int) -> list[range]:
 def gather(node: Node, x: Flow, indices: Constant, *, axis: int = 0) -> Flow:
     axis, own = x.inner_axis(axis), node.lengths(x)
     length = x.shape[axis]
+    node.scope.reserve(indices.shape)
     if indices.dtype.kind != "i" or not indices.size or indices.min() < -length or indices.max() >= length:
         raise mistake(f"its indices do not fit an axis of {length}")
     y = _taken(node, x, axis, indices.reshape(-1).astype(np.int64) % length)
@@ -89,8 +90,7 @@ def tile(node: Node, x: Flow, repeats: list[int]) -> Flow:
     if len(repeats) != x.rank or min(repeats, default=1) < 1:
         raise mistake(f"repeats = {quoted(repeats)} does not fit an input with {x.rank} axes")
     for axis, count in enumerate(repeats):
-        _PIECES.check(count, "its result")
-        x = concat(node, *[x] * count, axis=axis)
+        x = node.repeated(x, axis, count)
     return x
 
 
@@ -128,7 +128,7 @@ def pad(
         if mode == "constant":
             zeros[axis] = added
         else:
-            _PIECES.check(sum(added), "its padding")
+            node.scope.reserve([len(kept) + sum(added)])
             x = _taken(node, x, axis, np.pad(np.arange(len(kept)), added, mode))  # type: ignore[call-overload]
     return _zero_padded(node, x, zeros) if node.traced or any(map(any, zeros)) else x
 
@@ -155,11 +155,14 @@ def _taken(node: Node, x: Flow, axis: int, indices: range | Constant) -> Flow:
         raise mistake("its result is empty, which is not supported")
     if isinstance(indices, range) and indices.step == 1:
         runs = [(indices.start, indices.stop)]
+    elif isinstance(indices, range) and indices.step > 1:
+        return _strided(node, x, x.axis(axis), indices)
     else:
+        node.scope.reserve([len(indices)])
         if isinstance(indices, range):
-            _PIECES.check(len(indices), "its result")
+            indices = np.arange(indices.start, indices.stop, indices.step)
         breaks = np.flatnonzero(np.diff(indices) != 1) + 1
-        _PIECES.check(len(breaks) + 1, "its result")
+        node.scope.count_pieces(len(breaks) + 1)
         runs = [(int(run[0]), int(run[-1]) + 1) for run in np.split(np.asarray(indices), breaks)]
     whole = None if node.traced else (0, x.shape[axis])
     pieces = {
@@ -167,3 +170,18 @@ def _taken(node: Node, x: Flow, axis: int, indices: range | Constant) -> Flow:
         for run in dict.fromkeys(runs)
     }
     return concat(node, *(pieces[run] for run in runs), axis=axis)
+
+
+def _strided(node: Node, x: Flow, axis: int, cells: range) -> Flow:
+    """Every so-manyth cell: a pool with windows of one cell."""
+    if cells.start or cells[-1] + cells.step < x.shape[axis]:
+        x = _taken(node, x, axis, range(cells.start, cells[-1] + 1))
+    if len(cells) == x.shape[axis]:
+        return x
+    image, place = node.row(x), axis - x.rank
+    if len(image.shape) not in (2, 3) or place == -len(image.shape):
+        around = [math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :])]
+        image, place = node.draft.reshape(image, around), -2
+    stride = [cells.step if at == place else 1 for at in range(1 - len(image.shape), 0)]
+    out = node.draft.layer("max_pool", image, size=1, stride=stride)
+    return x.holding(node.draft.reshape(out, [*x.shape[:axis], len(cells), *x.shape[axis + 1 :]]))

@@ -8,13 +8,14 @@ import numpy as np
 
 from nnspec.errors import mistake
 from nnspec.formats.onnx.node import Node
-from nnspec.formats.onnx.registry import layers, views
+from nnspec.formats.onnx.registry import folds, layers, views
 from nnspec.formats.onnx.tensors import element_type
 from nnspec.formats.onnx.values import Batch, Constant, Flow, Length, MixesRows, NeedsOneRow
 
 
 @views("Identity")
-def identity(node: Node, x: Flow) -> Flow:
+@folds("Identity")
+def identity(node: Node, x: Flow | Constant) -> Flow | Constant:
     return x
 
 
@@ -35,22 +36,30 @@ def dropout(
 
 
 @views("Cast")
-def cast(node: Node, x: Flow, *, to: int, saturate: int = 1, round_mode: str = "up") -> Flow:
-    return _cast(node, x, element_type(to))
+@folds("Cast")
+def cast(node: Node, x: Flow | Constant, *, to: int, saturate: int = 1, round_mode: str = "up") -> Any:
+    return (
+        _cast(node, x, element_type(to)) if isinstance(x, Flow) else _cast_constant(node, x, element_type(to))
+    )
 
 
 @views("CastLike")
+@folds("CastLike")
 def cast_like(
     node: Node, x: Flow | Constant, like: Flow | Constant, *, saturate: int = 1, round_mode: str = "up"
 ) -> Any:
-    if isinstance(x, Flow):
-        return _cast(node, x, like.dtype)
-    return cast_constant(node, x, like.dtype)
+    dtype = np.dtype(np.int64) if like.dtype == object else like.dtype
+    return _cast(node, x, dtype) if isinstance(x, Flow) else _cast_constant(node, x, dtype)
 
 
-def cast_constant(node: Node, x: Constant, dtype: np.dtype[Any]) -> Constant:
+def _cast_constant(node: Node, x: Constant, dtype: np.dtype[Any]) -> Constant:
     if x.dtype == object:  # Older exporters carry shapes as floats on the way.
-        return x
+        if dtype.itemsize < 4:
+            raise mistake("it depends on the number of rows")
+        cells = [n if isinstance(n, Batch) else float(n) if dtype.kind == "f" else int(n) for n in x.flat]
+        return np.array(cells, object).reshape(x.shape)
+    if "U" in (x.dtype.kind, dtype.kind):
+        raise mistake("computing with text is not supported")
     node.scope.reserve(x.shape if x.dtype != dtype else ())
     return x.astype(dtype, copy=False)
 

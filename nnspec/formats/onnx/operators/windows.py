@@ -8,6 +8,7 @@ import numpy as np
 from nnspec.errors import mistake, quoted
 from nnspec.formats.draft import Value
 from nnspec.formats.onnx.node import Node
+from nnspec.formats.onnx.operators.arithmetic import negate
 from nnspec.formats.onnx.registry import layers
 from nnspec.formats.onnx.values import Floats, Flow
 from nnspec.layers.window import Pairs, window_padding
@@ -30,22 +31,17 @@ def conv(
     pads: Ints = None,
     strides: Ints = None,
 ) -> Flow:
-    image, kernel = _image(node, x), weights.shape[2:]
+    image, kernel = image_of(node, x), weights.shape[2:]
     space = image.shape[1:]
     if len(kernel) != len(space) or kernel != tuple(kernel_shape or kernel) or not weights.size:
         raise mistake(f"weights of shape {list(weights.shape)} do not fit its input or its kernel_shape")
-    stride, dilation = _sizes(strides, space, "strides"), _sizes(dilations, space, "dilations")
+    stride, dilation = sizes(strides, space, "strides"), sizes(dilations, space, "dilations")
     span = tuple((n - 1) * gap + 1 for n, gap in zip(kernel, dilation, strict=True))
-    padding = _padding(auto_pad, pads, space, span, stride)
+    padding = padding_pairs(auto_pad, pads, space, span, stride)
     fields: dict[str, Any] = {"name": node.layer_name(), "bias": False if bias is None else bias}
     # One window over the whole input is a dense layer, with its sums in the same order.
-    if (
-        weights.shape[1:] == image.shape
-        and span == space
-        and group == 1
-        and not np.any(padding)
-        and not node.traced
-    ):
+    whole = weights.shape[1:] == image.shape and span == space and group == 1 and not np.any(padding)
+    if whole and not node.traced:
         flat, matrix = node.draft.reshape(image, [image.size]), weights.reshape(len(weights), -1)
         out = node.draft.layer("dense", flat, weights=matrix, **fields)
         return x.holding(node.draft.reshape(out, (1, out.size, *[1] * len(space))))
@@ -67,12 +63,12 @@ def pool(
     storage_order: int = 0,
     strides: Ints = None,
 ) -> Flow:
-    image = _image(node, x)
+    image = image_of(node, x)
     space = image.shape[1:]
-    size, stride = _sizes(kernel_shape, space, "kernel_shape"), _sizes(strides, space, "strides")
+    size, stride = sizes(kernel_shape, space, "kernel_shape"), sizes(strides, space, "strides")
     if any(gap != 1 for gap in dilations or ()):
         raise mistake(f"dilations = {quoted(dilations)} is not supported")
-    padding = _padding(auto_pad, pads, space, size, stride)
+    padding = padding_pairs(auto_pad, pads, space, size, stride)
     extra = [_overhang(*axis) if ceil_mode else 0 for axis in zip(space, padding, size, stride, strict=True)]
     if any(extra) and auto_pad == "VALID":
         raise mistake("ceil_mode with auto_pad = VALID is not supported, since runtimes disagree about it")
@@ -81,12 +77,10 @@ def pool(
         image = node.draft.layer("pad", image, padding=padding)
         padding, counted = ((0, 0),) * len(space), False
     padding = tuple((before, after + more) for (before, after), more in zip(padding, extra, strict=True))
-    type, fields = (
-        ("max_pool", {}) if node.proto.op_type == "MaxPool" else ("avg_pool", {"count_padding": counted})
-    )
-    return x.holding(
-        _windowed(node, type, image, {"size": size, "stride": stride, "padding": padding}, **fields)
-    )
+    geometry = {"size": size, "stride": stride, "padding": padding}
+    if node.proto.op_type == "MaxPool":
+        return x.holding(_windowed(node, "max_pool", image, geometry))
+    return x.holding(_windowed(node, "avg_pool", image, geometry, count_padding=counted))
 
 
 @layers("GlobalAveragePool", "GlobalMaxPool")
@@ -95,11 +89,13 @@ def global_pool(node: Node, x: Flow) -> Flow:
     return _reduced(node, x, operator, list(range(2, x.rank)), keep=True)
 
 
-@layers("ReduceMean", "ReduceMax", "ReduceSum")
+@layers("ReduceMean", "ReduceMax", "ReduceMin", "ReduceSum")
 def reduce(
     node: Node, x: Flow, axes: Ints = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
 ) -> Flow:
     axes = axes or ([] if noop_with_empty_axes else list(range(x.rank)))
+    if node.proto.op_type == "ReduceMin":
+        return negate(node, _reduced(node, negate(node, x), "ReduceMax", axes, bool(keepdims)))
     return _reduced(node, x, node.proto.op_type, axes, bool(keepdims))
 
 
@@ -113,9 +109,9 @@ def _reduced(node: Node, x: Flow, operator: str, axes: list[int], keep: bool) ->
     space = [x.shape[axis] for axis in axes]
     channels, moved = x.value.size // math.prod(space), x.value.transposed(staying + axes)
     if operator == "ReduceSum":
-        node.scope.reserve(space)
+        ones = np.broadcast_to(x.dtype.type(1), (1, math.prod(space)))
         rows = node.draft.reshape(moved, [channels, math.prod(space)] if channels > 1 else [math.prod(space)])
-        out = node.draft.layer("dense", rows, weights=np.ones((1, math.prod(space)), x.dtype), bias=False)
+        out = node.draft.layer("dense", rows, weights=ones, bias=False)
     else:
         image = node.draft.reshape(moved, [channels, *(space if len(space) < 3 else [math.prod(space)])])
         out = node.draft.layer("max_pool" if operator == "ReduceMax" else "avg_pool", image)
@@ -123,7 +119,7 @@ def _reduced(node: Node, x: Flow, operator: str, axes: list[int], keep: bool) ->
     return Flow(node.draft.reshape(out, shape), batch, x.dtype)
 
 
-def _image(node: Node, x: Flow) -> Value:
+def image_of(node: Node, x: Flow) -> Value:
     """Channels and space, from a tensor whose first axis is the batch."""
     if x.rank not in (3, 4):
         raise mistake(f"its input has {x.rank} axes, and only 1-D and 2-D windows are supported")
@@ -144,20 +140,20 @@ def _windowed(node: Node, type: str, image: Value, geometry: dict[str, Any], **f
         other = 1 - idle[0]
         if "weights" in fields:
             fields["weights"] = fields["weights"].squeeze(2 + idle[0])
-        fields |= {key: sizes[other : other + 1] for key, sizes in geometry.items()}
+        fields |= {key: value[other : other + 1] for key, value in geometry.items()}
         out = node.draft.layer(type, node.draft.reshape(image, (image.shape[0], space[other])), **fields)
         return node.draft.reshape(out, (1, *out.shape[: 2 - other], 1, *out.shape[2 - other :]))
     out = node.draft.layer(type, image, **geometry, **fields)
     return node.draft.reshape(out, (1, *out.shape))
 
 
-def _sizes(given: Ints, space: Shape, attribute: str) -> Shape:
+def sizes(given: Ints, space: Shape, attribute: str) -> Shape:
     if given and (len(given) != len(space) or min(given) < 1):
         raise mistake(f"{attribute} = {quoted(given)} does not fit {len(space)} spatial axes")
     return tuple(given or [1] * len(space))
 
 
-def _padding(auto_pad: str, pads: Ints, space: Shape, span: Shape, stride: Shape) -> Pairs:
+def padding_pairs(auto_pad: str, pads: Ints, space: Shape, span: Shape, stride: Shape) -> Pairs:
     if auto_pad in ("SAME_UPPER", "SAME_LOWER"):
         pairs = window_padding("same", space, span, stride)
         return pairs if auto_pad == "SAME_UPPER" else tuple((after, before) for before, after in pairs)

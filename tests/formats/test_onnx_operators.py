@@ -1,0 +1,133 @@
+"""Each operator against ONNX Runtime, with random shapes and attributes, in every opset that has it."""
+
+import numpy as np
+import onnx
+import pytest
+from onnx import TensorProto, numpy_helper
+from onnx_models import Graph, assert_close, assert_refused, assert_runs_alike, imported, load, outline
+from onnx_recipes import IDIOMS, RECIPES, pick
+
+from nnspec.formats.onnx import registry, walk  # noqa: F401  Fills the registry.
+
+NEWEST = onnx.defs.onnx_opset_version()
+
+
+def test_every_operator_has_a_recipe():
+    classes = {"ArgMax", "ai.onnx.ml.Binarizer", "ai.onnx.ml.ZipMap"}  # See test_onnx_exporters.py.
+    assert {*registry.layers, *registry.views} - classes == set(RECIPES)
+
+
+@pytest.mark.parametrize("operator", RECIPES)
+def test_operator(operator, tmp_path):
+    build, opsets, ranks = RECIPES[operator]
+    for seed, opset in enumerate(n for n in opsets if n <= NEWEST):
+        rng = np.random.default_rng(seed)
+        shape = rng.integers(1, 7, pick(rng, ranks)).tolist()
+        g = Graph([pick(rng, ["N", 1, 2]), *shape], opset, seed=seed)
+        net = load(model := g.model(build(g, "x", shape)), tmp_path)
+        # ONNX Runtime knows opsets 7 to 24 or so. The recipes mean the same just outside them.
+        model.opset_import[0].version = min(max(opset, 7), 24)
+        assert_runs_alike(net, model)
+
+
+@pytest.mark.parametrize(("layers", "build"), IDIOMS, ids=[layers for layers, _ in IDIOMS])
+@pytest.mark.parametrize("opset", [11, 18])
+def test_idiom(layers, build, opset, tmp_path):
+    g = Graph(["N", 3, 4], opset)
+    assert outline(imported(g.model(build(g, "x")), tmp_path)) == layers
+
+
+@pytest.mark.parametrize(
+    ("build", "operator"),
+    [
+        (lambda g: g.Mul(g.Mul("x", g.Add(g.Erf(g.Div("x", 1.414)), 1.0)), 0.5), "Erf"),
+        (lambda g: g.Where(g.Greater("x", 2.0), "x", g.Softplus("x")), "Greater"),
+        (lambda g: g.Div(g.Exp("x"), g.ReduceSum(g.Exp(g.Neg("x")), [1])), "Exp"),
+    ],
+)
+def test_near_miss_of_an_idiom(build, operator, tmp_path):
+    g = Graph(["N", 4])
+    assert_refused(g.model(build(g)), tmp_path, f"{operator} node")
+
+
+def test_steep_maximum_is_no_leaky_relu(tmp_path):
+    g = Graph(["N", 4])
+    assert "leaky_relu" not in outline(imported(g.model(g.Max("x", g.Mul("x", 2.0))), tmp_path))
+
+
+def test_opset_6(tmp_path):
+    """ONNX Runtime has no kernels for these, so the expected values follow the operators' documentation."""
+    g = Graph([2, 3, 4], opset=6)
+    shift, slope, gamma, beta, mean, variance = g.random(6, 3, low=0.2)
+    weights, bias = g.random(5, 12), g.random(5)
+    y = g.PRelu(g.Add("x", shift, broadcast=1, axis=1), slope)
+    y = g.Dropout(g.BatchNormalization(y, gamma, beta, mean, variance, is_test=1), is_test=1)
+    y = g.Mul(g.Gemm(g.Flatten(y), weights, bias, broadcast=1, transB=1), 2.0, broadcast=1)
+    x = g.random(2, 3, 4) * 3
+    z = x.swapaxes(1, 2) + shift
+    z = (np.where(z < 0, z * slope, z) - mean) / np.sqrt(variance + 1e-5) * gamma + beta
+    assert_close(load(g.model(y), tmp_path)(x), (z.swapaxes(1, 2).reshape(2, 12) @ weights.T + bias) * 2)
+
+
+def as_float(g, x):
+    return g.Cast(x, to=TensorProto.FLOAT)
+
+
+A, B = np.array([[1.5, -2, 3], [4, 0.25, -6]], np.float32), np.array([2, -3, 0.25], np.float32)
+FOLDS = {
+    **{
+        op: lambda g, op=op: g.node(op, A) for op in ("Abs", "Neg", "Ceil", "Floor", "Reciprocal", "Identity")
+    },
+    **{op: lambda g, op=op: g.node(op, A, B) for op in ("Add", "Sub", "Mul", "Div")},
+    **{op: lambda g, op=op: g.node(op, A, B, 1.0) for op in ("Sum", "Max", "Min")},
+    **{
+        op: lambda g, op=op: as_float(g, g.node(op, A, 3.0))
+        for op in ("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
+    },
+    **{op: lambda g, op=op: as_float(g, g.node(op, A > 0, B > 0)) for op in ("And", "Or")},
+    **{op: lambda g, op=op: as_float(g, g.node(op, A)) for op in ("Shape", "Size")},
+    "Not": lambda g: as_float(g, g.Not(A > 0)),
+    "Sqrt": lambda g: g.Sqrt(abs(A)),
+    "Where": lambda g: g.Where(A > 0, A, B),
+    "Mod": lambda g: as_float(g, g.Add(g.Mod([7, -7, 7], [3, 3, -3]), g.Mod([7, -7, 7], [4, 4, -4], fmod=1))),
+    "Cast": lambda g: as_float(g, g.Div(g.Cast(A * 3, to=TensorProto.INT64), [2, 4, -4])),
+    "CastLike": lambda g: g.CastLike(A.astype(np.float16), B),
+    "Constant": lambda g: g.Add(
+        g.Constant(value=numpy_helper.from_array(A)), g.Constant(value_floats=B.tolist())
+    ),
+    "ConstantOfShape": lambda g: g.Add(
+        g.ConstantOfShape([3]), g.ConstantOfShape([2, 1], value=numpy_helper.from_array(B[:1]))
+    ),
+    "Expand": lambda g: g.Expand(B, [2, 1]),
+    "Tile": lambda g: g.Tile(A, [2, 3]),
+    "Range": lambda g: as_float(g, g.Range(10, 1, -4)),
+    "Reshape": lambda g: g.Reshape(A, [0, 1, -1]),
+    "Flatten": lambda g: g.Flatten(A, axis=-1),
+    "Transpose": lambda g: g.Transpose(A),
+    "Squeeze": lambda g: g.Transpose(g.Squeeze(A[None, :, None], [0]), perm=[2, 0, 1]),
+    "Unsqueeze": lambda g: g.Transpose(g.Unsqueeze(A, [-1, 0]), perm=[0, 2, 3, 1]),
+    "Concat": lambda g: g.Concat(A, -A, axis=-1),
+    "Gather": lambda g: g.Gather(A, [[-1, 0]], axis=1),
+    "Slice": lambda g: g.Slice(A, [9, -9], [-9, 1], [1, 0], [-2, 1]),
+    "Split": lambda g: g.Split(A, [1, 2], axis=1, outputs=2)[1],
+    "ReduceProd": lambda g: as_float(g, g.ReduceProd([[2, 3], [4, 5]], axes=[0])),
+}
+
+
+def test_every_fold_has_a_case():
+    assert set(FOLDS) == set(registry.folds)
+
+
+@pytest.mark.parametrize("operator", FOLDS)
+def test_constants_fold(operator, tmp_path):
+    g = Graph(["N", 1])
+    assert (
+        outline(imported(g.model(g.MatMul("x", g.Reshape(FOLDS[operator](g), [1, -1]))), tmp_path)) == "dense"
+    )
+
+
+def test_shapes_keep_their_fractions_as_floats(tmp_path):
+    g = Graph(["N", 6])
+    lengths = as_float(g, g.Shape("x"))
+    quarter = g.Div(g.Gather(lengths, 1), 4.0)
+    imported(g.model(g.Add(g.Mul("x", quarter), g.Gather(g.Mul(lengths, [1.0, 0.25]), 1))), tmp_path)

@@ -1,0 +1,408 @@
+"""A random, valid use of each operator that the importer supports.
+
+A recipe takes a graph, a tensor and the shape of one of its rows, and gives a tensor with the batch still first.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from onnx import TensorProto, helper
+from random_networks import pick
+
+
+class Recipe(NamedTuple):
+    build: Any
+    opsets: range
+    ranks: tuple[int, ...]
+
+
+RECIPES = {}
+
+
+def recipe(*operators, since=6, until=99, ranks=(1, 2, 3)):
+    def register(function):
+        for operator in operators:
+
+            def build(g, x, shape, operator=operator):
+                return function(g, operator, x, list(shape))
+
+            RECIPES[operator] = Recipe(build, range(since, until), ranks)
+        return function
+
+    return register
+
+
+def number(g, low, high):
+    return int(g.rng.integers(low, high + 1))
+
+
+def numbers(g, low, high, count):
+    return [number(g, low, high) for _ in range(count)]
+
+
+def some(g, **attributes):
+    """Each is left out now and then, which tests its default."""
+    return {key: value for key, value in attributes.items() if g.rng.random() < 0.7}
+
+
+def any_axis(g, shape):
+    """An axis other than the batch, as it may be written, and its length."""
+    axis = number(g, 1, len(shape))
+    return axis - pick(g.rng, [0, len(shape) + 1] if g.opset >= 11 else [0]), shape[axis - 1]
+
+
+def fitting(g, shape, low=-1.0):
+    """A constant that broadcasts to a batch of this shape."""
+    lengths = [pick(g.rng, [1, n]) for n in [1, *shape]]
+    return g.random(*lengths[number(g, 0, len(lengths)) :], low=low)
+
+
+@recipe("Relu", "Sigmoid", "Tanh", "Softplus", "Softsign", "Abs", "Neg", "Identity")
+@recipe("Dropout", since=7)
+@recipe("HardSwish", since=14)
+@recipe("Mish", since=18)
+def plain(g, operator, x, shape):
+    return g.node(operator, x)
+
+
+@recipe("LeakyRelu", "Elu")
+@recipe("ThresholdedRelu", since=10)
+@recipe("Celu", since=12)
+@recipe("Swish", since=24)
+def with_alpha(g, operator, x, shape):
+    return g.node(operator, x, **some(g, alpha=g.rng.uniform(0.1, 2)))
+
+
+@recipe("Selu", "HardSigmoid")
+def with_two_options(g, operator, x, shape):
+    second = "gamma" if operator == "Selu" else "beta"
+    return g.node(operator, x, **some(g, alpha=g.rng.uniform(0.1, 2), **{second: g.rng.uniform(0.1, 1)}))
+
+
+@recipe("Gelu", since=20)
+def gelu(g, operator, x, shape):
+    return g.Gelu(x, **some(g, approximate=pick(g.rng, ["none", "tanh"])))
+
+
+@recipe("PRelu", since=7)
+def prelu(g, operator, x, shape):
+    return g.PRelu(x, fitting(g, shape))
+
+
+@recipe("Softmax", "LogSoftmax")
+def softmax(g, operator, x, shape):
+    return g.node(operator, x, **some(g, axis=any_axis(g, shape)[0]))
+
+
+@recipe("Add", "Sub", "Mul", since=7)
+def binary(g, operator, x, shape):
+    stretching = g.random(*(3 if n == 1 else n for n in shape))
+    other = pick(g.rng, [fitting(g, shape), stretching, g.Tanh(x), reduce(g, "ReduceMax", x, shape, keep=1)])
+    return g.node(operator, *[x, other][:: pick(g.rng, [1, -1])])
+
+
+@recipe("Div", since=7)
+def divide(g, operator, x, shape):
+    return g.Div(x, fitting(g, shape, low=0.5))
+
+
+@recipe("Pow", since=7)
+def power(g, operator, x, shape):
+    return g.Pow(x, float(number(g, 1, 3)))
+
+
+@recipe("Sum", "Mean", "Max", "Min", since=8)
+def variadic(g, operator, x, shape):
+    others = [pick(g.rng, [fitting(g, shape), g.Sigmoid(x)]) for _ in range(number(g, 0, 3))]
+    others.insert(number(g, 0, len(others)), x)
+    return g.node(operator, *others)
+
+
+@recipe("Clip")
+def clip(g, operator, x, shape):
+    bounds = {
+        "min": pick(g.rng, [None, 0.0, -0.5, 2.0][: 4 if g.opset >= 11 else 3]),
+        "max": pick(g.rng, [None, 1.0]),
+    }
+    return g.moved(11, "Clip", x, bounds)
+
+
+@recipe("Cast")
+@recipe("CastLike", since=15)
+def cast(g, operator, x, shape):
+    if operator == "CastLike":
+        return g.Mul(g.CastLike(x, 0.0), g.CastLike(2, x))
+    return g.Cast(x, to=helper.np_dtype_to_tensor_dtype(g.dtype))
+
+
+@recipe("MatMul")
+def matmul(g, operator, x, shape):
+    if len(shape) > 1 and number(g, 0, 1):
+        return g.MatMul(g.random(*pick(g.rng, [[], [3]]), shape[-2]), x)
+    columns = pick(g.rng, [[], [3]]) if len(shape) > 1 else [number(g, 1, 4)]
+    return g.MatMul(x, g.random(shape[-1], *columns))
+
+
+@recipe("Gemm", since=7, ranks=(1,))
+def gemm(g, operator, x, shape):
+    units, options = number(g, 1, 4), some(g, alpha=0.7, beta=pick(g.rng, [0.0, -1.3]), transA=1, transB=1)
+    weights = g.random(shape[0], units)
+    bias = [fitting(g, [units])] if g.opset < 11 or number(g, 0, 2) else []
+    x = g.Transpose(x) if "transA" in options else x
+    return g.Gemm(x, weights.T if "transB" in options else weights, *bias, **options)
+
+
+@recipe("BatchNormalization", since=7)
+def batch_normalization(g, operator, x, shape):
+    spatial = some(g, spatial=number(g, 0, 1)) if g.opset < 9 else {}
+    statistics = [g.random(*shape[: 1 if spatial.get("spatial", 1) else None], low=0.2) for _ in range(4)]
+    return g.BatchNormalization(x, *statistics, **spatial, **some(g, epsilon=0.1, momentum=0.5))
+
+
+@recipe("LayerNormalization", since=17)
+def layer_normalization(g, operator, x, shape):
+    axis = any_axis(g, shape)[0]
+    affine = [g.random(*[1, *shape][axis:]) for _ in range(number(g, 1, 2))]
+    return g.LayerNormalization(x, *affine, axis=axis, epsilon=0.01)
+
+
+@recipe("InstanceNormalization", ranks=(2, 3))
+@recipe("GroupNormalization", since=21, ranks=(2, 3))
+def channel_normalization(g, operator, x, shape):
+    groups = {"num_groups": divisor(g, shape[0])} if operator == "GroupNormalization" else {}
+    return g.node(operator, x, g.random(shape[0]), g.random(shape[0]), epsilon=0.01, **groups)
+
+
+def divisor(g, whole):
+    return pick(g.rng, [n for n in range(1, whole + 1) if whole % n == 0])
+
+
+def window(g, space):
+    kernel = [number(g, 1, min(n, 3)) for n in space]
+    pads = {"pads": [number(g, 0, n - 1) for n in kernel * 2]}
+    automatic = {"auto_pad": pick(g.rng, ["SAME_UPPER", "SAME_LOWER", "VALID"])}
+    options = pick(g.rng, [{}, pads, pads, automatic])
+    # Runtimes disagree about SAME with a stride longer than the window.
+    return kernel, options | some(g, strides=[number(g, 1, n if options is automatic else 3) for n in kernel])
+
+
+@recipe("Conv", "ConvTranspose", ranks=(2, 3))
+def conv(g, operator, x, shape):
+    (kernel, options), groups, each = window(g, shape[1:]), divisor(g, shape[0]), number(g, 1, 2)
+    weights = g.random(groups * each, shape[0] // groups, *kernel)
+    if operator == "ConvTranspose":
+        weights = g.random(shape[0], each, *kernel)
+        options.pop("auto_pad", None)
+        options |= some(
+            g, output_padding=[number(g, 0, n - 1) for n in options.get("strides", [1] * len(kernel))]
+        )
+    if "auto_pad" not in options:
+        options |= some(
+            g, dilations=[number(g, 1, 1 + (2 * k <= n)) for k, n in zip(kernel, shape[1:], strict=True)]
+        )
+    bias = [g.random(groups * each)] * number(g, 0, 1)
+    return g.node(operator, x, weights, *bias, group=groups, **options, **some(g, kernel_shape=kernel))
+
+
+@recipe("MaxPool", "AveragePool", ranks=(2, 3))
+def pool(g, operator, x, shape):
+    kernel, options = window(g, shape[1:])
+    if g.opset >= 10 and options.get("auto_pad") != "VALID":
+        options |= some(g, ceil_mode=1)
+    if g.opset >= 7 and operator == "AveragePool":
+        options |= some(g, count_include_pad=1)
+    return g.node(operator, x, kernel_shape=kernel, **options)
+
+
+recipe("GlobalAveragePool", "GlobalMaxPool", ranks=(2, 3))(plain)
+
+
+@recipe("ReduceMean", "ReduceMax", "ReduceMin", "ReduceSum")
+def reduce(g, operator, x, shape, keep=None):
+    axes = [axis + 1 for axis in g.rng.permutation(len(shape)).tolist()[: number(g, 1, len(shape))]]
+    keep = keep or int(len(axes) == len(shape) or number(g, 0, 1))
+    return g.moved(13 if operator == "ReduceSum" else 18, operator, x, {"axes": axes}, keepdims=keep)
+
+
+@recipe("Reshape")
+def reshape(g, operator, x, shape):
+    first = divisor(g, size := math.prod(shape))
+    return g.Reshape(x, pick(g.rng, [[-1, size], [0, -1], [0, first, -1], [-1, first, 1, size // first]]))
+
+
+@recipe("Shape", "Size", since=7)
+def computed_reshape(g, operator, x, shape):
+    if operator == "Size":
+        rows = g.Div(g.Size(x), math.prod(shape))
+    else:
+        rows = g.Gather(g.Shape(x), 0)
+    return g.Reshape(x, g.Concat(g.moved(13, "Unsqueeze", rows, {"axes": [0]}), [-1], axis=0))
+
+
+@recipe("Flatten")
+def flatten(g, operator, x, shape):
+    return g.Reshape(g.Flatten(x, **some(g, axis=any_axis(g, shape)[0])), [-1, math.prod(shape)])
+
+
+@recipe("Transpose")
+def transpose(g, operator, x, shape):
+    if not number(g, 0, 3):
+        return g.Transpose(g.Softsign(g.Transpose(x)))
+    return g.Transpose(x, perm=[0, *(g.rng.permutation(len(shape)) + 1).tolist()])
+
+
+@recipe("Unsqueeze", "Squeeze")
+def squeeze(g, operator, x, shape):
+    axes = {"axes": [any_axis(g, [*shape, 1])[0]]}
+    x = g.moved(13, "Unsqueeze", x, axes)
+    return g.moved(13, "Squeeze", x, axes) if operator == "Squeeze" else x
+
+
+@recipe("Concat")
+def concat(g, operator, x, shape):
+    return g.Concat(*[x, g.Tanh(x), x][: number(g, 1, 3)], axis=any_axis(g, shape)[0])
+
+
+@recipe("Slice")
+def slice_(g, operator, x, shape):
+    axis, length = any_axis(g, shape)
+    start, step = number(g, 0, length - 1), pick(g.rng, [1, 2, 3, -1, -2]) if g.opset >= 10 else 1
+    end = pick(g.rng, [start + 1, length + 5, 2**63 - 1] if step > 0 else [start - length - 1, -(2**63) + 1])
+    cut = {"starts": [start - pick(g.rng, [0, length])], "ends": [end], "axes": [axis]}
+    return g.moved(10, "Slice", x, cut | ({} if step == 1 else {"steps": [step]}))
+
+
+@recipe("Split")
+def split(g, operator, x, shape):
+    axis, length = any_axis(g, shape)
+    if length > 1 and g.opset >= 18 and number(g, 0, 1):
+        return pick(g.rng, g.Split(x, axis=axis, num_outputs=2, outputs=2))
+    first = number(g, 1, length)
+    sizes = [n for n in (first, length - first) if n]
+    return pick(g.rng, g.moved(13, "Split", x, {"split": sizes}, axis=axis, outputs=len(sizes)))
+
+
+@recipe("Gather")
+def gather(g, operator, x, shape):
+    axis, length = any_axis(g, shape)
+    wanted = pick(g.rng, [[4], [2, 2], [] if len(shape) > 1 else [1]])
+    return g.Gather(x, g.rng.integers(-length * (g.opset >= 11), length, wanted), axis=axis)
+
+
+@recipe("Tile")
+def tile(g, operator, x, shape):
+    return g.Tile(x, [1, *numbers(g, 1, 2, len(shape))])
+
+
+@recipe("Expand", since=8)
+def expand(g, operator, x, shape):
+    return g.Expand(x, [3 if n == 1 else pick(g.rng, [1, n]) for n in shape])
+
+
+@recipe("Pad")
+def pad(g, operator, x, shape):
+    mode = pick(g.rng, ["constant", "constant", "edge", "reflect", "wrap"][: 5 if g.opset >= 19 else 4])
+    before = [number(g, -(mode == "constant" and n > 1), min(n - 1, 2)) for n in shape]
+    pads = [0, *before, 0, *(number(g, 0, min(n - 1, 2)) for n in shape)]
+    if g.opset >= 18 and number(g, 0, 1):
+        return g.Pad(x, [before[-1], pads[-1]], 0.0, [-1], mode=mode)
+    return g.moved(11, "Pad", x, {"pads": pads}, mode=mode)
+
+
+@recipe("Upsample", since=7, until=10, ranks=(3,))
+@recipe("Resize", since=10, ranks=(2, 3))
+def resize(g, operator, x, shape):
+    times = [1, 1, *numbers(g, 1, 3, len(shape) - 1)]
+    scales = np.array(times, np.float32)
+    if g.opset < 11:
+        return g.moved(9, operator, x, {"scales": scales if g.opset >= 9 else scales.tolist()})
+    placing = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
+    options = pick(g.rng, [{}, placing, {"coordinate_transformation_mode": "pytorch_half_pixel"}])
+    nothing = np.zeros(0, np.float32)
+    if number(g, 0, 1):
+        return g.Resize(x, nothing, scales, **options)
+    return g.Resize(x, nothing, nothing, g.Mul(g.Shape(x), times), **options)
+
+
+@recipe("DepthToSpace", "SpaceToDepth", ranks=(3,))
+def shuffle(g, operator, x, shape):
+    if operator == "SpaceToDepth":
+        return g.SpaceToDepth(g.Tile(x, [1, 1, 2, 2]), blocksize=2)
+    mode = some(g, mode=pick(g.rng, ["DCR", "CRD"])) if g.opset >= 11 else {}
+    return g.DepthToSpace(g.Concat(x, g.Tanh(x), g.Neg(x), g.Relu(x), axis=1), blocksize=2, **mode)
+
+
+@recipe("ai.onnx.ml.Scaler", ranks=(1,))
+def scaler(g, operator, x, shape):
+    offset, scale = g.random(2, pick(g.rng, [1, shape[0]])).tolist()
+    return g.Scaler(g.Cast(x, to=TensorProto.FLOAT), offset=offset, scale=scale, domain="ai.onnx.ml")
+
+
+@recipe("ai.onnx.ml.ArrayFeatureExtractor", ranks=(1,))
+def features(g, operator, x, shape):
+    return g.ArrayFeatureExtractor(x, numbers(g, 0, shape[0] - 1, 3), domain="ai.onnx.ml")
+
+
+def gelu_by_erf(g, x):
+    return g.Mul(g.Mul(x, g.Add(g.Erf(g.Div(x, math.sqrt(2))), 1.0)), 0.5)
+
+
+def gelu_by_tanh(g, x):
+    inner = g.Mul(math.sqrt(2 / math.pi), g.Add(x, g.Mul(0.044715, g.Pow(x, 3.0))))
+    return g.Mul(g.Mul(0.5, x), g.Add(1.0, g.Tanh(inner)))
+
+
+def relu6_above_minus_3(g, x):
+    return g.moved(11, "Clip", g.Add(x, 3.0), {"min": 0.0, "max": 6.0})
+
+
+def over_last(g, operator, x):
+    return g.moved(13 if operator == "ReduceSum" else 18, operator, x, {"axes": [-1]})
+
+
+def softmax_by_exp(g, x):
+    raised = g.Exp(g.Sub(x, over_last(g, "ReduceMax", x)))
+    return g.Div(raised, over_last(g, "ReduceSum", raised))
+
+
+def log_softmax_by_exp(g, x):
+    lowered = g.Sub(x, over_last(g, "ReduceMax", x))
+    return g.Sub(lowered, g.Log(over_last(g, "ReduceSum", g.Exp(lowered))))
+
+
+def pytorch_layer_norm(g, x):
+    centred = g.Sub(x, over_last(g, "ReduceMean", x))
+    deviation = g.Sqrt(g.Add(over_last(g, "ReduceMean", g.Pow(centred, 2.0)), 0.01))
+    return g.Add(g.Mul(g.Div(centred, deviation), 0.7), 0.2)
+
+
+def tensorflow_layer_norm(g, x):
+    centred = g.Sub(x, mean := over_last(g, "ReduceMean", x))
+    rate = g.Mul(g.Reciprocal(g.Sqrt(g.Add(over_last(g, "ReduceMean", g.Mul(centred, centred)), 0.01))), 0.7)
+    return g.Add(g.Mul(x, rate), g.Sub(0.2, g.Mul(mean, rate)))
+
+
+IDIOMS = [
+    ("activation+gelu", gelu_by_erf),
+    ("activation+gelu_tanh", gelu_by_tanh),
+    ("activation+silu", lambda g, x: g.Mul(g.Sigmoid(x), x)),
+    ("activation+hard_swish", lambda g, x: g.Mul(x, g.HardSigmoid(x, alpha=1 / 6))),
+    ("activation+hard_swish", lambda g, x: g.Div(g.Mul(x, relu6_above_minus_3(g, x)), 6.0)),
+    ("activation+hard_sigmoid", lambda g, x: g.Mul(relu6_above_minus_3(g, x), 1 / 6)),
+    ("activation+softsign", lambda g, x: g.Div(x, g.Add(g.Abs(x), 1.0))),
+    ("activation+sigmoid", lambda g, x: g.Div(1.0, g.Add(1.0, g.Exp(g.Neg(x))))),
+    ("activation+softplus", lambda g, x: g.Log(g.Add(g.Exp(x), 1.0))),
+    ("activation+softplus", lambda g, x: g.Where(g.Greater(x, 20.0), x, g.Softplus(x))),
+    ("activation+leaky_relu", lambda g, x: g.Max(g.Mul(x, 0.2), x)),
+    ("activation+leaky_relu", lambda g, x: g.Where(g.Greater(x, 0.0), x, g.Mul(x, 1.5))),
+    ("activation+step", lambda g, x: g.Cast(g.Greater(x, 0.0), to=TensorProto.FLOAT)),
+    ("activation+softmax", softmax_by_exp),
+    ("activation+softmax", lambda g, x: g.Exp(g.LogSoftmax(x, axis=-1))),
+    ("activation+log_softmax", log_softmax_by_exp),
+    ("activation+log_softmax", lambda g, x: g.Log(g.Softmax(x, axis=-1))),
+    ("scale+softplus scale", lambda g, x: g.Log(g.Sigmoid(x))),
+    ("layernorm", pytorch_layer_norm),
+    ("layernorm", tensorflow_layer_norm),
+]
+"""The layers that each spelling should become."""
