@@ -4,12 +4,16 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
+from nnspec.layers.model import written
 from nnspec.spec.model_spec import ModelSpec
 
 
 class _EditorSchema(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
         return False
+
+    def encode_default(self, dft: Any) -> Any:
+        return written(dft)
 
     def model_schema(self, schema: Any) -> dict[str, Any]:
         found = super().model_schema(schema)
