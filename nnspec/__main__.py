@@ -1,3 +1,19 @@
+"""The `nnspec` program: the commands, in a process that is theirs alone."""
+
+import gc
+import os
+
 from nnspec.cli import main
 
-main(prog_name="nnspec")
+
+def run() -> None:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing here needs NumPy to start threads.
+    gc.set_threshold(50_000)  # Imports and deep specs make many objects, and hardly any garbage.
+    try:
+        main(prog_name="nnspec")
+    finally:
+        gc.freeze()  # Spares the collection at exit.
+
+
+if __name__ == "__main__":
+    run()

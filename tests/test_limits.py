@@ -39,6 +39,7 @@ def aliases(leaf, levels):
             "values a row",
         ),
         ("input: 1\nlayers: [&l {units: 1}" + ", *l" * 20_000 + "]", "layers"),
+        ("input: 1\nlayers:\n" + "- {units: 1}\n" * 500_000, "layers"),
         ("input: " + "[" * 50_000, "levels of nesting"),
         ("a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(99)), "levels of nesting"),
         (aliases("x" * 1000, 9), "bytes of text"),

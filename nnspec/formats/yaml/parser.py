@@ -145,7 +145,10 @@ class _Builder:
 
     def _sequence(self, start: Any, location: Location, as_text: bool) -> list[Any]:
         items: list[Any] = []
+        holds_layers = location == ("layers",)
         for event in self._until(yaml.SequenceEndEvent, start):
+            if holds_layers:
+                limits.LAYERS.check(len(items) + 1, f"line {event.start_mark.line + 1}")
             inner = (*location, len(items))
             items.append(self._node(event, inner, as_text))
             if inner in self._wanted:
