@@ -58,7 +58,7 @@ def command(
         from nnspec.cli.overwriting import check_output
 
         check_output(output, network, [net, *rows.sources], force)
-    x, target = first_rows(rows, network, row)
+    x, target = rows_around(rows, network, row)
     explanation = network.explain(
         x, target, row=row, layer=list(layer), neuron=list(neuron), gradients=gradients, digits=digits
     )
@@ -68,17 +68,12 @@ def command(
         explanation.save(output, form)
 
 
-def first_rows(rows: RowArguments, network: "nnspec.Network", count: int) -> tuple[Any, Any]:
-    """The input and the target, each None where the record supplies it. Reading stops past `count` rows."""
-    from nnspec.tables import Rows
+def rows_around(rows: RowArguments, network: "nnspec.Network", row: int, margin: int = 0) -> tuple[Any, Any]:
+    """The `x` and `target` for `explain` and `draw`, each None where it needs no argument of its own."""
+    from nnspec.views.explain.example import Rows
 
     if not rows.inputs:
         return None, rows.recorded(network).target if rows.columns or rows.target is not None else None
-    blocks = []
-    for block in (reader := rows.reader(network)):
-        blocks.append(block)
-        if reader.rows > max(count, 1):
-            break
-    given = Rows.joined(blocks)
-    report_dropped(given.dropped)
-    return given.input, given.target
+    given = Rows.around(reader := rows.reader(network), row, margin)
+    report_dropped(reader.dropped)
+    return given, None

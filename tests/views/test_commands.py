@@ -1,3 +1,4 @@
+import itertools
 import os
 import shlex
 import subprocess
@@ -8,6 +9,8 @@ import numpy as np
 import pytest
 
 import nnspec
+from nnspec import tables
+from nnspec.views.explain.example import Rows
 
 
 @pytest.fixture
@@ -40,11 +43,23 @@ def test_rows_come_from_the_record_or_from_a_table(run):
     assert ">target 9<" in Path("xor.svg").read_text("utf-8")
 
 
+@pytest.mark.parametrize("margin", [0, 2, 7])
+def test_the_rows_round_one_are_kept_whatever_the_blocks(margin):
+    numbers = np.arange(1, 21).reshape(-1, 1)
+    for size, row in itertools.product([1, 3, 20], range(1, 21)):
+        rows = Rows.around(tables.Rows(numbers, -numbers).split(size), row, margin)
+        for near in range(max(row - margin, 1), min(row + margin, 20) + 1):
+            assert [array.item() for array in rows.one(near)] == [near, -near]
+        assert len(rows.inputs) <= 2 * (margin + size) + 1
+
+
 def test_a_long_input_is_read_only_as_far_as_needed(run):
     rows = np.ones((3_000_000, 2), np.float32)
+    rows[:, 0] = np.arange(1, len(rows) + 1)
     rows[-1] = np.nan
     np.save("rows.npy", rows)
     assert "xor, row 3" in run("explain example:xor --input rows.npy --row 3")
+    assert "a = 2000001, b = 1" in run("explain example:xor --input rows.npy --row 2000001 --digits 7")
     assert "3000000" in run("explain example:xor --input rows.npy --row 3000000", 2).replace(",", "")
 
 

@@ -12,14 +12,14 @@ from nnspec.views.draw.columns import Column
 from nnspec.views.draw.scene import Scene
 from nnspec.views.explain.cells import Cells
 from nnspec.views.explain.choice import MOST_TERMS
-from nnspec.views.explain.document import Working, line
+from nnspec.views.explain.document import Line, Working, line
 from nnspec.views.explain.example import Example, Rows
 from nnspec.views.explain.forward import summary
 from nnspec.views.explain.notation import figure, translate
 from nnspec.views.explain.sums import Sums
 from nnspec.views.explain.text import workings
 
-MOST_ROWS, _MOST_CHARACTERS = 100, 2_000_000
+MOST_ROWS, _MOST_CHARACTERS, _LONGEST_STATISTIC = 100, 2_000_000, 80
 _MOST_CELLS_A_ROW, _LARGEST_DETAILED_INPUT = 2_000, 256
 """Heat maps answer cell by cell, the smallest first, until this many cells do."""
 
@@ -53,7 +53,7 @@ def _sheets(network: BaseNetwork, scene: Scene, rows: Rows, chosen: int, digits:
 
 
 def _option(rows: Rows, row: int, is_chosen: bool) -> str:
-    x = rows.inputs[row - 1]
+    x, _ = rows.one(row)
     values = ": " + ", ".join(figure(value, 4) for value in x.flat) if x.size <= 8 else ""
     return f"<option{' selected' if is_chosen else ''}>{row:,}{values}</option>"
 
@@ -68,8 +68,9 @@ def _sheet(scene: Scene, example: Example) -> str:
         if not column.node:
             lines = [line("x", example.figure(example.values["input"].flat[cell]))]
         else:
-            stages = sums(column.name).of_layer(cell), sums(column.name).of_activation(cell)
-            lines = [line for worked in stages for line in (*dict.fromkeys(worked.statistics), *worked.lines)]
+            lines = []
+            for worked in (sums(column.name).of_layer(cell), sums(column.name).of_activation(cell)):
+                lines += (*map(_brief, dict.fromkeys(worked.statistics)), *worked.lines)
         return "\n".join(workings([Working(label, lines)]))
 
     def wrap(column: Column, cell: int | None, markup: str) -> str:
@@ -89,6 +90,12 @@ def _sheet(scene: Scene, example: Example) -> str:
         return svg.element("g", markup, tabindex=0, data_sum=said)
 
     return "\n".join(scene.values(example, wrap))
+
+
+def _brief(statistic: Line) -> Line:
+    """Only its value, if its working would push the neuron's own out of sight."""
+    left, right = statistic
+    return statistic if len(right) <= _LONGEST_STATISTIC else Line(left, right.rpartition(" = ")[2])
 
 
 def _detailed(columns: list[Column]) -> set[str]:

@@ -1,7 +1,8 @@
 """The one row that is explained or drawn, with its trace."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -14,6 +15,9 @@ from nnspec.trace import has_rows
 from nnspec.views.explain.notation import figure, verbatim
 from nnspec.views.explain.terms import Term, number
 
+if TYPE_CHECKING:
+    from nnspec import tables
+
 MOST_DIGITS = 17
 
 
@@ -23,11 +27,27 @@ class Rows:
 
     inputs: Array
     targets: Array | None
-    are_recorded: bool
+    are_recorded: bool = False
+    skipped: int = 0
+    """How many rows before these were passed over."""
 
     @classmethod
-    def of(cls, network: BaseNetwork, x: Any, target: Any) -> Self:
+    def around(cls, blocks: Iterable["tables.Rows"], row: int, margin: int) -> Self:
+        """Of a stream of blocks, those that hold `row` and `margin` rows on each side. The rest is not read."""
+        kept: list[tables.Rows] = []
+        count = 0
+        for block in blocks:
+            kept = [*kept, block] if count >= row - margin else [block]
+            if (count := count + len(block.input)) > max(row, 1) + margin:
+                break
+        rows = kept[0].joined(kept)
+        return cls(rows.input, rows.target, skipped=count - len(rows.input))
+
+    @classmethod
+    def of(cls, network: BaseNetwork, x: Any, target: Any) -> "Rows":
         """The rows of `x` or else the record's, which then gives the targets too."""
+        if isinstance(x, Rows):
+            return x
         record = network.record if x is None else None
         if record:
             inputs = record["input"]
@@ -45,7 +65,12 @@ class Rows:
         return cls(inputs, None if target is None else network.target_rows(target, len(inputs)), x is None)
 
     def __len__(self) -> int:
-        return len(self.inputs)
+        return self.skipped + len(self.inputs)
+
+    def one(self, row: int) -> tuple[Array, Array | None]:
+        """The input and the target of a row, each as a batch of one."""
+        one = slice(row - self.skipped - 1, row - self.skipped)
+        return self.inputs[one], None if self.targets is None else self.targets[one]
 
     def caption(self, row: int) -> str:
         if len(self) == 1:
@@ -61,9 +86,7 @@ class Example:
     ) -> None:
         _require_count("row", row, len(rows))
         _require_count("digits", digits, MOST_DIGITS)
-        one = slice(row - 1, row)
-        target = None if rows.targets is None else rows.targets[one]
-        trace = network.trace(rows.inputs[one], target, gradients=gradients)
+        trace = network.trace(*rows.one(row), gradients=gradients)
         trace.require_finite(row - 1)
         self.network, self.digits, self.caption = network, digits, rows.caption(row)
         self.values = {name: array[0] if has_rows(name) else array for name, array in trace.items()}

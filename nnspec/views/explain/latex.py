@@ -90,7 +90,10 @@ def matrices(display: Display) -> str:
         if isinstance(part, str):
             return _maths(part) or r"\quad"
         rows = r" \\ ".join(" & ".join(map(_maths, row)) for row in part.rows)
-        return rf"\overset{{{_maths(part.symbol)}}}{{\begin{{bmatrix}} {rows} \end{{bmatrix}}}}"
+        symbol, cells = _maths(part.symbol), rf"\begin{{bmatrix}} {rows} \end{{bmatrix}}"
+        return (
+            rf"\overset{{\textstyle {symbol}}}{{{cells}}}" if "=" in display.parts else f"{symbol} = {cells}"
+        )
 
     return " ".join(map(written, display.parts))
 

@@ -68,7 +68,7 @@ def loss_section(example: Example, most_terms: int) -> Section:
         Line(
             "L", f"{rule}, over the n outputs" if rule.text.endswith("/ n") else f"{rule}, over the outputs"
         ),
-        line("", loss.whole(summed, Term(str(target.size))), example.figure(example.values["loss"])),
+        line("L", loss.whole(summed, Term(str(target.size))), example.figure(example.values["loss"])),
     ]
     blocks = [*arrays({"a": example.values["output"], "t": target}, example.figure), formulas(lines)]
     if name in FINAL_ACTIVATIONS and np.isin(example.values["output"], (0, 1)).any():
