@@ -113,7 +113,7 @@ def read_safetensors(path: Path, admit: Callable[[Headers], None]) -> dict[str, 
     safetensors = optional_module("safetensors", "safetensors")
     arrays = {}
     with reading(path, ".safetensors"):
-        limits.ARRAY_BYTES.check(path.stat().st_size, path)
+        _check_safetensors_size(path)
         with safetensors.safe_open(path, "numpy") as file:
             shapes = {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
         admit({name: Header(shape, False, np.dtype(np.float32)) for name, shape in shapes.items()})
@@ -127,6 +127,17 @@ def read_safetensors(path: Path, admit: Callable[[Headers], None]) -> dict[str, 
                 continue
             arrays[name] = flat.reshape(tensor["shape"])
     return arrays
+
+
+def _check_safetensors_size(path: Path) -> None:
+    """The library maps the whole file and parses the whole header before it tells any shape."""
+    size = path.stat().st_size
+    limits.ARRAY_BYTES.check(size, path)
+    with path.open("rb") as file:
+        header = int.from_bytes(file.read(8), "little")
+    if header < size:  # Otherwise it is damaged, as the library will say.
+        limits.HEADER_BYTES.check(header, path)
+        limits.PARAMETERS.check((size - header) // 8 - 1, f"{path}, even at 8 bytes a value")
 
 
 def rounded(values: Array, dtype: np.dtype[Any]) -> Array:

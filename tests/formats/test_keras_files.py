@@ -225,6 +225,23 @@ def test_weights_alone_get_advice(h5):
         nnspec.load(h5)
 
 
+def test_an_attribute_with_a_damaged_type_is_not_read(h5):
+    data = bytearray(save_h5(h5, plain()).read_bytes())
+    data[data.index(b"model_config") + 17] = 0xFF  # What kind of variable length it has.
+    h5.write_bytes(data)
+    with pytest.raises(nnspec.FileError, match="model_config is not text"):
+        nnspec.load(h5)
+
+
+def test_a_stretch_of_zeros_among_the_attributes_is_an_error(h5):
+    data = bytearray(save_h5(h5, plain()).read_bytes())
+    start = data.index(b"GCOL") + 16
+    data[start : start + 512] = bytes(512)
+    h5.write_bytes(data)
+    with pytest.raises(nnspec.FileError, match="garbled"):
+        nnspec.load(h5)
+
+
 def virtual(file, other):
     layout = h5py.VirtualLayout((3, 3), float)
     layout[:] = h5py.VirtualSource(other, "kernel", (3, 3))
@@ -283,6 +300,19 @@ def test_an_archive_is_measured_before_it_is_unpacked(archive, monkeypatch):
             nnspec.load(archive)
     with pytest.raises(nnspec.FileError, match="other than deflate"):
         nnspec.load(save_archive(archive, config, {}, method=zipfile.ZIP_BZIP2))
+
+
+def test_weights_that_unpack_to_far_more_stay_packed(archive):
+    arrays = {"layers/dense": [np.zeros(9_000_000)]}
+    with pytest.raises(nnspec.LimitError, match="for each packed byte"):
+        nnspec.load(save_archive(archive, description(plain(), "3"), arrays, method=zipfile.ZIP_DEFLATED))
+
+
+def test_a_description_is_counted_before_it_is_parsed(h5):
+    with h5py.File(save_h5(h5, plain()), "a") as file:
+        file.attrs["model_config"] = "[{}," * 600_000
+    with pytest.raises(nnspec.LimitError, match="1,200,000 lists and objects"):
+        nnspec.load(h5)
 
 
 @pytest.mark.parametrize(("depth", "cause"), [(30, "layers; the limit"), (40, "levels of nesting")])

@@ -73,3 +73,15 @@ def test_a_pickled_state_dict_is_not_opened(model, tmp_path):
     torch.save(model.state_dict(), tmp_path / "model.pt")
     with pytest.raises(nnspec.FileError, match="pickle"):
         nnspec.load(tmp_path / "model.pt")
+
+
+@pytest.mark.parametrize(
+    ("header", "size", "cause"),
+    [(30_000_000, 30_000_008, "safetensors header; the limit"), (2**60, 100, "not a readable")],
+)
+def test_a_header_is_measured_before_it_is_parsed(tmp_path, header, size, cause):
+    with (tmp_path / "model.safetensors").open("wb") as file:
+        file.write(header.to_bytes(8, "little"))
+        file.truncate(size)
+    with pytest.raises(nnspec.NnspecError, match=cause):
+        nnspec.loads(SPEC, folder=tmp_path)

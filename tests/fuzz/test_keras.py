@@ -27,40 +27,19 @@ from nnspec.formats.keras.layers import LAYERS  # noqa: E402
 normal = random_arrays(0)
 PAIR, KERNEL, MATRIX = abs(normal(2)), normal(2, 2, 2, 2), normal(2, 2)
 WINDOW = {"kernel_size": [2, 2], "strides": [1, 1], "dilation_rate": 1, "padding": "same", "use_bias": False}
+TEXTS = ["", "\0", "\ud800", "in", "x/y", "same", "causal", "full", "channels_first", "th", "softmax", "glu"]
 VALUES = [
     *(None, True, False, 0, 1, 2, 3, -1, -3, 0.5, -0.0, 1e39, 1e-320, float("nan"), 10**9, 10**400),
-    *(
-        "",
-        "in",
-        "x/y",
-        "\0",
-        "\ud800",
-        "same",
-        "causal",
-        "full",
-        "channels_first",
-        "th",
-        "softmax",
-        "glu",
-        "sum",
-    ),
-    *(
-        [],
-        [[]],
-        [None],
-        [1],
-        [2, 1],
-        [1, 2, 3],
-        [[1, 2], [0, 1]],
-        [None, 4],
-        [None, 10**9, 10**9],
-        ["in", 0, 0],
-    ),
+    *(*TEXTS, "sum", "nn.gelu"),
+    *([], [[]], [None], [1], [2, 1], [1, 2, 3], [[1, 2], [0, 1]]),
+    *([None, 4], [None, 10**9, 10**9], ["in", 0, 0]),
     *({}, {"a": 1}, {"class_name": "ReLU", "config": {}}, {"class_name": "function", "config": []}),
+    {"op": "LeakyRelu", "attr": {"alpha": {"f": []}, "T": 1}},
 ]
-KINDS = [*LAYERS, "Sequential", "Functional", "Merge", "TFOpLambda", "Convolution2D", "Divide"]
+KINDS = [*LAYERS, "Sequential", "Functional", "Merge", "TFOpLambda", "Convolution2D", "Divide", "Gelu"]
 KEYS = """axis size n dims cropping padding keepdims groups activation data_format layer mode max_value threshold
-negative_slope shared_axes target_shape output_size height width mean variance trainable dtype module constants"""
+negative_slope shared_axes target_shape output_size height width mean variance trainable dtype module constants
+node_def shared_object_id approximate"""
 
 
 def models():
@@ -151,6 +130,19 @@ def test_damaged_h5_files(tmp_path):
             damage(config, random) if seed % 8 else damage_weights(file, random)
             file.attrs["model_config"] = json.dumps(config)
         loaded += loads(path, seed)
+    assert loaded
+
+
+def test_damaged_bytes_of_h5_files(tmp_path):
+    path, loaded = tmp_path / "model.h5", 0
+    originals = [save_h5(path, model).read_bytes() for model in models()]
+    for seed, random in generators(quick=30):
+        data = bytearray(random.choice(originals))
+        start = random.choice([place for place, byte in enumerate(data) if byte and not 32 <= byte < 127])
+        new = random.choice([b"\0", b"\xff", random.randbytes(1), random.randbytes(4), bytes(512)])
+        data[start : start + len(new)] = new
+        path.write_bytes(data)
+        loaded += loads(path, seed, Exception)
     assert loaded
 
 

@@ -1,6 +1,5 @@
 """Models saved by Keras 1, 2 and 3, read with h5py. Keras is not imported, and nothing in a file is run."""
 
-import json
 import shutil
 import tempfile
 import zipfile
@@ -31,10 +30,11 @@ def _read_hdf5(path: Path) -> Stored:
     with hdf5.opened(path) as file:
         if "model_config" not in file.attrs:
             raise mistake("it holds no layers, at most weights; save the whole model with model.save")
+        hdf5.check_heaps(path)
         layers = hdf5.member(file, "model_weights")
-        version = hdf5.text(file.attrs.get("keras_version", ""))
+        version = hdf5.text(file, "keras_version")
         writer = config.Writer.of(version, weights.backend(file, layers, version))
-        model = config.parse(hdf5.text(file.attrs["model_config"]), writer)
+        model = config.parse(hdf5.text(file, "model_config"), writer)
         graph.check_supported(model)
         weights.assign_by_name(model, layers)
         return Stored(graph.convert(model))
@@ -50,7 +50,10 @@ def _read_archive(path: Path) -> Stored:
             raise mistake("it is compressed by a method other than deflate; pack it as a plain zip file")
         limits.CONFIG_BYTES.check(metadata.file_size + layers.file_size, "its description")
         limits.ARRAY_BYTES.check(arrays.file_size, arrays.filename)
-        version = json.loads(_text(archive, metadata)).get("keras_version", "")
+        if arrays.file_size > _MOST_IN_MEMORY:  # The shapes lie inside, and show only once all is unpacked.
+            packed_size = min(arrays.compress_size, path.stat().st_size)
+            limits.PACKING.check(arrays.file_size // max(packed_size, 1), arrays.filename)
+        version = config.decoded(_text(archive, metadata)).get("keras_version", "")
         model = config.parse(_text(archive, layers), config.Writer.of(version, "tensorflow"))
         graph.check_supported(model)
         limits.PARAMETERS.check(weights.declared(model), "the model")

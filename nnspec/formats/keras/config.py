@@ -97,9 +97,14 @@ class Layer:
             raise mistake(f"layer {name} ({kind}): {error}") from None
 
 
-def parse(text: str, writer: Writer) -> Layer:
+def decoded(text: str) -> Any:
     limits.CONFIG_BYTES.check(len(text), "its description")
-    model = layer_of(json.loads(text, object_hook=_plain), writer)
+    limits.CONFIG_PARTS.check(text.count("[") + text.count("{"), "its description")
+    return json.loads(text, object_hook=_plain)
+
+
+def parse(text: str, writer: Writer) -> Layer:
+    model = layer_of(decoded(text), writer)
     if not model.is_model:
         raise mistake(f"{quoted(model.kind)} is defined by code; save a Sequential or Functional model")
     limits.LAYERS.check(sum(uses for leaf, uses in model.leaves() if leaf.kind != "InputLayer"), "the model")

@@ -1,7 +1,10 @@
 """HDF5 files from strangers: nothing outside the file is followed, and sizes are known before reading."""
 
 import math
+import mmap
+import struct
 import zlib
+from itertools import count, takewhile
 from pathlib import Path
 from typing import IO, Any, TypeAlias
 
@@ -17,26 +20,52 @@ Group: TypeAlias = Any
 Dataset: TypeAlias = Any
 
 _DEFLATE, _SHUFFLE, _CHECKSUM = h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_FLETCHER32
+_HEAP = b"GCOL\x01\0\0\0"
+_HEAP_HEADER = struct.Struct("<H6xQ")
+"""A heap and each of its items start with 16 bytes, which end in a size. An item's start with its number."""
 
 
 def opened(source: Path | IO[bytes]) -> Any:
     return h5py.File(source, "r", locking=False)
 
 
-def text(value: Any) -> str:
-    return value.decode() if isinstance(value, bytes) else str(value)
+def check_heaps(path: Path) -> None:
+    """Attributes keep their text in heaps, and HDF5 loops for ever on one that has a stretch of zeros."""
+    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        start = data.find(_HEAP)
+        while start >= 0:
+            end = min(start + _HEAP_HEADER.unpack_from(data, start)[1], len(data))
+            place = start + _HEAP_HEADER.size
+            while place + _HEAP_HEADER.size <= end:
+                number, size = _HEAP_HEADER.unpack_from(data, place)
+                # Item 0 is the free space, whose size counts its header. Others are padded to 8 bytes.
+                place += _HEAP_HEADER.size + size + -size % 8 if number else size
+                if not (number or size) or place > end:
+                    raise mistake("damaged: the text of its attributes is garbled; copy or save it again")
+            start = data.find(_HEAP, place)
+
+
+def text(group: Group, attribute: str, default: str = "") -> str:
+    return "".join(_texts(group, attribute)) if attribute in group.attrs else default
 
 
 def names(group: Group, attribute: str) -> list[str]:
     """A list of names. Keras splits a long one into `NAME0`, `NAME1` and so on."""
-    attributes = group.attrs
-    if attribute in attributes:
-        return [text(name) for name in attributes[attribute]]
-    found, part = [], 0
-    while f"{attribute}{part}" in attributes:
-        found += [text(name) for name in attributes[f"{attribute}{part}"]]
-        part += 1
-    return found
+    if attribute in group.attrs:
+        return _texts(group, attribute)
+    parts = takewhile(group.attrs.__contains__, (f"{attribute}{number}" for number in count()))
+    return [name for part in parts for name in _texts(group, part)]
+
+
+def _texts(group: Group, attribute: str) -> list[str]:
+    stored = group.attrs.get_id(attribute)
+    if stored.shape == (0,):  # An empty list is stored as floats.
+        return []
+    # HDF5 crashes on reading a value whose type is damaged.
+    if stored.get_type().get_class() != h5py.h5t.STRING:
+        raise mistake(f"damaged: the attribute {attribute} is not text")
+    items = np.asarray(group.attrs[attribute], object).flat
+    return [item.decode() if isinstance(item, bytes) else str(item) for item in items]
 
 
 def member(group: Group, path: str) -> Any:
@@ -73,9 +102,9 @@ def _check_chunks(source: Dataset) -> None:
     """HDF5 would fill in missing chunks, load a plugin for a filter, and inflate a chunk to any size."""
     name, settings, cells = quoted(source.name), source.id.get_create_plist(), math.prod(source.chunks)
     limits.PARAMETERS.check(cells, f"a chunk of {name}")
-    count = math.prod(-(-n // step) for n, step in zip(source.shape, source.chunks, strict=True))
-    limits.ARRAY_BYTES.check(count * cells * source.dtype.itemsize, name)
-    if not count or source.id.get_num_chunks() != count:
+    chunks = math.prod(-(-n // step) for n, step in zip(source.shape, source.chunks, strict=True))
+    limits.ARRAY_BYTES.check(chunks * cells * source.dtype.itemsize, name)
+    if not chunks or source.id.get_num_chunks() != chunks:
         raise mistake(f"incomplete: {name} lacks some of its values")
     filters = [settings.get_filter(index)[0] for index in range(settings.get_nfilters())]
     if filters != [known for known in (_SHUFFLE, _DEFLATE, _CHECKSUM) if known in filters]:

@@ -62,7 +62,7 @@ def declared(model: Layer) -> int:
 def backend(file: Group, layers: Group, version: str) -> str:
     """The library that Keras ran on. Keras 1 does not say, but only TensorFlow ends names in `:0`."""
     if not version.startswith("1."):
-        return hdf5.text(layers.attrs.get("backend", file.attrs.get("backend", "tensorflow")))
+        return hdf5.text(layers, "backend", hdf5.text(file, "backend", "tensorflow"))
     for _, names in _listed(layers):
         return "tensorflow" if names[0].endswith(":0") else "theano"
     return "unknown"
