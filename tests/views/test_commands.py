@@ -69,6 +69,7 @@ def test_a_long_input_is_read_only_as_far_as_needed(run):
         ("explain example:xor --layer nope", "there is no layer 'nope'; choose from hidden, output"),
         ("explain example:conv --layer edges --neuron 0,9,9", "one for each axis of 2×4×4"),
         ("explain example:xor --input 0,1 --row 2", "row must be at most 1, not 2"),
+        ("explain example:xor --input 0,1;1,1 --target 0;1;1", "target"),
         ("explain bare.yaml", "give one (--input), with 2 value(s) a row"),
         ("explain example:xor --output a.pdf", ".txt, .md or .tex"),
         ("explain bare.yaml --input 1,2 --output bare.yaml --format text", "add --force"),

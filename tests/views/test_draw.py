@@ -61,6 +61,13 @@ def test_a_heat_map_has_each_cell_in_its_place():
     assert "0 to 1" in texts(svg)
 
 
+@pytest.mark.parametrize(("shape", "same"), [([1, 4], "y"), ([4, 1], "x")])
+def test_a_short_row_or_column_is_not_folded(shape, same):
+    svg = network({"input": shape, "layers": [{"type": "scale", "factor": 0}]}).draw(x=[5, 6, 7, 8]).svg()
+    places = [text.get(same) for text in elements(svg, "text") if text.text in ("5", "6", "7", "8")]
+    assert places == [places[0]] * 4
+
+
 def test_a_skip_joins_its_two_layers():
     svg = nnspec.load("example:residual").draw().svg()
     places = {text.text: float(text.get("x")) for text in elements(svg, "text[@font-weight]")}

@@ -14,7 +14,7 @@ from nnspec.numerics.formula import Array
 from nnspec.views.draw import colours, svg
 
 _GUTTER, _LARGEST_CELL, _SMALLEST_CELL, _THINNEST = 4, 32, 2, 14
-_SMALLEST_WRITTEN_CELL = 17
+_SMALLEST_WRITTEN_CELL, _LONGEST_UNFOLDED = 17, 16
 Box = tuple[float, float, float, float]
 
 
@@ -111,8 +111,10 @@ class HeatMap:
 
 def _as_tiles(shape: Shape) -> tuple[Shape, Shape]:
     """The lengths and strides of (channels, rows, columns)."""
-    shape = tuple(length for length in shape if length > 1) or (1,)
-    if len(shape) == 1:  # A list is folded, so that 784 pixels make their 28×28 picture.
+    is_row, shape = shape[-1] > 1, tuple(length for length in shape if length > 1) or (1,)
+    if len(shape) == 1 and shape[0] <= _LONGEST_UNFOLDED:
+        shape = (1, *shape) if is_row else (*shape, 1)
+    elif len(shape) == 1:  # A list is folded, so that 784 pixels make their 28×28 picture.
         (size,) = shape
         root = math.isqrt(size)
         columns = next((n for n in range(root, root // 2, -1) if size % n == 0), root)

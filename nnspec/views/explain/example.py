@@ -37,9 +37,11 @@ class Rows:
         kept: list[tables.Rows] = []
         count = 0
         for block in blocks:
-            kept = [*kept, block] if count >= row - margin else [block]
-            if (count := count + len(block.input)) > max(row, 1) + margin:
+            # Stopping one block late lets a short input end, and so report targets that are left over.
+            if count > max(row, 1) + margin:
                 break
+            kept = [*kept, block] if count >= row - margin else [block]
+            count += len(block.input)
         rows = kept[0].joined(kept)
         return cls(rows.input, rows.target, skipped=count - len(rows.input))
 

@@ -91,7 +91,7 @@ def _display(display: Display) -> Iterator[str]:
                 [["", before], _box(part)] if isinstance(before, str) and (before or row) else [_box(part)]
             )
             if row and sum(max(map(len, box)) + 1 for box in row + boxes) > _WIDTH - 2:
-                yield from _side_by_side(row)
+                yield from (*_side_by_side(row), "")
                 row, boxes = [], boxes if before else boxes[1:]
             row += boxes
         elif isinstance(before, str):
