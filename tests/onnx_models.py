@@ -67,7 +67,7 @@ def run(model, rows=3):
     """A random input, and ONNX Runtime's last output for it."""
     runtime = session(model)
     (source,) = runtime.get_inputs()
-    shape = [n if isinstance(n, int) else rows for n in source.shape]
+    shape = [n if isinstance(n, int) and n > 0 else rows for n in source.shape]
     dtype = helper.tensor_dtype_to_np_dtype(onnx.TensorProto.DataType.Value(source.type[7:-1].upper()))
     x = np.random.default_rng(1).normal(size=shape) * 2
     x = np.asarray(abs(x) if dtype.kind == "u" else x).astype(dtype)

@@ -65,7 +65,7 @@ def _reduced_axes(scope: Scope, x: Flow, *nodes: NodeProto) -> list[int] | None:
         )
         if not isinstance(axes, np.ndarray) or axes.dtype.kind != "i" or not 0 < axes.size <= x.rank:
             return None
-        if not _attribute(node, "keepdims", "i", 1):
+        if _attribute(node, "keepdims", "i", 1) != 1:
             return None
         found.add(frozenset(x.axis(axis) for axis in axes.reshape(-1).tolist()))
     return sorted(found.pop()) if len(found) == 1 else None

@@ -114,7 +114,7 @@ class Node:
     def cellwise(self, type: str, x: Flow, **parameters: Any) -> Flow:
         """A layer whose parameters broadcast against `x`."""
         arrays = {key: np.asarray(values) for key, values in parameters.items()}
-        x = self.with_rank(x, max(1, *(array.ndim for array in arrays.values())))
+        x = self.with_rank(x, max([1, *(array.ndim for array in arrays.values())]))
         for array in arrays.values():
             for axis, length in enumerate(array.shape, start=x.rank - array.ndim):
                 if length > 1 and x.shape[axis] == 1 and axis not in (0, x.batch):

@@ -85,8 +85,7 @@ def _attempt(
     model: ModelProto, folder: Path, source: ValueInfoProto, rows: Length | None, shape: list[int]
 ) -> Outcome:
     """The spec, if the input is a batch of `rows` rows of this shape, or a single row without such an axis."""
-    with blaming(f"input {quoted(source.name)}"):
-        dtype = element_type(source.type.tensor_type.elem_type)
+    dtype = element_type(source.type.tensor_type.elem_type)
     draft = Draft(shape or [1], np.float64 if dtype == np.float64 else np.float32)
     scope = Scope(draft, rows or 1, opsets(model), folder)
     whole = draft.reshape(draft.input, shape if rows is None else [1, *shape])

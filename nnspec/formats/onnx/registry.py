@@ -54,6 +54,10 @@ class Operator:
             raise mistake(f"`{name}` depends on the network's input, and only a constant is supported there")
         if Any in kinds or type(value) in kinds:
             return value
+        if bool in kinds:
+            if type(value) is not int or value not in (0, 1):
+                raise mistake(f"damaged: {name} is neither 0 nor 1")
+            return bool(value)
         array = np.asarray(value)
         if value is not None and Constant in kinds:
             return array

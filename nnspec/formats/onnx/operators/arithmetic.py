@@ -15,7 +15,7 @@ Operand = Flow | Floats
 
 
 @layers("Add", "Sub", "Mul", "Div")
-def binary(node: Node, a: Operand, b: Operand, *, broadcast: int = 0, axis: int | None = None) -> Flow:
+def binary(node: Node, a: Operand, b: Operand, *, broadcast: bool = False, axis: int | None = None) -> Flow:
     if broadcast and axis is not None:  # Opset 6 says where in `a` the axes of `b` begin.
         after = [1] * (len(a.shape) - axis % max(len(a.shape), 1) - len(b.shape))
         b = (
@@ -61,7 +61,7 @@ def negate(node: Node, x: Flow) -> Flow:
 
 
 @layers("Pow")
-def power(node: Node, x: Flow, exponent: Constant, *, broadcast: int = 0, axis: int = 0) -> Flow:
+def power(node: Node, x: Flow, exponent: Constant, *, broadcast: bool = False, axis: int = 0) -> Flow:
     if exponent.size != 1 or exponent.item() not in (1, 2, 3):
         raise mistake("only the exponents 1, 2 and 3 are supported")
     x = node.with_rank(x, exponent.ndim)

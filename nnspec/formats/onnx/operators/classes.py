@@ -17,7 +17,7 @@ def choose(
     x: Flow,
     *,
     axis: int = 0,
-    keepdims: int = 1,
+    keepdims: bool = True,
     select_last_index: int = 0,
     threshold: float = 0.0,
 ) -> Label:

@@ -24,7 +24,7 @@ def _quotient(a: Constant, b: Constant) -> Any:
 
 
 def _length_quotient(a: Any, b: Any) -> Any:
-    return a // b if isinstance(a, Batch) else _quotient(np.array(a), np.array(b)).item()
+    return a // b if Batch in (type(a), type(b)) else _quotient(np.array(a), np.array(b)).item()
 
 
 def _equal(a: Constant, b: Constant) -> Any:
@@ -64,7 +64,7 @@ _CELLWISE: dict[str, Any] = {
 
 
 @folds(*_CELLWISE)
-def cellwise(node: Node, *operands: Constant, broadcast: int = 0) -> Any:
+def cellwise(node: Node, *operands: Constant, broadcast: bool = False) -> Any:
     shape = np.broadcast_shapes(*(operand.shape for operand in operands))
     for _ in operands[2:] or [None]:
         _reserve(node, shape, *operands)
@@ -72,7 +72,7 @@ def cellwise(node: Node, *operands: Constant, broadcast: int = 0) -> Any:
 
 
 @folds("Mod")
-def remainder(node: Node, a: Constant, b: Constant, *, fmod: int = 0) -> Any:
+def remainder(node: Node, a: Constant, b: Constant, *, fmod: bool = False) -> Any:
     _reserve(node, np.broadcast_shapes(a.shape, b.shape), a, b)
     return np.fmod(a, b) if fmod else np.mod(a, b)
 
@@ -135,7 +135,7 @@ def size(node: Node, x: Constant) -> Constant:
 
 
 @folds("Reshape")
-def reshape(node: Node, x: Constant, shape: list[int], *, allowzero: int = 0) -> Constant:
+def reshape(node: Node, x: Constant, shape: list[int], *, allowzero: bool = False) -> Constant:
     _reserve(node, () if x.flags.c_contiguous else x.shape)
     return x.reshape([x.shape[axis] if n == 0 and not allowzero else n for axis, n in enumerate(shape)])
 
@@ -192,14 +192,14 @@ def split(
 
 @folds("ReduceProd")
 def product(
-    node: Node, x: Constant, axes: Ints = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
+    node: Node, x: Constant, axes: Ints = None, *, keepdims: bool = True, noop_with_empty_axes: bool = False
 ) -> Any:
     _reserve(node, x.shape, x)
     if x.dtype.kind == "f" and (x % 1).any():
         raise mistake("only a product of whole numbers is supported")
     if noop_with_empty_axes and not axes:
         return x
-    return x.prod(tuple(axes) if axes else None, x.dtype, keepdims=bool(keepdims))
+    return x.prod(tuple(axes) if axes else None, x.dtype, keepdims=keepdims)
 
 
 def _part(x: Constant, axis: int, cells: range) -> Constant:

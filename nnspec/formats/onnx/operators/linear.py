@@ -30,9 +30,9 @@ def gemm(
     *,
     alpha: float = 1.0,
     beta: float = 1.0,
-    transA: int = 0,
-    transB: int = 0,
-    broadcast: int = 0,
+    transA: bool = False,
+    transB: bool = False,
+    broadcast: bool = False,
 ) -> Flow:
     if not isinstance(a, Flow) and not isinstance(b, Flow):
         raise mistake("only its addend depends on the network's input, which is not supported")
@@ -52,7 +52,7 @@ def gemm(
     return add(node, y, c)
 
 
-def _matrix(operand: Operand, transposed: int) -> Operand:
+def _matrix(operand: Operand, transposed: bool) -> Operand:
     if len(operand.shape) != 2:
         raise mistake(f"it needs matrices, but one input has shape {list(operand.shape)}")
     if not transposed:

@@ -22,10 +22,10 @@ def batch_normalization(
     variance: Floats,
     *,
     epsilon: float = _EPSILON,
-    is_test: int = 1,
+    is_test: bool = True,
     momentum: float = 0.9,
-    spatial: int = 1,
-    training_mode: int = 0,
+    spatial: bool = True,
+    training_mode: bool = False,
 ) -> Flow:
     if training_mode or not is_test or any(node.proto.output[1:]):
         raise mistake("it is in training mode; export the model for inference, as after model.eval()")

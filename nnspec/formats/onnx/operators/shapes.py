@@ -26,7 +26,7 @@ def dropout(
     ratio: float = 0.5,
     training_mode: Constant | None = None,
     *,
-    is_test: int = 0,
+    is_test: bool = False,
     seed: int = 0,
 ) -> Flow:
     training = not is_test if node.opset < 7 else training_mode is not None and training_mode.any()
@@ -86,7 +86,7 @@ def size(node: Node, x: Flow) -> Constant:
 
 
 @views("Reshape")
-def reshape(node: Node, x: Flow, shape: list[Length], *, allowzero: int = 0) -> Flow:
+def reshape(node: Node, x: Flow, shape: list[Length], *, allowzero: bool = False) -> Flow:
     own = node.lengths(x)
     wanted = [own[axis] if n == 0 and axis < x.rank and not allowzero else n for axis, n in enumerate(shape)]
     y = node.reshape(x, wanted)

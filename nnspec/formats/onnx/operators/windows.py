@@ -56,8 +56,8 @@ def pool(
     *,
     kernel_shape: list[int],
     auto_pad: str = "NOTSET",
-    ceil_mode: int = 0,
-    count_include_pad: int = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = False,
     dilations: Ints = None,
     pads: Ints = None,
     storage_order: int = 0,
@@ -71,8 +71,8 @@ def pool(
     padding = padding_pairs(auto_pad, pads, space, size, stride)
     extra = [_overhang(*axis) if ceil_mode else 0 for axis in zip(space, padding, size, stride, strict=True)]
     if any(extra) and auto_pad == "VALID":
-        raise mistake("ceil_mode with auto_pad = VALID is not supported, since runtimes disagree about it")
-    counted = bool(count_include_pad) and (bool(node.traced) or bool(np.any(padding)))
+        raise mistake("ceil_mode with auto_pad = VALID is not supported; runtimes disagree")
+    counted = count_include_pad and (bool(node.traced) or bool(np.any(padding)))
     if counted and any(extra):  # The file's padding counts towards the mean, and the overhang does not.
         image = node.draft.layer("pad", image, padding=padding)
         padding, counted = ((0, 0),) * len(space), False
@@ -91,12 +91,12 @@ def global_pool(node: Node, x: Flow) -> Flow:
 
 @layers("ReduceMean", "ReduceMax", "ReduceMin", "ReduceSum")
 def reduce(
-    node: Node, x: Flow, axes: Ints = None, *, keepdims: int = 1, noop_with_empty_axes: int = 0
+    node: Node, x: Flow, axes: Ints = None, *, keepdims: bool = True, noop_with_empty_axes: bool = False
 ) -> Flow:
     axes = axes or ([] if noop_with_empty_axes else list(range(x.rank)))
     if node.proto.op_type == "ReduceMin":
-        return negate(node, _reduced(node, negate(node, x), "ReduceMax", axes, bool(keepdims)))
-    return _reduced(node, x, node.proto.op_type, axes, bool(keepdims))
+        return negate(node, _reduced(node, negate(node, x), "ReduceMax", axes, keepdims))
+    return _reduced(node, x, node.proto.op_type, axes, keepdims)
 
 
 def _reduced(node: Node, x: Flow, operator: str, axes: list[int], keep: bool) -> Flow:
@@ -155,6 +155,10 @@ def sizes(given: Ints, space: Shape, attribute: str) -> Shape:
 
 def padding_pairs(auto_pad: str, pads: Ints, space: Shape, span: Shape, stride: Shape) -> Pairs:
     if auto_pad in ("SAME_UPPER", "SAME_LOWER"):
+        if any(
+            n - 1 - (n - 1) // hop * hop > cells for n, cells, hop in zip(space, span, stride, strict=True)
+        ):
+            raise mistake(f"auto_pad = {auto_pad} with so long a stride is not supported; runtimes disagree")
         pairs = window_padding("same", space, span, stride)
         return pairs if auto_pad == "SAME_UPPER" else tuple((after, before) for before, after in pairs)
     if auto_pad not in ("NOTSET", "VALID", ""):

@@ -1,0 +1,233 @@
+"""Whole models: the habits of exporters, and the layers and names that come of them."""
+
+import numpy as np
+import onnx
+import pytest
+import yaml
+from click.testing import CliRunner
+from onnx import TensorProto, helper
+from onnx_models import Graph, assert_close, assert_refused, imported, load, outline, run
+
+from nnspec.cli import main
+
+
+def dense(g, x, inputs, units):
+    return g.Add(g.MatMul(x, g.random(inputs, units)), g.random(units))
+
+
+def perceptron(g, x="x"):
+    return dense(g, g.Relu(dense(g, x, 4, 5)), 5, 3)
+
+
+@pytest.mark.parametrize("batch", [["N"], [None], [-1], [1], [2], [4], [789_444], []])
+def test_any_batch_axis_is_free(batch, tmp_path):
+    g = Graph([*batch, 4])
+    y = g.Reshape(perceptron(g), [n if isinstance(n, int) else -1 for n in batch] + [3])
+    net = load(g.model(y), tmp_path)
+    assert (net.input_shape, net.output_shape, outline(net)) == ((4,), (3,), "dense+relu dense")
+    g = Graph(["N", 4])
+    x, y = run(g.model(perceptron(g)), rows=7)
+    assert_close(net(x), y)
+
+
+@pytest.mark.parametrize(
+    ("shape", "build"),
+    [
+        ([2, 5, 5], lambda g: g.Conv(g.Unsqueeze("x", [0]), g.random(3, 2, 3, 3))),
+        ([2, 2], lambda g: perceptron(g, g.Reshape("x", [1, 4]))),
+        ([4, 1], lambda g: g.MatMul(g.random(3, 4), "x")),
+        ([3, 4], lambda g: g.Softmax("x", axis=0)),
+        ([3, 4], lambda g: g.Add("x", g.random(3, 4))),
+    ],
+)
+def test_first_axis_that_is_no_batch(shape, build, tmp_path):
+    g = Graph(shape)
+    assert imported(g.model(build(g)), tmp_path).input_shape == tuple(shape)
+
+
+def test_input_without_axes(tmp_path):
+    g = Graph([])
+    x = g.Unsqueeze("x", [0])
+    assert imported(g.model(g.MatMul(g.Concat(x, x, axis=0), g.random(2, 3))), tmp_path).output_shape == (3,)
+
+
+@pytest.mark.parametrize("shape", [[1, 4], [1, -1]])
+def test_free_batch_in_a_graph_for_one_row(shape, tmp_path):
+    g = Graph(["N", 2, 2])
+    assert imported(g.model(perceptron(g, g.Reshape("x", shape))), tmp_path, rows=1).input_shape == (2, 2)
+
+
+def test_batch_folded_with_another_axis(tmp_path):
+    g = Graph(["N", 6, 4])
+    net = imported(g.model(g.Reshape(perceptron(g, g.Reshape("x", [-1, 4])), [-1, 6, 3])), tmp_path)
+    assert outline(net) == "dense+relu dense"
+
+
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda g: g.Softmax("x", axis=0),
+        lambda g: g.Sub("x", g.ReduceMean("x", axes=[0])),
+        lambda g: g.Concat("x", "x", axis=0),
+        lambda g: g.Add("x", g.Transpose("x")),
+        lambda g: g.Reshape(g.Transpose("x"), [-1, 4]),
+        lambda g: g.Slice("x", [1], [99], [0]),
+        lambda g: g.Pad("x", [1, 0, 0, 0]),
+    ],
+)
+def test_rows_stay_apart(build, tmp_path):
+    g = Graph(["N", 4])
+    assert_refused(g.model(build(g)), tmp_path, "node .*: it works across the batch axis")
+
+
+def test_initializers_listed_as_inputs_and_nodes_out_of_order(tmp_path):
+    g = Graph([1, 4], opset=9)
+    y = perceptron(g)
+    g.nodes.reverse()
+    model = g.model(y)
+    model.ir_version = 3
+    for tensor in g.constants:
+        model.graph.input.insert(0, helper.make_tensor_value_info(tensor.name, tensor.data_type, tensor.dims))
+    assert outline(imported(model, tmp_path)) == "dense+relu dense"
+
+
+def test_channels_last(tmp_path):
+    g, first, last = Graph(["N", 6, 6, 3]), {"perm": [0, 3, 1, 2]}, {"perm": [0, 2, 3, 1]}
+    y = g.Transpose(g.Conv(g.Transpose("x", **first), g.random(4, 3, 3, 3)), **last)
+    y = g.Relu(g.Add(y, g.random(4)))
+    y = g.Transpose(g.MaxPool(g.Transpose(y, **first), kernel_shape=[2, 2], strides=[2, 2]), **last)
+    net = imported(g.model(dense(g, g.Reshape(y, [-1, 16]), 16, 2)), tmp_path)
+    assert net.input_shape == (6, 6, 3)
+    assert outline(net) == "transpose conv+relu max_pool transpose flatten dense"
+
+
+def test_tensorflow_conv_1d(tmp_path):
+    g = Graph(["N", 8, 3])
+    image = g.Transpose(g.Unsqueeze("x", [1]), perm=[0, 3, 1, 2])
+    y = g.Squeeze(g.Transpose(g.Conv(image, g.random(4, 3, 1, 3)), perm=[0, 2, 3, 1]), [1])
+    net = imported(g.model(g.ReduceMean(g.Relu(g.Add(y, g.random(4))), axes=[1], keepdims=0)), tmp_path)
+    assert outline(net) == "transpose conv+relu avg_pool"
+
+
+def test_tensorflow_tensordot(tmp_path):
+    g = Graph(["N", 5, 4])
+    shape = g.Cast(g.Shape("x"), to=TensorProto.INT32)
+    free, summed = g.Gather(shape, [0, 1]), g.Gather(shape, [2])
+    flat = g.Concat(g.ReduceProd(free), g.ReduceProd(summed), axis=0)
+    y = g.MatMul(g.Reshape("x", g.Cast(flat, to=TensorProto.INT64)), g.random(4, 3))
+    y = g.Reshape(y, g.Cast(g.Concat(free, np.array([3], np.int32), axis=0), to=TensorProto.INT64))
+    assert outline(imported(g.model(g.Tanh(g.Add(y, g.random(3)))), tmp_path)) == "dense+tanh"
+
+
+@pytest.mark.parametrize(("opset", "axes"), [(11, (1, 2)), (13, 1)])
+def test_softmax_changed_its_meaning(opset, axes, tmp_path):
+    g = Graph(["N", 2, 3], opset)
+    net = imported(g.model(g.Softmax("x", axis=1)), tmp_path)
+    assert_close(net(g.random(5, 2, 3)).sum(axes), 1)
+
+
+def test_matlab_convolutions_are_dense_layers(tmp_path):
+    g = Graph([1, 1, 1, 5], opset=8)
+    y = g.Relu(g.Conv(g.Sub("x", np.zeros((1, 1, 1, 5), np.float32)), g.random(6, 1, 1, 5), g.random(6)))
+    y = g.Flatten(g.Conv(y, g.random(2, 6, 1, 1), g.random(2)))
+    assert outline(imported(g.model(y), tmp_path)) == "flatten dense+relu dense"
+
+
+@pytest.mark.parametrize(
+    ("layers", "build"),
+    [
+        ("normalize", lambda g: g.Div(g.Sub("x", g.random(2, 1)), g.random(2, 1, low=0.5))),
+        ("scale", lambda g: g.Add(g.Mul("x", g.random(5)), g.random(5))),
+        ("scale scale", lambda g: g.Add(g.Mul("x", g.random(5)), g.random(2, 1))),
+        ("clip", lambda g: g.Min(g.Max("x", -1.0), 1.0)),
+        ("clip clip", lambda g: g.Min(g.Max("x", 1.0), -1.0)),
+        ("conv", lambda g: g.Conv(g.Pad("x", [0, 0, 2, 0, 0, 1]), g.random(3, 2, 2))),
+        ("avg_pool", lambda g: g.AveragePool(g.Pad("x", [0, 0, 1, 0, 0, 1]), kernel_shape=[3])),
+        ("pad max_pool", lambda g: g.MaxPool(g.Pad("x", [0, 0, 1, 0, 0, 1]), kernel_shape=[3])),
+        ("dense scale", lambda g: g.Add(g.MatMul("x", g.random(5, 2)), g.random(2, 1))),
+        ("dense activation+relu add", lambda g: g.Add(y := dense(g, "x", 5, 5), g.Relu(y))),
+        ("activation", lambda g: g.Transpose(g.Dropout(g.Transpose("x")))),
+        ("max_pool", lambda g: g.Slice("x", [0], [5], [2], [2])),
+        ("slice multiply", lambda g: g.Mul("x", g.Expand(g.Slice("x", [0], [1], [2]), g.Shape("x")))),
+    ],
+)
+def test_nodes_merge_where_one_layer_does_the_same(layers, build, tmp_path):
+    g = Graph(["N", 2, 5])
+    assert outline(imported(g.model(build(g)), tmp_path)) == layers
+
+
+@pytest.mark.parametrize(
+    ("node", "weights", "name"),
+    [
+        ("Gemm_0", "encoder.fc1.weight", "encoder_fc1"),
+        ("/fc/MatMul", "onnx::MatMul_7", "fc"),
+        ("/layer1/layer1.0/fc/MatMul", "onnx::MatMul_7", "layer1_0_fc"),
+        ("/0/MatMul", "0.weight", "dense1"),
+        ("StatefulPartitionedCall/sequential/hidden/Tensordot/MatMul", "w", "hidden"),
+        ("MatMul3", "dense_4/kernel:0", "dense_4"),
+        ("node_linear", "val_0", "dense1"),
+        ("input", "w", "input_2"),
+    ],
+)
+def test_layer_names(node, weights, name, tmp_path):
+    g = Graph(["N", 2])
+    y = g.MatMul("x", g.constant(g.random(2, 2), weights), name=node)
+    assert load(g.model(y), tmp_path).layers[0].name == name
+
+
+def test_converted_spec_reads_as_if_written_by_hand(tmp_path):
+    g = Graph([1, 2])
+    y = g.Gemm("x", g.constant([[0.1, 0.2]], "hidden.weight"), [0.3], transB=1)
+    load(g.model(g.LeakyRelu(y, alpha=0.2)), tmp_path)
+    result = CliRunner().invoke(main, ["convert", str(tmp_path / "model.onnx"), str(tmp_path / "model.yaml")])
+    assert result.exit_code == 0
+    spec = yaml.safe_load((tmp_path / "model.yaml").read_text(encoding="utf-8"))
+    assert (spec["dtype"], spec["input"]) == ("float32", 2)
+    assert spec["layers"] == [
+        {
+            "type": "dense",
+            "name": "hidden",
+            "units": 1,
+            "activation": {"type": "leaky_relu", "slope": 0.2},
+            "weights": [[0.1, 0.2]],
+            "bias": [0.3],
+        }
+    ]
+
+
+@pytest.mark.parametrize(
+    ("given", "computed"),
+    [("u1", "f4"), ("i8", "f4"), ("f2", "f4"), ("f8", "f4"), ("f4", "f8"), ("f8", "f8")],
+)
+def test_a_cast_in_front_settles_the_dtype(given, computed, tmp_path):
+    g = Graph(["N", 4], dtype=computed)
+    y = perceptron(g, g.Cast("x", to=helper.np_dtype_to_tensor_dtype(g.dtype)))
+    g.dtype = np.dtype(given)
+    assert imported(g.model(y), tmp_path).dtype == computed
+
+
+@pytest.mark.parametrize("length", [1, 2])
+def test_if_on_a_shape(length, tmp_path):
+    g = Graph(["N", length])
+    branches = {
+        key: helper.make_graph([helper.make_node(op, ["x"], [key])], key, [], [onnx.ValueInfoProto(name=key)])
+        for key, op in (("then_branch", "Relu"), ("else_branch", "Tanh"))
+    }
+    net = imported(g.model(g.If(g.Equal(g.Gather(g.Shape("x"), 1), 1), **branches)), tmp_path)
+    assert outline(net) == ("activation+relu" if length == 1 else "activation+tanh")
+
+
+def test_functions_of_the_model(tmp_path):
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["" : 17, "mine" : 1]>
+        net (float[N, 3] x) => (float[N, 3] y) { y = mine.Leak <slope = 0.3> (x) }
+        <domain: "mine", opset_import: ["" : 17]>
+        Leak <slope> (a) => (b) { b = LeakyRelu <alpha: float = @slope> (a) }
+    """)
+    assert outline(imported(model, tmp_path)) == "activation+leaky_relu"
+
+
+def test_node_that_no_output_depends_on(tmp_path):
+    g = Graph(["N", 4])
+    g.Sin("x")
+    assert outline(imported(g.model(perceptron(g)), tmp_path)) == "dense+relu dense"
