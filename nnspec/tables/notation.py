@@ -30,6 +30,13 @@ class Figure(str):
     __slots__ = ()
 
 
+def cell_text(value: object) -> str:
+    """The cell for a value that its file stores with a type."""
+    if isinstance(value, int | float) and not isinstance(value, bool):
+        return Figure(repr(value))
+    return "" if value is None else str(value)
+
+
 class Notation(NamedTuple):
     mark: str = "."
     stated: bool = False

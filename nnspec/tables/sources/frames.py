@@ -71,6 +71,15 @@ def as_texts(frame: pl.DataFrame, columns: Sequence[int]) -> list[list[str]]:
     return [_texts(frame.to_series(at)).fill_null("").to_list() for at in columns]
 
 
+def as_floats_or_texts(frame: pl.DataFrame) -> pl.DataFrame:
+    return pl.DataFrame(
+        [
+            _numbers(series, Notation()) if series.dtype.is_numeric() else _texts(series).alias(series.name)
+            for series in frame
+        ]
+    )
+
+
 def _texts(series: pl.Series) -> pl.Series:
     if series.dtype.is_nested() or series.dtype in (pl.Binary, pl.Duration):
         return pl.repeat(str(series.dtype), len(series), eager=True)

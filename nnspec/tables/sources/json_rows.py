@@ -18,6 +18,7 @@ from nnspec.tables.sources.text import Chunk
 from nnspec.tables.table import Line, ListedTable, Table
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_FIRST_ROW, _FIRST_LINE = re.compile(rb"\[\s*[\[{][^]}]*"), re.compile(rb"[\[{][^]}]*+[]}]")
 _NO_JSON = {"```": "a Markdown fence", "//": "a comment", "/*": "a comment", "#": "a comment"}
 
 
@@ -38,6 +39,7 @@ def json_table(first: Chunk, rest: Iterator[Chunk], name: str, wanted: Wanted) -
     head = [first]
     if not after.strip() and (second := next(rest, None)):
         head, after = [first, second], second.data
+    _check_width(_FIRST_LINE if after.strip() else _FIRST_ROW, opening, name)
     if after.strip():
         with suppress(ValueError, RecursionError):
             _DECODER.decode(opening.decode())
@@ -48,6 +50,12 @@ def json_table(first: Chunk, rest: Iterator[Chunk], name: str, wanted: Wanted) -
         pieces.append(chunk.data.decode())
     rows = _rows(_decode("".join(pieces), name, first.first_line), name, wanted)
     return _table(name, enumerate(rows, 1), lambda line: line / len(rows))
+
+
+def _check_width(row: re.Pattern[bytes], text: bytes, name: str) -> None:
+    """Parsed values take many times the room of their text, so those of the first row are counted before."""
+    if found := row.match(text):
+        limits.TABLE_COLUMNS.check(text.count(b",", 0, found.end()) + 1, name)
 
 
 def _decode(text: str, name: str, first_line: int) -> Any:

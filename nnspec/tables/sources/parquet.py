@@ -10,9 +10,9 @@ import polars as pl
 from nnspec.errors import FileError
 from nnspec.files import reading
 from nnspec.tables.heading import name_columns
-from nnspec.tables.notation import Figure, Notation
+from nnspec.tables.notation import Notation, cell_text
 from nnspec.tables.sources.footer import RowGroup, row_groups
-from nnspec.tables.sources.frames import as_numbers, as_texts
+from nnspec.tables.sources.frames import as_floats_or_texts, as_numbers, as_texts
 from nnspec.tables.table import Cells, Line, Table
 
 SLICE_BYTES = 1 << 24
@@ -54,23 +54,17 @@ class ParquetTable(Table):
 
     def _lines(self, frame: pl.DataFrame, columns: list[int], start: int) -> Callable[[int], Line]:
         @cache
-        def written() -> list[list[str]]:
+        def plain() -> pl.DataFrame:
             with self._reading():
-                return [_written(series) for series in frame]
+                return as_floats_or_texts(frame)
 
         def line(index: int) -> Line:
             row = [""] * self.width
-            for column, cells in zip(columns, written(), strict=True):
-                row[column] = cells[index]
+            for column, value in zip(columns, plain().row(index), strict=True):
+                row[column] = cell_text(value)
             return start + index + 1, row
 
         return line
-
-
-def _written(series: pl.Series) -> list[str]:
-    if series.dtype.is_numeric():
-        return ["" if value is None else Figure(repr(float(value))) for value in series.to_list()]
-    return as_texts(series.to_frame(), [0])[0]
 
 
 def _slices(groups: list[RowGroup]) -> Iterator[int]:

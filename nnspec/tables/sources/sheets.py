@@ -3,7 +3,8 @@
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
-from itertools import chain, islice
+from itertools import chain, compress, count, islice, repeat
+from operator import is_not
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from nnspec import limits
 from nnspec.errors import FileError, InputError, optional_module, quoted, suggestion
 from nnspec.files import reading
 from nnspec.tables.heading import Hints, is_remark, read_heading
-from nnspec.tables.notation import Figure, is_number
+from nnspec.tables.notation import cell_text, is_number
 from nnspec.tables.table import SAMPLE_ROWS, Line, ListedTable, Table, is_blank
 
 SHEET_ROWS, SHEET_COLUMNS = 1 << 20, 1 << 14
@@ -32,6 +33,7 @@ def sheet_tables(path: Path, name: str, part: str, hints: Hints, files: ExitStac
         height = sheets[title].max_row or SHEET_ROWS
         lines = _lines(sheets[title], path, f"{name}:{title}")
         if first := list(islice(lines, SAMPLE_ROWS)):
+            _check_size(sheets[title], max(len(row) for _, row in first), path, f"{name}:{title}")
             heads[title] = first, lines, height
     if not heads:
         raise InputError(f"{name}: holds no rows")
@@ -39,6 +41,17 @@ def sheet_tables(path: Path, name: str, part: str, hints: Hints, files: ExitStac
         title for title, (first, *_) in heads.items() if any(any(map(is_number, row)) for _, row in first)
     ]
     return {title: _table(f"{name}:{title}", *heads[title], hints) for title in numeric or heads}
+
+
+def _check_size(sheet: Any, width: int, path: Path, name: str) -> None:
+    """Empty cells take no room in the file, so a small one can hold a huge table. Its rows are counted first."""
+    if width * SHEET_ROWS <= limits.SHEET_CELLS.most:
+        return
+    rows = 0
+    with _reading(path), sheet._get_source() as source:
+        while piece := source.read(1 << 20):
+            rows += piece.count(b"</row>")
+            limits.SHEET_CELLS.check(rows * width, name)
 
 
 def _table(name: str, first: list[Line], rest: Iterator[Line], height: int, hints: Hints) -> Table:
@@ -66,14 +79,12 @@ def _lines(sheet: Any, path: Path, name: str) -> Iterator[Line]:
         if number + len(block) > SHEET_ROWS:
             raise FileError(f"{name}: damaged: it has more rows than a sheet can")
         for number, values in enumerate(block, number + 1):  # noqa: B020
-            if values and values.count(None) < len(values) and not is_blank(row := list(map(_text, values))):
+            if not values:
+                continue
+            # A cell that is only formatted can stand far to the right of the table.
+            end = max(compress(count(1), map(is_not, values, repeat(None))), default=0)
+            if not is_blank(row := list(map(cell_text, values[:end]))):
                 yield number, row
-
-
-def _text(value: object) -> str:
-    if isinstance(value, int | float) and not isinstance(value, bool):
-        return Figure(repr(value))
-    return "" if value is None else str(value)
 
 
 @contextmanager
