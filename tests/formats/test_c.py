@@ -133,6 +133,17 @@ def test_the_selftest_notices_the_last_bits_of_a_weight(record, tmp_path):
     assert selftest(path) == 1
 
 
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("name", ["dense1.pre", "output", "loss", "dense1.bias.grad"])
+def test_the_selftest_notices_one_ulp_in_the_record(name, dtype, tmp_path):
+    layers = [{"units": 2, "activation": "tanh"}]
+    net = network({"seed": 1, "dtype": dtype, "input": 2, "layers": layers, "loss": "mse"})
+    trace = net.trace([[1, 2], [3, 4]], [[0, 1], [1, 0]], gradients=True)
+    record = {key: np.array(trace[key]) for key in ("input", "target", name)}
+    record[name].flat[-1] = np.nextafter(record[name].flat[-1], net.dtype.type(9))
+    assert selftest(saved(net, tmp_path, record=record)) == 1
+
+
 @pytest.mark.parametrize(("loss", "status"), [(0.2984, 0), (0.2986, 1)])
 def test_the_records_tolerance_holds(loss, status, tmp_path):
     record = {"tolerance": 1e-4, "input": [[0.05, 0.1]], "target": [[0.01, 0.99]], "loss": loss}
@@ -143,6 +154,36 @@ def test_the_records_tolerance_holds(loss, status, tmp_path):
 def test_flags_that_change_the_bits_are_refused(flag, tmp_path):
     built = build("gcc", flag, "-fsyntax-only", saved(nnspec.load("example:xor"), tmp_path))
     assert built.returncode and "would change the results" in built.stderr
+
+
+def test_clang_that_reorders_sums_is_refused(tmp_path):
+    path = saved(nnspec.load("example:xor"), tmp_path)
+    built = build("clang", "-O2", "-funsafe-math-optimizations", "-c", path, "-o", tmp_path / "x")
+    assert built.returncode and "would change the results" in built.stderr
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "clang", CROSS])
+def test_a_caller_built_with_fast_math_gets_the_same_bits_and_keeps_its_mode(compiler, tmp_path):
+    data = {"dtype": "float32", "input": 2, "layers": [{"weights": [[1e-20, 0]]}]}
+    path = saved(network(data), tmp_path)
+    assert build(compiler, "-O2", "-c", path, "-o", tmp_path / "net.o").returncode == 0
+    (caller := tmp_path / "caller.c").write_text(
+        """#include <stdio.h>
+        #define NNSPEC_DECLARE_ONLY
+        #include "net.c"
+        int main(void) {
+            volatile float tiny = 1e-20f, before = tiny * tiny, after;
+            float input[] = {1e-20f, 0}, work[NET_WORK];
+            union { float real; unsigned bits; } output;
+            net_run(input, &output.real, work);
+            after = tiny * tiny;
+            printf("%u", output.bits);
+            return (before == 0) != (after == 0);
+        }\n""",
+        encoding="utf-8",
+    )
+    done = run(caller, compiler, "-ffast-math", tmp_path / "net.o")
+    assert (done.returncode, int(done.stdout)) == (0, (np.float32(1e-20) ** 2).view(np.uint32))
 
 
 def test_a_program_links_it_without_any_library(tmp_path):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from nnspec.arrays import shape_text
 from nnspec.files import replacing
-from nnspec.formats.c import text
+from nnspec.formats.c import guards, text
 from nnspec.formats.c.selftest import selftest
 from nnspec.formats.c.source import Source
 from nnspec.formats.contents import Contents
@@ -48,52 +48,15 @@ void {run}(const {real} *input, {real} *output, {real} *work);
 
 typedef {real} nn_real;
 typedef uint{width}_t nn_bits;
-
-/* The same bits need every operation rounded on its own, in the order written. */
-#if defined(__FAST_MATH__) || defined(__ASSOCIATIVE_MATH__) || defined(__RECIPROCAL_MATH__) \\
-    || defined(__NO_SIGNED_ZEROS__) || (defined(__FINITE_MATH_ONLY__) && __FINITE_MATH_ONLY__) \\
-    || defined(_M_FP_FAST)
-#error "-ffast-math and its parts would change the results; compile this file without them"
-#endif
-#if defined(FLT_EVAL_METHOD) && FLT_EVAL_METHOD != 0 && FLT_EVAL_METHOD != 16 && FLT_EVAL_METHOD != 32
-#error "excess precision would change the results; on 32-bit x86, add -msse2 -mfpmath=sse"
-#endif
 typedef char nn_needs_ieee_754[sizeof(nn_real) == {bytes} && sizeof {literal} == {bytes} ? 1 : -1];
-
-#if defined(__clang__)
-#pragma clang diagnostic push
-#pragma clang diagnostic ignored "-Wunknown-pragmas"
-#pragma clang diagnostic ignored "-Wignored-pragmas"
-#pragma float_control(precise, on)
-#pragma STDC FP_CONTRACT OFF
-#if defined(__x86_64__) || defined(__i386__) /* Neither pragma holds against -ffp-contract=fast. */
-#pragma clang attribute push(__attribute__((target("no-fma,no-fma4"))), apply_to = function)
-#else
-#pragma clang fp exceptions(maytrap)
-#endif
-#pragma clang diagnostic pop
-#elif defined(__GNUC__) /* Its vectorizer of straight-line code has fused in spite of fp-contract. */
-#pragma GCC push_options
-#pragma GCC optimize("fp-contract=off", "no-tree-slp-vectorize")
-#elif defined(_MSC_VER)
-#pragma fp_contract(off)
-#else
-#pragma STDC FP_CONTRACT OFF
-#endif
-
-#ifdef __GNUC__ /* Thousands of layers in one function would take minutes to compile. */
-#define NN_APART __attribute__((noinline))
-#else
-#define NN_APART
-#endif
 """
-_FOOTER = """
-#if defined(__clang__) && (defined(__x86_64__) || defined(__i386__))
-#pragma clang attribute pop
-#elif defined(__GNUC__) && !defined(__clang__)
-#pragma GCC pop_options
-#endif
-#endif /* NNSPEC_DECLARE_ONLY */
+_RUN = """
+void {run}(const {real} *input, {real} *output, {real} *work) {{
+    const nn_mode mode = nn_enter();
+{calls}
+    for (long i = 0; i < {macro}_OUTPUTS; i++) output[i] = work[{offset} + i];
+    nn_leave(mode);
+}}
 """
 
 
@@ -138,19 +101,21 @@ def _pieces(contents: Contents) -> Iterator[str]:
         bytes=network.dtype.itemsize,
         literal="1.0f" if real == "float" else "1.0",
     )
+    yield guards.OPENING + "\n/* ---- The network ---- */\n"
     calls: list[str] = []
     for node in network.layers:
         comment = f"{node.name}: {node.layer.type} to {shape_text(node.shape)}"
         comment += f", then {node.layer.activation}" * (node.layer.activation.type != "identity")
         yield from source.function(f"layer_{text.identifier(node.name)}", comment, node.steps, calls)
-    last = network.layers[-1].out
-    calls.append(
-        f"for (long i = 0; i < {last.size}; i++) output[i] = work[{source.offsets[last.buffer]} + i];"
+    yield _RUN.format(
+        run=source.run,
+        real=real,
+        macro=source.prefix.upper(),
+        calls="\n".join(f"    {call}" for call in calls),
+        offset=source.offsets[network.layers[-1].out.buffer],
     )
-    yield f"\nvoid {source.run}(const {real} *input, {real} *output, {real} *work) {{\n"
-    yield "".join(f"    {call}\n" for call in calls) + "}\n"
     yield from selftest(source, network, record)
-    yield _FOOTER
+    yield guards.CLOSING + "#endif /* NNSPEC_DECLARE_ONLY */\n"
 
 
 def _about(network: BaseNetwork) -> list[str]:

@@ -30,6 +30,11 @@ _OPERATORS = {
 _LOGICAL = {"and": "&&", "or": "||", "xor": "!="}
 _LONGEST_EXPRESSION = 48
 
+# How loosely an expression binds. Compilers ask for brackets wherever operations on bits meet others.
+_ATOM, _PRODUCT, _SUM, _COMPARISON, _BITS, _CHOICE = range(6)
+_LEVELS = {"*": _PRODUCT, "/": _PRODUCT, "+": _SUM, "-": _SUM}
+_LEVELS |= dict.fromkeys(("<", "<=", ">", ">=", "=="), _COMPARISON)
+
 # The rest of the operation set: what each needs, and its definition.
 _PRIMITIVES = {
     "to_bits": (
@@ -86,10 +91,11 @@ static nn_real nn_sqrt(nn_real x) {
 
 class _Expression(NamedTuple):
     text: str
-    is_compound: bool = False
+    level: int = _ATOM
 
-    def __str__(self) -> str:
-        return f"({self.text})" if self.is_compound else self.text
+    def within(self, level: int) -> str:
+        """As an operand that may bind no more loosely than `level`."""
+        return f"({self.text})" if self.level > level else self.text
 
 
 class Functions:
@@ -99,7 +105,7 @@ class Functions:
         self._dtype, self._names = dtype, names
         self._defined: dict[Formula | str, str] = {}
         self._definitions: list[str] = []
-        for name in (*_PRIMITIVES, "real", "bits"):
+        for name in (*_PRIMITIVES, "real", "bits", "mode", "get_mode", "set_mode", "enter", "leave"):
             names.new(f"nn_{name}")
 
     def definitions(self) -> str:
@@ -113,6 +119,12 @@ class Functions:
                 self._primitive(function) if isinstance(function, str) else self._define(function)
             )
         return f"{self._defined[function]}({', '.join(arguments)})"
+
+    def apply(self, formula: Formula, *arguments: str) -> str:
+        """A formula of one operation on one or two values is written out, and any other is called."""
+        if formula.operations(self._dtype) > 1 or len(arguments) > 2:
+            return self.call(formula, *arguments)
+        return formula.replay(self._dtype, list(map(_Expression, arguments)), self._expression).text
 
     def number(self, value: float) -> str:
         scalar = np.array(value, self._dtype)
@@ -163,14 +175,17 @@ class Functions:
                 number = int(node.detail)
                 return _Expression(f"{number}u" if number < 4096 else f"0x{number:x}u")
             case "constant":
-                text = self.number(float(node.detail))
-                return _Expression(text, text.startswith("-"))
+                return _Expression(self.number(float(node.detail)))
             case "negate":
-                return _Expression(f"-{operands[0]}", True)
+                text = operands[0].within(_ATOM)
+                return _Expression(f"-({text})" if text.startswith("-") else f"-{text}")
             case "where":
-                return _Expression("{} ? {} : {}".format(*operands), True)
+                return _Expression("{} ? {} : {}".format(*(x.within(_COMPARISON) for x in operands)), _CHOICE)
             case operation if operation in _OPERATORS:
-                operators = _LOGICAL if node.operands[0].kind == "truth" else _OPERATORS
-                return _Expression(f"{operands[0]} {operators[operation]} {operands[1]}", True)
+                sign = (_LOGICAL if node.operands[0].kind == "truth" else _OPERATORS)[operation]
+                level = _LEVELS.get(sign, _BITS)
+                # A sum on the right keeps its brackets, which fix the order of rounding.
+                left, right = (min(level, _SUM), level - 1) if level < _BITS else (_ATOM, _ATOM)
+                return _Expression(f"{operands[0].within(left)} {sign} {operands[1].within(right)}", level)
         function = node.detail if node.operation == "call" else node.operation
         return _Expression(self.call(function, *(operand.text for operand in operands)))

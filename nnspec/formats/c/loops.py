@@ -1,12 +1,10 @@
 """Steps as C loops. A view is affine, so each cell is an array at a sum of counters times strides."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from nnspec.formats.c.functions import Functions
 from nnspec.memory import Shape, View, row_major
-from nnspec.numerics import basic
-from nnspec.numerics.formula import Formula
 from nnspec.steps import Dot, Fold, Map, RowSum, Scatter, Step, work
 
 Axes = list[tuple[str, int]]
@@ -30,26 +28,22 @@ class Loops:
         out, *operands = _merged(views)
         axes = _axes("i", out.shape)
         cells = [self._cell(view, axes) for view in operands]
-        value = self._apply(basic.copy if isinstance(step, Scatter) else step.formula, cells)
-        assign = "=" if isinstance(step, Map) else "+="
-        return _nest(
-            axes, [f"{self._cell(out, axes)} {assign} {'(double)' * isinstance(step, RowSum)}{value};"]
-        )
+        value = cells[0] if isinstance(step, Scatter) else self._functions.apply(step.formula, *cells)
+        if isinstance(step, RowSum):
+            value = f"(double)({value})"
+        return _nest(axes, [f"{self._cell(out, axes)} {'=' if isinstance(step, Map) else '+='} {value};"])
 
     def _cell(self, view: View, axes: Axes) -> str:
         counted = [(name, stride) for (name, n), stride in zip(axes, view.strides, strict=True) if n > 1]
         terms = [name if stride == 1 else f"{stride} * {name}" for name, stride in counted if stride]
         return self._element(view, " + ".join(terms + [str(view.offset)] * (view.offset > 0)) or "0")
 
-    def _apply(self, formula: Formula, arguments: Sequence[str]) -> str:
-        return arguments[0] if formula is basic.copy else self._functions.call(formula, *arguments)
-
     def _fold(self, step: Fold) -> list[str]:
         outer, window = _axes("i", step.out.shape), _axes("k", step.window)
         cells = [self._cell(view, outer + window) for view in step.operands]
         body = [
             f"nn_real total = {self._functions.number(step.start)};",
-            *_nest(window, [f"total = {self._apply(step.formula, ['total', *cells])};"]),
+            *_nest(window, [f"total = {self._functions.apply(step.formula, 'total', *cells)};"]),
             f"{self._cell(step.out, outer)} = total;",
         ]
         return _nest(outer, body)

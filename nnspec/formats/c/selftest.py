@@ -34,6 +34,7 @@ _MAIN = """
 int main(void) {{
     static nn_real work[{workspace}], output[{outputs}];
     const struct expectation *const end = expectations + sizeof expectations / sizeof *expectations;
+    nn_enter();
     for (long row = 0; row < {rows}; row++) {{
         const nn_real *input = test_input + {inputs} * row;
         {run}(input, output, work);
@@ -76,19 +77,17 @@ def selftest(source: Source, network: BaseNetwork, record: Mapping[str, Array] |
     if tolerance >= 0 or "output" not in given:
         expected += _own_values(network, x[:_OWN_ROWS], with_layers=not given)
 
-    yield "\n#ifdef NNSPEC_SELFTEST\n"
+    yield "\n/* ---- The self-test ---- */\n\n#ifdef NNSPEC_SELFTEST\n"
     yield from text.array("nn_real", "test_input", x)
-    views, calls = dict(network.graph.values), []
+    views, calls, loss_sum = dict(network.graph.values), [], source.names.new("loss_over_rows")
     if later := tuple(name for name in given if name not in views):
         assert target is not None
         yield from text.array("nn_real", "test_target", target)
         program = network.runner(("input", "target", ROW_COUNT), later).program
         views |= program.outputs
         source.constants = {**program.constants, **source.constants}
-        size, (aim, count) = (
-            target[0].size,
-            (source.place(program.inputs[n].buffer) for n in ("target", ROW_COUNT)),
-        )
+        size = target[0].size
+        aim, count = (source.place(program.inputs[name].buffer) for name in ("target", ROW_COUNT))
         calls += [f"memcpy(work + {aim}, test_target + {size} * row, {size} * sizeof *work);"]
         calls += [f"work[{count}] = {len(x)};"]
         forward = {id(step) for node in network.layers for step in node.steps}
@@ -97,8 +96,8 @@ def selftest(source: Source, network: BaseNetwork, record: Mapping[str, Array] |
             some = steps[start : start + _STEPS_A_FUNCTION]
             yield from source.function("loss_steps", "Towards the loss and its gradients.", some, calls)
         if "loss" in later:
-            yield "static double loss_sum[1];\n"
-            calls.append(f"loss_sum[0] += work[{source.place(views['loss'].buffer)}];")
+            yield f"static double {loss_sum}[1];\n"
+            calls.append(f"{loss_sum}[0] += work[{source.place(views['loss'].buffer)}];")
 
     entries = []
     for number, (name, values, tolerance) in enumerate(expected):
@@ -107,10 +106,10 @@ def selftest(source: Source, network: BaseNetwork, record: Mapping[str, Array] |
         view = views[name]
         if has_rows(name):
             place = f"{len(values)}, {-1 if name == 'output' else source.offsets[view.buffer]}, NULL, 1"
+        elif name == "loss":
+            place = f"0, 0, {loss_sum}, {len(x)}"
         else:
-            place = (
-                f"0, 0, loss_sum, {len(x)}" if name == "loss" else f"0, 0, {source.arrays[view.buffer]}, 1"
-            )
+            place = f"0, 0, {source.arrays[view.buffer]}, 1"
         entries.append(
             f"    {{{text.string(name)}, expected{number}, {view.size}, {tolerance!r}, {place}}},\n"
         )

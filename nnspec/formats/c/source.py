@@ -7,8 +7,11 @@ from nnspec.formats.c.functions import Functions
 from nnspec.formats.c.loops import WIDE, Loops
 from nnspec.memory import Buffer, View
 from nnspec.network import BaseNetwork
+from nnspec.numerics import basic
 from nnspec.numerics.formula import Array
-from nnspec.steps import Dot, Step, work
+from nnspec.steps import Dot, Fold, Map, Step, work
+
+_ROLES = {basic.add: "sum", basic.subtract: "difference", basic.multiply: "product", basic.divide: "quotient"}
 
 
 class Source:
@@ -26,6 +29,7 @@ class Source:
         """What each buffer is called in C."""
         self._titles = {view.buffer: name for name, view in graph.values.items() if name != "output"}
         self._titles |= {view.buffer: name for name, view in graph.parameters.items()}
+        self._roles: dict[Buffer, str] = {}
         self._functions = Functions(graph.dtype, self.names)
         self._loops = Loops(self._functions, self._element)
         self._undefined: list[Buffer] = []
@@ -47,6 +51,9 @@ class Source:
     def function(self, name: str, comment: str, steps: Sequence[Step], calls: list[str]) -> Iterator[str]:
         """A function that runs the steps, after whatever it is the first to need. Its call goes to `calls`."""
         name = self.names.new(name)
+        for step in steps:
+            if isinstance(step, Map | Fold):
+                self._roles.setdefault(step.out.buffer, _role(step))
         body = [line for step in steps for line in self._loops.lines(self._as_stored(step))]
         written = {step.out.buffer for step in steps}
         used = dict.fromkeys(view.buffer for step in steps for view in (*step.operands, step.out))
@@ -60,9 +67,9 @@ class Source:
         while self._undefined:
             yield from self._array(self._undefined.pop(0))
         signature = f"NN_APART static void {name}({', '.join(parameters)})"
-        if len(signature) > 108:
+        if len(signature) > text.WIDTH - 2:
             signature = f"NN_APART static void {name}(\n    " + ",\n    ".join(parameters) + "\n)"
-        yield f"{signature} {{\n" + "".join(f"    {line}\n" for line in body) + "}\n"
+        yield f"{signature} {{\n" + "".join(text.wrapped(f"    {line}") for line in body) + "}\n"
 
     def _array(self, buffer: Buffer) -> Iterator[str]:
         if (values := self.constants.get(buffer)) is None:
@@ -79,7 +86,8 @@ class Source:
             return self._functions.number(self.constants[buffer].item())
         if buffer not in self.arrays:
             layer, _, part = self._titles.get(buffer, buffer.name).partition(".")
-            self.arrays[buffer] = self.names.new(f"{text.identifier(layer)}_{text.identifier(part or 'tmp')}")
+            part = part or self._roles.get(buffer, "values")
+            self.arrays[buffer] = self.names.new(f"{text.identifier(layer)}_{text.identifier(part)}")
             self._undefined += [buffer] * buffer.shared
         return f"{self.arrays[buffer]}[{index}]"
 
@@ -90,3 +98,8 @@ class Source:
         swapped: Mapping[int, int] = {inputs: 1, 1: neurons}
         strides = tuple(swapped.get(stride, 0) for stride in step.weights.strides)
         return step._replace(weights=step.weights._replace(strides=strides))
+
+
+def _role(step: Map | Fold) -> str:
+    """What to call values that a trace has no name for."""
+    return _ROLES.get(step.formula, step.formula.name)

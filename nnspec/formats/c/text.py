@@ -11,6 +11,7 @@ import numpy as np
 from nnspec.numerics.formula import Array
 from nnspec.numerics.text import shortest
 
+WIDTH = 110
 _NUMBERS_AT_ONCE = 1 << 16
 _NOT_FINITE = {"inf": "INFINITY", "-inf": "-INFINITY", "nan": "NAN"}
 
@@ -46,6 +47,17 @@ def in_comment(text: str) -> str:
 
 def comment_lines(text: str) -> list[str]:
     return [in_comment(line) for line in textwrap.wrap(in_comment(text), 100)]
+
+
+def wrapped(statement: str) -> str:
+    """A long assignment goes on under itself: after its sign and, if need be, before its second factor."""
+    if len(statement) <= WIDTH:
+        return f"{statement}\n"
+    indent = " " * (len(statement) - len(statement.lstrip()) + 4)
+    head, sign, value = statement.partition("= ")
+    if len(indent + value) > WIDTH:
+        value = value.replace("] * ", f"]\n{indent}* ", 1)
+    return f"{head}{sign.rstrip()}\n{indent}{value}\n"
 
 
 def string(text: str) -> str:
