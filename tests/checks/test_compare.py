@@ -11,7 +11,7 @@ import nnspec
 from nnspec.checks.compare.dump import Text
 
 INIT = {"weights": "he_normal", "bias": "uniform"}
-GELU_TANH = {"type": "gelu_tanh"}
+GELU_TANH, RELU = {"type": "gelu_tanh"}, {"type": "relu"}
 
 
 def chain(inputs, *layers, **settings):
@@ -66,7 +66,8 @@ def test_several_mistakes_in_one_layer(names, count):
     ]
     for some in itertools.combinations(mistakes, count):
         values = numpy_port.run(net, rows(net), some)
-        assert causes(net.compare(only(values, "input", *names))) == [mistake[:2] for mistake in some]
+        found = causes(net.compare(only(values, "input", *names)))
+        assert sorted(found) == sorted(mistake[:2] for mistake in some)
 
 
 @pytest.mark.parametrize(
@@ -76,8 +77,9 @@ def test_several_mistakes_in_one_layer(names, count):
         [("b", "missing_bias", None)],
         [("a", "missing_bias", None), ("b", "wrong_activation", {"type": "leaky_relu", "slope": 0.15})],
         [(layer, "transposed_weights", None) for layer in "abc"],
+        [("a", "wrong_activation", GELU_TANH), ("b", "wrong_activation", RELU), ("c", "missing_bias", None)],
     ],
-    ids=["gelu", "bias", "two", "everywhere"],
+    ids=["gelu", "bias", "two", "everywhere", "three"],
 )
 def test_mistakes_are_found_from_the_output_alone(mistakes):
     net = three()
@@ -248,6 +250,30 @@ def test_a_forward_mistake_is_not_blamed_again_on_the_way_back():
     port = chain(3, layers[0] | {"activation": "relu"}, layers[1], loss="cross_entropy")
     trace = port.trace(rows(net), [0, 1, 2, 0], gradients=True)
     assert causes(net.compare(trace)) == [("a", "wrong_activation")]
+
+
+def test_the_gradient_of_a_maximum_whose_window_is_not_dumped():
+    layers = [{"type": "conv", "filters": 2, "kernel": 2}, {"type": "max_pool", "size": 2}]
+    net = chain([1, 5, 5], *layers, loss="mse")
+    trace = net.trace(rows(net), np.zeros((4, 8)), gradients=True)
+    values = only(trace, "input", "target", "b.out", "input.grad")
+    assert net.compare(Text(numpy_port.printed(values, "%g"), "log"))
+    values["input.grad"] = values["input.grad"].swapaxes(2, 3)
+    assert not net.compare(Text(numpy_port.printed(values, "%g"), "log"))
+
+
+def test_the_gelu_of_pytorch_is_sound():
+    torch = pytest.importorskip("torch")
+    net, x = chain(200, {"type": "activation", "activation": "gelu"}), torch.linspace(-3.2, -2.8, 200)
+    assert net.compare({"input": x, "output": torch.nn.functional.gelu(x)})
+    assert not net.compare({"input": x, "output": torch.nn.functional.gelu(x, approximate="tanh")})
+
+
+def test_one_short_number_names_no_far_fetched_causes():
+    net = chain(3, {"units": 4, "activation": "tanh"}, {"units": 4, "activation": "elu"}, {"units": 1})
+    for number in np.random.default_rng(0).normal(size=10):
+        result = net.compare(Text(f"input: 0.5000 0.2500 1.0000\noutput: {number:.4f}", "log"))
+        assert len(result.findings) == 1 and not {"slope", "alpha"} & result.findings[0].facts.keys()
 
 
 def test_a_loss_from_rounded_probabilities_for_each_row():

@@ -31,7 +31,8 @@ HIDDEN, OUTPUT = "0.593269992 0.596884378", "0.75136507 0.772928465"
         "hidden.out[0] = 5.9327E-1\nhidden.out[1] = 5.9688E-1\noutput[0] = 0.7514\noutput[1] = 0.7729",
         "hidden.out:\n  0.593270\n  0.596884\n\n17\noutput: 0.751365\n0.772928\n42\n",
         '{"hidden.out": [0.59327, 0.596884], "output": [0.751365, 0.772928]}',
-        "12:00:01 [INFO] \x1b[1mhidden.out:\x1b[0m 0.593 0.597 (took 3 ms)\ninput: 1 file\ntime: 3\noutput: 0.751 0.773 4ms",
+        "12:00:01 [INFO] \x1b[1mhidden.out:\x1b[0m 0.593 0.597 (took 3 ms)\n"
+        "input: 1 file\ntime: 3\noutput: 0.751 0.773 4ms",
         "hidden.out: 0x1.2fc116p-1 0x1.319ad4p-1\noutput: 0x1.80b2ecp-1 0x1.8bbd48p-1",
     ],
 )
@@ -98,6 +99,9 @@ def test_without_any_input_the_later_layers_are_still_checked():
     net = MAZUR.derive(MAZUR.spec.replace(record=None))
     result = net.compare(Text(f"hidden.out: {HIDDEN}\noutput: {OUTPUT}", "log"))
     assert result and result.layers["hidden"].startswith("not checked")
+    assert "no mistake found, but 1 layer not checked" in str(result)
+    with pytest.raises(nnspec.InputError, match=r"hidden\.out holds NaN"):
+        net.compare({"hidden.out": [[0.593269992, 0.596884378], [np.nan, 0]], "output": [OUTPUT.split()] * 2})
     with pytest.raises(nnspec.InputError, match=r"nothing to check.*--input"):
         net.compare(Text(f"output: {OUTPUT}", "log"))
 
@@ -114,7 +118,10 @@ def test_other_names_are_reported():
         ({"input": [1, 2]}, "nothing to check"),
         ("Segmentation fault", "nothing to check"),
         ("output: [D@1b6d3586", "nothing to check"),
-        ("input: nan 1\noutput: nan nan", "nothing to check.*not finite"),
+        ("input: nan 1\noutput: nan nan", r"input\[0\] holds NaN"),
+        (f"hidden.out: [D@1b6d3586\noutput: {OUTPUT}", "log:1: no numbers follow hidden.out"),
+        (f"output: {OUTPUT}\nhidden.out:", "log:2: no numbers follow hidden.out"),
+        (f"hidden.out: {HIDDEN}\nfc2.out: {OUTPUT}", "has no 'fc2.out'; choose from hidden.out, output.out"),
         ("input: 1 2\nloss: 0.3", "nothing to check.*needs the target"),
         (f"hiden.out: {HIDDEN}\noutput: {OUTPUT}", "did you mean 'hidden.out'"),
         (f"hidden: {HIDDEN}\noutput: {OUTPUT}", "did you mean 'hidden.out'"),
@@ -153,6 +160,7 @@ def test_the_command():
     assert run(f"output: {OUTPUT}", "--input", "1,2").exit_code == 1
     assert run(f"output: {OUTPUT}", "--input", "1,2", "--tolerance", "0.5").exit_code == 0
     assert run(f"input: 0.05 0.1\noutput: {OUTPUT}\nloss: 0.298371109", "--target", "0,1").exit_code == 1
+    assert run(f"output: {OUTPUT}\r\n".encode("utf-16")).exit_code == 0
     assert run("nothing").exit_code == run(f"output: {OUTPUT}", "--tolerance", "nan").exit_code == 2
     done = run("hidden.pre: 0.0275 0.0425", "--format", "json")
     (finding,) = json.loads(done.stdout)["findings"]

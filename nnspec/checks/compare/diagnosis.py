@@ -14,7 +14,12 @@ from nnspec.steps import Dot, Program, RowSum, work
 
 Guess = tuple[Mistake, ...]
 
-_MOST_AT_ONCE = 3
+_COMBINATIONS = ((2, 0), (1, 1), (3, 0), (2, 1), (0, 2), (1, 2), (0, 3))
+"""How many plain mistakes and wrong activations to try at once. Most of the many activations are far-fetched."""
+_ODDS = 1000
+"""Guesses beyond the single mistakes end where the odds of a fit by chance would pass one in this many."""
+_FITTED_DIGITS = {1: 1e5, 2: 1e7, 3: 1e9, 5: 1e18, 8: 1e18, 17: 1e24}
+_MOST_GUESSES = 2500
 _ROWS = 8
 _BUDGET = 24.0
 """Estimated seconds for all searches together. A clock would make the result depend on the machine."""
@@ -42,7 +47,8 @@ class Detective:
         is_total = isinstance(program.steps[-1], RowSum)
         cost = _seconds(program, self._rows if is_total else len(case.sample))
         allowance = max(int(self._budget / 6 / cost), min(60, int(2 / cost)), 3)
-        for guesses in self._rounds(mistakes):
+        allowance = min(allowance, 1 + len(mistakes) + int(min(case.evidence / _ODDS, _MOST_GUESSES)))
+        for guesses in case.following_leads(self._rounds(mistakes), mistakes):
             found = case.best(itertools.islice(guesses, max(allowance - case.tried, 0)))
             if found:
                 self._habits[frozenset(mistake.detail for mistake in found.mistakes)] += 1
@@ -61,19 +67,21 @@ class Detective:
         everywhere = [tuple(group) for group in alike.values() if len(group) > 1]
         singles = [(mistake,) for mistake in mistakes]
         yield from (singles, everywhere) if len(singles) < 1000 else (everywhere, singles)
-        for size in range(2, _MOST_AT_ONCE + 1):
-            yield _combinations(mistakes, size)
+        plain = [mistake for mistake in mistakes if mistake.cause != "wrong_activation"]
+        wild = [mistake for mistake in mistakes if mistake.cause == "wrong_activation"]
+        for plain_count, wild_count in _COMBINATIONS:
+            yield _combinations(plain, plain_count, wild, wild_count)
 
 
-def _combinations(mistakes: list[Mistake], size: int) -> Iterator[Guess]:
-    """Those with the fewest wrong activations first, since there are many of them and most are far-fetched."""
-    wild = [mistake for mistake in mistakes if mistake.cause == "wrong_activation"]
-    plain = [mistake for mistake in mistakes if mistake.cause != "wrong_activation"]
-    for count in range(size + 1):
-        for some in itertools.combinations(plain, size - count):
-            for others in itertools.combinations(wild, count):
-                if len({(mistake.layer, mistake.part) for mistake in some + others}) == size:
-                    yield some + others
+def _combinations(plain: list[Mistake], count: int, wild: list[Mistake], wild_count: int) -> Iterator[Guess]:
+    for some in itertools.combinations(plain, count):
+        for others in itertools.combinations(wild, wild_count):
+            if _is_possible(some + others):
+                yield some + others
+
+
+def _is_possible(guess: Guess) -> bool:
+    return len({(mistake.layer, mistake.part) for mistake in guess}) == len(guess)
 
 
 class _Case:
@@ -88,9 +96,32 @@ class _Case:
         self._port = judge.port(program, self.sample)
         self.tried = 0
         self._errors = distance(self._port, self._expected(()))
+        self.evidence = self._evidence()
+        self._lead: Guess = ()
+        self._least_error = float(np.linalg.norm(self._errors))
+
+    def following_leads(
+        self, rounds: Iterable[Iterable[Guess]], mistakes: list[Mistake]
+    ) -> Iterator[Iterable[Guess]]:
+        """The rounds and, whenever a guess has mended most of what was wrong, that guess with one more mistake."""
+        for guesses in rounds:
+            yield guesses
+            while lead := self._lead:
+                self._lead = ()
+                yield filter(_is_possible, [(*lead, mistake) for mistake in mistakes])
+
+    def _evidence(self) -> float:
+        """Among how many guesses one would reproduce the wrong values by chance. Zeros and repeats come easily."""
+        allowed = np.where(np.arange(len(self.sample))[:, None], self._miss.allowed.max(), self._miss.allowed)
+        wrong = (self._errors > allowed) & (self._port != 0) & np.isfinite(self._errors)
+        ratios = (self._errors / allowed)[wrong][np.unique(self._port[wrong], return_index=True)[1]]
+        return float(ratios.prod())
 
     def best(self, guesses: Iterable[Guess]) -> Diagnosis | None:
         scored = [(self._score(guess), guess) for guess in guesses if guess]
+        error, guess = min(((e, g) for (_, e), g in scored), key=lambda entry: entry[0], default=(np.inf, ()))
+        if error < self._least_error / 4:
+            self._least_error, self._lead = error, guess
         return self._confirmed(scored) or self._confirmed([(self._score(g), g) for g in self._tuned(scored)])
 
     def _expected(self, guess: Guess) -> Array:
@@ -119,10 +150,9 @@ class _Case:
 
     def _tuned(self, scored: list[tuple[tuple[bool, float], Guess]]) -> Iterator[Guess]:
         """The best guesses that have a slope or an epsilon, with that number fitted to the port's values."""
-        # One free number would fit any one value, so it takes several that differ.
-        wrong = self._errors > self._miss.allowed.max()
-        wrong[0] = self._miss.wrong
-        if len(np.unique(self._port[wrong])) < 3:
+        # A free number fits any one value, so the more digits it has, the more evidence it takes.
+        lengths = [length for length, needed in _FITTED_DIGITS.items() if needed < self.evidence]
+        if not lengths:
             return
         families: dict[object, Guess] = {}
         for _, guess in sorted(scored, key=lambda entry: entry[0][1]):
@@ -132,8 +162,8 @@ class _Case:
             if (number := self._fitted(guess)) is None:
                 continue
             # On one row some epsilon fits any wrong variance, but not a round one.
-            lengths = (1, 2) if _has_epsilon(guess) else (1, 2, 3, 5, 8, 17)
-            short = (_with_number(guess, n) for n in dict.fromkeys(float(f"{number:.{d}g}") for d in lengths))
+            roundings = (float(f"{number:.{n}g}") for n in lengths if n <= 2 or not _has_epsilon(guess))
+            short = (_with_number(guess, rounded) for rounded in dict.fromkeys(roundings))
             hopeful = (guess for guess in short if not self._score(guess)[0])
             yield from itertools.islice((guess for guess in hopeful if self._holds(guess, self.sample)), 1)
 

@@ -28,6 +28,7 @@ from nnspec.rows import as_numbers
 from nnspec.trace import has_rows
 
 _MOST_STRANGERS = 20
+_SUFFIXES = (".pre", ".out", ".grad")
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,7 @@ class Dump:
 def standard_input() -> Text:
     data = sys.stdin.buffer.read(limits.TEXT_BYTES.most + 1)
     limits.TEXT_BYTES.check(len(data), "standard input")
-    return Text(data.decode(errors="replace"), "standard input")
+    return Text(data.decode(json.detect_encoding(data), "replace"), "standard input")
 
 
 def trace_shapes(network: BaseNetwork) -> dict[str, Shape]:
@@ -81,6 +82,9 @@ def read_dump(source: Source, network: BaseNetwork) -> Dump:
     strangers = [name for name in found if name not in expected]
     for name in strangers[:_MOST_STRANGERS]:
         _refuse_misspelt(name, found, shapes, subject)
+    if meant := next((name for name in strangers if name.endswith(_SUFFIXES)), None):
+        alike = [name for name in shapes if name.rpartition(".")[2] == meant.rpartition(".")[2]]
+        raise InputError(f"{subject}: a trace has no {quoted(meant)}; {suggestion('', alike or shapes)}")
     if not found.keys() & shapes.keys() - {"input", "target"}:
         seen = f"only {', '.join(map(quoted, list(found)[:5]))}" if found else "no `name: numbers` line"
         fix = suggestion(strangers[0] if strangers else "", [name for name in shapes if name != "input"])
@@ -96,6 +100,9 @@ def read_dump(source: Source, network: BaseNetwork) -> Dump:
                 f"{subject}: {name} has {count:,} row(s) of {arrays[name].shape[1]:,}, but {first} has "
                 f"{counts[first]:,}; dump every name for every row"
             )
+    if "input" in arrays and not np.isfinite(arrays["input"]).all():
+        row = int(np.isfinite(arrays["input"]).all(axis=1).argmin())
+        raise InputError(f"{subject}: input[{row}] holds NaN or infinity; run the port on finite numbers")
     if target is not None and _is_like_output(target, network, max(counts.values(), default=1)):
         arrays["target"] = _rows(_numbers(target, "target", subject), "target", shapes["target"], subject)
     written = {name: texts[name] if texts else shortest_texts(array) for name, array in arrays.items()}

@@ -8,11 +8,12 @@ import numpy as np
 
 from nnspec.arrays import index_text
 from nnspec.checks.compare.diagnosis import Detective, Diagnosis, Guess
-from nnspec.checks.compare.judge import Judge, Miss
+from nnspec.checks.compare.judge import Judge, Miss, distance
 from nnspec.checks.compare.mistakes import Mistake, applied, backward_mistakes, forward_mistakes
 from nnspec.checks.compare.plan import ROW_LOSS, Plan
 from nnspec.checks.compare.precision import Values
 from nnspec.checks.compare.report import Finding
+from nnspec.errors import InputError
 from nnspec.memory import Buffer
 from nnspec.steps import Program
 
@@ -45,7 +46,10 @@ class Inquiry:
         layers = plan.backward_layers(name, self._values) if name.endswith(".grad") else forward
         known = tuple(mistake for layer in forward for mistake in self._mistakes.get(layer, ()))
         if missing := [source for source in program.inputs if source not in self._values]:
-            self._pass_over(layers, f"{name} needs the {missing[0]}; dump it, or give --{missing[0]}")
+            reason = f"{_shown(name)} needs the {missing[0]}; dump it, or give --{missing[0]}"
+            if not np.isfinite(self._values[name].array).all():
+                raise InputError(f"{_shown(name)} holds NaN or infinity; to find out why, {reason}")
+            self._pass_over(layers, reason)
         elif not len(rows := self._judge.finite_rows(program)):
             self._pass_over(layers, f"the values before {name} are not finite")
         else:
@@ -128,6 +132,8 @@ class Inquiry:
         ratios = (miss.port / miss.expected)[miss.wrong]
         if len(ratios) > 1 and np.ptp(ratios) < 1e-3 * abs(ratios[0] - 1) and ratios[0]:
             detail += f"; the wrong values of that row are all {ratios[0]:.3g} times the right ones"
+        elif (share := np.max(distance(miss.port, miss.expected) / np.fmax(1, abs(miss.expected)))) < 1e-4:
+            detail += f"; if the port approximates on purpose, try --tolerance {10 ** np.ceil(np.log10(2 * share)):g}"
         if len(layers) > 1:
             span = " or ".join(layers) if len(layers) < 4 else f"one of {layers[0]} to {layers[-1]}"
             detail += f"; the mistake is in {span}, so dump the values between"

@@ -1,9 +1,10 @@
 """A network's steps, cut at the values that a port has dumped."""
 
+import math
 from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
 
-from nnspec.compiler.gradients import differentiate
+from nnspec.compiler.gradients import differentiate, first_match
 from nnspec.compiler.graph import Node
 from nnspec.compiler.losses import FINAL_ACTIVATIONS
 from nnspec.compiler.programs import ROW_COUNT
@@ -46,7 +47,7 @@ class Plan:
             backward = differentiate(graph)
             self.views |= {ROW_COUNT: backward.rows, **backward.values}
             self.constants |= backward.constants
-            self._add(backward.steps, None)
+            self._add([own for step in backward.steps for own in _self_contained(step)], None)
 
     def _add_layer(self, node: Node) -> None:
         steps = node.steps
@@ -123,6 +124,15 @@ class Plan:
 
 def _like(view: View) -> View:
     return View.of(Buffer(view.buffer.name, view.size), view.shape)
+
+
+def _self_contained(step: Step) -> list[Step]:
+    """The winner of a window is found from the window alone: a dumped maximum is rounded, and equals none of it."""
+    if not isinstance(step, Fold) or step.formula is not first_match:
+        return [step]
+    (x, _, index), best = step.operands, _like(step.out)
+    operands = (x, best.repeat(len(best.shape), step.window), index)
+    return [Fold(best, basic.maximum, -math.inf, (x,)), step._replace(operands=operands)]
 
 
 def _moved(step: Step, old: Buffer, new: Buffer) -> Step:

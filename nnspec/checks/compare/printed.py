@@ -67,14 +67,19 @@ def read_printed(text: str, sizes: Mapping[str, int], source: str) -> dict[str, 
                     _refuse_abridged(label[1], run, rest, f"{source}:{number}")
                 # As in "input: 784 values" or "output: saved".
                 is_prose = rest[:1].isalpha() and (not words or len(words) % (size or 1) != 0)
-                if not is_prose and (words or size):
-                    found.setdefault(label[1], Printed(number)).add(words)
+                if size or (words and not is_prose):
+                    found.setdefault(label[1], Printed(number)).add([] if is_prose else words)
                 if size and not is_prose:
                     name, heading = label[1], not words and "[" not in run and not rest
                     depth = 0 if rest else run.count("[") - run.count("]")
                 label = _LABEL.search(line, len(line) - len(rest)) if rest else None
         except (ValueError, OverflowError):
             raise InputError(f"{source}:{number}: this line holds a malformed number") from None
+    for name, printed in found.items():  # Names without a dot, such as "output", also turn up in prose.
+        if not printed.values and "." in name:
+            raise InputError(
+                f"{source}:{printed.line}: no numbers follow {name}; print its values one by one"
+            )
     return {name: printed for name, printed in found.items() if printed.values}
 
 

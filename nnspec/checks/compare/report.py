@@ -44,6 +44,9 @@ class Comparison:
             lines.append(f"ignored, as no trace has them: {names}{', ...' if self.ignored[8:] else ''}")
         count = len(self.findings)
         outcome = f"{count:,} mistake{'s' * (count > 1)}" if count else "the port agrees"
+        unchecked = sum(line.startswith("not ") for line in self.layers.values())
+        if unchecked and not count:
+            outcome = f"no mistake found, but {unchecked:,} layer{'s' * (unchecked > 1)} not checked"
         rows = f"{self.rows:,} row{'s' * (self.rows > 1)}"
         return "\n".join([*lines, f"{outcome} ({rows}, judged {self.precision})"])
 

@@ -103,7 +103,8 @@ class Probes:
         if formula.operations(_FLOAT64) <= _LIBRARY_FUNCTION:
             return self._moved(y, unit * np.abs(y))
         # Textbook forms such as 1 + erf(x) and e^x − 1 are accurate next to 1, and not next to their result.
-        floor = (1 + np.minimum(np.abs(named.get("x", 0.0)), 8)) * np.abs(named.get("dy", 1.0))
+        # The factor is for PyTorch, whose float32 GELU strays by 1e-6.
+        floor = 3 * (1 + np.minimum(np.abs(named.get("x", 0.0)), 8)) * np.abs(named.get("dy", 1.0))
         return self._moved(y, unit * (3 * np.abs(y) + (0 if formula is exp else floor)))
 
     def _dot(self, step: Dot, operands: list[Array]) -> Array:
