@@ -17,6 +17,7 @@ from nnspec.files import reading
 from nnspec.numerics.formula import Array
 
 _LONGEST_HEADER = 1 << 16
+_PIECE = 1 << 20
 _SAFETENSORS_FLOATS = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}
 
 
@@ -59,8 +60,11 @@ def _read_array(file: IO[bytes], stored_bytes: int, subject: object) -> Array:
     limits.ARRAY_BYTES.check(needed, subject)
     if needed > stored_bytes - file.tell():
         raise FileError(f"{subject}: cut short: shape {shape} needs {needed:,} bytes")
-    flat = np.frombuffer(file.read(needed), dtype) if needed else np.empty(header.size, dtype)
-    return flat.reshape(shape, order="F" if fortran_order else "C")
+    array = np.ndarray(shape, dtype, order="F" if fortran_order else "C")
+    memory = array.ravel("K").view(np.uint8).data if needed else memoryview(b"")
+    for start in range(0, needed, _PIECE):  # In one piece, zipfile would hold a second copy.
+        memory[start : start + _PIECE] = file.read(min(_PIECE, needed - start))
+    return frozen(array)
 
 
 def read_npy(path: Path, admit: Callable[[Headers], None] = lambda headers: None) -> Array:

@@ -104,8 +104,9 @@ def _check_destinations(
 
     check_replace(save, network, sources, force)
     if curve:
-        if curve.suffix.lower() not in (".svg", ".png"):
-            raise FileError(f"{curve}: a curve can be drawn as .svg or .png")
+        from nnspec.views.draw import picture_suffix
+
+        picture_suffix(curve)
         check_output(curve, network, sources, force)
     for path in filter(None, (save, curve)):
         if not os.access(path.absolute().parent, os.W_OK):
