@@ -142,6 +142,7 @@ def changed(change):
         (nn.Upsample(scale_factor=1.5), "whole factor"),
         (nn.ConstantPad2d(1, 5), "value = 5"),
         (nn.Softplus(threshold=1), "threshold = 1"),
+        (nn.CELU(-2), "alpha = -2"),
         (nn.Softmax(0), "not the batch's"),
         (nn.Flatten(0), "not the batch's"),
     ],

@@ -27,6 +27,12 @@ def _softplus(site: Site) -> Value:
     return _stretched(site, "softplus", site.module.beta)
 
 
+def _celu(site: Site) -> Value:
+    if site.module.alpha <= 0:  # Stretching by it would swap the two sides of zero.
+        site.require(alpha=1)
+    return _stretched(site, "elu", 1 / site.module.alpha)
+
+
 def _prelu(site: Site) -> Value:
     slopes = site.arrays(slopes="weight")["slopes"].reshape(-1, *[1] * (len(site.x.shape) - 1))
     return composites.prelu(site.draft, site.x, slopes, site.name)
@@ -59,7 +65,7 @@ MODULES: dict[str, Converter] = {
     "RReLU": lambda s: s.activate("leaky_relu", slope=(s.module.lower + s.module.upper) / 2),
     "PReLU": _prelu,
     "ELU": lambda s: s.activate("elu", alpha=s.module.alpha),
-    "CELU": lambda s: _stretched(s, "elu", 1 / s.module.alpha if s.module.alpha else math.inf),
+    "CELU": _celu,
     "GELU": lambda s: s.activate("gelu_tanh" if s.module.approximate == "tanh" else "gelu"),
     "GLU": lambda s: composites.gated(s.draft, s.x, s.name, s.axis(s.module.dim)),
     "Softplus": _softplus,
