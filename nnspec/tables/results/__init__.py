@@ -19,7 +19,7 @@ _MODULES = {
     "jsonl": "text",
     "npy": "binary",
     "npz": "binary",
-    "parquet": "binary",
+    "parquet": "parquet",
     "xlsx": "binary",
 }
 

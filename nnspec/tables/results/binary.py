@@ -1,17 +1,14 @@
-"""Results as .npy, .npz, Parquet and .xlsx."""
+"""Results as .npy, .npz and .xlsx."""
 
-import shutil
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
-from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
 from numpy.lib import format as npy
 
 from nnspec import arrays, limits
-from nnspec.errors import FileError, InputError, optional_module
+from nnspec.errors import InputError, optional_module
 from nnspec.numerics.formula import Array
 from nnspec.numerics.text import number_texts
 from nnspec.tables.results.block import Results
@@ -48,30 +45,6 @@ def write_npz(blocks: Iterator[Results], file: IO[bytes]) -> None:
             size, "results for .npz, which are held in memory (.parquet and .npy are not)"
         )
     arrays.write_npz(file, {name: np.concatenate(parts.pop(name)) for name in list(parts)} | block.totals)
-
-
-def write_parquet(blocks: Iterator[Results], file: IO[bytes]) -> None:
-    import polars as pl
-
-    # polars cannot add to a Parquet file, but it joins many files in little memory.
-    with tempfile.TemporaryDirectory() as folder:
-        parts, whole = [], Path(folder, "whole.parquet")
-        try:
-            for number, block in enumerate(blocks):
-                columns: list[Any] = [pl.Series(texts, dtype=pl.String) for texts in block.kept.values()]
-                columns += [*block.matrix().T, *block.winners().values()]
-                for gradient in block.gradients.values():
-                    columns += [
-                        pl.Series(cell).extend_constant(None, len(block) - 1)
-                        for cell in gradient.reshape(-1, 1)
-                    ]
-                parts.append(Path(folder, f"{number}.arrow"))
-                pl.DataFrame(dict(zip(block.header().all, columns, strict=True))).write_ipc(parts[-1])
-            pl.scan_ipc(parts, glob=False).sink_parquet(whole)
-        except pl.exceptions.PolarsError as error:
-            raise FileError(f"cannot write the Parquet file in {folder}: {error}") from error
-        with whole.open("rb") as finished:
-            shutil.copyfileobj(finished, file)
 
 
 def write_xlsx(blocks: Iterator[Results], file: IO[bytes]) -> None:

@@ -16,7 +16,7 @@ _TRUE, _FALSE, _BYTE, _I16, _I32, _I64, _DOUBLE, _BINARY, _LIST, _SET, _MAP, _ST
 _SCHEMA, _ROW_GROUPS = 2, 4
 _COLUMNS, _ROWS = 1, 3
 _METADATA = 3
-_VALUES, _UNPACKED_BYTES = 5, 6
+_VALUES, _UNPACKED_BYTES, _PACKED_BYTES, _DATA_START, _DICTIONARY_START = 5, 6, 7, 9, 11
 
 
 class RowGroup(NamedTuple):
@@ -35,7 +35,10 @@ def row_groups(path: Path, name: str) -> list[RowGroup]:
         footer = _Thrift(file.read(length), name)
     try:
         described = footer.struct(depth=1)[_ROW_GROUPS]
-        groups = [RowGroup(int(group[_ROWS]), sum(map(_size, group[_COLUMNS]))) for group in described]
+        groups = [
+            RowGroup(int(group[_ROWS]), sum(_size(chunk[_METADATA], end) for chunk in group[_COLUMNS]))
+            for group in described
+        ]
     except (StopIteration, LookupError, TypeError) as error:
         raise ValueError("its footer is damaged") from error
     for number, group in enumerate(groups, 1):
@@ -45,9 +48,12 @@ def row_groups(path: Path, name: str) -> list[RowGroup]:
     return groups
 
 
-def _size(chunk: dict[int, Any]) -> int:
-    """Repeated values take next to no room in a file, but each takes eight bytes when it is read."""
-    return int(max(chunk[_METADATA][_UNPACKED_BYTES], 8 * chunk[_METADATA][_VALUES], 0))
+def _size(column: dict[int, Any], end: int) -> int:
+    start = column[_DICTIONARY_START if _DICTIONARY_START in column else _DATA_START]
+    if not 0 <= start <= start + column[_PACKED_BYTES] <= end:
+        raise ValueError("a column lies outside the file")
+    # Repeated values take next to no room in a file, but each takes eight bytes when it is read.
+    return int(max(column[_UNPACKED_BYTES], 8 * column[_VALUES], 0))
 
 
 class _Thrift:

@@ -9,7 +9,13 @@ import polars as pl
 from nnspec.numerics.formula import Array
 from nnspec.tables.notation import TRUTHS, Notation
 
+FRAME_VALUES = 1 << 20
 FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)
+
+
+def frame_values(width: int) -> int:
+    """How many values to give polars at a time. It pays for each column, so wide frames must not be too flat."""
+    return min(max(FRAME_VALUES, 1000 * width), 16 * FRAME_VALUES)
 
 
 def parse_chunk(
@@ -72,12 +78,10 @@ def as_texts(frame: pl.DataFrame, columns: Sequence[int]) -> list[list[str]]:
 
 
 def as_floats_or_texts(frame: pl.DataFrame) -> pl.DataFrame:
-    return pl.DataFrame(
-        [
-            _numbers(series, Notation()) if series.dtype.is_numeric() else _texts(series).alias(series.name)
-            for series in frame
-        ]
+    plain = (
+        _numbers(series, Notation()) if series.dtype.is_numeric() else _texts(series) for series in frame
     )
+    return pl.DataFrame({str(place): series for place, series in enumerate(plain)})
 
 
 def _texts(series: pl.Series) -> pl.Series:

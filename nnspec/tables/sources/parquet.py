@@ -12,10 +12,9 @@ from nnspec.files import reading
 from nnspec.tables.heading import name_columns
 from nnspec.tables.notation import Notation, cell_text
 from nnspec.tables.sources.footer import RowGroup, row_groups
-from nnspec.tables.sources.frames import as_floats_or_texts, as_numbers, as_texts
+from nnspec.tables.sources.frames import as_floats_or_texts, as_numbers, as_texts, frame_values
 from nnspec.tables.table import Cells, Line, Table
 
-SLICE_BYTES = 1 << 24
 _MOST_SLICES_A_GROUP = 32
 
 
@@ -42,7 +41,7 @@ class ParquetTable(Table):
         used = {column: place for place, column in enumerate(dict.fromkeys([*numbers, *texts]))}
         chosen, total = self._frame.select(pl.nth(list(used))), sum(group.rows for group in self._groups)
         start = 0
-        for rows in _slices(self._groups):
+        for rows in _slices(self._groups, 16 * frame_values(len(used))):
             with self._reading():
                 frame = chosen.slice(start, rows).collect()
                 values = as_numbers(frame, [used[column] for column in numbers], notation)
@@ -67,13 +66,13 @@ class ParquetTable(Table):
         return line
 
 
-def _slices(groups: list[RowGroup]) -> Iterator[int]:
+def _slices(groups: list[RowGroup], usual_bytes: int) -> Iterator[int]:
     """How many rows to read at a time. Each slice unpacks its row groups anew, so a group is cut into few."""
     rows = size = 0
     for group in groups:
         rows, size = rows + group.rows, size + group.bytes
-        if rows and size >= SLICE_BYTES:
-            step = -(-rows // min(-(-size // SLICE_BYTES), _MOST_SLICES_A_GROUP))
+        if rows and size >= usual_bytes:
+            step = -(-rows // min(-(-size // usual_bytes), _MOST_SLICES_A_GROUP))
             yield from (min(step, rows - start) for start in range(0, rows, step))
             rows = size = 0
     if rows:
