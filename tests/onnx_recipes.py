@@ -233,10 +233,7 @@ def reshape(g, operator, x, shape):
 
 @recipe("Shape", "Size", since=7)
 def computed_reshape(g, operator, x, shape):
-    if operator == "Size":
-        rows = g.Div(g.Size(x), math.prod(shape))
-    else:
-        rows = g.Gather(g.Shape(x), 0)
+    rows = g.Div(g.Size(x), math.prod(shape)) if operator == "Size" else g.Gather(g.Shape(x), 0)
     return g.Reshape(x, g.Concat(g.moved(13, "Unsqueeze", rows, {"axes": [0]}), [-1], axis=0))
 
 

@@ -69,6 +69,7 @@ def test_batch_folded_with_another_axis(tmp_path):
         lambda g: g.Softmax("x", axis=0),
         lambda g: g.Sub("x", g.ReduceMean("x", axes=[0])),
         lambda g: g.Concat("x", "x", axis=0),
+        lambda g: g.Add(g.Transpose("x"), g.random(3)),
         lambda g: g.Add("x", g.Transpose("x")),
         lambda g: g.Reshape(g.Transpose("x"), [-1, 4]),
         lambda g: g.Slice("x", [1], [99], [0]),
@@ -107,6 +108,14 @@ def test_tensorflow_conv_1d(tmp_path):
     y = g.Squeeze(g.Transpose(g.Conv(image, g.random(4, 3, 1, 3)), perm=[0, 2, 3, 1]), [1])
     net = imported(g.model(g.ReduceMean(g.Relu(g.Add(y, g.random(4))), axes=[1], keepdims=0)), tmp_path)
     assert outline(net) == "transpose conv+relu avg_pool"
+
+
+def test_tensorflow_layer_norm_by_global_pools(tmp_path):
+    g = Graph(["N", 3, 4])
+    centred = g.Sub("x", mean := g.GlobalAveragePool("x"))
+    rate = g.Mul(g.Reciprocal(g.Sqrt(g.Add(g.GlobalAveragePool(g.Mul(centred, centred)), 0.01))), g.random(4))
+    y = g.Add(g.Mul("x", rate), g.Sub(g.random(4), g.Mul(mean, rate)))
+    assert outline(imported(g.model(y), tmp_path)) == "layernorm"
 
 
 def test_tensorflow_tensordot(tmp_path):

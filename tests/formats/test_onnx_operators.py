@@ -69,6 +69,15 @@ def test_opset_6(tmp_path):
     assert_close(load(g.model(y), tmp_path)(x), (z.swapaxes(1, 2).reshape(2, 12) @ weights.T + bias) * 2)
 
 
+@pytest.mark.skipif(NEWEST < 29, reason="needs opset 29")
+def test_gemm_keeps_leading_axes(tmp_path):
+    g = Graph(["N", 4, 1], opset=29)
+    x, weights, bias = g.random(3, 4, 1), g.random(4, 2), g.random(2)
+    y = load(g.model(g.Gemm("x", weights, bias, transA=1)), tmp_path)(x)
+    assert y.shape == (3, 1, 2)
+    assert_close(y, x.swapaxes(1, 2) @ weights + bias)
+
+
 def as_float(g, x):
     return g.Cast(x, to=TensorProto.FLOAT)
 

@@ -214,6 +214,7 @@ def nested_functions(levels, body="b = Relu(a)"):
 
 
 HUGE, ONE = [10**6, 10**6], numpy_helper.from_array(np.ones(1, np.int64))
+LONG = "x" * 200_000
 PAST_A_LIMIT = {
     "filled": (lambda: built(lambda g: g.Add("x", g.ConstantOfShape(HUGE))), "parameters"),
     "filled integers": (
@@ -243,6 +244,8 @@ PAST_A_LIMIT = {
     "stretched": (lambda: built(lambda g: g.Expand("x", [1, 10**9]), ["N", 1]), "cuts and repeats"),
     "shuffled": (lambda: built(lambda g: g.Gather("x", [0, 2] * 10**4, axis=1)), "cuts and repeats"),
     "layers": (lambda: nested_functions(15), "layers"),
+    "inlined": (lambda: nested_functions(14, f'b = Elu <note = "{LONG}"> (a)'), "bytes"),
+    "texts": (lambda: built(lambda g: g.Add("x", np.array([LONG, *[""] * 10**4], object))), "computed"),
     "nodes": (lambda: nested_functions(60), "nodes"),
 }
 

@@ -58,11 +58,11 @@ def _reduced_axes(scope: Scope, x: Flow, *nodes: NodeProto) -> list[int] | None:
     """The axes that all of these reductions run over and keep."""
     found = set()
     for node in nodes:
-        axes = (
-            scope.tensors.get(node.input[1])
-            if node.input[1:]
-            else np.array(_attribute(node, "axes", "ints", ()))
-        )
+        axes: Any = np.array(_attribute(node, "axes", "ints", ()))
+        if node.op_type == "GlobalAveragePool":  # What tf2onnx makes of a mean over the axes from 2 on.
+            axes = np.arange(2, x.rank)
+        elif node.input[1:]:
+            axes = scope.tensors.get(node.input[1])
         if not isinstance(axes, np.ndarray) or axes.dtype.kind != "i" or not 0 < axes.size <= x.rank:
             return None
         if _attribute(node, "keepdims", "i", 1) != 1:
@@ -138,6 +138,10 @@ def _same(label: str, pattern: Pattern) -> Pattern:
     )
 
 
+def _mean(pattern: Pattern, label: str) -> Pattern:
+    return either(op("ReduceMean", pattern, label=label), op("GlobalAveragePool", pattern, label=label))
+
+
 def _idioms() -> dict[str, list[tuple[Pattern, Build]]]:
     x, one, half = variable("x"), number(1), math.sqrt(0.5)
     square = either(op("Mul", x, x), op("Pow", x, number(2)))
@@ -164,10 +168,10 @@ def _idioms() -> dict[str, list[tuple[Pattern, Build]]]:
     lowered = _same("lowered", either(op("Sub", x, op("ReduceMax", x, label="max")), x))
     total = op("ReduceSum", op("Exp", lowered), label="sum")
 
-    mean = _same("centre", op("ReduceMean", x, label="mean"))
+    mean = _same("centre", _mean(x, "mean"))
     centred = op("Sub", x, mean)
     squares = either(op("Pow", centred, number(2)), op("Mul", centred, centred))
-    spread = op("Add", op("ReduceMean", squares, label="variance"), variable("epsilon"))
+    spread = op("Add", _mean(squares, "variance"), variable("epsilon"))
     deviation = either(op("Sqrt", spread), op("Pow", spread, number(0.5)))
     inverse = either(op("Reciprocal", deviation), op("Div", one, deviation), op("Pow", spread, number(-0.5)))
     # TensorFlow computes x · rate + (beta − mean · rate).

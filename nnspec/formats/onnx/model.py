@@ -2,8 +2,9 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from graphlib import CycleError, TopologicalSorter
+from itertools import chain
 from pathlib import Path
 
 import onnx
@@ -26,8 +27,9 @@ def open_model(path: Path) -> ModelProto:
         model = onnx.load_model_from_string(path.read_bytes())
     if not model.graph.output:
         raise FileError(f"{path}: not a readable ONNX file: it holds no graph with an output")
-    limits.NODES.check(_count_inlined(model, path), path)
+    limits.NODES.check(len(model.graph.node), path)
     if model.functions:
+        _check_inlined(model, path)
         with reading(path, "ONNX"):
             model = inliner.inline_local_functions(model)
     version, newest = opsets(model).get("", 1), onnx.defs.onnx_opset_version()
@@ -70,28 +72,44 @@ def in_order(graph: GraphProto) -> list[NodeProto]:
     return ordered
 
 
-def _count_inlined(model: ModelProto, path: Path) -> int:
-    """How many nodes the graph has once each call of a function is replaced by its body."""
-    limits.NODES.check(len(model.graph.node), path)
-    bodies: dict[tuple[str, str], list[tuple[str, str]]] = defaultdict(list)
+def _check_inlined(model: ModelProto, path: Path) -> None:
+    """Check the size that the graph will have once each call of a function is replaced by its body."""
+    main = list(_nested(model.graph.node))
+    bodies: dict[tuple[str, str], list[NodeProto]] = defaultdict(list)
     for function in model.functions:
-        bodies[domain(function.domain), function.name] += _calls(function.node)
-    sizes: dict[tuple[str, str], int] = {}
+        bodies[domain(function.domain), function.name] += _nested(function.node)
     try:
-        for name in TopologicalSorter(bodies).static_order():
-            sizes[name] = min(1 + _total(bodies.get(name, ()), sizes), 10**30)
+        callees_first = list(
+            TopologicalSorter({f: map(_called, body) for f, body in bodies.items()}).static_order()
+        )
     except CycleError:
         raise FileError(f"{path}: damaged: one of its functions calls itself") from None
-    return _total(list(_calls(model.graph.node)), sizes)
+
+    def total(weight: Callable[[NodeProto], int]) -> int:
+        sizes: dict[tuple[str, str], int] = {}
+        for function in filter(bodies.__contains__, callees_first):
+            sizes[function] = min(sum(weight(n) + sizes.get(_called(n), 0) for n in bodies[function]), 10**30)
+        return sum(weight(n) + sizes.get(_called(n), 0) for n in main)
+
+    limits.NODES.check(total(lambda node: 1), path)
+    passed = [a for node in chain(main, *bodies.values()) if _called(node) in bodies for a in node.attribute]
+    passed += [a for function in model.functions for a in function.attribute_proto]
+    if any(a.g.node or a.graphs for a in passed):
+        raise FileError(f"{path}: a graph as the attribute of a function is not supported")
+    largest = max((a.ByteSize() for a in passed), default=0)
+    limits.ONNX_BYTES.check(
+        total(lambda node: node.ByteSize() + largest * sum(bool(a.ref_attr_name) for a in node.attribute)),
+        path,
+    )
 
 
-def _calls(nodes: Sequence[NodeProto]) -> Iterator[tuple[str, str]]:
+def _called(node: NodeProto) -> tuple[str, str]:
+    return domain(node.domain), node.op_type
+
+
+def _nested(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
     for node in nodes:
-        yield domain(node.domain), node.op_type
+        yield node
         for attribute in node.attribute:
             for graph in (attribute.g, *attribute.graphs):
-                yield from _calls(graph.node)
-
-
-def _total(calls: Sequence[tuple[str, str]], sizes: Mapping[tuple[str, str], int]) -> int:
-    return sum(sizes.get(call, 1) for call in calls)
+                yield from _nested(graph.node)

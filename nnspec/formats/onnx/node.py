@@ -38,6 +38,8 @@ class Scope:
     def stored(self, tensor: TensorProto) -> Constant:
         self.stored_cells += tensors.cells([tensor])
         limits.PARAMETERS.check(self.stored_cells, "the constants stored up to here")
+        if tensor.string_data:  # An array gives each text the room of the longest.
+            self.reserve([len(tensor.string_data), max(map(len, tensor.string_data))])
         return tensors.array(tensor, self.folder)
 
     def reserve(self, shape: Sequence[int]) -> None:
@@ -165,7 +167,7 @@ class Node:
                 continue
             if array.shape[axis] != length:
                 if axis == x.batch and isinstance(length, Batch):
-                    raise NeedsOneRow
+                    raise NeedsOneRow if array.shape[axis] == length.times else MixesRows
                 raise mistake(f"a constant of shape {list(array.shape)} does not fit {list(x.shape)}")
             first = array[(slice(None),) * axis + (slice(1),)]
             if not self.traced and (array.strides[axis] == 0 or (array == first).all()):

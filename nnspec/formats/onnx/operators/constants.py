@@ -142,7 +142,7 @@ def reshape(node: Node, x: Constant, shape: list[int], *, allowzero: bool = Fals
 
 @folds("Flatten")
 def flatten(node: Node, x: Constant, *, axis: int = 1) -> Constant:
-    return reshape(node, x, [math.prod(x.shape[:axis]), math.prod(x.shape[axis:])], allowzero=1)
+    return reshape(node, x, [math.prod(x.shape[:axis]), math.prod(x.shape[axis:])], allowzero=True)
 
 
 @folds("Transpose")

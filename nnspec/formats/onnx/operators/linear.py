@@ -36,9 +36,12 @@ def gemm(
 ) -> Flow:
     if not isinstance(a, Flow) and not isinstance(b, Flow):
         raise mistake("only its addend depends on the network's input, which is not supported")
-    if isinstance(a, Flow) and a.rank > 2:  # MATLAB and Caffe2 leave the flattening to the operator.
-        a = node.reshape(a, [node.lengths(a)[0], -1])
-    y = matmul(node, _matrix(a, transA), _matrix(b, transB))
+    if node.opset < 29:  # From then on `a` may have any axes, as for MatMul.
+        if isinstance(a, Flow) and a.rank > 2:  # MATLAB and Caffe2 leave the flattening to the operator.
+            a = node.reshape(a, [node.lengths(a)[0], -1])
+        _require_matrix(a)
+    _require_matrix(b)
+    y = matmul(node, _swapped(a) if transA and a.shape[1:] else a, _swapped(b) if transB else b)
     if alpha != 1:
         y = multiply(node, y, np.array(alpha))
     if c is None or beta == 0:
@@ -52,12 +55,13 @@ def gemm(
     return add(node, y, c)
 
 
-def _matrix(operand: Operand, transposed: bool) -> Operand:
+def _require_matrix(operand: Operand) -> None:
     if len(operand.shape) != 2:
         raise mistake(f"it needs matrices, but one input has shape {list(operand.shape)}")
-    if not transposed:
-        return operand
-    return operand.swapped() if isinstance(operand, Flow) else operand.T
+
+
+def _swapped(operand: Operand) -> Operand:
+    return operand.swapped() if isinstance(operand, Flow) else operand.swapaxes(-1, -2)
 
 
 def _product(node: Node, x: Flow, weights: Floats) -> Flow:
