@@ -54,11 +54,8 @@ def command(
         given = rows.read(network)
         x, target = given.input, given.target
     elif rows.target is not None:
-        own: Any = [
-            found.array.reshape(-1, *network.input_shape)
-            for n, found in values.values.items()
-            if n == "input"
-        ]
+        dumped = values.values.get("input")  # Without --input, the targets go with the dump's own rows.
+        own: Any = [dumped.array.reshape(-1, *network.input_shape)] if dumped else []
         target = replace(rows, inputs=own).read(network).target
     result = compare(network, values, x, target, tolerance)
     click.echo(json.dumps(result.data(), indent=2) if form == "json" else result)

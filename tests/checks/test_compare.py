@@ -98,6 +98,28 @@ def test_an_unknown_mistake_has_its_worst_element_and_suspects():
     assert finding.facts["index"] == [2, 1] and finding.facts["expected"] == pytest.approx(right, abs=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("change", "clue"),
+    [
+        (lambda y: y / 2, "all 0.5 times the right ones"),
+        (lambda y: y * 4, "a sum over the rows"),
+        (lambda y: y - 0.25, "all off by -0.25"),
+        (lambda y: y + 2e-5, "--tolerance 0.0001"),
+    ],
+)
+def test_an_unknown_mistake_comes_with_a_clue(change, clue):
+    net = chain(3, {"units": 4})
+    (finding,) = net.compare({"output": change(net(rows(net)))}, rows(net)).findings
+    assert finding.cause == "unknown" and clue in finding.detail
+
+
+def test_gradients_without_a_target_are_not_said_to_agree():
+    net = three(loss="mse")
+    trace = net.trace(rows(net), np.eye(4, 3), gradients=True)
+    result = net.compare(only(trace, "input", "output", "a.bias.grad"))
+    assert result.unchecked == ("loss", "a") and "2 layers not checked" in str(result)
+
+
 def test_a_cause_must_reproduce_every_row():
     net = three()
     x = rows(net, 700)

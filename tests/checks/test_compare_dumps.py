@@ -28,6 +28,7 @@ HIDDEN, OUTPUT = "0.593269992 0.596884378", "0.75136507 0.772928465"
         "hidden.out: array([[0.59327,\n    0.596884]], dtype=float32)\noutput: tensor([0.7514, 0.7729], grad_fn=<S>)",
         "hidden.out: [np.float32(0.59327), np.float32(0.596884)]\noutput: {0.751365f, 0.772928f}",
         "hidden.out: 0,593270 0,596884\noutput: 0,751365 0,772928",
+        "input: [0.05, 0.1]\nhidden.out: 0,593270 0,596884\noutput: 0,751365 0,772928",
         "hidden.out[0] = 5.9327E-1\nhidden.out[1] = 5.9688E-1\noutput[0] = 0.7514\noutput[1] = 0.7729",
         "hidden.out:\n  0.593270\n  0.596884\n\n17\noutput: 0.751365\n0.772928\n42\n",
         '{"hidden.out": [0.59327, 0.596884], "output": [0.751365, 0.772928]}',
@@ -107,8 +108,8 @@ def test_without_any_input_the_later_layers_are_still_checked():
 
 
 def test_other_names_are_reported():
-    result = MAZUR.compare(Text(f"epoch: 3\noutput: {OUTPUT}", "log"))
-    assert result and result.ignored == ("epoch",) and "epoch" in str(result)
+    result = MAZUR.compare(Text(f"epoch: 3\nhidden.bias: 1 2\noutput: {OUTPUT}", "log"))
+    assert result and result.ignored == ("epoch", "hidden.bias") and "epoch" in str(result)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +118,7 @@ def test_other_names_are_reported():
         ({}, "nothing to check"),
         ({"input": [1, 2]}, "nothing to check"),
         ("Segmentation fault", "nothing to check"),
-        ("output: [D@1b6d3586", "nothing to check"),
+        ("output: [D@1b6d3586", "no numbers follow output"),
         ("input: nan 1\noutput: nan nan", r"input\[0\] holds NaN"),
         (f"hidden.out: [D@1b6d3586\noutput: {OUTPUT}", "log:1: no numbers follow hidden.out"),
         (f"output: {OUTPUT}\nhidden.out:", "log:2: no numbers follow hidden.out"),

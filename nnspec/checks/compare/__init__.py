@@ -61,7 +61,8 @@ def compare(
     for finding in inquiry.findings:
         findings.setdefault((finding.layer, finding.cause), finding)
     ordered = sorted(findings.values(), key=lambda finding: places[finding.layer])
-    return Comparison(tuple(ordered), lines, tuple(inquiry.checked), rows, precision, dump.ignored)
+    checked, unchecked = tuple(inquiry.checked), tuple(inquiry.unchecked())
+    return Comparison(tuple(ordered), lines, checked, unchecked, rows, precision, dump.ignored)
 
 
 def _completed(

@@ -52,7 +52,7 @@ class Dump:
 
 
 def standard_input() -> Text:
-    data = sys.stdin.buffer.read(limits.TEXT_BYTES.most + 1)
+    data = sys.stdin.buffer.read(limits.TEXT_BYTES.most + 1) if sys.stdin else b""
     limits.TEXT_BYTES.check(len(data), "standard input")
     return Text(data.decode(json.detect_encoding(data), "replace"), "standard input")
 
@@ -78,17 +78,18 @@ def read_dump(source: Source, network: BaseNetwork) -> Dump:
             if texts:
                 texts.setdefault(name, texts.pop(alias))
 
-    expected = {*shapes, *network.weights, "spec", "tolerance"}
+    is_saved_network = "spec" in found
+    expected = {*shapes, "spec", "tolerance", *(network.weights if is_saved_network else ())}
     strangers = [name for name in found if name not in expected]
-    for name in strangers[:_MOST_STRANGERS]:
+    for name in [name for name in strangers if name not in network.weights][:_MOST_STRANGERS]:
         _refuse_misspelt(name, found, shapes, subject)
     if meant := next((name for name in strangers if name.endswith(_SUFFIXES)), None):
         alike = [name for name in shapes if name.rpartition(".")[2] == meant.rpartition(".")[2]]
         raise InputError(f"{subject}: a trace has no {quoted(meant)}; {suggestion('', alike or shapes)}")
     if not found.keys() & shapes.keys() - {"input", "target"}:
         seen = f"only {', '.join(map(quoted, list(found)[:5]))}" if found else "no `name: numbers` line"
-        fix = suggestion(strangers[0] if strangers else "", [name for name in shapes if name != "input"])
-        raise InputError(f"{subject}: nothing to check: it has {seen}; name the port's values: {fix}")
+        example = f"`{network.layers[0].name}.out: 0.1 0.2 ...` or `output: ...`"
+        raise InputError(f"{subject}: nothing to check: it has {seen}; dump values such as {example}")
 
     target = found.pop("target", None)
     arrays = {name: _numbers(found[name], name, subject) for name in shapes if name in found}

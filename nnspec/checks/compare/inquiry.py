@@ -21,7 +21,7 @@ from nnspec.steps import Program
 class Inquiry:
     def __init__(self, plan: Plan, values: Mapping[str, Values], judge: Judge, rows: int) -> None:
         self._plan, self._values, self._judge = plan, values, judge
-        self._detective = Detective(judge, rows)
+        self._detective, self._rows = Detective(judge, rows), rows
         self._known: dict[Buffer, str] = {}
         self._mistakes: defaultdict[str, list[Mistake]] = defaultdict(list)
         self._failed: set[str] = set()
@@ -29,7 +29,9 @@ class Inquiry:
         """The steps of which one is wrong in an unknown way, with the name that showed it."""
         self._doubtful_layers: dict[str, str] = {}
         self._differences: dict[str, float] = {}
-        self._notes: dict[str, str] = {}
+        self._witnesses: dict[str, str] = {}
+        """For a layer whose own values are not dumped, the later name that clears it."""
+        self._doubts: dict[str, str] = {}
         self.findings: list[Finding] = []
         self.checked: list[str] = []
         self.obstacles: list[str] = []
@@ -83,12 +85,13 @@ class Inquiry:
     def _pass_over(self, layers: Sequence[str], reason: str) -> None:
         self.obstacles.append(reason)
         for layer in layers:
-            self._notes.setdefault(layer, f"not checked: {reason}")
+            if layer == layers[-1] or not self._agreement(layer):
+                self._doubts.setdefault(layer, f"not checked: {reason}")
 
     def _clear(self, name: str, layers: Sequence[str], difference: float) -> None:
         self._differences[layers[-1]] = max(difference, self._differences.get(layers[-1], 0.0))
         for layer in layers[:-1]:
-            self._notes.setdefault(layer, f"ok, as far as {_shown(name)} shows")
+            self._witnesses.setdefault(layer, name)
 
     def _blame(self, name: str, program: Program, layers: Sequence[str], known: Guess, miss: Miss) -> None:
         is_forward = name != ROW_LOSS and name != "loss" and not name.endswith(".grad")
@@ -118,7 +121,7 @@ class Inquiry:
         self, name: str, layers: Sequence[str], found: Diagnosis, facts: dict[str, Any]
     ) -> None:
         for layer in layers:
-            self._notes.setdefault(layer, f"ok, as far as {_shown(name)} shows")
+            self._witnesses.setdefault(layer, name)
         others = [", ".join(f"{m.layer}: {m.detail}" for m in guess[:3]) for guess in found.alternatives]
         for mistake in found.mistakes:
             self._mistakes[mistake.layer].append(mistake)
@@ -128,17 +131,12 @@ class Inquiry:
             self.findings.append(Finding(mistake.layer, mistake.cause, mistake.detail + hint, extra))
 
     def _name_unknown(self, name: str, layers: Sequence[str], miss: Miss, facts: dict[str, Any]) -> None:
-        detail = worst_text(facts)
-        ratios = (miss.port / miss.expected)[miss.wrong]
-        if len(ratios) > 1 and np.ptp(ratios) < 1e-3 * abs(ratios[0] - 1) and ratios[0]:
-            detail += f"; the wrong values of that row are all {ratios[0]:.3g} times the right ones"
-        elif (share := np.max(distance(miss.port, miss.expected) / np.fmax(1, abs(miss.expected)))) < 1e-4:
-            detail += f"; if the port approximates on purpose, try --tolerance {10 ** np.ceil(np.log10(2 * share)):g}"
+        detail = worst_text(facts) + _pattern(miss, self._rows)
         if len(layers) > 1:
             span = " or ".join(layers) if len(layers) < 4 else f"one of {layers[0]} to {layers[-1]}"
             detail += f"; the mistake is in {span}, so dump the values between"
         for layer in layers[:-1]:
-            self._notes[layer] = f"not cleared: the mistake that {_shown(name)} shows may be here"
+            self._doubts[layer] = f"not cleared: the mistake that {_shown(name)} shows may be here"
         self.findings.append(Finding(layers[-1], "unknown", detail, facts | {"suspects": list(layers)}))
 
     def _worst(self, name: str, miss: Miss) -> dict[str, Any]:
@@ -149,17 +147,41 @@ class Inquiry:
         found: defaultdict[str, list[str]] = defaultdict(list)
         for finding in self.findings:
             found[finding.layer].append(str(finding))
-        seen = {*found, *self._notes, *self._differences}
+        seen = {*found, *self._doubts, *self._witnesses, *self._differences}
         layers = [n for n in ("input", *self._plan.nodes, "loss") if n in self._plan.nodes or n in seen]
         return {layer: "; ".join(found[layer]) or self._line(layer) for layer in layers}
 
+    def unchecked(self) -> list[str]:
+        """The layers in which a mistake could have gone unseen."""
+        seen = {*self._differences, *self._witnesses, *(finding.layer for finding in self.findings)}
+        return list(self._doubts | dict.fromkeys(name for name in self._plan.nodes if name not in seen))
+
     def _line(self, layer: str) -> str:
-        note = self._notes.get(layer, "not in the dump")
-        if layer not in self._differences:
-            return note
-        difference = self._differences[layer]
-        agreement = f"ok, within {difference:.2g}" if difference else "ok"
-        return f"{agreement}; {note}" if note.startswith("not c") else agreement
+        return "; ".join(filter(None, (self._agreement(layer), self._doubts.get(layer)))) or "not in the dump"
+
+    def _agreement(self, layer: str) -> str:
+        if (difference := self._differences.get(layer)) is not None:
+            return f"ok, within {difference:.2g}" if difference else "ok"
+        return f"ok, as far as {_shown(self._witnesses[layer])} shows" if layer in self._witnesses else ""
+
+
+def _pattern(miss: Miss, rows: int) -> str:
+    """What the wrong values of a row have in common, where that is a clue."""
+    port, expected, allowed = (values[miss.wrong] for values in (miss.port, miss.expected, miss.allowed))
+    largest = np.abs(expected).argmax()
+    ratio, shift = port[largest] / expected[largest], port[0] - expected[0]
+    is_scaled = (np.abs(port - ratio * expected) <= 2 * (1 + abs(ratio)) * allowed.max()).all()
+    if is_scaled and ratio and abs(ratio - 1) > 0.01:
+        if rows > 1 and abs(ratio - rows) < 1e-3 * rows:
+            return f"; that is {rows:,} times too much, like a sum over the rows in place of their mean"
+        if len(np.unique(expected)) > 1 and 100 * allowed.max() < abs(port - expected).max():
+            return f"; the wrong values of that row are all {ratio:.3g} times the right ones"
+    if (share := np.max(distance(port, expected) / np.fmax(1, np.abs(expected)))) < 1e-4:
+        enough = 10 ** np.ceil(np.log10(2 * share))
+        return f"; if the port approximates on purpose, try --tolerance {enough:g}"
+    if len(port) > 1 and np.ptp(port - expected) <= 2 * allowed.max() < 0.01 * abs(shift):
+        return f"; the wrong values of that row are all off by {shift:+.3g}"
+    return ""
 
 
 def worst(name: str, miss: Miss, shape: tuple[int, ...], has_rows: bool = True) -> dict[str, Any]:

@@ -20,6 +20,8 @@ _SEPARATORS = str.maketrans(dict.fromkeys(",;|()[]{}", " "))
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _POINT = re.compile(r"[:=][\s\[({]*-?\d+\.\d+(?:e[-+]?\d+)?[ \t]*(?:$|[-\d,\]])", re.MULTILINE)
 _DECIMAL_COMMA = re.compile(r"[:=][\s\[({]*-?\d+,(?:\d{3,}(?!,\d)|\d+[ \t;]+-?\d+,\d)")
+_TWO_DECIMAL_COMMAS = re.compile(r"[:=][\s\[({]*-?\d+,\d{3,}[ \t;]+-?\d+,\d{3,}\s")
+_ALSO_IN_PROSE = ("input", "target", "loss")
 
 
 @dataclass
@@ -44,8 +46,9 @@ class Printed:
 def read_printed(text: str, sizes: Mapping[str, int], source: str) -> dict[str, Printed]:
     """`sizes` says how many numbers make a row of each name, which tells a wrapped row from noise."""
     text = unicodedata.normalize("NFC", _COLOUR.sub("", text)).replace("−", "-")
-    if _DECIMAL_COMMA.search(text) and not _POINT.search(text):
-        text = re.sub(r"(?<=\d),(?=\d)", ".", text)
+    # Java's printf heeds the locale and its Arrays.toString does not, so one log may have both marks.
+    if _DECIMAL_COMMA.search(text) and (not _POINT.search(text) or _TWO_DECIMAL_COMMAS.search(text)):
+        text = re.sub(r"(?<![\d.,])(\d++),(?=\d++(?![.,]\d))", r"\1.", text)
     found: dict[str, Printed] = {}
     name, depth, heading = "", 0, False
     for number, line in enumerate(text.split("\n"), 1):
@@ -75,8 +78,8 @@ def read_printed(text: str, sizes: Mapping[str, int], source: str) -> dict[str, 
                 label = _LABEL.search(line, len(line) - len(rest)) if rest else None
         except (ValueError, OverflowError):
             raise InputError(f"{source}:{number}: this line holds a malformed number") from None
-    for name, printed in found.items():  # Names without a dot, such as "output", also turn up in prose.
-        if not printed.values and "." in name:
+    for name, printed in found.items():
+        if not printed.values and name not in _ALSO_IN_PROSE:
             raise InputError(
                 f"{source}:{printed.line}: no numbers follow {name}; print its values one by one"
             )

@@ -21,13 +21,15 @@ class Finding:
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """True if the port agrees with the network."""
+    """True if no mistake was found."""
 
     findings: Sequence[Finding]
     layers: Mapping[str, str]
     """Each layer's line of the report."""
     checked: Sequence[str]
     """The names whose values were judged."""
+    unchecked: Sequence[str]
+    """The layers in which a mistake could have gone unseen."""
     rows: int
     precision: str
     ignored: Sequence[str] = ()
@@ -44,8 +46,7 @@ class Comparison:
             lines.append(f"ignored, as no trace has them: {names}{', ...' if self.ignored[8:] else ''}")
         count = len(self.findings)
         outcome = f"{count:,} mistake{'s' * (count > 1)}" if count else "the port agrees"
-        unchecked = sum(line.startswith("not ") for line in self.layers.values())
-        if unchecked and not count:
+        if (unchecked := len(self.unchecked)) and not count:
             outcome = f"no mistake found, but {unchecked:,} layer{'s' * (unchecked > 1)} not checked"
         rows = f"{self.rows:,} row{'s' * (self.rows > 1)}"
         return "\n".join([*lines, f"{outcome} ({rows}, judged {self.precision})"])
@@ -59,8 +60,15 @@ class Comparison:
             | {key: _plain(value) for key, value in finding.facts.items()}
             for finding in self.findings
         ]
-        rest = {"checked": list(self.checked), "ignored": list(self.ignored), "layers": dict(self.layers)}
-        return {"findings": findings, "rows": self.rows, "precision": self.precision, **rest}
+        return {
+            "findings": findings,
+            "rows": self.rows,
+            "precision": self.precision,
+            "checked": list(self.checked),
+            "unchecked": list(self.unchecked),
+            "ignored": list(self.ignored),
+            "layers": dict(self.layers),
+        }
 
 
 def _plain(value: Any) -> Any:
