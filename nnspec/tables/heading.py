@@ -20,6 +20,8 @@ class Hints:
     header: bool | None = None
     names: Collection[str] = ()
     """Folded names that the caller will look for."""
+    labels: Collection[str] = ()
+    """Folded names of the classes that the cells may hold."""
 
 
 def is_remark(row: list[str], width: int) -> bool:
@@ -90,8 +92,9 @@ def _find_header(table: Table, lines: list[Line], numeric: list[int], hints: Hin
     def named(line: Line) -> int:
         return sum(folded(cell) in hints.names and not is_number(cell) for cell in line[1])
 
-    if not numeric:  # Labels alone: only a name that the caller expects tells a header from a label.
-        return lines[0] if named(lines[0]) else None
+    if not numeric:  # Text alone: only what the caller expects tells a header from a label.
+        labelled = [any(folded(cell) in hints.labels for cell in row) for _, row in lines[:2]]
+        return lines[0] if named(lines[0]) or labelled == [False, True] else None
     first = next((at for at, (_, row) in enumerate(lines) if all(map(is_number, used(row)))), len(lines))
     if named(best := max(lines[: first + 1], key=named)):
         return best

@@ -141,7 +141,8 @@ class Reader:
 
     def _open_target(self, source: Source, files: ExitStack) -> "_Targets":
         wanted = self._wanted_target
-        hints = Hints(self._options.header, () if wanted.classes else set(map(folded, wanted.names or ())))
+        names, header = set(map(folded, wanted.names or ())), self._options.header
+        hints = Hints(header, labels=names) if wanted.classes else Hints(header, names)
         opened = sources.open_tables(source, wanted, self._options, hints, files)
 
         def choose(table: Table) -> Scan:

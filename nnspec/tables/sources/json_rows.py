@@ -96,12 +96,9 @@ def _rows(value: Any, name: str, wanted: Wanted) -> list[Any]:
         names, data = value.get("columns"), value.get("data")
         if isinstance(names, list) and isinstance(data, list):  # pandas' `split`.
             return [_named(names, row, f"{name}: row {at}") for at, row in enumerate(data, 1)]
-        if (
-            len(value) == 1
-            and isinstance(only := next(iter(value.values())), list)
-            and _shape(only, name)[1:]
-        ):
-            return _rows(only, name, wanted)
+        tables = [member for member in value.values() if _is_table(member)]
+        if len(tables) == 1 and not value.keys() & (wanted.names or ()):  # Rows beside a schema or a count.
+            return _rows(tables[0], name, wanted)
         if value and all(isinstance(column, list) for column in value.values()):
             return _from_lists(value, name)
         if value and all(isinstance(column, dict) for column in value.values()):
@@ -115,6 +112,10 @@ def _rows(value: Any, name: str, wanted: Wanted) -> list[Any]:
         if value and not has_objects and is_one_row(_shape(value, name), has_fractions, wanted)
         else value
     )
+
+
+def _is_table(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and isinstance(value[0], list | dict)
 
 
 def _named(names: list[Any], row: Any, place: str) -> dict[str, Any]:
