@@ -8,7 +8,6 @@ import time
 from pathlib import Path
 
 import numpy as np
-import onnx
 import polars as pl
 
 import nnspec
@@ -26,13 +25,13 @@ PEERS = {
 import sys, onnxruntime, polars as pl
 model, source, results, dtype = sys.argv[1:]
 x = pl.read_csv(source).to_numpy(order="c").astype(dtype, copy=False)
-pl.DataFrame(onnxruntime.InferenceSession(model).run(None, {"x": x})[0]).write_csv(results)
+pl.DataFrame(onnxruntime.InferenceSession(model).run(["output"], {"input": x})[0]).write_csv(results)
 """,
     "pandas": """
 import sys, onnxruntime, pandas as pd
 model, source, results, dtype = sys.argv[1:]
 x = pd.read_csv(source).to_numpy(dtype)
-pd.DataFrame(onnxruntime.InferenceSession(model).run(None, {"x": x})[0]).to_csv(results, index=False)
+pd.DataFrame(onnxruntime.InferenceSession(model).run(["output"], {"input": x})[0]).to_csv(results, index=False)
 """,
 }
 
@@ -46,20 +45,9 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / (1e6 if sys.platf
 
 def write_network(folder: Path, sizes: list[int], activation: str, dtype: str) -> None:
     layers = "".join(f"  - {{units: {units}, activation: {activation}}}\n" for units in sizes[1:])
-    spec = f"seed: 1\ndtype: {dtype}\nlayout: in_out\ninput: {sizes[0]}\nlayers:\n{layers}"
+    spec = f"seed: 1\ndtype: {dtype}\ninput: {sizes[0]}\nlayers:\n{layers}"
     (folder / "net.yaml").write_text(spec, encoding="utf-8")
-    net, nodes, value = nnspec.loads(spec), [], "x"
-    for layer in (node.name for node in net.layers):
-        nodes += [
-            onnx.helper.make_node("Gemm", [value, f"{layer}.weights", f"{layer}.bias"], [f"{layer}.pre"]),
-            onnx.helper.make_node(activation.title(), [f"{layer}.pre"], [value := f"{layer}.out"]),
-        ]
-    kind = onnx.helper.np_dtype_to_tensor_dtype(net.dtype)
-    ends = [[onnx.helper.make_tensor_value_info(name, kind, [None, None])] for name in ("x", value)]
-    weights = [onnx.numpy_helper.from_array(array, name) for name, array in net.weights.items()]
-    graph = onnx.helper.make_graph(nodes, "net", *ends, weights)
-    opsets = [onnx.helper.make_opsetid("", 17)]
-    onnx.save(onnx.helper.make_model(graph, opset_imports=opsets, ir_version=8), folder / "net.onnx")
+    nnspec.loads(spec).save(folder / "net.onnx")
 
 
 def table(rows: int, columns: int) -> pl.DataFrame:

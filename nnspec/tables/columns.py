@@ -107,6 +107,8 @@ class Columns:
             fix = f"choose {size:,} in order, by name or number, such as --columns {example}"
         else:
             fix = f"choose after a colon, by name or number, such as --target {table.name}:{example}"
+        if (table.width, size, table.header) == (2, 1, None):
+            fix += ", or give --decimal , if that is what a comma means"
         if labels := table.header or first:
             listed = [f"{at} {quoted(label)}" for at, label in enumerate(labels[:_MOST_LISTED], 1)]
             title = "Its columns are" if table.header else "Its first row is"

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from nnspec import limits
@@ -39,10 +39,10 @@ def _is_numbering(names: list[str]) -> bool:
     return bool(names) and all(name.strip() == str(number) for number, name in enumerate(names))
 
 
-def read_heading(table: Table, lines: list[Line], hints: Hints, spaced: bool = False) -> int:
+def read_heading(table: Table, lines: list[Line], hints: Hints, delimiter: str = "") -> int:
     """Set the table's width, header, spare columns and sample. Returns the first line that may hold data.
 
-    `lines` are the first rows that are not blank. `spaced` says that spaces separate their cells.
+    `lines` are the first rows that are not blank. A sheet has no `delimiter`.
     """
     limits.TABLE_COLUMNS.check(max((len(row) for _, row in lines), default=0), table.name)
     width = _usual_length([row for _, row in lines if not is_remark(row, 0)] or [row for _, row in lines])
@@ -58,13 +58,17 @@ def read_heading(table: Table, lines: list[Line], hints: Hints, spaced: bool = F
         body = plain[titles:]
     if hints.header is not False and header is None:
         above = [line for line in lines if line[0] < plain[0][0]]
-        header = _comment_header(table, above, width, spaced)
+        header = _comment_header(table, above, width, spaced=delimiter == " ")
     if hints.header and header is None:
         header, *body = body
     if hints.header is None and header is None:
         _refuse_half_header(table, body, numeric)
     table.sample = [row for _, row in body]
-    _set_columns(table, header and [name.strip() for name in header[1]], width)
+    names = header and [name.strip() for name in header[1]]
+    # R leaves out the name of its row numbers. Between commas, they may as well be the start of a number.
+    if names and len(names) == width - 1 and delimiter != "," and _counts_rows(table.sample):
+        names = ["", *names]
+    _set_columns(table, names, width)
     return body[0][0] if body else lines[-1][0] + 1
 
 
@@ -101,11 +105,13 @@ def _find_header(table: Table, lines: list[Line], numeric: list[int], hints: Hin
     if len(hints.names) > 1 and set(hints.names) <= set(map(folded, lines[0][1])):  # Names such as 2024.
         return lines[0]
     # A header has words, and no number, above the columns of numbers.
-    wordy = [
-        line
-        for line in lines[:first]
-        if any(map(_is_text, used(line[1]))) and not any(map(is_number, used(line[1])))
-    ]
+    wordy: list[Line] = []
+    for line in lines[:first]:
+        row = line[1]
+        if any(map(_is_text, used(row))) and not any(map(is_number, used(row))):
+            wordy.append(line)
+        elif len(row) > 1 and is_number(row[0]) and (wordy or not is_blank(row[1:])):
+            break  # A row of data, though not a whole one.
     if full := [line for line in wordy if all(cell.strip() for cell in used(line[1]))]:
         last_run = [line for at, line in enumerate(full) if full[-1][0] - line[0] == len(full) - 1 - at]
         return last_run[0]
@@ -131,7 +137,7 @@ def _is_pandas_header(table: Table, line: Line, body: list[list[str]], hints: Hi
     floats = [not cell.lstrip("+-").isdigit() for cell in cells]
     if len(numbered) == 1 and (len(row) > 1 or not all(floats)):
         return False
-    by_program = len(numbered) > 2 or any(len(cell) > 8 or cell.endswith(".0") for cell in cells)
+    by_program = len(cells) >= 30 or any(len(cell) > 8 or cell.endswith(".0") for cell in cells)
     if len(numbered) > 1 and all(floats) and by_program:
         return True
     raise InputError(
@@ -178,8 +184,6 @@ def _comment_header(table: Table, above: list[Line], width: int, spaced: bool) -
 
 
 def _set_columns(table: Table, header: list[str] | None, width: int) -> None:
-    if header and len(header) == width - 1 and _counts_rows([row[0] for row in table.sample]):
-        header = ["", *header]  # R leaves out the name of its row numbers.
     filled = {at for row in table.sample for at, cell in enumerate(row[:width]) if cell.strip()}
     if header:
         filled = {at for at in filled if at < len(header)} | {at for at, name in enumerate(header) if name}
@@ -200,5 +204,5 @@ def name_columns(table: Table, names: list[str]) -> None:
         table.binding_header = False
 
 
-def _counts_rows(cells: list[str]) -> bool:
-    return len(cells) > 1 and all(cell.strip() == str(number) for number, cell in enumerate(cells, 1))
+def _counts_rows(rows: Sequence[list[str]]) -> bool:
+    return len(rows) > 1 and all(row[0].strip() == str(number) for number, row in enumerate(rows, 1))

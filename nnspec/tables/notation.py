@@ -39,6 +39,7 @@ def cell_text(value: object) -> str:
 
 class Notation(NamedTuple):
     mark: str = "."
+    """Empty if nothing has shown it. Each cell must then have only one reading."""
     stated: bool = False
     """Whether the user gave the mark. Only then is `1,234` a thousand and more."""
 
@@ -46,6 +47,9 @@ class Notation(NamedTuple):
         """NaN if the cell holds no number."""
         if isinstance(cell, Figure):
             return float(cell)
+        if not self.mark:
+            readings = {value for notation in _BOTH if not math.isnan(value := notation.number(cell))}
+            return readings.pop() if len(readings) == 1 else math.nan
         text = cell.strip().replace("−", "-")
         if _PLAIN[self.mark].fullmatch(text):
             return float(text.replace(",", "."))
@@ -57,7 +61,7 @@ class Notation(NamedTuple):
     def numbers(self, cells: Sequence[str]) -> Array:
         """What `number` gives wherever that is finite, and quickly if all cells are plain."""
         joined = "".join(cells)
-        if "_" not in joined and _OTHER_MARK[self.mark] not in joined:  # Python would read 1_0 as ten.
+        if not any(sign in joined for sign in "_.," if sign != self.mark):  # Python would read 1_0 as ten.
             plain = cells if self.mark == "." else [cell.replace(",", ".") for cell in cells]
             with suppress(ValueError):
                 return np.fromiter(map(float, plain), np.float64, len(cells))
@@ -69,6 +73,8 @@ class Notation(NamedTuple):
             return "the cell is empty"
         if not math.isnan(self.number(cell)) or re.fullmatch(r"(?i)\s*[-+]?(nan|inf|infinity)\s*", cell):
             return f"{quoted(cell)} is not a finite {dtype} number"
+        if is_number(cell) and not self.mark:
+            return _doubt(cell)
         if is_number(cell):
             return (
                 f"{quoted(cell)} is not a number with {self.mark!r} as the decimal mark (--decimal sets it)"
@@ -90,7 +96,7 @@ def is_missing(cell: str) -> bool:
 
 
 def find_notation(used: Iterable[str], others: Iterable[str], usual: str, subject: str) -> Notation:
-    """The first cell that has only one reading settles the mark. `usual` are the marks that need no proof."""
+    """The first cell that has only one reading settles the mark. `usual` is the mark, if any, that needs no proof."""
     doubtful = None
     for cells in (used, others):
         for cell in cells:
@@ -99,11 +105,15 @@ def find_notation(used: Iterable[str], others: Iterable[str], usual: str, subjec
             marks = [notation.mark for notation in _BOTH if not math.isnan(notation.number(cell))]
             if len(marks) == 1:
                 return Notation(marks[0])
-            if marks and cells is used and not any(mark in cell for mark in usual):
+            if marks and cells is used and not (usual and usual in cell):
                 doubtful = doubtful or cell
         if doubtful is None:
-            return Notation()
-    raise InputError(
-        f"{subject}: {quoted(doubtful)} may have a decimal mark or a thousands separator; "
+            return Notation(usual)
+    raise InputError(f"{subject}: {_doubt(doubtful)}")
+
+
+def _doubt(cell: object) -> str:
+    return (
+        f"{quoted(cell)} may have a decimal mark or a thousands separator; "
         "give the decimal mark with --decimal . or --decimal ,"
     )

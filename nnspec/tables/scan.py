@@ -81,7 +81,7 @@ class Scan:
         else:
             used = (row[at] for row in table.sample if len(row) >= table.width for at in numbers)
             every = (cell for row in table.sample for cell in row)
-            self._notation = find_notation(used, every, table.usual_marks, table.name)
+            self._notation = find_notation(used, every, table.usual_mark, table.name)
 
     def blocks(self) -> Generator[Scanned, None, None]:
         texts = [*self._texts, self._label[0]] if self._label else self._texts

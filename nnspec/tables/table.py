@@ -43,8 +43,8 @@ class Table(ABC):
     """Of an array with more than two axes."""
     sample: Sequence[list[str]] = ()
     """The first rows."""
-    usual_marks = "."
-    """The marks in which `1.234` or `1,234` is a fraction, if no other cell tells."""
+    usual_mark = "."
+    """The decimal mark, if any, that goes without saying, so that `1.234` needs no other cell to show it."""
     row_word = ": row "
 
     @abstractmethod

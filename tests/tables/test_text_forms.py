@@ -35,6 +35,8 @@ FORMS = {
     "pandas header and index": ",0,1,2\n0,1.5,-2,3\n1,4,0.25,6\n",
     "R row numbers": '"a" "b" "c"\n"1" 1.5 -2 3\n"2" 4 0.25 6\n',
     "title": "Measurements, May 2024\n\na,b,c\n1.5,-2,3\n4,0.25,6\n",
+    "a year as the title": "2024;;\na;b;c\n1.5;-2;3\n4;0.25;6\n",
+    "settings above the header": "Samples,2\nRate,50\n\na,b,c\n1.5,-2,3\n4,0.25,6\n",
     "title from a sheet": "Measurements;;\n;;\na;b;c\n1,5;-2;3\n4;0,25;6\n",
     "quoted numbers": '"a","b","c"\n"1.5","-2","3"\n"4","0.25","6"\n',
     "trailing delimiter": "a,b,c,\n1.5,-2,3,\n4,0.25,6,\n",
@@ -57,6 +59,18 @@ def test_encodings(encoding):
     path = write("größe;ort;b;c\r\n1,5;Zürich €;-2;3\r\n4;Köln;0,25;6\r\n", encoding=encoding)
     rows = read_rows(path, names=["größe", "b", "c"], keep="ort")
     assert (rows.input.tolist(), rows.kept) == (X, {"ort": ["Zürich €", "Köln"]})
+
+
+@pytest.mark.parametrize("name", ["BMI", "MZ", "ID3"])
+def test_a_name_that_starts_like_a_binary_format(name):
+    assert read_rows(write(f"{name},b,c\n{FORMS['no header']}"), 3).input.tolist() == X
+
+
+def test_a_chunk_may_end_inside_a_character():
+    path = write("x,city\n" + "1,Oslo\n" * 9 + "2,東京\n")
+    for size in range(60, 72):
+        with as_if_large(chunk_bytes=size):
+            assert read_rows(path, 1, keep="city").kept["city"][-1] == "東京"
 
 
 def test_a_bom_before_a_number():
@@ -115,8 +129,27 @@ def test_a_mark_that_may_group_thousands(cell, point, comma):
     assert [read_rows("in.csv", 2, decimal=mark).input[0, 0] for mark in ".,"] == [point, comma]
 
 
+def test_between_semicolons_a_late_mark_is_not_guessed():
+    start = "a;b\n" + "1;2\n" * 200
+    for cell in ("2,5", "2.5"):
+        assert read_rows(write(f"{start}{cell};3\n"), 2).input[-1].tolist() == [2.5, 3]
+    with pytest.raises(InputError, match=r"in\.csv:202: column 1 .* '1\.234' may have a decimal mark"):
+        read_rows(write(f"{start}1.234;3\n"), 2, drop_missing=True)
+
+
+def test_unquoted_commas_in_numbers_are_not_taken_for_row_numbers():
+    with pytest.raises(InputError, match="the row has 3 cells, but the header has 2"):
+        read_rows(write("x,y\n1,234.5,3\n2,500.25,4\n"), names=["x", "y"])
+
+
+@pytest.mark.parametrize("start", ["a,b\n1,\n", "\n1,NA\n"])
+def test_words_below_the_first_row_of_data_are_no_header(start):
+    with pytest.raises(InputError, match=r"in\.csv:[23]: "):
+        read_rows(write(f"{start}none given,unknown\n1,2\n3,4\n"), 2)
+
+
 def test_one_column_with_decimal_commas():
-    with pytest.raises(InputError, match="has 2 columns"):
+    with pytest.raises(InputError, match=r"has 2 columns.* or give --decimal ,"):
         read_rows(write("1,5\n2,25\n"), 1)
     assert read_rows("in.csv", 1, decimal=",").input.tolist() == [[1.5], [2.25]]
 

@@ -34,12 +34,12 @@ class DelimitedTable(Table):
         if hint := _EXCEL_HINT.match(head.data):
             delimiter, head = delimiter or hint[1].decode(), _from_line(head, head.first_line + 1)
         self._delimiter = delimiter or _find_delimiter(head.data, options.decimal)
-        self.usual_marks = "" if self._delimiter == ";" else "."
+        self.usual_mark = "" if self._delimiter == ";" else "."
         self._unfinished: Chunk | None = None
         lines = list(islice((line for line in self._parse(head) if _has_cells(line[1])), SAMPLE_ROWS))
         if not lines:
             self._require_end()
-        start = read_heading(self, lines, hints, spaced=self._delimiter == " ")
+        start = read_heading(self, lines, hints, self._delimiter)
         self._fields = max(self.width, len(self.sample[-1]) if self.sample else 0)
         self._chunks, self._unfinished = chain([_from_line(head, start)], chunks), None
 

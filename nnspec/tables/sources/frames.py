@@ -64,8 +64,10 @@ def _numbers(series: pl.Series, notation: Notation) -> pl.Series:
     if dtype.is_decimal():
         return series.cast(pl.String).cast(pl.Float64)
     text = _texts(series).str.strip_chars(" ")
+    if notation.mark != ".":
+        text = text.str.replace(".", "?", literal=True)
     if notation.mark == ",":
-        text = text.str.replace(".", "?", literal=True).str.replace(",", ".", literal=True)
+        text = text.str.replace(",", ".", literal=True)
     numbers = text.cast(pl.Float64, strict=False)
     if numbers.null_count() > text.null_count():
         truths = text.str.to_lowercase().replace_strict(TRUTHS, default=None, return_dtype=pl.Float64)
