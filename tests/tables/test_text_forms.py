@@ -66,8 +66,9 @@ def test_a_name_that_starts_like_a_binary_format(name):
     assert read_rows(write(f"{name},b,c\n{FORMS['no header']}"), 3).input.tolist() == X
 
 
-def test_a_chunk_may_end_inside_a_character():
-    path = write("x,city\n" + "1,Oslo\n" * 9 + "2,東京\n")
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le"])
+def test_a_chunk_may_end_inside_a_character(encoding):
+    path = write("x,city\n" + "1,Oslo\n" * 9 + "2,東京\n", encoding=encoding)
     for size in range(60, 72):
         with as_if_large(chunk_bytes=size):
             assert read_rows(path, 1, keep="city").kept["city"][-1] == "東京"

@@ -25,7 +25,7 @@ class Chunk(NamedTuple):
 
 def chunks_of_lines(stream: IO[bytes], start: bytes, name: str, size: int, longest: Limit) -> Iterator[Chunk]:
     """`start` has been read from the stream already. `size` is the file's, or 0 if that is unknown."""
-    piece = start + stream.read(CHUNK_BYTES)
+    piece = start + stream.read(CHUNK_BYTES) + stream.readline(CHUNK_BYTES)  # Half a letter would mislead.
     decoder = io.IncrementalNewlineDecoder(_decoder(piece, name), translate=True)
     unfinished: list[bytes] = []
     line, read = 1, 0
