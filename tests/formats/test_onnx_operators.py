@@ -4,8 +4,10 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
+from onnx_idioms import IDIOMS
 from onnx_models import Graph, assert_close, assert_refused, assert_runs_alike, imported, load, outline
-from onnx_recipes import IDIOMS, RECIPES, pick
+from onnx_recipes import RECIPES
+from random_networks import pick
 
 from nnspec.formats.onnx import registry, walk  # noqa: F401  Fills the registry.
 

@@ -65,6 +65,11 @@ def test_node(build, cause, tmp_path):
     assert_refused(g.model(g.Add("x", g.Relu(y))), tmp_path, f"{culprit.op_type} node 'culprit': .*{cause}")
 
 
+def test_more_cells_than_a_shape_can_count(tmp_path):
+    g = Graph([2**63 - 1, 4])
+    assert_refused(g.model(g.Reshape("x", g.Size("x"))), tmp_path, "Size node .* 64 bits")
+
+
 def second_input(model):
     model.graph.input.append(helper.make_tensor_value_info("z", TensorProto.FLOAT, ["N", 2]))
     model.graph.node[0].input[1] = "z"

@@ -6,14 +6,15 @@ import numpy as np
 import onnx
 from fuzzing import generators
 from onnx import AttributeProto, TensorProto, helper, numpy_helper
+from onnx_idioms import IDIOMS
 from onnx_models import Graph, assert_close, run
-from onnx_recipes import IDIOMS, RECIPES
+from onnx_recipes import RECIPES
 
 import nnspec
 from nnspec.formats.onnx import registry, walk  # noqa: F401  Fills the registry.
 
 INTEGERS = [-3, -2, -1, -1, 0, 0, 1, 1, 2, 2, 3, 4, 5, 6, 12, 2**31 - 1, 2**40, 2**63 - 1, -(2**63)]
-FLOATS = [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, 3.0, 1e30, math.inf, -math.inf, math.nan]
+FLOATS = [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, 3.0, 100.0, math.inf, -math.inf, math.nan]
 WORDS = ["", "SAME_UPPER", "SAME_LOWER", "VALID", "NOTSET", "edge", "reflect", "wrap", "tanh", "CRD", "floor"]
 OPERATORS = sorted({*registry.layers, *registry.views, *registry.folds, "If", "Erf", "Exp", "Nonsense"})
 
@@ -33,6 +34,8 @@ def valid_model(random):
         else:
             x = random.choice(usable)(g, x, shape)
             shape = list(run(g.model(x))[1].shape[1:])
+        if g.opset < 22 and any(attribute.name == "ceil_mode" for attribute in g.nodes[-1].attribute):
+            break  # Shape inference counts a window that starts in the padding, and runtimes do not.
     return g.model(x)
 
 
@@ -62,7 +65,7 @@ def change_constant(random, model, node):
     for tensor in [t for t in model.graph.initializer if t.name in node.input][: random.randint(1, 3)][-1:]:
         values = numpy_helper.to_array(tensor).copy()
         if values.size:
-            new = random.choice(FLOATS if values.dtype.kind == "f" else INTEGERS)
+            new = random.choice([*FLOATS, 1e30] if values.dtype.kind == "f" else INTEGERS)
             values.flat[random.randrange(values.size)] = np.array(new).astype(values.dtype)
         others = [values.T, values[None], values[..., None], values.ravel(), values.ravel()[1:]]
         others.append(np.ones_like(values, random.choice([np.int32, np.float64, np.float16, bool])))

@@ -37,7 +37,7 @@ def dropout(
 
 @views("Cast")
 @folds("Cast")
-def cast(node: Node, x: Flow | Constant, *, to: int, saturate: int = 1, round_mode: str = "up") -> Any:
+def cast(node: Node, x: Flow | Constant, *, to: int, saturate: bool = True, round_mode: str = "up") -> Any:
     return (
         _cast(node, x, element_type(to)) if isinstance(x, Flow) else _cast_constant(node, x, element_type(to))
     )
@@ -46,7 +46,7 @@ def cast(node: Node, x: Flow | Constant, *, to: int, saturate: int = 1, round_mo
 @views("CastLike")
 @folds("CastLike")
 def cast_like(
-    node: Node, x: Flow | Constant, like: Flow | Constant, *, saturate: int = 1, round_mode: str = "up"
+    node: Node, x: Flow | Constant, like: Flow | Constant, *, saturate: bool = True, round_mode: str = "up"
 ) -> Any:
     dtype = np.dtype(np.int64) if like.dtype == object else like.dtype
     return _cast(node, x, dtype) if isinstance(x, Flow) else _cast_constant(node, x, dtype)
@@ -137,4 +137,6 @@ def _product(lengths: list[Length]) -> Length:
 
 
 def _cells(lengths: list[Length]) -> Constant:
+    if any(isinstance(n, int) and n > np.iinfo(np.int64).max for n in lengths):
+        raise mistake("damaged: with so many rows, its result does not fit in 64 bits")
     return np.array(lengths, object if any(isinstance(n, Batch) for n in lengths) else np.int64)
