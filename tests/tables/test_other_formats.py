@@ -86,6 +86,14 @@ def test_parquet_passes_over_the_index_of_pandas():
     assert read_rows(write(content, "in.parquet"), 2).input.tolist() == X
 
 
+def test_a_parquet_page_with_a_negative_count():
+    whole = parquet({"a": [1.5, None, 3]}, compression="uncompressed")
+    three_values, minus_64 = b"\x2c\x15\x06", b"\x2c\x15\x7f"
+    assert whole.count(three_values) == 1
+    with pytest.raises(FileError, match="a page has a negative size"):
+        read_rows(write(whole.replace(three_values, minus_64), "in.parquet"))
+
+
 def test_a_sheet_with_a_title_a_margin_and_numbers_as_text():
     rows = [["Report"], [], [None, "b", "a"], [None, -2, 1.5], [], [None, "0,25", 3]]
     path = write(xlsx(notes=[["Read me"]], hidden=[NAMES, [7, 7]], data=rows), "in.xlsx")

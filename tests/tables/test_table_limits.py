@@ -9,7 +9,7 @@ from table_files import as_if_large, npy_header, parquet, saved, write, xlsx, xl
 
 from nnspec import LimitError, limits
 from nnspec.tables import read_rows
-from nnspec.tables.sources.footer import row_groups
+from nnspec.tables.sources.parquet_sizes import row_groups
 
 WIDE = b"1," * limits.TABLE_COLUMNS.most + b"1"
 SPARSE_ROWS = "".join(f'<row r="{n}"><c r="AZZ{n}"><v>1</v></c></row>' for n in range(1, 75_000))
