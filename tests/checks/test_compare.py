@@ -120,15 +120,18 @@ def test_gradients_without_a_target_are_not_said_to_agree():
     assert result.unchecked == ("loss", "a") and "2 layers not checked" in str(result)
 
 
-def test_a_cause_must_reproduce_every_row():
+def test_a_cause_must_reproduce_every_row(engine, monkeypatch):
+    monkeypatch.setenv("NNSPEC_ENGINE", engine)
     net = three()
     x = rows(net, 700)
-    values = only(numpy_port.run(net, x, [("a", "missing_bias", None)]), "input", "a.pre")
-    values["a.pre"][601, 3] += 1e-3
-    assert causes(net.compare(values)) == [("a", "unknown")]
+    values = only(numpy_port.run(net, x, [("a", "missing_bias", None)]), "input", "b.out")
+    assert causes(net.compare(values)) == [("a", "missing_bias")]
+    values["b.out"][601, 3] += 1e-3
+    assert causes(net.compare(values)) == [("b", "unknown")]
 
 
-def test_one_wrong_value_among_many_rows():
+def test_one_wrong_value_among_many_rows(engine, monkeypatch):
+    monkeypatch.setenv("NNSPEC_ENGINE", engine)
     net = three()
     values = only(numpy_port.run(net, rows(net, 5000)), "input", "b.out")
     assert net.compare(values)

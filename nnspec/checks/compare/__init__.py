@@ -14,7 +14,7 @@ from nnspec.checks.compare.dump import Dump, Source, read_dump, trace_shapes
 from nnspec.checks.compare.inquiry import Inquiry, worst, worst_text
 from nnspec.checks.compare.judge import Judge, Miss, distance
 from nnspec.checks.compare.plan import ROW_LOSS, Plan
-from nnspec.checks.compare.precision import Values, arithmetic
+from nnspec.checks.compare.precision import Values, arithmetic, readings
 from nnspec.checks.compare.report import Comparison, Finding
 from nnspec.compiler.programs import ROW_COUNT
 from nnspec.errors import InputError, quoted
@@ -39,15 +39,13 @@ def compare(
         given = None if x is None else as_rows(x, network.input_shape, network.dtype)[0]
         values, rows = _completed(dump, network, given, target)
         plan = Plan(network, gradients=any(name.endswith(".grad") for name in values))
-        inquiry = Inquiry(plan, values, Judge(values, dtype, tolerance), rows)
+        for reading in readings(values):
+            inquiry = Inquiry(plan, reading, Judge(reading, dtype, tolerance), rows)
+            inquiry.go_through((*trace_shapes(network), ROW_LOSS))
+            if all(finding.cause != "unknown" for finding in inquiry.findings):
+                break
         if given is not None and "input" in dump.values:
             inquiry.findings += _other_input(dump.values["input"], given, dtype, tolerance)
-        given_names = [name for name in ("input", "target", ROW_COUNT) if name in values]
-        for name in given_names:
-            inquiry.trust(name)
-        for name in (*trace_shapes(network), ROW_LOSS):
-            if name in values and name not in given_names:
-                inquiry.check(name)
     if not inquiry.checked:
         raise InputError(f"{dump.source}: nothing to check: {inquiry.obstacles[0]}")
 

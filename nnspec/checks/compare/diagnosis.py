@@ -119,9 +119,10 @@ class _Case:
 
     def best(self, guesses: Iterable[Guess]) -> Diagnosis | None:
         scored = [(self._score(guess), guess) for guess in guesses if guess]
-        error, guess = min(((e, g) for (_, e), g in scored), key=lambda entry: entry[0], default=(np.inf, ()))
-        if error < self._least_error / 4:
-            self._least_error, self._lead = error, guess
+        least = min((error for (_, error), _ in scored), default=np.inf)
+        if least < self._least_error / 4:
+            self._least_error = least
+            self._lead = next(guess for (_, error), guess in scored if error <= 1.1 * least)
         return self._confirmed(scored) or self._confirmed([(self._score(g), g) for g in self._tuned(scored)])
 
     def _expected(self, guess: Guess) -> Array:

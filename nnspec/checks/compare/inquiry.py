@@ -1,7 +1,7 @@
 """Going through a dump name by name, and deciding which layer each difference is to be laid at."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from nnspec.checks.compare.mistakes import Mistake, applied, backward_mistakes, 
 from nnspec.checks.compare.plan import ROW_LOSS, Plan
 from nnspec.checks.compare.precision import Values
 from nnspec.checks.compare.report import Finding
+from nnspec.compiler.programs import ROW_COUNT
 from nnspec.errors import InputError
 from nnspec.memory import Buffer
 from nnspec.steps import Program
@@ -37,11 +38,20 @@ class Inquiry:
         self.obstacles: list[str] = []
         """Why some names could not be checked."""
 
-    def trust(self, name: str) -> None:
+    def go_through(self, names: Iterable[str]) -> None:
+        """Check those of the names that are dumped, in their order."""
+        given = [name for name in ("input", "target", ROW_COUNT) if name in self._values]
+        for name in given:
+            self._trust(name)
+        for name in names:
+            if name in self._values and name not in given:
+                self._check(name)
+
+    def _trust(self, name: str) -> None:
         """Replay what follows from the port's own values under this name."""
         self._known[self._plan.views[name].buffer] = name
 
-    def check(self, name: str) -> None:
+    def _check(self, name: str) -> None:
         plan = self._plan
         program = plan.program(name, self._known)
         forward = plan.layers(program)
@@ -67,7 +77,7 @@ class Inquiry:
                 self._pass_over(
                     layers, f"rounding alone could hide a mistake in {name}; dump more digits or layers"
                 )
-        self.trust(name)
+        self._trust(name)
 
     def _holds_without_failed(self, name: str, program: Program, difference: float) -> bool:
         """Whether it is right after all, because a wrong value before it was only printed wrong."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -107,18 +107,23 @@ class Judge:
         return Verdict(miss, difference, not is_blurred)
 
     def _replayed(self, program: Program, rows: Array) -> Iterator[tuple[Array, Array]]:
-        if self._tolerance is None:
-            for block in _blocks(len(rows), _BLOCK_CELLS // _width(program)):
-                yield rows[block], self.expected(program, rows[block])
-            return
-        # A tolerance may be 0, so these are nnspec's own bits.
+        """Blocks of the rows, each with what the program makes of it."""
+        # A tolerance may be 0, so it is measured from nnspec's own bits.
+        runner = _compiled(program, len(rows)) if self._tolerance is None else _runner(program)
+        ends = max(view.size for view in (*program.inputs.values(), *program.outputs.values()))
+        for block in _blocks(len(rows), _BLOCK_CELLS // (ends if runner else _width(program))):
+            some = rows[block]
+            yield some, self._by_engine(runner, some) if runner else self.expected(program, some)
+
+    def _by_engine(self, runner: Runner, rows: Array) -> Array:
+        program = runner.program
         chosen = slice(None) if _is_total(program) else rows
         inputs = {name: rounded(self._values[name].array[chosen], program.dtype) for name in program.inputs}
         count = len(next(iter(inputs.values())))
         inputs = {name: inputs[name].reshape(count, *view.shape) for name, view in program.inputs.items()}
-        result = Runner(program, *Settings().resolved()).run(inputs, count)[_name(program)]
+        result = runner.run(inputs, count)[_name(program)]
         result = rounded(result / count if _name(program) == "loss" else result, program.dtype)
-        yield rows, result.reshape(len(rows), -1).astype(np.float64)
+        return result.reshape(len(rows), -1).astype(np.float64)
 
     def _allowed(self, program: Program, port: Array, expected: Array) -> Array:
         """What is allowed before any probe: the last rounding, and the printing."""
@@ -182,6 +187,20 @@ class Judge:
         for block in _blocks(total, 4 * _BLOCK_CELLS // (count * _width(program))):
             run(block)
         return probes.total(total) / (total if _name(program) == "loss" else 1)
+
+
+def _runner(program: Program) -> Runner:
+    return Runner(program, *Settings().resolved())
+
+
+def _compiled(program: Program, rows: int) -> Runner | None:
+    """The program as machine code in float64, if so many rows repay that."""
+    if rows <= _MANY_ROWS or len(program.steps) <= 3:  # NumPy keeps up over a single layer.
+        return None
+    constants = {buffer: values.astype(np.float64) for buffer, values in program.constants.items()}
+    runner = _runner(replace(program, dtype=np.dtype(np.float64), constants=constants))
+    runner.expect(calls=0, rows=rows // 4)  # Probes are faster than the NumPy engine, which this estimates.
+    return runner if runner.native else None
 
 
 def _name(program: Program) -> str:

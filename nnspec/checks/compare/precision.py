@@ -1,7 +1,7 @@
 """How far a dumped number may lie from the port's own, and in which float type the port computes."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from statistics import median_low
 from typing import Any, NamedTuple
@@ -109,6 +109,15 @@ def _style(texts: Iterable[str]) -> _Style:
     if len(most) == 2 and not padded and most[0].significant <= 2 < most[1].significant:
         del most[0]  # Numbers such as 1 or 0.5 beside 1.23457e-05 have lost zeros, not digits.
     return _Style(tuple(most), padded, len({digits.places for digits in plain}) > 1, whole and bool(most))
+
+
+def readings(dump: dict[str, Values]) -> Iterator[dict[str, Values]]:
+    """The ways to take a dump, the strictest first. `input: 1.25` beside longer results is exact, or else rounded."""
+    lengths = {name: max((d.significant for d in values.digits), default=17) for name, values in dump.items()}
+    longest = max((length for name, length in lengths.items() if name not in _GIVEN), default=0)
+    if short := [name for name in _GIVEN if lengths.get(name, 17) < min(longest, 6)]:
+        yield dump | {name: Values(dump[name].array) for name in short}
+    yield dump
 
 
 def arithmetic(dump: Mapping[str, Values], dtype: np.dtype[Any]) -> np.dtype[Any]:
