@@ -158,7 +158,7 @@ def test_npz():
         ("in.xlsx", xlsx(s=X)[:-30], "not a readable zip"),
         ("in.zip", zipped({"in.csv": "1,2"}), "unpack it"),
         ("in.parquet", parquet({"a": [1], "b": [2]})[:-1], "its end is missing"),
-        ("in.parquet", b"PAR1\x15" + parquet({"a": range(999), "b": range(999)})[999:], "outside the file"),
+        ("in.parquet", b"PAR1\x15" + parquet({"a": np.sin(np.arange(999))})[5000:], "outside the file"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
