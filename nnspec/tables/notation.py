@@ -73,7 +73,9 @@ class Notation(NamedTuple):
             return "the cell is empty"
         if not math.isnan(self.number(cell)) or re.fullmatch(r"(?i)\s*[-+]?(nan|inf|infinity)\s*", cell):
             return f"{quoted(cell)} is not a finite {dtype} number"
-        if is_number(cell) and not self.mark:
+        if is_number(cell) and (
+            not self.mark or not math.isnan(Notation(self.mark, stated=True).number(cell))
+        ):
             return _doubt(cell)
         if is_number(cell):
             return (

@@ -130,6 +130,12 @@ def test_a_mark_that_may_group_thousands(cell, point, comma):
     assert [read_rows("in.csv", 2, decimal=mark).input[0, 0] for mark in ".,"] == [point, comma]
 
 
+def test_thousands_are_read_once_the_mark_is_stated():
+    with pytest.raises(InputError, match=r"in\.csv:3: .* '1,250' may have .* give the decimal mark"):
+        read_rows(write('a,b\n0.5,"12,500.5"\n1.5,"1,250"\n'), 2)
+    assert read_rows("in.csv", 2, decimal=".").input.tolist() == [[0.5, 12500.5], [1.5, 1250]]
+
+
 def test_between_semicolons_a_late_mark_is_not_guessed():
     start = "a;b\n" + "1;2\n" * 200
     for cell in ("2,5", "2.5"):
