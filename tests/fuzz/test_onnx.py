@@ -66,7 +66,8 @@ def change_constant(random, model, node):
         values = numpy_helper.to_array(tensor).copy()
         if values.size:
             new = random.choice([*FLOATS, 1e30] if values.dtype.kind == "f" else INTEGERS)
-            values.flat[random.randrange(values.size)] = np.array(new).astype(values.dtype)
+            with np.errstate(over="ignore"):
+                values.flat[random.randrange(values.size)] = np.array(new).astype(values.dtype)
         others = [values.T, values[None], values[..., None], values.ravel(), values.ravel()[1:]]
         others.append(np.ones_like(values, random.choice([np.int32, np.float64, np.float16, bool])))
         tensor.CopyFrom(numpy_helper.from_array(random.choice([values] * 8 + others), tensor.name))
