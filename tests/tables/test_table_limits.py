@@ -65,6 +65,12 @@ def test_at_lowered_limits(monkeypatch, name, content, limit):
         read_rows(write(content, name))
 
 
+def test_a_late_line_with_too_many_columns_never_reaches_polars(monkeypatch):
+    monkeypatch.setattr(pl, "read_csv", None)
+    with pytest.raises(LimitError, match=r"in\.csv:201: 2,000,001 columns"):
+        read_rows(write(b"1\n" * 200 + WIDE + b"\n"))
+
+
 def test_parquet_columns(monkeypatch):
     monkeypatch.setattr(limits, "TABLE_COLUMNS", limits.Limit(2, "columns"))
     assert read_rows(write(parquet({"a": [1], "b": [2]}), "in.parquet")).input.tolist() == [[1, 2]]

@@ -18,7 +18,7 @@ from nnspec.tables.table import SAMPLE_ROWS, Cells, Line, Table, block_rows, is_
 
 LARGE_FILE_BYTES = 1 << 20
 """From here on, polars repays the time that it takes to import."""
-_MOST_POLARS_COLUMNS = 5_000
+_MOST_POLARS_COLUMNS, _LONG_LINE_BYTES = 5_000, 1 << 17
 _DELIMITERS = ("\t", ";", ",", "|", " ")
 _EXCEL_HINT = re.compile(rb'"?sep=([\t;,| ])"?\n', re.IGNORECASE)
 _SNIFFED_CHARACTERS = 1_000
@@ -112,7 +112,9 @@ class DelimitedTable(Table):
 
 
 def _is_irregular(data: bytes, delimiter: bytes) -> bool:
-    """Whether the lines have comments, padding, or quotes that do not simply enclose a cell."""
+    """Whether the lines have comments, padding, huge length, or quotes that do not simply enclose a cell."""
+    if any(data.find(b"\n", at, at + _LONG_LINE_BYTES) < 0 for at in range(0, len(data), _LONG_LINE_BYTES)):
+        return True  # polars would make a column for each of its cells before it refused them.
     if any(sign in data and re.search(rb'(?m)^[ "]*' + sign, data) for sign in (b"#", b"`")):
         return True
     if delimiter == b" " and (data.startswith(b" ") or any(pad in data for pad in (b"\t", b"  ", b"\n "))):
@@ -160,7 +162,7 @@ def _find_delimiter(data: bytes, decimal: str | None) -> str:
 def _head(chunks: Iterator[Chunk]) -> Chunk:
     """Enough lines to find the header in, even if they are long."""
     head = next(chunks)
-    while head.lines < 3 and (chunk := next(chunks, None)):
+    while head.lines < 3 and len(head.data) < limits.LINE_BYTES.most // 2 and (chunk := next(chunks, None)):
         head = _joined(head, chunk)
     return head
 
