@@ -15,7 +15,7 @@ import numpy as np
 
 from nnspec import limits
 from nnspec.arrays import read_npz
-from nnspec.checks.compare.precision import Values, printed_digits, shortest_texts
+from nnspec.checks.compare.precision import Values, is_padded, printed_digits, shortest_texts
 from nnspec.checks.compare.printed import read_printed
 from nnspec.errors import InputError, quoted, suggestion
 from nnspec.files import read_text, reading
@@ -108,7 +108,7 @@ def read_dump(source: Source, network: BaseNetwork) -> Dump:
         arrays["target"] = _rows(_numbers(target, "target", subject), "target", shapes["target"], subject)
     written = {name: texts[name] if texts else shortest_texts(array) for name, array in arrays.items()}
     digits = printed_digits(written, verbatim=bool(texts))
-    values = {name: Values(array, digits[name]) for name, array in arrays.items()}
+    values = {name: Values(array, digits[name], is_padded(written[name])) for name, array in arrays.items()}
     return Dump(subject, values, target, tuple(strangers))
 
 

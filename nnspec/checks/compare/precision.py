@@ -39,6 +39,8 @@ class Values:
     array: Array
     digits: tuple[Digits, ...] = ()
     """One for each notation that they were printed in, and none if they are exact."""
+    padded: bool = False
+    """Whether a number such as 0.50 shows that they were printed to a fixed length."""
 
     def rows(self, rows: Array | slice) -> Array:
         return np.asarray(self.array[rows], np.float64)
@@ -67,6 +69,10 @@ def shortest_texts(array: Array) -> list[str]:
         return []
     flat = array.reshape(-1)[: 20 * SAMPLE]
     return list(map(repr, flat[flat != 0][:SAMPLE].tolist() or [0.0]))
+
+
+def is_padded(texts: list[str]) -> bool:
+    return _style(texts).padded
 
 
 def printed_digits(texts: Mapping[str, list[str]], verbatim: bool) -> dict[str, tuple[Digits, ...]]:
@@ -113,9 +119,14 @@ def _style(texts: Iterable[str]) -> _Style:
 
 def readings(dump: dict[str, Values]) -> Iterator[dict[str, Values]]:
     """The ways to take a dump, the strictest first. `input: 1.25` beside longer results is exact, or else rounded."""
-    lengths = {name: max((d.significant for d in values.digits), default=17) for name, values in dump.items()}
-    longest = max((length for name, length in lengths.items() if name not in _GIVEN), default=0)
-    if short := [name for name in _GIVEN if lengths.get(name, 17) < min(longest, 6)]:
+    results = [digits for name, values in dump.items() if name not in _GIVEN for digits in values.digits]
+    places = max((digits.places for digits in results), default=0)
+
+    def is_short(values: Values) -> bool:
+        brief = (digits.places < min(places - 1, 4) and digits.significant < 6 for digits in values.digits)
+        return any(brief) and not values.padded
+
+    if short := [name for name in _GIVEN if name in dump and is_short(dump[name])]:
         yield dump | {name: Values(dump[name].array) for name in short}
     yield dump
 
