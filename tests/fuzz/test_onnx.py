@@ -150,11 +150,26 @@ def damaged(random, data):
     return bytes(data)
 
 
+def might_be_huge(model):
+    """ONNX Runtime has no limits, and needs an input with as many rows as the model declares."""
+    graph = model.graph
+    sizes = [axis.dim_value for source in graph.input for axis in source.type.tensor_type.shape.dim]
+    sizes += [
+        n for node in graph.node for attribute in node.attribute for n in (attribute.i, *attribute.ints)
+    ]
+    for tensor in graph.initializer:
+        if tensor.data_type == TensorProto.INT64:
+            sizes += numpy_helper.to_array(tensor).ravel().tolist()
+    return any(1000 < abs(size) < 2**62 for size in sizes)
+
+
 def runtime_result(data):
-    """None where the model is invalid, or its result is too close to overflow to compare."""
+    """None where the model is invalid or huge, or its result is too close to overflow to compare."""
     model = onnx.ModelProto.FromString(data)
     for rows in (3, 1):
         try:
+            if might_be_huge(model):
+                return None
             onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
             x, y = run(model, rows)
         except Exception:  # Each library has a dozen types of its own.
