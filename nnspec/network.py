@@ -1,7 +1,7 @@
 """A spec made ready to run. `nnspec.Network` adds files, checks and views on top of this."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +21,7 @@ from nnspec.engines import Runner, Settings, require_ieee_mode
 from nnspec.errors import InputError, suggestion
 from nnspec.memory import Shape
 from nnspec.numerics.formula import Array
-from nnspec.rows import as_rows, as_target
+from nnspec.rows import as_rows, as_target, by_name
 from nnspec.spec import ModelSpec
 from nnspec.trace import MeanLoss, Trace
 
@@ -141,7 +141,7 @@ class BaseNetwork:
         """The output for one row or for a batch of rows, as a new array."""
         if (shortcut := self._shortcut) is not None and (output := shortcut(x)) is not None:
             return output
-        rows, is_one = as_rows(x, self.input_shape, self.dtype)
+        rows, is_one = self.input_rows(x)
         if shortcut is None or (output := shortcut(rows)) is None:
             runner = self.runner(("input",), ("output",))
             output = runner.run({"input": rows}, len(rows))["output"]
@@ -156,7 +156,7 @@ class BaseNetwork:
 
         A target adds `target` and `loss`, and `gradients` adds the loss's gradients.
         """
-        given = {"input": as_rows(x, self.input_shape, self.dtype)[0]}
+        given = {"input": self.input_rows(x)[0]}
         available = list(self.graph.values)
         if gradients and target is None:
             raise InputError("gradients are those of the loss, which needs a target; give one")
@@ -165,6 +165,10 @@ class BaseNetwork:
             available += ["target", "loss", *(self.graph.gradient_shapes if gradients else ())]
         wanted = available if names is None else _chosen(names, available)
         return self.replay(given, wanted)
+
+    def input_rows(self, x: Any) -> tuple[Array, bool]:
+        """The input as (rows, *shape), and whether it was one row on its own."""
+        return as_rows(by_name(x, self.input_names, "input"), self.input_shape, self.dtype)
 
     def target_rows(self, target: Any, rows: int) -> Array:
         """A target as rows like the output, with classes spelled out."""
@@ -199,9 +203,8 @@ class BaseNetwork:
             self._runners[given, wanted] = self.new_runner(self.weights, given, wanted)
         return self._runners[given, wanted]
 
-    def new_runner(self, weights: Mapping[str, Array], given: Iterable[str], wanted: Iterable[str]) -> Runner:
+    def new_runner(self, weights: Mapping[str, Array], given: Sequence[str], wanted: Sequence[str]) -> Runner:
         """A runner over other weights, which it reads in place on every run."""
-        given = tuple(given)
         backward = self._backward if ROW_COUNT in given else None
         return Runner(make_program(self.graph, backward, weights, given, wanted), *self._engine)
 

@@ -1,6 +1,7 @@
 """What callers pass as input and target, checked and brought to (rows, *shape) in the network's dtype."""
 
 import math
+import re
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
@@ -11,6 +12,28 @@ from nnspec.arrays import rounded
 from nnspec.errors import InputError, quoted, suggestion
 from nnspec.memory import Shape
 from nnspec.numerics.formula import Array
+
+_FORMULA_GUARD = re.compile(r"^'(?=[-=+@])")
+
+
+def folded(name: str) -> str:
+    """A name without what people do not mean by it: letter case, spaces around it, how accents are stored."""
+    return _FORMULA_GUARD.sub("", unicodedata.normalize("NFC", name).strip().casefold())
+
+
+def by_name(value: Any, names: Sequence[str] | None, what: str) -> Any:
+    """A data frame's columns of these names, if it has any of them. Anything else stays as it is."""
+    if names is None or not hasattr(value, "columns"):
+        return value
+    exact = {str(label): label for label in value.columns}
+    loose = {folded(text): label for text, label in exact.items()}
+    found = [exact.get(name, loose.get(folded(name))) for name in names]
+    if all(label is None for label in found):
+        return value
+    if None in found:
+        absent = names[found.index(None)]
+        raise InputError(f"the {what} has no column {quoted(absent)}; {suggestion(absent, exact)}")
+    return value[found]
 
 
 def as_numbers(value: Any, what: str) -> Array:
@@ -52,7 +75,7 @@ def as_target(
     value: Any, rows: int, shape: Shape, dtype: np.dtype[Any], names: Sequence[str] | None, classes: bool
 ) -> Array:
     """Rows like the output. With `classes`, a class index or an output name stands for its one-hot row."""
-    size = math.prod(shape)
+    value, size = by_name(value, names, "target"), math.prod(shape)
     labels = _labels(value)
     if labels is not None and not classes:
         raise InputError("the target must hold numbers; names stand for classes only with cross_entropy")

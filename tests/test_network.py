@@ -123,3 +123,13 @@ def test_five_thousand_layers(tmp_path, engine):
     net = network({"input": 2, "layers": layers}, engine=engine)
     net.save(tmp_path / "deep.npz", record=net.trace([0, 0], names=["input", "output"]))
     assert nnspec.load(tmp_path / "deep.npz").record["output"].tolist() == [[5000, 5000]]
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+def test_a_frames_columns_are_matched_by_name(library):
+    frame, net = pytest.importorskip(library).DataFrame, nnspec.load("example:mazur")
+    shuffled = frame({"o2": [0.99], "I2 ": [0.1], "note": ["x"], "i1": [0.05], "o1": [0.01]})
+    assert net.trace(shuffled, shuffled) == net.trace([0.05, 0.1], [0.01, 0.99])
+    assert net(frame({"p": [0.05], "q": [0.1]})).tolist() == net([[0.05, 0.1]]).tolist()
+    with pytest.raises(nnspec.InputError, match="no column 'i2'"):
+        net(frame({"i_2": [0.1], "i1": [0.05]}))

@@ -7,8 +7,9 @@ from itertools import accumulate
 
 from nnspec.arrays import shape_text
 from nnspec.errors import InputError, quoted, suggestion
+from nnspec.rows import folded
 from nnspec.tables.notation import is_number
-from nnspec.tables.request import Wanted, folded
+from nnspec.tables.request import Wanted
 from nnspec.tables.table import Table
 
 _RANGE = re.compile(r"([0-9]{1,9})\s*-\s*([0-9]{1,9})")

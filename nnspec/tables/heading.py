@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from nnspec import limits
 from nnspec.errors import InputError, quoted
+from nnspec.rows import folded
 from nnspec.tables.notation import is_missing, is_number
-from nnspec.tables.request import folded
 from nnspec.tables.table import Line, Table, is_blank
 
 _STARTS_LIKE_A_NUMBER = re.compile(r"\s*[-+−(]?[.,]?\d")

@@ -11,10 +11,11 @@ import numpy as np
 from nnspec import limits
 from nnspec.errors import InputError
 from nnspec.numerics.formula import Array
+from nnspec.rows import folded
 from nnspec.tables import sources
 from nnspec.tables.columns import Columns
 from nnspec.tables.heading import Hints
-from nnspec.tables.request import Options, Wanted, folded
+from nnspec.tables.request import Options, Wanted
 from nnspec.tables.scan import Classes, Scan, Scanned
 from nnspec.tables.table import Table, finite_rows
 

@@ -1,8 +1,6 @@
 """What a caller asks of the reader: which rows, and what the content of a file cannot settle."""
 
 import math
-import re
-import unicodedata
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,7 +9,6 @@ import numpy as np
 from nnspec.errors import InputError, quoted
 
 _DELIMITER_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
-_FORMULA_GUARD = re.compile(r"^'(?=[-=+@])")
 
 
 @dataclass(frozen=True)
@@ -49,8 +46,3 @@ class Options:
             object.__setattr__(self, "delimiter", mark)
         if self.decimal not in (None, ".", ","):
             raise InputError(f"--decimal takes '.' or ',', not {quoted(self.decimal)}")
-
-
-def folded(name: str) -> str:
-    """A name without what people do not mean by it: letter case, spaces around it, how accents are stored."""
-    return _FORMULA_GUARD.sub("", unicodedata.normalize("NFC", name).strip().casefold())

@@ -8,7 +8,6 @@ from nnspec.errors import InputError
 from nnspec.network import BaseNetwork
 from nnspec.numerics import seeded
 from nnspec.numerics.formula import Array
-from nnspec.rows import as_rows
 from nnspec.trace import Trace
 
 
@@ -20,7 +19,7 @@ class Rows(NamedTuple):
     def checked(network: BaseNetwork, x: Any, target: Any) -> "Rows":
         if target is None:
             raise InputError("training needs a target for each row; give one")
-        rows = as_rows(x, network.input_shape, network.dtype)[0]
+        rows = network.input_rows(x)[0]
         found = Rows(rows, network.target_rows(target, len(rows)))
         Trace({name: array.view() for name, array in found._asdict().items()}).require_finite()
         return found

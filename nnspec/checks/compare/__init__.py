@@ -20,7 +20,6 @@ from nnspec.compiler.programs import ROW_COUNT
 from nnspec.errors import InputError, quoted
 from nnspec.network import BaseNetwork
 from nnspec.numerics.formula import Array
-from nnspec.rows import as_rows
 from nnspec.trace import has_rows
 
 
@@ -36,7 +35,7 @@ def compare(
     with np.errstate(all="ignore"):
         dump = source if isinstance(source, Dump) else read_dump(source, network)
         dtype = arithmetic(dump.values, network.dtype)
-        given = None if x is None else as_rows(x, network.input_shape, network.dtype)[0]
+        given = None if x is None else network.input_rows(x)[0]
         values, rows = _completed(dump, network, given, target)
         plan = Plan(network, gradients=any(name.endswith(".grad") for name in values))
         for reading in readings(values):

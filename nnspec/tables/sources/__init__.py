@@ -17,8 +17,9 @@ from nnspec import limits
 from nnspec.errors import FileError, InputError, quoted
 from nnspec.files import reading
 from nnspec.numerics.formula import Array
+from nnspec.rows import folded
 from nnspec.tables.heading import Hints
-from nnspec.tables.request import Options, Wanted, folded
+from nnspec.tables.request import Options, Wanted
 from nnspec.tables.sources.inline import inline_table, is_numbers
 from nnspec.tables.table import Table
 

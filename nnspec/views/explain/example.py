@@ -10,7 +10,6 @@ from nnspec.arrays import index_text, shape_text
 from nnspec.errors import InputError, quoted
 from nnspec.network import BaseNetwork
 from nnspec.numerics.formula import Array
-from nnspec.rows import as_numbers, as_rows
 from nnspec.trace import has_rows
 from nnspec.views.explain.notation import figure, verbatim
 from nnspec.views.explain.terms import Term, number
@@ -60,8 +59,7 @@ class Rows:
                 f"this network has no record to take the input from; give one (--input), with {size} value(s) a row"
             )
         else:
-            given = as_numbers(x, "input")  # It keeps its dtype: only the rows that are shown get rounded.
-            inputs = as_rows(given, network.input_shape, given.dtype)[0]
+            inputs = network.input_rows(x)[0]
         if not len(inputs):
             raise InputError("the input has no rows")
         return cls(inputs, None if target is None else network.target_rows(target, len(inputs)), x is None)
