@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from nnspec import limits
+from nnspec.compiler.programs import RESIDUE
 from nnspec.errors import InputError
 from nnspec.network import BaseNetwork
 from nnspec.numerics.formula import Array
@@ -42,11 +43,19 @@ class Evaluation:
         views = network.graph.values.values() if self._layers else [network.graph.target]
         step = block_rows(sum(view.size for view in views))
         for rows in (part for block in blocks for part in block.split(step)):
-            names = None if self._layers else ["output"] if rows.target is None else ["output", "loss"]
-            trace = network.trace(rows.input, rows.target, names=names)
+            trace = self._trace(rows)
             if not all(np.isfinite(array).all() for array in trace.values()):
                 self._name_overflow(rows)
             yield self._results(trace, rows)
+
+    def _trace(self, rows: Rows) -> Trace:
+        if self._layers:
+            return self._network.trace(rows.input, rows.target)
+        given, names = {"input": rows.input}, ["output", RESIDUE]
+        if rows.target is not None:
+            given["target"] = self._network.target_rows(rows.target, len(rows.input))
+            names.append("loss")
+        return self._network.replay(given, names)
 
     def _name_overflow(self, rows: Rows) -> None:
         """Only the whole trace tells which layer was first."""

@@ -209,3 +209,9 @@ def test_a_named_pipe(run):
     with subprocess.Popen([*COMMAND, "--input", "pipe"], stdout=subprocess.PIPE) as process:
         write("1,2\n4,-1\n", "pipe")
         assert process.stdout.read().decode() == RESULTS
+
+
+def test_an_overflow_that_a_later_activation_hides(run, engine, monkeypatch):
+    monkeypatch.setenv("NNSPEC_ENGINE", engine)
+    write("input: 2\nlayers: [{weights: [[2, 2]], activation: tanh}, {units: 1, weights: 1}]", "net.yaml")
+    assert "layer dense1: dense1.pre overflows in row 2" in run("--input 1,1;1e308,1", status=2).stderr
