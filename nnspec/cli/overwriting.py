@@ -9,6 +9,7 @@ import nnspec
 from nnspec import formats
 from nnspec.compiler.weight_files import WeightFiles
 from nnspec.errors import FileError, NnspecError
+from nnspec.files import read_text
 from nnspec.formats.contents import Contents
 from nnspec.formats.examples import resolve
 from nnspec.layers.parameter import FileReference
@@ -59,6 +60,8 @@ def _refuse_input(path: Path, net: nnspec.Network, inputs: Inputs) -> None:
 
 def _existing(path: Path) -> nnspec.Network | None:
     try:
+        if path.suffix.lower() == ".json" and "layers" not in read_text(path):
+            return None  # Results can be long, and need not be parsed to be told from a spec.
         with warnings.catch_warnings(action="ignore"):
             return nnspec.load(path)
     except NnspecError:
