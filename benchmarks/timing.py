@@ -1,0 +1,55 @@
+"""Timing in turns, and printing Markdown tables."""
+
+import math
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+Job = Callable[[], object]
+_SHORTEST_TURN = 0.04
+_PAUSE = 0.05
+"""Peers' threads spin for a while after a call, and would slow whoever comes next."""
+
+
+def best_seconds(jobs: Mapping[str, Job], turns: int = 7) -> dict[str, float]:
+    """Each job's best time for one call. They take turns, so that a busy moment of the machine falls on all."""
+    best = dict.fromkeys(jobs, math.inf)
+    calls = dict.fromkeys(jobs, 1)
+    for _ in range(turns):
+        for name, job in jobs.items():
+            time.sleep(_PAUSE)
+            start = time.perf_counter()
+            for _ in range(calls[name]):
+                job()
+            seconds = (time.perf_counter() - start) / calls[name]
+            best[name], calls[name] = min(best[name], seconds), math.ceil(_SHORTEST_TURN / seconds)
+    return best
+
+
+def python(folder: Path, *arguments: object) -> Job:
+    """A whole process."""
+    command = [sys.executable, *map(str, arguments)]
+    return lambda: subprocess.run(command, cwd=folder, check=True, capture_output=True)
+
+
+def heading(*cells: str) -> None:
+    print()
+    row(*cells)
+    print("|" + "---|" * len(cells))
+
+
+def row(*cells: str) -> None:
+    print(f"| {' | '.join(cells)} |", flush=True)
+
+
+def duration(seconds: float) -> str:
+    scale, unit = (1e6, "µs") if seconds < 0.9995e-3 else (1e3, "ms") if seconds < 0.9995 else (1, "s")
+    return f"{seconds * scale:.3g} {unit}"
+
+
+def ratios(seconds: Mapping[str, float]) -> list[str]:
+    """Our time, which comes first, then how many times as fast as each peer that is."""
+    ours, *peers = seconds.values()
+    return [duration(ours), *(f"{peer / ours:.{2 if peer < 2 * ours else 1}f}x" for peer in peers)]
