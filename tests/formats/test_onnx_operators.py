@@ -43,6 +43,7 @@ def test_idiom(layers, build, opset, tmp_path):
     ("build", "operator"),
     [
         (lambda g: g.Mul(g.Mul("x", g.Add(g.Erf(g.Div("x", 1.414)), 1.0)), 0.5), "Erf"),
+        (lambda g: g.Cast(g.Greater("x", 0.0), to=TensorProto.FLOAT, saturate=2), "Greater"),
         (lambda g: g.Where(g.Greater("x", 2.0), "x", g.Softplus("x")), "Greater"),
         (lambda g: g.Div(g.Exp("x"), g.ReduceSum(g.Exp(g.Neg("x")), [1])), "Exp"),
     ],

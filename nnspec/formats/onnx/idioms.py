@@ -51,7 +51,7 @@ def _is_sixth(scope: Scope, node: NodeProto) -> bool:
 
 def _is_to_dtype(scope: Scope, cast: NodeProto) -> bool:
     wanted = TensorProto.FLOAT if scope.draft.dtype == np.float32 else TensorProto.DOUBLE
-    return bool(_attribute(cast, "to", "i", 0) == wanted)
+    return bool(_attribute(cast, "to", "i", 0) == wanted and _attribute(cast, "saturate", "i", 1) in (0, 1))
 
 
 def _reduced_axes(scope: Scope, x: Flow, *nodes: NodeProto) -> list[int] | None:
