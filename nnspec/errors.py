@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from types import ModuleType
 
+from nnspec.wording import first_few
+
 Location = tuple[str | int, ...]
 """The keys and indices that lead to a value in a spec, such as `("layers", 2, "bias")`."""
 
@@ -74,8 +76,7 @@ def suggestion(word: object, known: Iterable[str]) -> str:
     by_folded = {name.casefold(): name for name in known}
     if nearest := difflib.get_close_matches(str(word)[:100].casefold(), by_folded, n=1):
         return f"did you mean {by_folded[nearest[0]]!r}?"
-    names = list(by_folded.values())
-    return f"choose from {', '.join(names[:24])}{', ...' if names[24:] else ''}"
+    return f"choose from {first_few(list(by_folded.values()), 24)}"
 
 
 def quoted(value: object) -> str:

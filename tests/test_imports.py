@@ -10,7 +10,7 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "nnspec"
 ORDER = """__main__ cli __init__ api views checks training formats tables network trace compiler rows engines spec
-layers builder steps memory arrays numerics files limits errors""".split()  # noqa: SIM905
+layers builder steps memory arrays numerics files limits errors wording""".split()  # noqa: SIM905
 LIBRARIES = {
     "click",
     "numpy",

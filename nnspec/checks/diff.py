@@ -15,6 +15,7 @@ from nnspec.errors import InputError, quoted
 from nnspec.network import BaseNetwork
 from nnspec.numerics.formula import Array
 from nnspec.numerics.text import number_texts
+from nnspec.wording import counted, first_few
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,7 @@ class ValueChange:
     after: str
 
     def __str__(self) -> str:
-        count = f"{self.changed:,} of {self.size:,} value{'s' * (self.size > 1)} changed"
+        count = f"{self.changed:,} of {counted(self.size, 'value')} changed"
         where = f"{index_text(self.index)}: {self.before} -> {self.after}"
         return f"{self.subject}: {count}, at most by {self.largest:.3g} at {where}"
 
@@ -158,7 +159,7 @@ def _ends(old: BaseNetwork, new: BaseNetwork) -> Iterator[Change]:
         if before and after and len(before) == len(after):
             renamed = [f"{quoted(a)} -> {quoted(b)}" for a, b in zip(before, after, strict=True) if a != b]
             if renamed:
-                yield Change(f"{end} names", ", ".join([*renamed[:8], *["..."] * (len(renamed) > 8)]))
+                yield Change(f"{end} names", first_few(renamed, 8))
         else:
             yield from _changes({f"{end} names": (before, after)}, lambda names: quoted(list(names)))
 

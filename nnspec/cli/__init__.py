@@ -13,6 +13,7 @@ import click
 
 from nnspec import __version__
 from nnspec.errors import NnspecError, suggestion
+from nnspec.wording import escaped
 
 COMMANDS = (
     "eval",
@@ -75,7 +76,7 @@ class _Commands(click.Group):
 
 def report(error: object) -> None:
     for line in str(error).split("\n"):
-        click.echo("error: " + "".join(c if c.isprintable() else repr(c)[1:-1] for c in line), err=True)
+        click.echo(f"error: {escaped(line)}", err=True)
 
 
 def _refuse_repeats(ctx: click.Context, args: list[str]) -> None:

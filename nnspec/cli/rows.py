@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from nnspec.errors import InputError
+from nnspec.wording import counted
 
 if TYPE_CHECKING:
     from nnspec import Network
@@ -121,4 +122,4 @@ def row_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def report_dropped(count: int) -> None:
     if count:
-        click.echo(f"skipped {count:,} row{'s' * (count > 1)} with a missing value", err=True)
+        click.echo(f"skipped {counted(count, 'row')} with a missing value", err=True)

@@ -11,6 +11,7 @@ from nnspec.rows import folded
 from nnspec.tables.notation import is_number
 from nnspec.tables.request import Wanted
 from nnspec.tables.table import Table
+from nnspec.wording import counted, first_few
 
 _RANGE = re.compile(r"([0-9]{1,9})\s*-\s*([0-9]{1,9})")
 _MOST_LISTED = 40
@@ -67,7 +68,7 @@ class Columns:
         if table.row_shape and wanted.shape and not picks:
             self._check_shape(table.row_shape, wanted)
         if picks:
-            return self.counted(self.picked(picks), wanted, "you chose")
+            return self.checked(self.picked(picks), wanted, "you chose")
         if wanted.names and table.header:
             absent = [name for name in wanted.names if not self.has(name)]
             if not absent:
@@ -76,7 +77,7 @@ class Columns:
                 raise self._misfit(f"has no column {quoted(absent[0])}", wanted)
         passed = table.spare.union(taken)
         free = [at for at in range(table.width) if at not in passed] if passed else range(table.width)
-        return self.counted(free, wanted, f"besides {len(passed)} set aside it has" if passed else "has")
+        return self.checked(free, wanted, f"besides {len(passed)} set aside it has" if passed else "has")
 
     def _by_names(self, names: Sequence[str]) -> list[int]:
         columns = [self.named(name) for name in names]
@@ -84,10 +85,10 @@ class Columns:
             raise InputError(f"{self.table.name}: one column matches two names; give numbers to --columns")
         return columns
 
-    def counted(self, columns: Sequence[int], wanted: Wanted, verb: str) -> Sequence[int]:
+    def checked(self, columns: Sequence[int], wanted: Wanted, verb: str) -> Sequence[int]:
         if columns and (wanted.size in (None, len(columns)) or (wanted.classes and len(columns) == 1)):
             return columns
-        found = f"{len(columns):,} column{'s' * (len(columns) != 1)}"
+        found = counted(len(columns), "column")
         raise self._misfit(f"{verb} {found}, but the {wanted.role} needs {wanted.size or 1:,}", wanted)
 
     def _check_shape(self, found: tuple[int, ...], wanted: Wanted) -> None:
@@ -111,9 +112,9 @@ class Columns:
         if (table.width, size, table.header) == (2, 1, None):
             fix += ", or give --decimal , if that is what a comma means"
         if labels := table.header or first:
-            listed = [f"{at} {quoted(label)}" for at, label in enumerate(labels[:_MOST_LISTED], 1)]
+            listed = [f"{at} {quoted(label)}" for at, label in enumerate(labels[: _MOST_LISTED + 1], 1)]
             title = "Its columns are" if table.header else "Its first row is"
-            fix += f". {title} {', '.join(listed)}{', ...' if labels[_MOST_LISTED:] else ''}"
+            fix += f". {title} {first_few(listed, _MOST_LISTED)}"
         return InputError(f"{table.name}: {cause}; {fix}")
 
     def _example(self, row: list[str], count: int) -> str:

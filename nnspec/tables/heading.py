@@ -10,6 +10,7 @@ from nnspec.errors import InputError, quoted
 from nnspec.rows import folded
 from nnspec.tables.notation import is_missing, is_number
 from nnspec.tables.table import Line, Table, is_blank
+from nnspec.wording import first_few
 
 _STARTS_LIKE_A_NUMBER = re.compile(r"\s*[-+−(]?[.,]?\d")
 _INDEX_NAME = re.compile(r"|#|unnamed: \d+|__index_level_\d+__", re.IGNORECASE)
@@ -141,7 +142,7 @@ def _is_pandas_header(table: Table, line: Line, body: list[list[str]], hints: Hi
     if len(numbered) > 1 and all(floats) and by_program:
         return True
     raise InputError(
-        f"{table.place(number)}: {', '.join(row[:4])}{', ...' if row[4:] else ''} may be a row of data or "
+        f"{table.place(number)}: {first_few(row, 4)} may be a row of data or "
         "the header that pandas writes; say which with --no-header or --header"
     )
 

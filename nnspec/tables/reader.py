@@ -120,7 +120,7 @@ class Reader:
             )
         target = columns.picked(self._target_words) if inside else []
         if inside:
-            columns.counted(target, wanted_target, "--target chose")
+            columns.checked(target, wanted_target, "--target chose")
         elif self._target_words and table.header and not sources.is_source(self._target, wanted_target):
             columns.picked(self._target_words)  # Most likely a misspelt name, which this reports.
         kept = columns.picked(self._options.keep)

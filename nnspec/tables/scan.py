@@ -14,6 +14,7 @@ from nnspec.rows import folded
 from nnspec.tables.notation import Notation, find_notation, is_missing, is_number
 from nnspec.tables.request import Options, Wanted
 from nnspec.tables.table import Cells, Table, finite_rows
+from nnspec.wording import counted
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _DROP = "--drop-missing skips such rows"
@@ -121,7 +122,7 @@ class Scan:
             return True
         if len(row) < table.width and self._drops:
             return False
-        counts = f"the row has {len(row):,} cell{'s' * (len(row) != 1)}, but "
+        counts = f"the row has {counted(len(row), 'cell')}, but "
         counts += f"{'the header has' if table.header else 'the others have'} {table.width:,}"
         if len(row) < table.width:
             raise InputError(f"{table.place(line, len(row))}: {counts}; complete it, or {_DROP}")

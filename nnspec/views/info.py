@@ -2,6 +2,7 @@
 
 from nnspec.arrays import shape_text
 from nnspec.network import BaseNetwork
+from nnspec.wording import display_width, left_aligned, one_line
 
 
 def info(network: BaseNetwork) -> str:
@@ -24,18 +25,14 @@ def info(network: BaseNetwork) -> str:
         and f"{len(network.record['input']):,} row(s), {len(network.record)} name(s)",
         "fingerprint": network.fingerprint,
     }
-    lines = [f"{key:<12} {_one_line(str(value))}" for key, value in facts.items() if value is not None]
+    lines = [f"{key:<12} {one_line(str(value))}" for key, value in facts.items() if value is not None]
     return "\n".join([*_table(rows), "", *lines])
 
 
 def _table(rows: list[tuple[str, str, str, str, str, str]]) -> list[str]:
     columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
-    widths = [max(map(len, column)) for column in columns]
-    padded = [[cell.ljust(width) for cell in column] for column, width in zip(columns, widths, strict=True)]
-    padded[-1] = [cell.rjust(widths[-1]) for cell in columns[-1]]
-    return ["  ".join(cells).rstrip() for cells in zip(*padded, strict=True)]
-
-
-def _one_line(text: str) -> str:
-    """A stranger's text without the control characters that a terminal would obey."""
-    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    widths = [max(map(display_width, column)) for column in columns]
+    return [
+        "  ".join([*map(left_aligned, texts, widths), count.rjust(widths[-1])]).rstrip()
+        for *texts, count in zip(*columns, strict=True)
+    ]

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from nnspec.wording import counted, display_width, escaped, first_few, left_aligned
+
 
 @dataclass(frozen=True)
 class Finding:
@@ -39,16 +41,18 @@ class Comparison:
         return not self.findings
 
     def __str__(self) -> str:
-        width = max(map(len, self.layers))
-        lines = [f"{layer:<{width}}  {line}" for layer, line in self.layers.items()]
+        width = max(map(display_width, self.layers))
+        lines = [f"{left_aligned(layer, width)}  {line}" for layer, line in self.layers.items()]
         if self.ignored:
-            names = ", ".join(repr(name)[1:-1][:40] for name in self.ignored[:8])
-            lines.append(f"ignored, as no trace has them: {names}{', ...' if self.ignored[8:] else ''}")
-        count = len(self.findings)
-        outcome = f"{count:,} mistake{'s' * (count > 1)}" if count else "the port agrees"
-        if (unchecked := len(self.unchecked)) and not count:
-            outcome = f"no mistake found, but {unchecked:,} layer{'s' * (unchecked > 1)} not checked"
-        rows = f"{self.rows:,} row{'s' * (self.rows > 1)}"
+            names = first_few([escaped(name)[:40] for name in self.ignored], 8)
+            lines.append(f"ignored, as no trace has them: {names}")
+        if self.findings:
+            outcome = counted(len(self.findings), "mistake")
+        elif self.unchecked:
+            outcome = f"no mistake found, but {counted(len(self.unchecked), 'layer')} not checked"
+        else:
+            outcome = "the port agrees"
+        rows = counted(self.rows, "row")
         return "\n".join([*lines, f"{outcome} ({rows}, judged {self.precision})"])
 
     __repr__ = __str__

@@ -10,6 +10,7 @@ import numpy as np
 
 from nnspec.numerics.formula import Array
 from nnspec.numerics.text import shortest
+from nnspec.wording import one_line
 
 WIDTH = 110
 _NUMBERS_AT_ONCE = 1 << 16
@@ -41,8 +42,7 @@ class Names:
 
 def in_comment(text: str) -> str:
     """One line that cannot end a comment, open one, or hold a trigraph."""
-    words = "".join(c if c.isprintable() else " " for c in text).split()
-    return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", " ".join(words))
+    return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", one_line(text))
 
 
 def comment_lines(text: str) -> list[str]:

@@ -3,7 +3,6 @@
 import os
 import shutil
 import sys
-import unicodedata
 from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -12,6 +11,7 @@ from typing import IO
 from nnspec.arrays import shape_text
 from nnspec.numerics.formula import Array
 from nnspec.tables.results.block import Results
+from nnspec.wording import display_width, escaped, left_aligned, right_aligned
 
 _MOST_ROWS, _LAST_ROWS = 200, 5
 _MOST_ROWS_BY_LAYER = 8
@@ -45,14 +45,17 @@ def write_table(blocks: Iterator[Results], file: IO[bytes]) -> None:
 
 def _by_row(held: list[tuple[Results, int]], count: int) -> list[str]:
     header = held[0][0].header()
-    matrices = {id(block): block.matrix() for block in {id(block): block for block, _ in held}.values()}
+    blocks = {id(block): block for block, _ in held}
+    matrices = {key: block.matrix() for key, block in blocks.items()}
     room = _columns_on_screen()
     rows = [["row", *map(_plain, header.kept), *_ends(header.numbers, room), *header.winners]]
     for place, (block, at) in enumerate(held):
         number = place + 1 if place < len(held) - _LAST_ROWS else count - len(held) + place + 1
         kept = [_plain(texts[at]) for texts in block.kept.values()]
         rows.append([str(number), *kept, *_figures(matrices[id(block)][at], room), *_winner(block, at)])
-    texts = {*range(1, 1 + len(header.kept)), *[len(rows[0]) - 1] * len(header.winners)}
+    texts = set(range(1, 1 + len(header.kept)))
+    if header.winners:
+        texts.add(len(rows[0]) - 1)
     lines = _aligned([list(map(_plain, row)) for row in rows], texts, 1 + len(header.kept))
     if count > len(held):
         lines.insert(-_LAST_ROWS, f"... {count - len(held):,} more rows; {_WHOLE}")
@@ -70,7 +73,8 @@ def _by_layer(held: list[tuple[Results, int]], last: Results) -> list[str]:
                 rows.append(["", *map(_plain, _ends(names, _columns_on_screen()))])
             rows += _array_rows(name, array[at])
         rows += [["class", winner] for winner in _winner(block, at)]
-        rows += [[]] * (len(held) > 1)
+        if len(held) > 1:
+            rows.append([])
     return _named_lines(rows + _totals(last))
 
 
@@ -106,23 +110,8 @@ def _figures(values: Array, room: int) -> list[str]:
 
 
 def _plain(text: str) -> str:
-    """Users' text, without the control characters that a terminal would obey."""
-    shown = "".join(sign if sign.isprintable() else repr(sign)[1:-1] for sign in text[: _LONGEST_TEXT + 1])
+    shown = escaped(text[: _LONGEST_TEXT + 1])
     return shown if len(shown) <= _LONGEST_TEXT else shown[: _LONGEST_TEXT - 3] + "..."
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    return sum(
-        0 if unicodedata.combining(sign) else 1 + (unicodedata.east_asian_width(sign) in "WF")
-        for sign in text
-    )
-
-
-def _padded(text: str, width: int, left: bool) -> str:
-    spaces = " " * (width - _width(text))
-    return text + spaces if left else spaces + text
 
 
 def _screen_width() -> int:
@@ -131,31 +120,28 @@ def _screen_width() -> int:
 
 def _aligned(rows: list[list[str]], texts: set[int], fixed: int) -> list[str]:
     """Columns after the first `fixed` ones give way to dots, from the middle on, until the rest fit."""
-    widths = [max(map(_width, column)) for column in zip(*rows, strict=True)]
+    widths = [max(map(display_width, column)) for column in zip(*rows, strict=True)]
     shown, gap = list(range(len(widths))), None
-    while (
-        len(shown) > fixed + 2
-        and sum(widths[at] + len(_GAP) for at in shown) + 5 * bool(gap) > _screen_width() + 2
-    ):
+    room = _screen_width() + len(_GAP)
+    while len(shown) > fixed + 2 and sum(widths[at] + len(_GAP) for at in shown) > room:
+        if gap is None:
+            room -= len(f"...{_GAP}")
         gap = (fixed + len(shown)) // 2
         del shown[gap]
-    lines = [[_padded(row[at], widths[at], at in texts) for at in shown] for row in rows]
+    align = {at: left_aligned if at in texts else right_aligned for at in shown}
+    lines = [[align[at](row[at], widths[at]) for at in shown] for row in rows]
     return [_GAP.join([*line[:gap], "...", *line[gap:]] if gap else line).rstrip() for line in lines]
 
 
 def _named_lines(rows: list[list[str]]) -> list[str]:
     """A name and its values on each line. A line with a name alone is a title."""
     full = [row for row in rows if len(row) > 1]
-    name_width = max((_width(row[0]) for row in full), default=0)
-    width = max((_width(cell) for row in full for cell in row[1:]), default=0)
+    name_width = max((display_width(row[0]) for row in full), default=0)
+    width = max((display_width(cell) for row in full for cell in row[1:]), default=0)
     room = max(3, (_screen_width() - name_width) // (width + len(_GAP)))
     lines = []
     for row in rows:
         cells = row[1:] if len(row) - 1 <= room else [*row[1 : room - 1], "...", row[-1]]
-        line = (
-            [_padded(row[0], name_width, left=True), *(_padded(cell, width, left=False) for cell in cells)]
-            if cells
-            else row
-        )
-        lines.append(_GAP.join(line).rstrip())
+        name = left_aligned(row[0], name_width) if row else ""
+        lines.append(_GAP.join([name, *(right_aligned(cell, width) for cell in cells)]).rstrip())
     return lines

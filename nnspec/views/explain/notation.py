@@ -6,28 +6,23 @@ control characters, which that text cannot hold, so that each format can escape 
 
 import math
 import re
-import unicodedata
 from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 
 from nnspec.numerics.text import shortest
+from nnspec.wording import one_line
 
 _OPEN, _CLOSE = "\x02", "\x03"
 _MARKED = re.compile(f"{_OPEN}(.*?){_CLOSE}")
-_JOINERS = "\u200c\u200d"  # Invisible, but part of the spelling in Persian and the scripts of India.
 MINUS = "−"
 
 
 def printable(text: str, most: int = 200) -> str:
     """A user's text on one line, without control characters, and cut to `most` characters."""
-    line = " ".join("".join(c if _is_harmless(c) else " " for c in text[: 4 * most]).split())
+    line = one_line(text[: 4 * most])
     return line if len(line) <= most else line[: most - 1] + "…"
-
-
-def _is_harmless(character: str) -> bool:
-    return character.isprintable() or character in _JOINERS
 
 
 def verbatim(text: str, most: int = 200) -> str:
@@ -38,11 +33,6 @@ def verbatim(text: str, most: int = 200) -> str:
 def translate(marked: str, own: Callable[[str], str] = str, users: Callable[[str], str] = str) -> str:
     """Pass our own parts of a marked string through one function, and users' text through another."""
     return "".join(users(part) if odd % 2 else own(part) for odd, part in enumerate(_MARKED.split(marked)))
-
-
-def columns_of(text: str) -> int:
-    """How wide a terminal shows `text`."""
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)
 
 
 def figure(value: Any, digits: int) -> str:

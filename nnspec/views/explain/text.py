@@ -5,7 +5,8 @@ import textwrap
 from collections.abc import Iterator, Sequence
 
 from nnspec.views.explain.document import Block, Display, Line, Matrix, Prose, Section, Working
-from nnspec.views.explain.notation import columns_of, translate
+from nnspec.views.explain.notation import translate
+from nnspec.wording import display_width, left_aligned
 
 _WIDTH, _WIDEST_LABEL = 100, 24
 _BREAKS = re.compile(r"(?= [+−=] )|(?<=,)(?= )")
@@ -35,7 +36,7 @@ def _block(block: Block) -> Iterator[str]:
 
 def workings(items: Sequence[Working], width: int = _WIDTH - 2) -> Iterator[str]:
     """Labels in one column, and the equals signs under one another."""
-    labels = [columns_of(translate(item.label)) for item in items if item.lines and item.label]
+    labels = [display_width(translate(item.label)) for item in items if item.lines and item.label]
     margin = min(max(labels), _WIDEST_LABEL) + 2 if labels else 0
     lefts = max(
         (len(line.left) for item in items if item.label or not margin for line in item.lines), default=0
@@ -45,23 +46,22 @@ def workings(items: Sequence[Working], width: int = _WIDTH - 2) -> Iterator[str]
         if count and is_spaced:
             yield ""
         label = translate(item.label)
-        if not item.lines or columns_of(label) > _WIDEST_LABEL:
+        if not item.lines or display_width(label) > _WIDEST_LABEL:
             yield label
             label = ""
         own = lefts if item.label else max(len(line.left) for line in item.lines)
         for line in item.lines:
-            yield from _wrapped(
-                _padded(label, margin if item.label else 0) + line.left.rjust(own), line, width
-            )
+            start = left_aligned(label, margin if item.label else 0) + line.left.rjust(own)
+            yield from _wrapped(start, line, width)
             label = ""
 
 
 def _wrapped(start: str, line: Line, width: int) -> Iterator[str]:
     """Break before an operator, outside brackets where that is enough."""
-    current, indent = f"{start} =", " " * columns_of(start)
+    current, indent = f"{start} =", " " * display_width(start)
     pieces = _pieces(" " + translate(line.right), (width - len(indent)) // 2)
     for count, piece in enumerate(pieces):
-        if count and columns_of(current + piece) > width:
+        if count and display_width(current + piece) > width:
             yield current
             current = indent if piece.startswith(" =") else indent + "  "
         current += piece
@@ -76,10 +76,6 @@ def _pieces(text: str, longest: int) -> list[str]:
         else:
             pieces.append(piece)
     return pieces
-
-
-def _padded(text: str, width: int) -> str:
-    return text + " " * (width - columns_of(text))
 
 
 def _display(display: Display) -> Iterator[str]:
