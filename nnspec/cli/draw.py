@@ -4,7 +4,6 @@ import click
 
 import nnspec
 from nnspec.cli.common import OUTPUT_PATH, force_option, loss_option, network_argument, seed_option
-from nnspec.cli.explain import rows_around
 from nnspec.cli.rows import RowArguments, row_options
 
 
@@ -40,4 +39,4 @@ def command(
 
     network = nnspec.load(net, seed=seed, loss=loss)
     check_output(output, network, [net, *rows.sources], force)
-    network.draw(output, *rows_around(rows, network, row, MOST_ROWS), row=row)
+    network.draw(output, *rows.around(network, row, MOST_ROWS), row=row)

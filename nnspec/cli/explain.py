@@ -1,11 +1,10 @@
 from pathlib import Path
-from typing import Any
 
 import click
 
 import nnspec
 from nnspec.cli.common import OUTPUT_PATH, force_option, loss_option, network_argument, seed_option
-from nnspec.cli.rows import RowArguments, report_dropped, row_options
+from nnspec.cli.rows import RowArguments, row_options
 
 
 @click.command("explain")
@@ -58,7 +57,7 @@ def command(
         from nnspec.cli.overwriting import check_output
 
         check_output(output, network, [net, *rows.sources], force)
-    x, target = rows_around(rows, network, row)
+    x, target = rows.around(network, row)
     explanation = network.explain(
         x, target, row=row, layer=list(layer), neuron=list(neuron), gradients=gradients, digits=digits
     )
@@ -66,14 +65,3 @@ def command(
         click.echo(getattr(explanation, form or "text")())
     else:
         explanation.save(output, form)
-
-
-def rows_around(rows: RowArguments, network: "nnspec.Network", row: int, margin: int = 0) -> tuple[Any, Any]:
-    """The `x` and `target` for `explain` and `draw`, each None where it needs no argument of its own."""
-    from nnspec.views.explain.example import Rows
-
-    if not rows.inputs:
-        return None, rows.recorded(network).target if rows.columns or rows.target is not None else None
-    given = Rows.around(reader := rows.reader(network), row, margin)
-    report_dropped(reader.dropped)
-    return given, None

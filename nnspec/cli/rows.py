@@ -73,18 +73,30 @@ class RowArguments:
             raise InputError(
                 "--target needs a loss; give --loss, or add a line such as `loss: mse` to the spec"
             )
-        shape, classes = network.output_shape, network.spec.loss == "cross_entropy"
-        columns, kept = (
-            split_words(self.columns or ""),
-            tuple(word for text in keep for word in split_words(text)),
-        )
+        shape = network.output_shape
+        takes_classes = network.spec.loss == "cross_entropy" and len(shape) == 1 and shape[0] > 1
+        columns = split_words(self.columns or "")
+        kept = tuple(word for text in keep for word in split_words(text))
         return Reader(
             self.inputs or [self._recorded_input(network)],
             Wanted(network.input_shape, network.input_names, network.dtype),
             Options(columns, kept, self.header, self.delimiter, self.decimal, self.drop_missing),
             self.target,
-            Wanted(shape, network.output_names, classes=classes and len(shape) == 1 < shape[0]),
+            Wanted(shape, network.output_names, classes=takes_classes),
         )
+
+    def around(self, network: "Network", row: int, margin: int = 0) -> tuple[Any, Any]:
+        """The `x` and `target` for `explain` and `draw`, each None where the record's will do."""
+        from nnspec.views.explain.example import Candidates
+
+        if self.inputs:
+            reader = self.reader(network)
+            given = Candidates.around(reader, row, margin)
+            report_dropped(reader.dropped)
+            return given, None
+        if self.columns or self.target is not None:
+            return None, self.recorded(network).target
+        return None, None
 
     def recorded(self, network: "Network") -> "Rows":
         """The record's input, with --target or else the record's target."""

@@ -11,21 +11,21 @@ from nnspec.numerics.formula import Array
 from nnspec.trace import Trace
 
 
-class Rows(NamedTuple):
+class Dataset(NamedTuple):
     input: Array
     target: Array
 
     @staticmethod
-    def checked(network: BaseNetwork, x: Any, target: Any) -> "Rows":
+    def checked(network: BaseNetwork, x: Any, target: Any) -> "Dataset":
         if target is None:
             raise InputError("training needs a target for each row; give one")
         rows = network.input_rows(x)[0]
-        found = Rows(rows, network.target_rows(target, len(rows)))
+        found = Dataset(rows, network.target_rows(target, len(rows)))
         Trace({name: array.view() for name, array in found._asdict().items()}).require_finite()
         return found
 
-    def take(self, indices: Array) -> "Rows":
-        return Rows(self.input.take(indices, axis=0), self.target.take(indices, axis=0))
+    def take(self, indices: Array) -> "Dataset":
+        return Dataset(self.input.take(indices, axis=0), self.target.take(indices, axis=0))
 
 
 def shuffled(count: int, seed: int, purpose: str) -> Array:
@@ -33,7 +33,7 @@ def shuffled(count: int, seed: int, purpose: str) -> Array:
     return np.argsort(seeded.integers(seeded.stream_key(seed, f"train.{purpose}"), count), kind="stable")
 
 
-def hold_out(rows: Rows, fraction: float, seed: int) -> tuple[Rows, Rows | None]:
+def hold_out(rows: Dataset, fraction: float, seed: int) -> tuple[Dataset, Dataset | None]:
     """The rows to train on, and a seeded `fraction` of them to validate on."""
     if not fraction:
         return rows, None

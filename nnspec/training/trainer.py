@@ -13,7 +13,7 @@ from nnspec.network import BaseNetwork
 from nnspec.numerics.formula import Array
 from nnspec.spec.recipe import Optimizer, Recipe
 from nnspec.trace import MeanLoss
-from nnspec.training.data import Rows, accuracy, hold_out, shuffled
+from nnspec.training.data import Dataset, accuracy, hold_out, shuffled
 from nnspec.training.optimizers import optimizer
 
 N = TypeVar("N", bound=BaseNetwork)
@@ -54,11 +54,11 @@ def train(
 ) -> N:
     """A network with fitted, explicit weights. `settings` override the spec's `train:`, except where `None`."""
     recipe, seed = _recipe(network, settings), network.spec.seed or 0
-    rows = Rows.checked(network, x, target)
+    rows = Dataset.checked(network, x, target)
     if validation_rows is None:
         rows, held = hold_out(rows, recipe.validation, seed)
     else:
-        held = Rows.checked(network, *validation_rows)
+        held = Dataset.checked(network, *validation_rows)
 
     fit = _Fit(network, recipe, rows)
     untrained = fit.score(rows)[0]
@@ -81,7 +81,7 @@ def train(
 class _Fit:
     """Weights that change, and the runners that read them in place."""
 
-    def __init__(self, network: BaseNetwork, recipe: Recipe, rows: Rows) -> None:
+    def __init__(self, network: BaseNetwork, recipe: Recipe, rows: Dataset) -> None:
         count = len(rows.input)
         self._network, self._rows, self._batch = network, rows, min(recipe.batch, count)
         trained = {name: network.weights[name] for name in _unfrozen(network, recipe.freeze)}
@@ -97,7 +97,7 @@ class _Fit:
         backward = network.new_runner(self.weights, (*given, ROW_COUNT), (*scored, *gradients))
         backward.expect(calls=recipe.epochs * math.ceil(count / self._batch), rows=recipe.epochs * count)
         batch_sizes = np.minimum(self._batch, count - np.arange(count) // self._batch * self._batch)
-        self._shuffled = Rows(*(np.empty_like(array, order="C") for array in rows))
+        self._shuffled = Dataset(*(np.empty_like(array, order="C") for array in rows))
         self._found = backward.program.new_outputs(count)
         arrays = {
             **self._shuffled._asdict(),
@@ -117,11 +117,11 @@ class _Fit:
                 self._update(self._totals.astype(self.parameters.dtype, copy=False))
         return self._figures(self._found["loss"], self._found["output"], self._shuffled)
 
-    def score(self, rows: Rows) -> tuple[float, float | None]:
+    def score(self, rows: Dataset) -> tuple[float, float | None]:
         found = self._forward.run(rows._asdict(), len(rows.input))
         return self._figures(found["loss"], found["output"], rows)
 
-    def _figures(self, losses: Array, outputs: Array, rows: Rows) -> tuple[float, float | None]:
+    def _figures(self, losses: Array, outputs: Array, rows: Dataset) -> tuple[float, float | None]:
         return float(MeanLoss().add(losses).value), accuracy(self._network, outputs, rows.target)
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import nnspec
 from nnspec import tables
-from nnspec.views.explain.example import Rows
+from nnspec.views.explain.example import Candidates
 
 
 @pytest.fixture
@@ -47,7 +47,7 @@ def test_rows_come_from_the_record_or_from_a_table(run):
 def test_the_rows_round_one_are_kept_whatever_the_blocks(margin):
     numbers = np.arange(1, 21).reshape(-1, 1)
     for size, row in itertools.product([1, 3, 20], range(1, 21)):
-        rows = Rows.around(tables.Rows(numbers, -numbers).split(size), row, margin)
+        rows = Candidates.around(tables.Rows(numbers, -numbers).split(size), row, margin)
         for near in range(max(row - margin, 1), min(row + margin, 20) + 1):
             assert [array.item() for array in rows.one(near)] == [near, -near]
         assert len(rows.inputs) <= 2 * (margin + size) + 1

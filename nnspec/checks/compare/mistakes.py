@@ -24,7 +24,7 @@ _USUAL_EPSILONS = (1e-3, 1e-5, 0.0, 1e-6, 1e-4, 1e-2, 1e-7, 1e-8, 1e-12)
 _USUAL_OPTIONS = {"leaky_relu": (0.1, 0.2, 0.3), "hard_sigmoid": (0.2,)}
 
 
-class Draft(Builder):
+class Edits(Builder):
     """The changes that some mistakes make to a program."""
 
     def __init__(self, program: Program) -> None:
@@ -39,7 +39,7 @@ class Mistake:
     layer: str
     cause: str
     detail: str
-    edit: Callable[[Draft], None]
+    edit: Callable[[Edits], None]
     part: str
     """What it changes in its layer. Two mistakes cannot change the same part."""
     facts: Mapping[str, Any] = field(default_factory=dict)
@@ -51,11 +51,11 @@ class Mistake:
 def applied(program: Program, mistakes: Sequence[Mistake]) -> Program:
     if not mistakes:
         return program
-    draft = Draft(program)
+    edits = Edits(program)
     for mistake in mistakes:
-        mistake.edit(draft)
-    steps = [new for step in program.steps for new in draft.replacements.get(id(step), (step,))]
-    return replace(program, steps=steps, constants=draft.constants)
+        mistake.edit(edits)
+    steps = [new for step in program.steps for new in edits.replacements.get(id(step), (step,))]
+    return replace(program, steps=steps, constants=edits.constants)
 
 
 def forward_mistakes(plan: Plan, program: Program, layers: Iterable[str]) -> Iterator[Mistake]:
@@ -90,21 +90,21 @@ def backward_mistakes(plan: Plan, program: Program, layers: Iterable[str]) -> It
             yield from _activations(node, ELEMENTWISE, partial(_derive, step), "the derivative of ")
 
 
-def _substitute(old: Step, new: Step, draft: Draft) -> None:
-    draft.replacements[id(old)] = [new]
+def _substitute(old: Step, new: Step, edits: Edits) -> None:
+    edits.replacements[id(old)] = [new]
 
 
-def _change(buffer: Buffer, change: Callable[[Array], Array], draft: Draft) -> None:
-    if (values := draft.constants.get(buffer)) is not None:
-        draft.constants[buffer] = np.ascontiguousarray(change(values)).reshape(values.shape)
+def _change(buffer: Buffer, change: Callable[[Array], Array], edits: Edits) -> None:
+    if (values := edits.constants.get(buffer)) is not None:
+        edits.constants[buffer] = np.ascontiguousarray(change(values)).reshape(values.shape)
 
 
-def _reweigh(step: Dot, change: Callable[[Array], Array], draft: Draft) -> None:
-    (current,) = draft.replacements.get(id(step), [step])
+def _reweigh(step: Dot, change: Callable[[Array], Array], edits: Edits) -> None:
+    (current,) = edits.replacements.get(id(step), [step])
     assert isinstance(current, Dot)
-    other = draft.constant(draft.constants[current.weights.buffer]).buffer
-    _change(other, change, draft)
-    _substitute(step, step._replace(weights=step.weights.on(other)), draft)
+    other = edits.constant(edits.constants[current.weights.buffer]).buffer
+    _change(other, change, edits)
+    _substitute(step, step._replace(weights=step.weights.on(other)), edits)
 
 
 def _parameters(node: Node) -> Iterator[Mistake]:
@@ -154,8 +154,8 @@ def _epsilons(plan: Plan, node: Node) -> Iterator[Mistake]:
     own = getattr(node.layer, "epsilon", None)
 
     def with_epsilon(epsilon: float) -> Mistake:
-        def edit(draft: Draft) -> None:
-            draft.constants |= dict.fromkeys(buffers, rounded(np.array(epsilon), plan.graph.dtype))
+        def edit(edits: Edits) -> None:
+            edits.constants |= dict.fromkeys(buffers, rounded(np.array(epsilon), plan.graph.dtype))
 
         detail, facts = f"epsilon is {epsilon:g} in place of {own:g}", {"epsilon": epsilon}
         return Mistake(node.name, "wrong_epsilon", detail, edit, "epsilon", facts, epsilon, with_epsilon)
@@ -185,7 +185,7 @@ def _orders(node: Node, body: Sequence[Step]) -> Iterator[Mistake]:
 
 
 def _activations(
-    node: Node, names: Iterable[str], edit: Callable[[Activation, Draft], None], prefix: str = ""
+    node: Node, names: Iterable[str], edit: Callable[[Activation, Edits], None], prefix: str = ""
 ) -> Iterator[Mistake]:
     own = node.layer.activation
 
@@ -217,17 +217,17 @@ def _activation(name: str, number: float | None) -> Activation:
     return Activation.parse({"type": name, **options})
 
 
-def _activate(plan: Plan, node: Node, activation: Activation, draft: Draft) -> None:
-    draft.steps = []
-    draft.copy(activation.lower(draft, plan.views[f"{node.name}.pre"]), out=node.out)
+def _activate(plan: Plan, node: Node, activation: Activation, edits: Edits) -> None:
+    edits.steps = []
+    edits.copy(activation.lower(edits, plan.views[f"{node.name}.pre"]), out=node.out)
     # Only the last step goes, because gradients read the values inside a softmax.
-    draft.replacements[id(plan.activations[node.name][-1])] = draft.steps
+    edits.replacements[id(plan.activations[node.name][-1])] = edits.steps
 
 
-def _derive(step: Map, activation: Activation, draft: Draft) -> None:
-    draft.steps = []
+def _derive(step: Map, activation: Activation, edits: Edits) -> None:
+    edits.steps = []
     dy, _, x = step.operands[:3]
     formula = ELEMENTWISE[activation.type][0]
-    operands: list[View | float] = [dy, activation.lower(draft, x), x, *activation.options.values()]
-    draft.map(formula.gradients[0], *operands, out=step.out)
-    draft.replacements[id(step)] = draft.steps
+    operands: list[View | float] = [dy, activation.lower(edits, x), x, *activation.options.values()]
+    edits.map(formula.gradients[0], *operands, out=step.out)
+    edits.replacements[id(step)] = edits.steps

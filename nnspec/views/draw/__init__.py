@@ -11,7 +11,7 @@ from nnspec.views.draw.page import page
 from nnspec.views.draw.saving import PICTURE_SUFFIXES, png, save_picture
 from nnspec.views.draw.saving import picture_suffix as picture_suffix
 from nnspec.views.draw.scene import Scene
-from nnspec.views.explain.example import Example, Rows
+from nnspec.views.explain.example import Candidates, Example
 
 _DIGITS = 6
 
@@ -22,7 +22,7 @@ class Picture:
     def __init__(self, network: BaseNetwork, x: Any, target: Any, row: int) -> None:
         self._network, self._row = network, row
         is_bare = x is None and target is None and row == 1 and not network.record
-        self._rows = None if is_bare else Rows.of(network, x, target)
+        self._rows = None if is_bare else Candidates.of(network, x, target)
         self._example = Example(network, self._rows, row, _DIGITS) if self._rows else None
         self._scene = Scene(network, self._rows)
 

@@ -13,7 +13,7 @@ from nnspec.views.draw.scene import Scene
 from nnspec.views.explain.cells import Cells
 from nnspec.views.explain.choice import MOST_TERMS
 from nnspec.views.explain.document import Line, Working, line
-from nnspec.views.explain.example import Example, Rows
+from nnspec.views.explain.example import Candidates, Example
 from nnspec.views.explain.forward import summary
 from nnspec.views.explain.notation import figure, translate
 from nnspec.views.explain.sums import Sums
@@ -24,7 +24,7 @@ _MOST_CELLS_A_ROW, _LARGEST_DETAILED_INPUT = 2_000, 256
 """Heat maps answer cell by cell, the smallest first, until this many cells do."""
 
 
-def page(network: BaseNetwork, scene: Scene, rows: Rows | None, chosen: int, digits: int) -> str:
+def page(network: BaseNetwork, scene: Scene, rows: Candidates | None, chosen: int, digits: int) -> str:
     sheets = _sheets(network, scene, rows, chosen, digits) if rows else {}
     shown = sheets.get(chosen) or "\n".join(scene.values(None))
     is_cut = rows is not None and len(sheets) < len(rows)
@@ -42,7 +42,7 @@ def page(network: BaseNetwork, scene: Scene, rows: Rows | None, chosen: int, dig
     )
 
 
-def _sheets(network: BaseNetwork, scene: Scene, rows: Rows, chosen: int, digits: int) -> dict[int, str]:
+def _sheets(network: BaseNetwork, scene: Scene, rows: Candidates, chosen: int, digits: int) -> dict[int, str]:
     """The chosen row, those after it and then those before it, until the page would grow too large."""
     sheets, size = {}, 0
     for row in islice(chain(range(chosen, len(rows) + 1), range(chosen - 1, 0, -1)), MOST_ROWS):
@@ -52,7 +52,7 @@ def _sheets(network: BaseNetwork, scene: Scene, rows: Rows, chosen: int, digits:
     return dict(sorted(sheets.items()))
 
 
-def _option(rows: Rows, row: int, is_chosen: bool) -> str:
+def _option(rows: Candidates, row: int, is_chosen: bool) -> str:
     x, _ = rows.one(row)
     values = ": " + ", ".join(figure(value, 4) for value in x.flat) if x.size <= 8 else ""
     return f"<option{' selected' if is_chosen else ''}>{row:,}{values}</option>"

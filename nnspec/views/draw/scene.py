@@ -8,7 +8,7 @@ from nnspec.views.draw import colours, legend, svg
 from nnspec.views.draw.columns import NOTE_SIZE, Column
 from nnspec.views.draw.layout import CAPTION_LINE, MARGIN, Band, lay_out
 from nnspec.views.draw.links import Links
-from nnspec.views.explain.example import Example, Rows
+from nnspec.views.explain.example import Candidates, Example
 from nnspec.views.explain.notation import figure, printable
 
 Wrap = Callable[[Column, int | None, str], str]
@@ -16,7 +16,7 @@ Wrap = Callable[[Column, int | None, str], str]
 
 
 class Scene:
-    def __init__(self, network: BaseNetwork, rows: Rows | None) -> None:
+    def __init__(self, network: BaseNetwork, rows: Candidates | None) -> None:
         self._network, self._has_values = network, rows is not None
         self.title = printable(network.spec.name or "") or "Network"
         self.layout = lay_out(network, has_target=rows is not None and rows.targets is not None)

@@ -12,7 +12,7 @@ from nnspec.views.explain.backward import Backward
 from nnspec.views.explain.choice import Choice, Shown, choose
 from nnspec.views.explain.choice import Neuron as Neuron
 from nnspec.views.explain.document import Prose, Section
-from nnspec.views.explain.example import Example, Rows
+from nnspec.views.explain.example import Candidates, Example
 from nnspec.views.explain.forward import input_section, layer_section
 from nnspec.views.explain.latex import as_latex
 from nnspec.views.explain.loss import loss_section
@@ -63,7 +63,7 @@ def explain(
     digits: int,
 ) -> Explanation:
     choice = choose(network, _listed(layer), _listed(neuron))
-    example = Example(network, Rows.of(network, x, target), row, digits, gradients)
+    example = Example(network, Candidates.of(network, x, target), row, digits, gradients)
     title = ", ".join(filter(None, [verbatim(network.spec.name or "Network"), example.caption]))
     about = choice.is_whole and network.spec.description
     sections = [Section(title, [Prose(verbatim(about, 1000))] if about else [])]

@@ -15,14 +15,14 @@ from nnspec.views.explain.notation import figure, verbatim
 from nnspec.views.explain.terms import Term, number
 
 if TYPE_CHECKING:
-    from nnspec import tables
+    from nnspec.tables import Rows
 
 MOST_DIGITS = 17
 
 
 @dataclass(frozen=True)
-class Rows:
-    """The rows to choose from."""
+class Candidates:
+    """The rows among which the one to show is chosen."""
 
     inputs: Array
     targets: Array | None
@@ -31,9 +31,9 @@ class Rows:
     """How many rows before these were passed over."""
 
     @classmethod
-    def around(cls, blocks: Iterable["tables.Rows"], row: int, margin: int) -> Self:
+    def around(cls, blocks: Iterable["Rows"], row: int, margin: int) -> Self:
         """Of a stream of blocks, those that hold `row` and `margin` rows on each side. The rest is not read."""
-        kept: list[tables.Rows] = []
+        kept: list[Rows] = []
         count = 0
         for block in blocks:
             # Stopping one block late lets a short input end, and so report targets that are left over.
@@ -45,9 +45,9 @@ class Rows:
         return cls(rows.input, rows.target, skipped=count - len(rows.input))
 
     @classmethod
-    def of(cls, network: BaseNetwork, x: Any, target: Any) -> "Rows":
+    def of(cls, network: BaseNetwork, x: Any, target: Any) -> "Candidates":
         """The rows of `x` or else the record's, which then gives the targets too."""
-        if isinstance(x, Rows):
+        if isinstance(x, Candidates):
             return x
         record = network.record if x is None else None
         if record:
@@ -82,7 +82,7 @@ class Example:
     """`row` counts from 1, as in messages and spreadsheets."""
 
     def __init__(
-        self, network: BaseNetwork, rows: Rows, row: int, digits: int, gradients: bool = False
+        self, network: BaseNetwork, rows: Candidates, row: int, digits: int, gradients: bool = False
     ) -> None:
         _require_count("row", row, len(rows))
         _require_count("digits", digits, MOST_DIGITS)
