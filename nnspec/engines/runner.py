@@ -4,6 +4,7 @@ import importlib.util
 import os
 import sys
 import threading
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -65,7 +66,9 @@ class Runner:
             name: a if a.flags.c_contiguous and a.flags.aligned else a.copy() for name, a in inputs.items()
         }
         outputs = self.program.new_outputs(rows)
+        began = time.perf_counter()
         self.bind(plain | outputs, rows)(0, rows)
+        self._spent += time.perf_counter() - began
         return outputs
 
     def bind(self, arrays: Mapping[str, Array], batch: int) -> Callable[[int, int], None]:
@@ -75,13 +78,13 @@ class Runner:
         return (self.native or self._reference).bind(arrays, batch)
 
     def expect(self, calls: int, rows: int) -> None:
-        """Count work that is about to come, with `rows` in all, and compile if NumPy would then be slower."""
+        """Compile if the time spent so far, with that of work to come of `rows` in all, would have repaid it."""
         if self._engine == "numpy":
             return
         steps = len(self.program.steps)
-        self._spent += calls * steps * _NUMPY_STEP + rows * self._seconds_a_row
+        coming = calls * steps * _NUMPY_STEP + rows * self._seconds_a_row
         loading = 0 if "llvmlite.binding" in sys.modules else _IMPORT_LLVM
-        if self._engine == "native" or self._spent > loading + _COMPILE_KERNELS + steps * _PLAN_STEP:
+        if self._engine == "native" or self._spent + coming > loading + _COMPILE_KERNELS + steps * _PLAN_STEP:
             from nnspec.engines.native import NativeEngine
 
             with self._lock:

@@ -1,7 +1,11 @@
 """The two engines agree bit for bit, however the rows arrive and whatever vectors the code is built for."""
 
 import functools
+import multiprocessing
+import os
 import platform
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -158,3 +162,29 @@ def test_native_code_is_never_given_a_wrong_array():
     for rows in (np.zeros((2, 37)), np.zeros((3, 36)), np.zeros((3, 37), np.float32)):
         with pytest.raises(ValueError, match="must be contiguous float64 of shape"):
             runner.run({"input": rows}, 3)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_threads_after_a_fork():
+    net, rows = network(MLP, engine="native", threads=2), np.random.default_rng(0).normal(size=(20_000, 37))
+    expected = net(rows)
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        assert bits(pool.apply_async(net, [rows]).get(60)) == bits(expected)
+
+
+def test_the_other_way_to_broadcast(monkeypatch):
+    if target.host().vector_bytes < 64:
+        pytest.skip("needs AVX-512")
+    monkeypatch.setattr(target.host(), "shares_broadcasts", not target.host().shares_broadcasts)
+    assert_same(MLP | {"loss": "mse"}, np.random.default_rng(0), 70)
+
+
+def test_a_call_while_python_exits():
+    script = f"""
+import atexit, numpy, nnspec
+net = nnspec.Network(nnspec.ModelSpec(**{MLP}), engine="native", threads=2)
+net(rows := numpy.ones((20_000, 37)))
+atexit.register(lambda: print(net(rows).shape))
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "(20000, 3)\n"

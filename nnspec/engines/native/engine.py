@@ -2,9 +2,11 @@
 
 import ctypes
 import math
+import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -21,6 +23,7 @@ _KERNEL = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64
 _FEW_ROWS = 4
 """Up to here a tile would be mostly empty lanes."""
 _SMALL_BATCH = 64
+_MOST_HELPERS = 256
 _CACHE_BYTES = 1 << 19
 _LARGEST_TILE_BYTES = 1 << 23
 
@@ -88,18 +91,18 @@ class NativeEngine:
         )
         chunk = math.ceil(share / plan.calls.tile) * plan.calls.tile
 
-        def work_through(starts: Iterator[int], stop: int) -> None:
+        def work_through(starts: Iterator[int], stop: int, alive: object = tuple(arrays.values())) -> None:
             workspace = plan.workspace()
             workspace.point_at(addresses)
             for start in starts:
                 plan.driver(workspace.address, start, min(chunk, stop - start))
             plan.idle.append(workspace)
 
-        def fill(start: int, stop: int, alive: object = tuple(arrays.values())) -> None:
+        def fill(start: int, stop: int) -> None:
             if not 0 <= start <= stop <= rows:
                 raise ValueError(f"there are no rows {start} to {stop}")
             starts = iter(range(start, stop, chunk))
-            if threads == 1:
+            if threads == 1 or not threading.main_thread().is_alive():  # A pool takes no work at exit.
                 work_through(starts, stop)
             else:
                 _on_threads(lambda: work_through(starts, stop), threads, starts)
@@ -159,11 +162,8 @@ class NativeEngine:
         def prepare(given: Shape) -> tuple[Any, ...]:
             batch = given[: len(given) - len(shape)]
             plan = self._plan(self._tile(math.prod(batch)))
-            workspace, rows, output = (
-                _Workspace(plan),
-                np.empty(given, dtype),
-                np.empty((*batch, *output_shape), dtype),
-            )
+            workspace = _Workspace(plan)
+            rows, output = np.empty(given, dtype), np.empty((*batch, *output_shape), dtype)
             workspace.point_at({"input": address_of(rows), "output": address_of(output)})
             words, count = ctypes.c_void_p(workspace.address), ctypes.c_int64(math.prod(batch))
             return rows, output.copy, plan.driver, words, count, workspace
@@ -196,14 +196,21 @@ def _row_work(program: Program) -> int:
     return (sum(operations) + sum(transfers)) * dtype.itemsize // 4
 
 
+@cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """One for each process, since a fork leaves the threads behind. They start as they are needed."""
+    return ThreadPoolExecutor(_MOST_HELPERS, "nnspec")
+
+
 def _on_threads(work_through: Callable[[], None], threads: int, starts: Iterator[int]) -> None:
-    # Threads live for one call, so they have the caller's floating-point mode and survive a fork.
-    with ThreadPoolExecutor(threads - 1) as pool:
-        try:
-            helpers = [pool.submit(work_through) for _ in range(threads - 1)]
-            work_through()
-        finally:
-            for _ in starts:  # After an interruption, leave the others nothing to do.
-                pass
-    for helper in helpers:
-        helper.result()
+    helpers = []
+    try:
+        for _ in range(threads - 1):
+            helpers.append(_pool(os.getpid()).submit(work_through))
+        work_through()
+    finally:
+        for _ in starts:  # After an interruption, leave the others nothing to do.
+            pass
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()

@@ -52,6 +52,7 @@ class Sums:
     height: int
     width: int
     bias_in_lanes: bool
+    shares_broadcasts: bool
 
     def write(self, code: Code) -> None:
         vector = self.vector
@@ -71,9 +72,7 @@ class Sums:
                 updated: list[str] = []
                 for start in line_starts:
                     for right in rights:
-                        # With AVX-512 a multiply broadcasts from memory for free, whereas a broadcast of its
-                        # own takes a multiplier's turn. The barrier stops LLVM from sharing one.
-                        if vector.bytes == 64:
+                        if not self.shares_broadcasts:
                             code.barrier()
                         left = code.load(vector, code.at(start, scalar_offset), stride=0)
                         product = code(f"fmul {vector} {left}, {right}")

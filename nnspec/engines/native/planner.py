@@ -36,9 +36,8 @@ class _Planner:
         )
         self._cells = CellPlanner(self.calls, self._itemsize, [width for width in widths if width > 1])
         self._sums = SumPlanner(self.calls, self._itemsize, target)
-        self._no_bias = self.calls.hold(
-            aligned_bytes(target.vector_bytes)
-        )  # A sum is never −0, so +0 leaves it be.
+        # A sum is never −0, so adding +0 leaves it as it is.
+        self._no_bias = self.calls.hold(aligned_bytes(target.vector_bytes))
         self._blocks: dict[Buffer, Address] = {}
         self._by_rows: dict[Buffer, Address] = {}
         self._outputs = {view.buffer: name for name, view in program.outputs.items()}

@@ -43,7 +43,7 @@ class _Plan(NamedTuple):
 
 class SumPlanner:
     def __init__(self, calls: Calls, itemsize: int, target: Target) -> None:
-        self._calls, self._itemsize, self._registers = calls, itemsize, target.registers
+        self._calls, self._itemsize, self._target = calls, itemsize, target
         self._lanes = target.vector_bytes // itemsize
         self._plans: dict[tuple[Geometry, bool], _Plan] = {}
 
@@ -85,18 +85,15 @@ class SumPlanner:
             columns = offsets(geometry.positions, strides)
         lines = offsets((geometry.neurons,), [geometry.weights[:1], geometry.out[:1], (geometry.bias,)])
         terms = offsets(geometry.terms, [geometry.weights[1:], geometry.values[rank:]])
-        kernel = Sums(vector, *_block(len(lines), len(columns), self._registers), bias_in_lanes=False)
+        kernel = self._kernel(vector, len(lines), len(columns), bias_in_lanes=False)
         return _Plan(kernel, self._tables(kernel, lines, columns, terms))
 
     def _by_neuron(self, geometry: Geometry) -> _Plan:
-        rank, count, vector = (
-            len(geometry.positions),
-            math.prod(geometry.terms),
-            self._vector(geometry.neurons),
-        )
+        rank, count = len(geometry.positions), math.prod(geometry.terms)
+        vector = self._vector(geometry.neurons)
         lines = offsets(geometry.positions, [geometry.values[:rank], geometry.out[1:], (0,) * rank])
         starts = _starts(geometry.neurons, vector.lanes)
-        kernel = Sums(vector, *_block(len(lines), len(starts), self._registers), bias_in_lanes=True)
+        kernel = self._kernel(vector, len(lines), len(starts), bias_in_lanes=True)
         starts = _padded(starts, kernel.width)
         block, within = np.divmod(np.arange(len(starts)), kernel.width)
         packed = (block * count * kernel.width + within) * vector.bytes
@@ -105,6 +102,10 @@ class SumPlanner:
         terms[:, 1] = np.arange(count) * kernel.width * vector.bytes
         packing = (starts[:, None] + np.arange(vector.lanes)).reshape(-1, kernel.width * vector.lanes)
         return _Plan(kernel, self._tables(kernel, lines, columns, terms), packing)
+
+    def _kernel(self, vector: Vector, lines: int, columns: int, bias_in_lanes: bool) -> Sums:
+        height, width = _block(lines, columns, self._target.registers)
+        return Sums(vector, height, width, bias_in_lanes, self._target.shares_broadcasts or vector.bytes < 64)
 
     def _tables(self, kernel: Sums, lines: Array, columns: Array, terms: Array) -> tuple[int, ...]:
         tables = (_padded(lines, kernel.height), _padded(columns, kernel.width), terms)

@@ -20,6 +20,8 @@ class Target:
         self.vector_bytes = 64 if "+avx512f" in present else 32 if "+avx2" in present else 16
         is_x86 = llvm.get_process_triple().startswith("x86")
         self.registers = 16 if is_x86 and self.vector_bytes < 64 else 32
+        # On Zen 4 a broadcast takes a multiplier's turn, unless it is a multiply's own operand from memory.
+        self.shares_broadcasts = cpu != "znver4"
         self._cpu, self._features = cpu, features
         self._addresses: dict[Kernel, int] = {}
         self._machine_code: list[Any] = []  # Kept so that it is never freed.
