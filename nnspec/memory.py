@@ -94,9 +94,14 @@ class View(NamedTuple):
         gaps = [step * gap for _, step, _, _, gap in axes]
         shape, strides = (self.shape[0], *positions, *size), (self.strides[0], *hops, *gaps)
         # The stride of an axis with one cell is never used, and could be larger than an address.
-        return View(
-            self.buffer, shape, tuple(s * (n > 1) for n, s in zip(shape, strides, strict=True)), self.offset
-        )
+        strides = tuple(step if n > 1 else 0 for n, step in zip(shape, strides, strict=True))
+        return View(self.buffer, shape, strides, self.offset)
+
+
+def completed(shape: Sequence[int], size: int) -> Shape:
+    """`shape` with a lone −1 replaced by whatever is left of `size`."""
+    rest = size // (abs(math.prod(shape)) or 1) if shape.count(-1) == 1 else -1
+    return tuple(rest if n == -1 else n for n in shape)
 
 
 def row_major(shape: Shape) -> Shape:

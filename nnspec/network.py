@@ -45,6 +45,12 @@ class BaseNetwork:
     """Each parameter's read-only array, by names such as `hidden1.weights`, in the spec's layout."""
     record: Trace | None
     origin: Origin
+    _from_files: Mapping[str, Array]
+    _settings: Settings
+    _engine: tuple[str, int]
+    _runners: dict[tuple[tuple[str, ...], tuple[str, ...]], Runner]
+    _shortcut: Callable[[Any], Array | None] | None
+    """The native engine's quickest way for a few rows. It gives `None` for what it cannot take."""
 
     def __init__(
         self,
@@ -81,12 +87,6 @@ class BaseNetwork:
             _runners={},
             _shortcut=None,
         )
-
-    _from_files: Mapping[str, Array]
-    _settings: Settings
-    _engine: tuple[str, int]
-    _runners: dict[tuple[tuple[str, ...], tuple[str, ...]], Runner]
-    _shortcut: Callable[[Any], Array | None] | None
 
     def __setattr__(self, name: str, value: object) -> None:
         raise AttributeError("a network is immutable; make another from `net.spec.replace(...)`")

@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 import unicodedata
 from collections.abc import Sequence
 from typing import Any
@@ -54,7 +55,9 @@ def as_numbers(value: Any, what: str) -> Array:
 
 
 def _float(cell: float) -> float:
-    return float(cell) if not abs(cell) > 1.7976931348623157e308 else math.inf if cell > 0 else -math.inf
+    if abs(cell) > sys.float_info.max:  # `float` refuses such an integer.
+        return math.inf if cell > 0 else -math.inf
+    return float(cell)
 
 
 def as_rows(value: Any, shape: Shape, dtype: np.dtype[Any], what: str = "input") -> tuple[Array, bool]:
@@ -63,7 +66,7 @@ def as_rows(value: Any, shape: Shape, dtype: np.dtype[Any], what: str = "input")
     is_one = array.shape in (shape, (size,)) or (array.shape == () and size == 1)
     if not is_one and array.shape[1:] not in (shape, (size,)):
         inner = ", ".join(map(str, shape))
-        hint = "; make it a column with reshape(-1, 1)" if size == 1 == array.ndim else ""
+        hint = "; make it a column with reshape(-1, 1)" if size == 1 and array.ndim == 1 else ""
         raise InputError(
             f"the {what} has shape {list(array.shape)}, but the network needs [{inner}] for one row "
             f"or [rows, {inner}] for several{hint}"
@@ -80,8 +83,8 @@ def as_target(
     if labels is not None and not classes:
         raise InputError("the target must hold numbers; names stand for classes only with cross_entropy")
     array = as_numbers(value, "target") if labels is None else _indices(labels, names or ())
-    if classes and len(shape) == 1 < size and array.shape in ((rows,), (rows, 1), ()):
-        array = _one_hot(array.reshape(-1), size)
+    if classes and len(shape) == 1 and size > 1 and array.shape in ((rows,), (rows, 1), ()):
+        array = one_hot(array.reshape(-1), size, dtype)
     elif size == 1 and array.ndim == 1:
         array = array.reshape(-1, 1)
     target, _ = as_rows(array, shape, dtype, "target")
@@ -109,9 +112,9 @@ def _indices(labels: list[str], names: Sequence[str]) -> Array:
     return np.array([places[label] for label in labels])
 
 
-def _one_hot(indices: Array, size: int) -> Array:
+def one_hot(indices: Array, size: int, dtype: np.dtype[Any]) -> Array:
     if (wrong := ~np.isin(indices, np.arange(size))).any():
         raise InputError(f"the target {indices[wrong][0]:g} is not a class index from 0 to {size - 1}")
-    rows = np.zeros((len(indices), size), np.float32)
+    rows = np.zeros((len(indices), size), dtype)
     rows[np.arange(len(indices)), indices.astype(np.intp)] = 1
     return rows

@@ -126,12 +126,11 @@ def _partners(old: BaseNetwork, new: BaseNetwork) -> dict[str, Node]:
 
 
 def _by_neuron(network: BaseNetwork, node: Node, field: str) -> Array:
-    values = network.weights[f"{node.name}.{field}"]
-    return values.T if node.slots[field].transposed else values
+    return node.slots[field].by_neuron(network.weights[f"{node.name}.{field}"])
 
 
 def _outline(node: Node) -> str:
-    activation = [str(node.layer.activation)] * (node.layer.activation.type != "identity")
+    activation = [] if node.layer.activation.is_identity else [str(node.layer.activation)]
     return ", ".join([node.layer.type, *activation, f"{shape_text(node.shape)} values"])
 
 

@@ -11,7 +11,7 @@ from nnspec.compiler.weight_files import WeightFiles
 from nnspec.errors import FileError, NnspecError
 from nnspec.files import read_text
 from nnspec.formats.contents import Contents
-from nnspec.formats.examples import resolve
+from nnspec.formats.examples import PREFIX, resolve
 from nnspec.layers.parameter import FileReference
 
 Inputs = Iterable[str | os.PathLike[str]]
@@ -53,7 +53,7 @@ def _refuse_input(path: Path, net: nnspec.Network, inputs: Inputs) -> None:
     files = WeightFiles(net.origin.folder)
     given = (getattr(layer, field) for layer in net.spec.layers for field in layer.parameter_fields)
     read = [files.path(value) for value in given if isinstance(value, FileReference)]
-    read += [resolve(name) if str(name).startswith("example:") else Path(name) for name in inputs]
+    read += [resolve(name) if str(name).startswith(PREFIX) else Path(name) for name in inputs]
     if any(_holds_something(other) and path.samefile(other) for other in read):
         raise FileError(f"{path} is one of this command's inputs; add --force to overwrite it")
 

@@ -63,7 +63,7 @@ def _lower(layer: Layer, context: Context, sources: tuple[str, ...], outs: Mappi
     inputs = [outs[source] for source in sources]
     layer = layer.resolved(context, [x.shape for x in inputs])
     pre = layer.lower(context, inputs)
-    activates = layer.activation.type != "identity"
+    activates = not layer.activation.is_identity
     only_activates = activates and layer.type == "activation"
     # Each name of a trace has a buffer to itself, so that each has a gradient of its own.
     if not only_activates and (not pre.is_whole or any(pre.buffer is x.buffer for x in inputs)):

@@ -40,7 +40,6 @@ def fingerprint(spec: ModelSpec, graph: Graph, weights: Mapping[str, Array]) -> 
     digest = hashlib.sha256(json.dumps(outline, sort_keys=True, separators=(",", ":")).encode())
     for node in graph.nodes:
         for field, slot in node.slots.items():
-            values = weights[f"{node.name}.{field}"]
-            by_neuron = values.T if slot.transposed else values
-            digest.update(np.ascontiguousarray(by_neuron, values.dtype.newbyteorder("<")).data)
+            values = slot.by_neuron(weights[f"{node.name}.{field}"])
+            digest.update(np.ascontiguousarray(values, values.dtype.newbyteorder("<")).data)
     return digest.hexdigest()

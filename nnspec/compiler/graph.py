@@ -100,6 +100,10 @@ class Graph:
             }
         return {f"{name}.grad": view for name, view in (found | {"input": self.input}).items()}
 
+    def constants_with(self, weights: Mapping[str, Array]) -> dict[Buffer, Array]:
+        """The values of every buffer that all rows share. The arrays of `weights` are not copied."""
+        return {**self.constants, **{view.buffer: weights[name] for name, view in self.parameters.items()}}
+
     def forward_steps(self) -> Iterator[Step]:
         for node in self.nodes:
             yield from node.steps

@@ -25,7 +25,7 @@ def make_program(
 ) -> Program:
     """`loss` is each row's own here. The program reads the arrays of `weights` in place."""
     views = {**graph.values, "target": graph.target}
-    steps, constants = list(graph.forward_steps()), dict(graph.constants)
+    steps, constants = list(graph.forward_steps()), graph.constants_with(weights)
     if RESIDUE in wanted:
         steps, views[RESIDUE] = _with_residue(graph)
     if graph.loss:
@@ -34,7 +34,6 @@ def make_program(
         views |= {ROW_COUNT: backward.rows, **backward.values}
         steps += backward.steps
         constants |= backward.constants
-    constants |= {view.buffer: weights[name] for name, view in graph.parameters.items()}
     inputs, outputs = ({name: views[name] for name in names} for names in (given, wanted))
     return Program(graph.dtype, inputs, constants, needed(steps, inputs, outputs), outputs)
 

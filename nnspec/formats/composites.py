@@ -73,12 +73,6 @@ ACTIVATIONS: dict[str, Callable[[Draft, Value, Name], Value]] = {
 }
 
 
-def completed(shape: Sequence[int], size: int) -> list[int]:
-    """`shape` with a −1 replaced by whatever is left of `size`."""
-    rest = size // (abs(math.prod(shape)) or 1) if shape.count(-1) == 1 else -1
-    return [rest if n == -1 else n for n in shape]
-
-
 def cropped(draft: Draft, x: Value, margins: Sequence[Sequence[int]], name: Name) -> Value:
     """Channels-first `x` without so many cells before and after on each spatial axis."""
     for axis, (before, after) in enumerate(margins, start=1):

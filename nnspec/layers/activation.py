@@ -38,11 +38,15 @@ class Activation(Choice):
     def canonical(cls, name: Any) -> str:
         return _ALIASES[name] if isinstance(name, str) and name in _ALIASES else super().canonical(name)
 
+    @property
+    def is_identity(self) -> bool:
+        return self.type == "identity"
+
     def softmax_axis(self, shape: Shape) -> int:
         return checked_axis(self.options["axis"], shape, "activation", "axis")
 
     def lower(self, steps: Builder, x: View) -> View:
-        if self.type == "identity":
+        if self.is_identity:
             return x
         if self.type in ELEMENTWISE:
             return steps.map(ELEMENTWISE[self.type][0], x, *self.options.values())

@@ -31,6 +31,10 @@ class Slot:
     def shape(self) -> Shape:
         return self.view.shape
 
+    def by_neuron(self, values: Array) -> Array:
+        """The parameter's array as `layout: out_in` has it."""
+        return values.T if self.transposed else values
+
 
 class Context(Builder):
     """A builder that also knows the spec's layout, and notes the parameters that a layer asks for."""

@@ -11,7 +11,7 @@ import numpy as np
 from nnspec import limits
 from nnspec.errors import InputError
 from nnspec.numerics.formula import Array
-from nnspec.rows import folded
+from nnspec.rows import folded, one_hot
 from nnspec.tables import sources
 from nnspec.tables.columns import Columns
 from nnspec.tables.heading import Hints
@@ -217,12 +217,9 @@ def _kept_name(table: Table, column: int) -> str:
 
 def _shaped(values: Array, wanted: Wanted) -> Array:
     if wanted.classes and values.shape[1] == 1:
-        rows = np.zeros((len(values), wanted.size or 0), wanted.dtype)
-        rows[np.arange(len(values)), values[:, 0].astype(np.intp)] = 1
-        return rows
-    return np.ascontiguousarray(values, wanted.dtype).reshape(
-        len(values), *(wanted.shape or values.shape[1:])
-    )
+        return one_hot(values[:, 0], wanted.size or 0, wanted.dtype)
+    shape = wanted.shape or values.shape[1:]
+    return np.ascontiguousarray(values, wanted.dtype).reshape(len(values), *shape)
 
 
 def read_rows(

@@ -11,7 +11,7 @@ def info(network: BaseNetwork) -> str:
     rows.append(("input", "", "", "", shape_text(network.input_shape), ""))
     for node in network.layers:
         count = sum(slot.view.size for slot in node.slots.values())
-        activation = "" if node.layer.activation.type == "identity" else str(node.layer.activation)
+        activation = "" if node.layer.activation.is_identity else str(node.layer.activation)
         sources = "" if node.sources == (rows[-1][0],) else ", ".join(node.sources)
         rows.append((node.name, node.layer.type, activation, sources, shape_text(node.shape), f"{count:,}"))
     facts = {

@@ -194,7 +194,7 @@ def _activations(
         if name == "identity":
             detail = f"{prefix}{own} is not applied"
             return Mistake(node.name, "missing_activation", detail, partial(edit, other), part)
-        detail = f"{prefix}{other} in place of {'no activation' if own.type == 'identity' else own}"
+        detail = f"{prefix}{other} in place of {'no activation' if own.is_identity else own}"
         tune = partial(mistake, name) if other.options.keys() - {"axis"} else None
         facts = {"activation": name, **other.options}
         return Mistake(

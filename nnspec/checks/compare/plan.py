@@ -11,7 +11,6 @@ from nnspec.compiler.programs import ROW_COUNT
 from nnspec.memory import Buffer, View
 from nnspec.network import BaseNetwork
 from nnspec.numerics import basic
-from nnspec.numerics.formula import Array
 from nnspec.steps import Fold, Map, Program, RowSum, Step
 
 ROW_LOSS = "each row's loss"
@@ -24,8 +23,7 @@ class Plan:
         graph = self.graph = network.graph
         self.nodes = {node.name: node for node in graph.nodes}
         self.views = {"input": graph.input, "target": graph.target}
-        self.constants: dict[Buffer, Array] = dict(graph.constants)
-        self.constants |= {view.buffer: network.weights[name] for name, view in graph.parameters.items()}
+        self.constants = graph.constants_with(network.weights)
         self.bodies: dict[str, Sequence[Step]] = {}
         self.activations: dict[str, Sequence[Step]] = {}
         self.owners: dict[int, str] = {}
@@ -54,7 +52,7 @@ class Plan:
         if pre := node.pre:
             cut = 1 + max(index for index, step in enumerate(steps) if step.out.buffer is pre.buffer)
             body, activation = list(steps[:cut]), list(steps[cut:])
-        elif node.layer.activation.type == "identity":
+        elif node.layer.activation.is_identity:
             pre = _like(node.out)
             body = [_moved(step, node.out.buffer, pre.buffer) for step in steps]
             activation = [Map(node.out, basic.copy, (pre,))]

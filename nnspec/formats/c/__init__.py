@@ -105,7 +105,8 @@ def _pieces(contents: Contents) -> Iterator[str]:
     calls: list[str] = []
     for node in network.layers:
         comment = f"{node.name}: {node.layer.type} to {shape_text(node.shape)}"
-        comment += f", then {node.layer.activation}" * (node.layer.activation.type != "identity")
+        if not node.layer.activation.is_identity:
+            comment += f", then {node.layer.activation}"
         yield from source.function(f"layer_{text.identifier(node.name)}", comment, node.steps, calls)
     yield _RUN.format(
         run=source.run,

@@ -8,7 +8,6 @@ from nnspec.formats.c.loops import WIDE, Loops
 from nnspec.memory import Buffer, View
 from nnspec.network import BaseNetwork
 from nnspec.numerics import basic
-from nnspec.numerics.formula import Array
 from nnspec.steps import Dot, Fold, Map, Step, work
 
 _ROLES = {basic.add: "sum", basic.subtract: "difference", basic.multiply: "product", basic.divide: "quotient"}
@@ -20,8 +19,7 @@ class Source:
         self.names = text.Names()
         self.prefix = text.identifier(network.spec.name) if network.spec.name else "net"
         self.run = self.names.new(f"{self.prefix}_run")
-        self.constants: dict[Buffer, Array] = dict(graph.constants)
-        self.constants |= {view.buffer: network.weights[name] for name, view in graph.parameters.items()}
+        self.constants = graph.constants_with(network.weights)
         self.offsets: dict[Buffer, int] = {}
         """Where in the workspace each row's values lie."""
         self.workspace = 0

@@ -12,6 +12,7 @@ from nnspec.formats.keras import activations, spatial
 from nnspec.formats.keras.config import layer_of
 from nnspec.formats.keras.options import Options
 from nnspec.formats.keras.site import Converter, Site
+from nnspec.memory import completed
 
 _SMALLEST_STD = 1e-7  # keras.backend.epsilon()
 _ONLY_IN_TRAINING = (
@@ -110,7 +111,7 @@ def _flatten(site: Site) -> Value:
 
 def _reshape(site: Site) -> Value:
     shape = site.options.integers("target_shape", least=-1)
-    return site.draft.reshape(site.x, composites.completed(shape, site.x.size))
+    return site.draft.reshape(site.x, completed(shape, site.x.size))
 
 
 def _repeat_vector(site: Site) -> Value:

@@ -7,6 +7,7 @@ from nnspec.formats import composites
 from nnspec.formats.draft import Value
 from nnspec.formats.torch import activations, spatial
 from nnspec.formats.torch.site import Converter, Site
+from nnspec.memory import completed
 
 _ONLY_IN_TRAINING = ("Dropout", "Dropout1d", "Dropout2d", "AlphaDropout", "FeatureAlphaDropout")
 
@@ -50,7 +51,7 @@ def _flatten(site: Site) -> Value:
 
 def _unflatten(site: Site) -> Value:
     axis, sizes, shape = site.axis(site.module.dim), site.module.unflattened_size, site.x.shape
-    split = composites.completed(sizes, shape[axis])
+    split = completed(sizes, shape[axis])
     return site.draft.reshape(site.x, [*shape[:axis], *split, *shape[axis + 1 :]])
 
 

@@ -5,7 +5,7 @@ from nnspec.errors import mistake
 from nnspec.layers.fields import integers
 from nnspec.layers.layer import Context, Layer
 from nnspec.layers.model import Parsed
-from nnspec.memory import Shape, View
+from nnspec.memory import Shape, View, completed
 
 
 class Reshape(Layer):
@@ -16,8 +16,7 @@ class Reshape(Layer):
 
     def resolved(self, context: Context, shapes: list[Shape]) -> Self:
         size = math.prod(shapes[0])
-        rest = size // (abs(math.prod(self.shape)) or 1)
-        shape = tuple(rest if length == -1 else length for length in self.shape)
+        shape = completed(self.shape, size)
         if math.prod(shape) != size or self.shape.count(-1) > 1:
             raise mistake(f"{list(self.shape)} does not hold the {size} values of {list(shapes[0])}", "shape")
         return self.model_copy(update={"shape": shape})

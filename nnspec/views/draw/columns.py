@@ -167,6 +167,6 @@ def _kind(node: Node, scale: Scale) -> str:
     options, activation = node.layer.options(), node.layer.activation
     window = options.get("kernel") or options.get("size")
     kind = node.layer.type + (f" {shape_text(window)}" if isinstance(window, tuple) else "")
-    if activation.type == "identity":
+    if activation.is_identity:
         return kind
     return f"{kind}, {activation if scale.is_roomy else activation.type}"

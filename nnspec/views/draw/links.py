@@ -57,8 +57,7 @@ class Links:
 
     def _by_neuron(self, column: Column) -> Array:
         assert column.node
-        weights = self._network.weights[f"{column.name}.weights"]
-        return weights.T if column.node.slots["weights"].transposed else weights
+        return column.node.slots["weights"].by_neuron(self._network.weights[f"{column.name}.weights"])
 
     def _edges(self, before: Column, column: Column, scale: Scale) -> Iterator[str]:
         left, right, labels = before.x + scale.radius, column.x - scale.radius, []

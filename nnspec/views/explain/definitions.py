@@ -47,14 +47,14 @@ _SLOPES = {
 def definition(example: Example, node: Node) -> Iterator[Block]:
     activation, lines, notes = node.layer.activation, [], []
     if formula := _layer_formula(node):
-        lines.append(Line("a" if activation.type == "identity" else "z", formula))
+        lines.append(Line("a" if activation.is_identity else "z", formula))
     elif node.layer.type in _REARRANGEMENTS:
         notes.append(_REARRANGEMENTS[node.layer.type].format(names(node.sources)))
     else:
         notes += [_first_sentence(node.layer), f"From {names(node.sources)}."]
     if options := "" if node.layer.type == "dense" else ", ".join(_options(node.layer)):
         notes.append(f"With {verbatim(options)}.")
-    if activation.type != "identity":
+    if not activation.is_identity:
         lines.append(line("a", f"{activation.type}(z)", _activation_formula(example, activation)))
     if notes:
         yield Prose(" ".join(notes).strip())

@@ -70,7 +70,7 @@ def layer_section(example: Example, shown: Shown, choice: Choice) -> Section:
 def summary(node: Node) -> str:
     sizes = list(dict.fromkeys(shape_text(view.shape) for view in node.inputs))
     shapes = " and ".join(sizes) if len(sizes) < 4 else f"{len(sizes):,} shapes"
-    activation = [] if node.layer.activation.type == "identity" else [verbatim(str(node.layer.activation))]
+    activation = [] if node.layer.activation.is_identity else [verbatim(str(node.layer.activation))]
     return ", ".join([verbatim(node.layer.type), f"{shapes} → {shape_text(node.shape)}", *activation])
 
 

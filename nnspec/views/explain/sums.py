@@ -64,7 +64,7 @@ class Sums:
     def of_layer(self, cell: int) -> Worked:
         """The layer's own arithmetic, up to its activation."""
         node, result = self._cells.node, self._cells.before_activation.buffer
-        if not node.pre and node.layer.activation.type != "identity":
+        if not node.pre and not node.layer.activation.is_identity:
             return Worked([], [], [])
         symbol, walk, value = "z" if node.pre else "a", _Walk([], []), self._value(result, cell)
         term = named = self._expand(walk, result, cell)
