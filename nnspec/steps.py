@@ -108,12 +108,11 @@ class Program:
 
     def new_outputs(self, rows: int) -> dict[str, Array]:
         """An array for each output buffer, under every name that the buffer has."""
-        arrays = {
-            view.buffer: np.zeros(view.shape)
-            if view.buffer.shared
-            else np.empty((rows, *view.shape), self.dtype)
-            for view in dict.fromkeys(self.outputs.values())
-        }
+
+        def new(view: View) -> Array:
+            return np.zeros(view.shape) if view.buffer.shared else np.empty((rows, *view.shape), self.dtype)
+
+        arrays = {view.buffer: new(view) for view in dict.fromkeys(self.outputs.values())}
         return {name: arrays[view.buffer] for name, view in self.outputs.items()}
 
 

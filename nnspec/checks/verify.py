@@ -51,7 +51,8 @@ def verify(network: BaseNetwork) -> Verification:
         return Verification(0)
     tolerance = network.spec.record.tolerance
     # In the order of computing, so that the first mismatch is the cause of the others.
-    names = [name for name in (*graph.values, "loss", *graph.gradient_shapes) if name in record][1:]
+    every = (*graph.values, "loss", *graph.gradient_shapes)
+    names = [name for name in every if name in record and name != "input"]
     computed = network.replay({name: record[name] for name in ("input", "target") if name in record}, names)
     first, differing = None, 0
     for name in names:
@@ -69,6 +70,5 @@ def _differs(recorded: Array, computed: Array, tolerance: float | None) -> Array
         return np.asarray(recorded.view(unsigned(recorded.dtype)) != computed.view(unsigned(computed.dtype)))
     wide = computed.astype(np.float64)
     with np.errstate(all="ignore"):
-        return np.asarray(
-            ~(np.isfinite(wide) & (np.abs(recorded - wide) <= tolerance * np.maximum(1, np.abs(wide))))
-        )
+        is_close = np.abs(recorded - wide) <= tolerance * np.maximum(1, np.abs(wide))
+    return np.asarray(~(is_close & np.isfinite(wide)))

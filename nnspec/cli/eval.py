@@ -67,18 +67,18 @@ def command(
 
     network = nnspec.load(net, seed=seed, loss=loss)
     output = None if output == Path("-") else output
-    format = (
-        results.file_format(output, format)
-        if output
-        else format or ("table" if sys.stdout.isatty() else "csv")
-    )
+    if output:
+        format = results.file_format(output, format)
+    elif format is None:
+        format = "table" if sys.stdout.isatty() else "csv"
     _check_destinations(network, [net, *rows.sources], output, save, force)
     if keep and not rows.inputs:
         raise InputError("--keep copies columns from the file of --input; give one")
 
     reader = rows.reader(network, keep) if rows.inputs else None
     blocks: Iterable[Rows] = [rows.recorded(network)] if reader is None else reader
-    if reader and sys.stderr.isatty() and (output or format != "csv" or not sys.stdout.isatty()):
+    streams_to_screen = not output and format == "csv" and sys.stdout.isatty()
+    if reader and sys.stderr.isatty() and not streams_to_screen:
         blocks = _with_progress(reader)
     evaluation = Evaluation(network, layers=layers, gradients=gradients, classes=classes)
     if save or gradients:

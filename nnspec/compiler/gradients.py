@@ -146,9 +146,8 @@ class _Tape(Builder):
         kept = [axis for axis in range(len(parameter.shape)) if axis not in repeats]
         if repeats:
             formula = basic.add if len(factors) == 1 else basic.add_product
-            factors = (
-                self.fold(formula, 0.0, *(f.transpose(kept + repeats) for f in factors), axes=len(repeats)),
-            )
+            repeats_last = [factor.transpose(kept + repeats) for factor in factors]
+            factors = (self.fold(formula, 0.0, *repeats_last, axes=len(repeats)),)
         total = Buffer(f"{parameter.buffer.name}.grad", parameter.buffer.size, shared=True)
         self.totals[parameter.buffer] = out = parameter.transpose(kept).on(total)
         self.steps.append(RowSum(out, basic.copy if len(factors) == 1 else basic.multiply, factors))

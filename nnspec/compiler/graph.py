@@ -93,11 +93,8 @@ class Graph:
         found: dict[str, View] = {}
         for node in reversed(self.nodes):
             found |= dict(reversed(node.values.items()))
-            found |= {
-                name: self.trainable[name]
-                for f in node.slots
-                if (name := f"{node.name}.{f}") in self.trainable
-            }
+            names = (f"{node.name}.{field}" for field in node.slots)
+            found |= {name: self.trainable[name] for name in names if name in self.trainable}
         return {f"{name}.grad": view for name, view in (found | {"input": self.input}).items()}
 
     def constants_with(self, weights: Mapping[str, Array]) -> dict[Buffer, Array]:

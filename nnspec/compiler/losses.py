@@ -78,9 +78,8 @@ def lower_loss(
     elif name == "half_sse":
         out = steps.map(basic.multiply, steps.sum(steps.map(squared_error, last.out, target), axes), 0.5)
     else:
-        out = steps.mean(
-            steps.map({"mse": squared_error, "mae": absolute_error}[name], last.out, target), axes
-        )
+        error = {"mse": squared_error, "mae": absolute_error}[name]
+        out = steps.mean(steps.map(error, last.out, target), axes)
     constants |= steps.constants
     return Loss(name, tuple(steps.steps), out)
 

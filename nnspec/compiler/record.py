@@ -57,7 +57,7 @@ def _values(spec: ModelSpec, graph: Graph, name: str, given: Array, rows: int) -
                 f"must have shape {list(shape)}, not {list(given.shape)}" if shape else "must be one number"
             )
         return rounded(given, dtype)
-    column = view.size == 1 == given.ndim
+    column = view.size == 1 and given.ndim == 1
     values, _ = as_rows(given.reshape(-1, 1) if column else given, view.shape, dtype, "value")
     if len(values) != rows:
         raise mistake(f"has {len(values)} row(s), but the input has {rows}")

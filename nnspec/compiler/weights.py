@@ -23,9 +23,8 @@ def make_weights(spec: ModelSpec, graph: Graph) -> dict[str, Array]:
         values = {}
         for field in node.slots:
             with problems.at("layers", index, field, layer=node.name):
-                values[field] = weights[f"{node.name}.{field}"] = _finite(
-                    _values(spec, node, field, graph.dtype)
-                )
+                values[field] = _finite(_values(spec, node, field, graph.dtype))
+                weights[f"{node.name}.{field}"] = values[field]
         if len(values) == len(node.slots):
             with problems.at("layers", index, layer=node.name):
                 _check_options(node, graph.dtype)

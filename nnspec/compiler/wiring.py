@@ -1,6 +1,7 @@
 """Which layer reads which."""
 
 from collections.abc import Sequence
+from itertools import islice
 
 from nnspec.compiler.problems import Problems
 from nnspec.errors import mistake, suggestion
@@ -50,7 +51,7 @@ def _sources(layer: Layer, earlier: dict[str, None], every: set[str]) -> tuple[s
             raise mistake(f"{source!r} does not come before this layer; a layer reads earlier ones only")
         if source not in earlier:
             # Searching every name for every mistake would take quadratic time in a deep network.
-            nearby = [name for name, _ in zip(reversed(earlier), range(30), strict=False)]
+            nearby = islice(reversed(earlier), 30)
             raise mistake(f"there is no layer {source!r}; {suggestion(source, nearby)}")
     if layer.joins and len(sources) < 2:
         raise mistake(f"{layer.type} joins two or more layers; list them, as in `from: [first, second]`")

@@ -30,7 +30,7 @@ def pieces(contents: Contents, destination: Path | None) -> Iterator[str]:
 def _value(value: Any, indent: str) -> Iterator[str]:
     if isinstance(value, Mapping):
         yield from _nested("{}", [(f"{json_text(key)}: ", item) for key, item in value.items()], indent)
-    elif np.ndim(value) > 1 if isinstance(value, np.ndarray) else _is_layer_list(value):
+    elif (isinstance(value, np.ndarray) and value.ndim > 1) or _is_layer_list(value):
         yield from _nested("[]", [("", item) for item in value], indent)
     elif isinstance(value, list):
         yield "[" + ", ".join("".join(_value(item, indent)) for item in value) + "]"
@@ -47,6 +47,6 @@ def _is_layer_list(value: Any) -> bool:
 def _nested(brackets: str, entries: list[tuple[str, Any]], indent: str) -> Iterator[str]:
     yield brackets[0]
     for index, (label, item) in enumerate(entries):
-        yield f"{',' * (index > 0)}\n{indent}  {label}"
+        yield f"{',' if index else ''}\n{indent}  {label}"
         yield from _value(item, f"{indent}  ")
     yield f"\n{indent}{brackets[1]}"

@@ -1,7 +1,6 @@
 """Layers. Each kind is one file in `kinds`, named after its `type`, and is imported when a spec uses it."""
 
 import importlib
-import os
 from functools import cache
 from pathlib import Path
 
@@ -10,10 +9,7 @@ from nnspec.layers.layer import Layer
 
 @cache
 def kind_names() -> tuple[str, ...]:
-    files = os.scandir(Path(__file__).with_name("kinds"))
-    return tuple(
-        sorted(file.name[:-3] for file in files if file.name.endswith(".py") and file.name[0] != "_")
-    )
+    return tuple(sorted(file.stem for file in Path(__file__).with_name("kinds").glob("[a-z]*.py")))
 
 
 @cache

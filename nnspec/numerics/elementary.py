@@ -88,9 +88,8 @@ def expm1_of_negative(x: Value) -> Value:
 
 def log1p_of_fraction(t: Value) -> Value:
     """ln(1 + t) for 0 ≤ t ≤ 1."""
-    f = where(
-        t < by_width(t, 2.0**-25, 2.0**-54), 0, t
-    )  # Spares a subnormal correction that changes nothing.
+    # Spares a subnormal correction that changes nothing.
+    f = where(t < by_width(t, 2.0**-25, 2.0**-54), 0, t)
     s = f / (2 + f)
     z = s * s
     return t - s * (f - z * polynomial(z, coefficients.LOG1P))

@@ -126,14 +126,9 @@ class Reader:
         kept = columns.picked(self._options.keep)
         numbers = columns.wanted(self._wanted, picks, target + kept)
         size, label = len(numbers), _label(target, wanted_target)
-        scan = Scan(
-            table,
-            [*numbers, *target] if target and not label else numbers,
-            kept,
-            label,
-            self._wanted,
-            self._options,
-        )
+        if target and not label:
+            numbers = [*numbers, *target]
+        scan = Scan(table, numbers, kept, label, self._wanted, self._options)
         self._target_is_inside = inside
         self._kept_names = self._kept_names or [_kept_name(table, column) for column in kept]
         if len(set(self._kept_names)) < len(kept):

@@ -87,7 +87,7 @@ class Scan:
 
     def blocks(self) -> Generator[Scanned, None, None]:
         texts = [*self._texts, self._label[0]] if self._label else self._texts
-        last = None
+        last, ends_whole = None, False
         for cells in self.table.cells(self._numbers, texts, self._notation):
             values = rounded(cells.numbers, self._dtype)
             if self._label:
@@ -97,12 +97,12 @@ class Scan:
                 rows = [row for row in rows if row not in no_rows]
                 values, cells.texts = values[rows], [[column[row] for row in rows] for column in cells.texts]
             if rows:
-                last = cells, rows[-1], np.isfinite(values[-1]).all()
+                last, ends_whole = (cells, rows[-1]), bool(np.isfinite(values[-1]).all())
                 yield Scanned(values, cells.texts, cells.done)
         if last is None:
             raise InputError(f"{self.table.name}: holds no rows of data")
-        if last[2] and self.table.sample:
-            self._refuse_totals(*last[:2])
+        if ends_whole and self.table.sample:
+            self._refuse_totals(*last)
 
     def _look_again(self, cells: Cells, values: Array) -> set[int]:
         """Settle each row that the quick parsers left in doubt. Returns those that turn out to be no rows."""

@@ -87,9 +87,8 @@ class _Fit:
         trained = {name: network.weights[name] for name in _unfrozen(network, recipe.freeze)}
         self.parameters, live = _in_one_array(trained, network.dtype)
         self.weights = {**network.weights, **live}
-        self._totals, gradients = _in_one_array(
-            {f"{name}.grad": a for name, a in trained.items()}, np.dtype(float)
-        )
+        like_gradients = {f"{name}.grad": array for name, array in trained.items()}
+        self._totals, gradients = _in_one_array(like_gradients, np.dtype(np.float64))
         self._update = optimizer(recipe, self.parameters)
 
         given, scored = ("input", "target"), ("loss", "output")
@@ -141,9 +140,9 @@ def _recipe(network: BaseNetwork, settings: Mapping[str, Any]) -> Recipe:
         del changes["optimizer"]  # Naming it again keeps its options.
     if "momentum" in changes:
         rule = changes.get("optimizer", own.optimizer)
-        options = (
-            vars(rule) if isinstance(rule, Optimizer) else rule if isinstance(rule, dict) else {"type": rule}
-        )
+        if isinstance(rule, Optimizer):
+            rule = rule.written()
+        options = rule if isinstance(rule, dict) else {"type": rule}
         changes["optimizer"] = {**options, "momentum": changes.pop("momentum")}
     try:
         recipe = network.spec.replace(train=own.written() | changes).train

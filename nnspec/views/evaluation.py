@@ -19,6 +19,7 @@ from nnspec.trace import MeanLoss, Trace, has_rows
 class Evaluation:
     def __init__(self, network: BaseNetwork, *, layers: bool, gradients: bool, classes: bool) -> None:
         self._network, self._layers, self._gradients, self._classes = network, layers, gradients, classes
+        self._trace_size = sum(view.size for view in network.graph.values.values())
         self._mean = MeanLoss()
         self.rows = 0
         self.loss: str | None = None
@@ -32,16 +33,14 @@ class Evaluation:
 
     def at_once(self, rows: Rows) -> tuple[Iterable[Results], Trace]:
         """The results, and the whole trace that they are taken from."""
-        size = sum(view.size for view in self._network.graph.values.values()) * (1 + self._gradients)
+        size = 2 * self._trace_size if self._gradients else self._trace_size
         limits.ARRAY_BYTES.check(len(rows.input) * size * rows.input.itemsize, "the trace of all rows")
         trace = self._network.trace(rows.input, rows.target, gradients=self._gradients)
         trace.require_finite()
         return [self._results(trace, rows)], trace
 
     def in_blocks(self, blocks: Iterable[Rows]) -> Iterator[Results]:
-        network = self._network
-        views = network.graph.values.values() if self._layers else [network.graph.target]
-        step = block_rows(sum(view.size for view in views))
+        step = block_rows(self._trace_size if self._layers else self._network.graph.target.size)
         for rows in (part for block in blocks for part in block.split(step)):
             trace = self._trace(rows)
             if not all(np.isfinite(array).all() for array in trace.values()):
@@ -59,8 +58,8 @@ class Evaluation:
 
     def _name_overflow(self, rows: Rows) -> None:
         """Only the whole trace tells which layer was first."""
-        step, done = block_rows(sum(view.size for view in self._network.graph.values.values())), self.rows
-        for part in rows.split(step):
+        done = self.rows
+        for part in rows.split(block_rows(self._trace_size)):
             self._network.trace(part.input, part.target).require_finite(done)
             done += len(part.input)
 

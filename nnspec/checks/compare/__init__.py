@@ -49,7 +49,7 @@ def compare(
         raise InputError(f"{dump.source}: nothing to check: {inquiry.obstacles[0]}")
 
     is_printed = any(digits.significant < 15 for found in values.values() for digits in found.digits)
-    precision = f"as {dtype}{' with the digits given' * is_printed}"
+    precision = f"as {dtype} with the digits given" if is_printed else f"as {dtype}"
     if tolerance is not None:
         precision = f"within {tolerance:g}"
     lines = inquiry.lines()

@@ -86,7 +86,7 @@ def read_dump(source: Source, network: BaseNetwork) -> Dump:
     if meant := next((name for name in strangers if name.endswith(_SUFFIXES)), None):
         alike = [name for name in shapes if name.rpartition(".")[2] == meant.rpartition(".")[2]]
         raise InputError(f"{subject}: a trace has no {quoted(meant)}; {suggestion('', alike or shapes)}")
-    if not found.keys() & shapes.keys() - {"input", "target"}:
+    if found.keys().isdisjoint(shapes.keys() - {"input", "target"}):
         seen = f"only {', '.join(map(quoted, list(found)[:5]))}" if found else "no `name: numbers` line"
         example = f"`{network.layers[0].name}.out: 0.1 0.2 ...` or `output: ...`"
         raise InputError(f"{subject}: nothing to check: it has {seen}; dump values such as {example}")

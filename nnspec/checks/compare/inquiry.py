@@ -84,9 +84,9 @@ class Inquiry:
         if self._failed.isdisjoint(program.inputs):
             return False
         longer = self._plan.program(name, self._known, without=self._failed.intersection(program.inputs))
-        if not self._values.keys() >= longer.inputs.keys() or not len(
-            rows := self._judge.finite_rows(longer)
-        ):
+        if any(source not in self._values for source in longer.inputs):
+            return False
+        if not len(rows := self._judge.finite_rows(longer)):
             return False
         verdict = self._judge.verdict(longer, rows)
         # The longer way has the looser bound, so it counts only if it fits far better.
@@ -109,7 +109,7 @@ class Inquiry:
             earlier = [self._doubtful_steps.get(id(step)) for step in program.steps]
         else:
             # A port takes its loss from its own output, and its gradients through its own mistakes.
-            last = [self._plan.graph.nodes[-1].name] * ("loss" in layers)
+            last = [self._plan.graph.nodes[-1].name] if "loss" in layers else []
             earlier = [self._doubtful_layers.get(n) for n in (*layers, *self._plan.layers(program), *last)]
         cause = next(filter(None, earlier), None)
         catalogue = backward_mistakes if name.endswith(".grad") else forward_mistakes
@@ -196,7 +196,9 @@ def _pattern(miss: Miss, rows: int) -> str:
 
 def worst(name: str, miss: Miss, shape: tuple[int, ...], has_rows: bool = True) -> dict[str, Any]:
     cell = miss.cell
-    index = [miss.row] * has_rows + [int(position) for position in np.unravel_index(cell, shape)]
+    index = [int(position) for position in np.unravel_index(cell, shape)]
+    if has_rows:
+        index.insert(0, miss.row)
     numbers = {"port": miss.port[cell], "expected": miss.expected[cell], "allowed": miss.allowed[cell]}
     return {"name": name, "index": index} | {key: float(number) for key, number in numbers.items()}
 

@@ -52,9 +52,8 @@ def distance(port: Array, expected: Array) -> Array:
     """Infinite where only one side is finite, and 0 where neither is."""
     found: Array = np.abs(port - expected)
     if not np.isfinite(found).all():
-        found = np.where(
-            np.isfinite(found), found, np.where(np.isfinite(port) | np.isfinite(expected), np.inf, 0)
-        )
+        otherwise = np.where(np.isfinite(port) | np.isfinite(expected), np.inf, 0)
+        found = np.where(np.isfinite(found), found, otherwise)
     return found
 
 
@@ -139,9 +138,8 @@ class Judge:
         """Probe ever more on ever fewer rows, depth first, so that a real mistake ends the search early."""
         if rung == len(_RUNGS) or self._tolerance is not None:
             port = self.port(program, rows[:1])[0]
-            return Miss(
-                int(rows[0]), port, expected[0], self._allowed(program, port, expected[0]) + spread[0]
-            )
+            allowed = self._allowed(program, port, expected[0]) + spread[0]
+            return Miss(int(rows[0]), port, expected[0], allowed)
         most = _BLOCK_CELLS // (_RUNGS[rung] * _width(program))
         for block in [slice(1), *_blocks(len(rows), most, start=1)] if rung else _blocks(len(rows), most):
             some, centre = rows[block], expected[block]

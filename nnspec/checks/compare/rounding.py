@@ -178,8 +178,8 @@ def _contract(a: Array, b: Array, axes: Sequence[int]) -> Array:
     """`(a * b).sum(axes)` as one matrix product."""
     kept = [axis for axis in range(a.ndim) if axis not in axes]
     left = [axis for axis in kept if b.shape[axis] == 1]
-    right = [axis for axis in kept if b.shape[axis] > 1 == a.shape[axis]]
-    both = [axis for axis in kept if b.shape[axis] > 1 < a.shape[axis]]
+    right = [axis for axis in kept if b.shape[axis] > 1 and a.shape[axis] == 1]
+    both = [axis for axis in kept if b.shape[axis] > 1 and a.shape[axis] > 1]
     batch, terms = (math.prod(a.shape[axis] for axis in group) for group in (both, axes))
     rows = a.transpose(*both, *left, *right, *axes).reshape(batch, -1, terms)
     columns = b.transpose(*both, *axes, *left, *right).reshape(batch, terms, -1)

@@ -137,10 +137,8 @@ class Functions:
         for other in needs:
             self.call(other)
         info = np.finfo(self._dtype)
-        sized = definition.replace("FRACTION_BITS", str(info.nmant)).replace(
-            "EXPONENT_BIAS", str(info.maxexp - 1)
-        )
-        self._definitions.append(sized)
+        definition = definition.replace("FRACTION_BITS", str(info.nmant))
+        self._definitions.append(definition.replace("EXPONENT_BIAS", str(info.maxexp - 1)))
         return f"nn_{name}"
 
     def _define(self, formula: Formula) -> str:

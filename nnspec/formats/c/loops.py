@@ -36,7 +36,9 @@ class Loops:
     def _cell(self, view: View, axes: Axes) -> str:
         counted = [(name, stride) for (name, n), stride in zip(axes, view.strides, strict=True) if n > 1]
         terms = [name if stride == 1 else f"{stride} * {name}" for name, stride in counted if stride]
-        return self._element(view, " + ".join(terms + [str(view.offset)] * (view.offset > 0)) or "0")
+        if view.offset or not terms:
+            terms.append(str(view.offset))
+        return self._element(view, " + ".join(terms))
 
     def _fold(self, step: Fold) -> list[str]:
         outer, window = _axes("i", step.out.shape), _axes("k", step.window)
@@ -76,7 +78,9 @@ def _nest(axes: Axes, body: list[str]) -> list[str]:
         heads[-1:] = [f"{heads[-1]} {{" if heads else "{"]
     lines = [f"{'    ' * depth}{head}" for depth, head in enumerate(heads)]
     lines += [f"{'    ' * len(heads)}{line}" for line in body]
-    return lines + [f"{'    ' * (len(heads) - 1)}}}"] * (len(body) > 1)
+    if len(body) > 1:
+        lines.append("    " * (len(heads) - 1) + "}")
+    return lines
 
 
 def _merged(views: list[View]) -> list[View]:

@@ -133,5 +133,5 @@ def _some_rows(network: BaseNetwork) -> Array:
 def _own_values(network: BaseNetwork, x: Array, with_layers: bool) -> list[_Expected]:
     """Values that nnspec computes, so that the bits are tested even where the record does not hold them."""
     narrow = [f"{node.name}.out" for node in network.layers[:-1] if node.out.size <= _OWN_WIDEST]
-    trace = network.trace(x, names=[*narrow[: _OWN_LAYERS * with_layers], "output"])
+    trace = network.trace(x, names=[*narrow[:_OWN_LAYERS], "output"] if with_layers else ["output"])
     return [_Expected(name, np.asarray(values)) for name, values in trace.items()]

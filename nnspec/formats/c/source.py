@@ -37,7 +37,8 @@ class Source:
             step.weights.buffer: step.weights.shape[1:]
             for step in dots
             if self.constants[step.weights.buffer].ndim == 2
-            and step.weights.strides[1] > 1 < step.out.shape[1]
+            and step.weights.strides[1] > 1
+            and step.out.shape[1] > 1
         }
 
     def place(self, buffer: Buffer) -> int:
@@ -56,7 +57,9 @@ class Source:
         written = {step.out.buffer for step in steps}
         used = dict.fromkeys(view.buffer for step in steps for view in (*step.operands, step.out))
         buffers = [buffer for buffer in used if not buffer.shared]
-        parameters = [f"{'const ' * (b not in written)}nn_real *restrict {self.arrays[b]}" for b in buffers]
+        parameters = [
+            f"{'' if b in written else 'const '}nn_real *restrict {self.arrays[b]}" for b in buffers
+        ]
         arguments = ["input" if self.arrays[b] == "input" else f"work + {self.place(b)}" for b in buffers]
         calls.append(f"{name}({', '.join(arguments)});")
 
@@ -86,7 +89,8 @@ class Source:
             layer, _, part = self._titles.get(buffer, buffer.name).partition(".")
             part = part or self._roles.get(buffer, "values")
             self.arrays[buffer] = self.names.new(f"{text.identifier(layer)}_{text.identifier(part)}")
-            self._undefined += [buffer] * buffer.shared
+            if buffer.shared:
+                self._undefined.append(buffer)
         return f"{self.arrays[buffer]}[{index}]"
 
     def _as_stored(self, step: Step) -> Step:

@@ -71,7 +71,7 @@ def string(text: str) -> str:
 def literals(values: Array) -> list[str]:
     """The shortest decimal literals that a compiler reads back as the same bits."""
     flat = values.reshape(-1)
-    wide, suffix = shortest(flat), "f" * (values.dtype == np.float32)
+    wide, suffix = shortest(flat), "f" if values.dtype == np.float32 else ""
     if suffix:
         # C rounds text straight to float. By way of double, as `shortest` goes, a tie may fall the other way.
         may_tie = (wide.view(np.uint64) % np.uint64(1 << 28) == 0) & (wide != flat)

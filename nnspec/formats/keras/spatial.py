@@ -27,9 +27,8 @@ def _channels_first(site: Site, rank: int) -> bool:
         if len(stated) != 1:
             raise mistake("the file does not tell whether its channels come first or last")
         (default,) = stated
-    return bool(
-        site.options.choice("data_format", default, "channels_last", "channels_first") != "channels_last"
-    )
+    chosen: str = site.options.choice("data_format", default, "channels_last", "channels_first")
+    return chosen != "channels_last"
 
 
 def _spatial(convert: Callable[[Site, Value], Value], rank: int) -> Converter:
@@ -49,7 +48,7 @@ def _padding(site: Site, x: Value, spans: Shape, strides: Shape, theano_before: 
         raise mistake(f"how the backend {quoted(backend)} slides its windows is not known")
     mode = site.options.choice("padding", "valid", "same", "causal", "full")
     if mode != "same":
-        return [((n - 1) * (mode != "valid"), (n - 1) * (mode == "full")) for n in spans]
+        return [(0 if mode == "valid" else n - 1, n - 1 if mode == "full" else 0) for n in spans]
     if backend == "cntk" and (max(strides) > 1 or not all(n % 2 for n in spans)):
         raise mistake("CNTK's padding 'same' is supported only for odd windows and a stride of 1")
     if backend != "theano":
@@ -128,7 +127,7 @@ def _pool(site: Site, x: Value) -> Value:
 
 def _global_pool(site: Site, x: Value) -> Value:
     y = site.draft.layer(_pool_type(site), x, name=site.name)
-    kept = [1] * (len(x.shape) - 1) * site.options.flag("keepdims", False)
+    kept = [1] * (len(x.shape) - 1) if site.options.flag("keepdims", False) else []
     return site.draft.reshape(y, [*y.shape, *kept])
 
 

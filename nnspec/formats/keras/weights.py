@@ -28,15 +28,17 @@ def roles(layer: Layer) -> list[str]:
     if layer.kind == "TimeDistributed":
         return roles(layer_of(options.get("layer"), layer.writer))
     if layer.kind == "Dense" or re.fullmatch("(Depthwise|Separable)?Conv[12]D", layer.kind):
-        pointwise = ["pointwise_kernel"] * layer.kind.startswith("Separable")
-        return ["kernel", *pointwise, *["bias"] * options.flag("use_bias", True)]
+        kernels = ["kernel", "pointwise_kernel"] if layer.kind.startswith("Separable") else ["kernel"]
+        return [*kernels, "bias"] if options.flag("use_bias", True) else kernels
     if layer.kind == "Normalization":
         return ["mean", "variance", "count"] if options.get("mean") is None else []
     if layer.kind.endswith("Normalization"):
         options.choice("rms_scaling", False)
-        found = ["gamma"] * options.flag("scale", True) + ["beta"] * options.flag("center", True)
+        found = [role for role, flag in (("gamma", "scale"), ("beta", "center")) if options.flag(flag, True)]
         if layer.kind.endswith("BatchNormalization"):
-            found += ["moving_mean", "moving_variance", *_RENORM * options.flag("renorm", False)]
+            found += ["moving_mean", "moving_variance"]
+            if options.flag("renorm", False):
+                found += _RENORM
         return found
     return ["alpha"] if layer.kind == "PReLU" else []
 
@@ -47,11 +49,8 @@ def declared(model: Layer) -> int:
     for layer, uses in model.leaves():
         if layer.kind in ("Dense", "Conv1D", "Conv2D") and isinstance(layer.built_for, list):
             options = Options(layer.options)
-            channels = (
-                layer.built_for[1:2]
-                if options.get("data_format") == "channels_first"
-                else layer.built_for[-1:]
-            )
+            channels_first = options.get("data_format") == "channels_first"
+            channels = layer.built_for[1:2] if channels_first else layer.built_for[-1:]
             with layer.blamed():
                 inputs = math.prod(n for n in channels if isinstance(n, int)) // options.count("groups", 1)
                 outputs = options.count("units" if layer.kind == "Dense" else "filters")
@@ -166,7 +165,7 @@ def assign_by_class(model: Layer, file: Group) -> None:
                 if layer.is_model:
                     assign(layer, own + "/")
                     continue
-                group = folders.get(own + "/layer" * (layer.kind == "TimeDistributed"), {})
+                group = folders.get(f"{own}/layer" if layer.kind == "TimeDistributed" else own, {})
                 _fill(_slots(layer), group, [str(index) for index in range(len(group))])
                 seen[_identity(layer)].append(layer)
         if surplus := [name for names in stored.values() for name in names]:

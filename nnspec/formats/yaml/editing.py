@@ -34,7 +34,9 @@ def edit(text: str, changes: Mapping[Location, Any]) -> str | None:
             start, end, new = place.start, place.end, _entry(str(location[-1]), value, place)
         else:
             start = end = last.end if last.in_flow else _end_of_line(text, last.end)
-            new = f"{',' * last.in_flow}\n{' ' * last.column}{_entry(str(location[-1]), value, last)}"
+            new = (
+                f"{',' if last.in_flow else ''}\n{' ' * last.column}{_entry(str(location[-1]), value, last)}"
+            )
         splices.append((start, order, end, new.replace("\n", newline)))
 
     pieces, done = [], 0

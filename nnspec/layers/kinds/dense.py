@@ -27,9 +27,10 @@ class Dense(Layer):
             raise mistake("its size is unknown; add units, or give weights as a matrix")
         if self.weights.ndim != 2:
             raise mistake("must be a matrix: a list of rows such as [[0.1, 0.2]]", "weights")
-        units, inputs = self.weights.shape[:: 1 if context.layout == "out_in" else -1]
+        units, inputs = self.weights.shape if context.layout == "out_in" else self.weights.T.shape
         # Counting neurons along the side that is left lets the shape check name a transposed matrix.
-        return self.model_copy(update={"units": inputs if units == shapes[0][-1] != inputs else units})
+        is_transposed = inputs != shapes[0][-1] and units == shapes[0][-1]
+        return self.model_copy(update={"units": inputs if is_transposed else units})
 
     def lower(self, context: Context, inputs: list[View]) -> View:
         (x,) = inputs

@@ -23,6 +23,5 @@ class Layernorm(Layer):
         gamma, beta = (context.parameter(field, x.shape[last:]) for field in self.parameter_fields)
         centred = context.map(basic.subtract, x, context.mean(x).repeat(last, (1,)))
         std = context.map(basic.deviation, context.mean(context.map(basic.square, centred)), self.epsilon)
-        return context.map(
-            basic.scale, context.map(basic.divide, centred, std.repeat(last, (1,))), gamma, beta
-        )
+        normal = context.map(basic.divide, centred, std.repeat(last, (1,)))
+        return context.map(basic.scale, normal, gamma, beta)

@@ -77,7 +77,7 @@ def write_xlsx(blocks: Iterator[Results], file: IO[bytes]) -> None:
         for at, row in enumerate(block.matrix()):
             line = [typed(texts[at], "s") for texts in block.kept.values()] + numbers(row)
             line += [typed(column[at], "s" if block.class_names else "n") for column in winners]
-            sheet.append(
-                line + [cell for array in block.gradients.values() if at == 0 for cell in numbers(array)]
-            )
+            if at == 0:
+                line += [cell for array in block.gradients.values() for cell in numbers(array)]
+            sheet.append(line)
     book.save(file)

@@ -48,16 +48,15 @@ class Results:
         return flat[0] if len(flat) == 1 else np.concatenate(flat, axis=1)
 
     def header(self) -> "Header":
-        limits.TABLE_COLUMNS.check(
-            sum(array[0].size for array in self.values.values())
-            + sum(a.size for a in self.gradients.values()),
-            "the results as a table (.json and .npz have no such limit)",
-        )
+        width = sum(array[0].size for array in self.values.values())
+        width += sum(array.size for array in self.gradients.values())
+        limits.TABLE_COLUMNS.check(width, "the results as a table (.json and .npz have no such limit)")
         labels = {
             name: cell_names(name, array.shape[1:], self.names.get(name))
             for name, array in self.values.items()
         }
-        loss, winners = ["loss"] * (self.row_losses is not None), ["class"] * (self.classes is not None)
+        loss = [] if self.row_losses is None else ["loss"]
+        winners = [] if self.classes is None else ["class"]
         gradients = [
             label for name, array in self.gradients.items() for label in cell_names(name, array.shape)
         ]
@@ -79,7 +78,8 @@ class Results:
 
     def kept_by_key(self) -> dict[str, list[str]]:
         """The kept columns, under names that differ from the trace's."""
-        names = self.kept_names({*self.values, *self.totals, *["class"] * (self.classes is not None)})
+        used = {*self.values, *self.totals}
+        names = self.kept_names(used if self.classes is None else used | {"class"})
         return dict(zip(names, self.kept.values(), strict=True))
 
 

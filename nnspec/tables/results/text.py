@@ -1,5 +1,6 @@
 """CSV, TSV, JSON and JSON Lines. Every number reads back exactly, and its text is the same at any size."""
 
+import io
 import json
 import re
 import sys
@@ -40,16 +41,13 @@ def _number_lines(matrix: Array, delimiter: str) -> bytes:
             text = _FIFTH_PLACE.sub(r"0.0000\1\2", text).replace("e-0", "e-")
         return text.encode()
 
-    import io
-
     import polars as pl
 
     if matrix.dtype == np.float32 and (((size := np.abs(matrix)) == _MISREAD_FLOAT32) | (size >= 1e13)).any():
         matrix = shortest(matrix)  # From 1e13 on, polars would spell a float32 with an exponent.
     # One long column is as quick for a wide matrix as for a narrow one.
-    pl.DataFrame({"": matrix.reshape(-1)}).write_csv(
-        buffer := io.BytesIO(), include_header=False, line_terminator=delimiter
-    )
+    column, buffer = pl.DataFrame({"": matrix.reshape(-1)}), io.BytesIO()
+    column.write_csv(buffer, include_header=False, line_terminator=delimiter)
     data = np.frombuffer(buffer.getbuffer(), np.uint8)
     data[np.flatnonzero(data == ord(delimiter))[width - 1 :: width]] = ord("\n")
     return data.tobytes()
@@ -74,9 +72,8 @@ def write_csv(blocks: Iterator[Results], file: IO[bytes], delimiter: str = ",") 
             first = _number_lines(gradient.reshape(1, -1), delimiter).rstrip()
             after.append([first, *[between * (gradient.size - 1)] * (len(block) - 1)])
         if before or after:
-            lines = (
-                b"\n".join(map(between.join, zip(*before, lines.splitlines(), *after, strict=True))) + b"\n"
-            )
+            rows = zip(*before, lines.splitlines(), *after, strict=True)
+            lines = b"\n".join(map(between.join, rows)) + b"\n"
         file.write(lines)
 
 
@@ -113,7 +110,7 @@ def write_json(blocks: Iterator[Results], file: IO[bytes]) -> None:
         for number, block in enumerate(blocks):
             totals = block.totals
             for name, rows in _json_columns(block).items():
-                spool.add(name, b", " * (number > 0) + b", ".join(rows))
+                spool.add(name, (b", " if number else b"") + b", ".join(rows))
         for number, name in enumerate(spool.names):
             file.write(b"%b\n  %b: [" % (b"," if number else b"{", _dumps(name).encode()))
             file.writelines(spool.pieces(name))

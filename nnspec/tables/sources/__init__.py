@@ -117,9 +117,8 @@ def _open_stream(
         raise FileError(f"{name}: not a {suffix} file; give it the suffix of what it holds")
     if not start.startswith((_NPY, _PARQUET, _ZIP)):
         size = path.stat().st_size if path else 0
-        return Opened(
-            name, {"": _open_text(stream, start, name, suffix, size, wanted, options, hints)}, _picks(part)
-        )
+        table = _open_text(stream, start, name, suffix, size, wanted, options, hints)
+        return Opened(name, {"": table}, _picks(part))
     if not (path and path.is_file()):
         path = _copy_to_file(stream, start, name, files)
     if start.startswith(_ZIP):

@@ -148,15 +148,15 @@ def _find_delimiter(data: bytes, decimal: str | None) -> str:
             rows.extend(row for row in _reader(lines, delimiter) if _has_cells(row))
         figures = sum(len(cell.strip()) for row in rows if len(row) > 1 for cell in row if is_number(cell))
         # Spaces are also found in labels and dates, and commas in numbers.
-        if delimiter != decimal or figures > sum(len(line) for line in lines if is_number(line)) == 0:
+        if delimiter != decimal or (figures and not any(map(is_number, lines))):
             numeric[delimiter] = figures / 2 if delimiter == " " else figures
         if rows and delimiter != " " and all(len(row) > 1 for row in rows):
             splitting.append(delimiter)
     best = max(numeric, key=numeric.__getitem__)
-    fallback = [delimiter for delimiter in splitting if delimiter in numeric] or [
-        ";" if decimal == "," else ","
-    ]
-    return best if numeric[best] else fallback[0]
+    if numeric[best]:
+        return best
+    usual = ";" if decimal == "," else ","
+    return next((delimiter for delimiter in splitting if delimiter in numeric), usual)
 
 
 def _head(chunks: Iterator[Chunk]) -> Chunk:

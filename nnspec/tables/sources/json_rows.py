@@ -107,11 +107,9 @@ def _rows(value: Any, name: str, wanted: Wanted) -> list[Any]:
         return [value]
     has_objects = bool(value) and isinstance(value[0], dict)
     has_fractions = any(isinstance(cell, Figure) and "." in cell for cell in value[: wanted.size])
-    return (
-        [value]
-        if value and not has_objects and is_one_row(_shape(value, name), has_fractions, wanted)
-        else value
-    )
+    if value and not has_objects and is_one_row(_shape(value, name), has_fractions, wanted):
+        return [value]
+    return value
 
 
 def _is_table(value: Any) -> bool:

@@ -96,11 +96,9 @@ def link_kind(before: Column, column: Column) -> str:
         return "nothing"
     if column.node.layer.type == "dense":
         return "edges" if before.circles and column.circles else "funnel"
-    return (
-        "wires"
-        if column.circles and before.circles == column.circles and _is_cellwise(column.node)
-        else "arrow"
-    )
+    if column.circles and before.circles == column.circles and _is_cellwise(column.node):
+        return "wires"
+    return "arrow"
 
 
 def _is_cellwise(node: Node) -> bool:
@@ -140,10 +138,8 @@ def _column(network: BaseNetwork, node: Node | None, scale: Scale) -> Column:
     column = Column(name, node, [svg.fitted(name, scale.name_size, _WIDEST_NAME, bold=True)])
     if circles := _circles(shape):
         column.circles = circles
-        column.width, column.height = (
-            2 * scale.radius + 16,
-            circles * scale.pitch + 10 + 8 * scale.has_figures,
-        )
+        column.width = 2 * scale.radius + 16
+        column.height = circles * scale.pitch + (18 if scale.has_figures else 10)
         is_numbered = node is network.layers[-1] and circles > 4
         labels = value_names(network, name) or [f"[{cell}]" for cell in range(circles) if is_numbered]
         column.names = [svg.fitted(label, 15, 190) for label in labels]

@@ -91,7 +91,9 @@ class HeatMap:
         *_, width, height = next(iter(boxes.values()))
         words = {cell: svg.short(float(values.flat[cell])) for cell in boxes}
         size = min(12, height - 6, (width - 2) / max(svg.text_width(w, 1) for w in words.values()))
-        for cell, (left, top, *_) in boxes.items() if size >= 9 else ():
+        if size < 9:
+            return
+        for cell, (left, top, *_) in boxes.items():
             ink = colours.ink_on(int(colours.levels(values.flat[cell], peak)))
             yield svg.text(words[cell], left + width / 2, top + height / 2, size, fill=ink)
 

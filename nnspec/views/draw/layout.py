@@ -54,10 +54,10 @@ def _distance(before: Column, column: Column, scale: Scale) -> float:
     if link_kind(before, column) == "edges":
         fewest = min(before.circles, column.circles)
         between = max(170, 80 * fewest) if scale.has_figures else 150 if scale.is_roomy else 90
+    elif has_weight_map(before, column, scale):
+        between = WEIGHT_MAP_SIDE + 44
     else:
-        between = (
-            WEIGHT_MAP_SIDE + 44 if has_weight_map(before, column, scale) else 52 if scale.is_roomy else 44
-        )
+        between = 52 if scale.is_roomy else 44
     return max(
         (before.width + column.width) / 2 + between, (before.caption_width + column.caption_width) / 2 + 16
     )
@@ -70,12 +70,13 @@ def _split(columns: list[Column], scale: Scale) -> Iterator[list[Column]]:
     count = 1 if scale.is_roomy else round(math.sqrt(xs[-1] / (_SLIDE * (heights[len(heights) // 2] + 120))))
     places = {column.name: index for index, column in enumerate(columns)}
     spans = [(places[s], end) for end, column in enumerate(columns) for s in column.sources if s in places]
-    passed = {index for start, end in spans for index in range(start + 1, end)}
+    awkward = {index for start, end in spans for index in range(start + 1, end)}
+    awkward |= {index for index, column in enumerate(columns) if column.is_gap}
     start = 0
     for left in range(max(count, 1), 0, -1):
         ideal = (xs[-1] - xs[start]) / left
         costs = {
-            index: abs(xs[index] - xs[start] - ideal) + ideal / 2 * (index in passed or columns[index].is_gap)
+            index: abs(xs[index] - xs[start] - ideal) + (ideal / 2 if index in awkward else 0)
             for index in range(start + 1, len(columns))
         }
         if costs:
@@ -94,7 +95,7 @@ def _place(columns: list[Column], scale: Scale, top: float) -> Band:
     for before, column in pairwise(columns):
         column.x = before.x + _distance(before, column, scale)
     lanes = _lanes(columns)
-    stub_room = 26 * any(far_sources(columns, index) for index in range(len(columns)))
+    stub_room = 26 if any(far_sources(columns, index) for index in range(len(columns))) else 0
     # A kernel's heat map stands above its arrow, and a matrix's in the middle of its funnel.
     kinds = [link_kind(*pair) for pair in pairwise(columns) if has_weight_map(*pair, scale)]
     least_above = WEIGHT_MAP_SIDE + 12 if "arrow" in kinds else WEIGHT_MAP_SIDE / 2 + 6 if kinds else 0

@@ -21,7 +21,8 @@ def legend(links: Links, has_values: bool, top: float, width: float) -> Iterator
             yield edge(weight, links.peak, links.thickest, "M", left, y, "h", 34)
             yield svg.text(figure(weight, 2), left + 17, y + 19, 11, fill=svg.MUTED)
         x += 260
-    if words := ", ".join(["value"] * has_values + ["W"] * links.has_weight_maps):
+    shaded = {"value": has_values, "W": links.has_weight_maps}
+    if words := ", ".join(word for word, is_shown in shaded.items() if is_shown):
         yield svg.text(words, x, y, 13, "start")
         x += svg.text_width(words, 13) + 10
         yield from _shades(x, y)

@@ -71,10 +71,8 @@ class Links:
                 lines.append(edge(weight, self.peak or 0, self.thickest, "M", left, start, "L", right, end))
             yield svg.element("g", "".join(lines), data_to=f"{column.name} {cell}")
             if scale.has_figures:
-                x, starts = (
-                    left + share * (right - left),
-                    (before.circle_y(s, scale) for s in range(len(weights))),
-                )
+                x = left + share * (right - left)
+                starts = (before.circle_y(source, scale) for source in range(len(weights)))
                 tags = (_tag(w, x, y + share * (end - y)) for w, y in zip(weights, starts, strict=True))
                 labels.append(svg.element("g", "".join(tags), data_to=f"{column.name} {cell}"))
         yield from labels
@@ -82,7 +80,7 @@ class Links:
     def _weight_map(self, before: Column, column: Column, is_on_card: bool) -> str:
         """On a card in front of a funnel, or else above an arrow."""
         weights = self._network.weights[f"{column.name}.weights"]
-        heat = HeatMap.of(weights.shape, WEIGHT_MAP_SIDE - 16 * is_on_card, 3)
+        heat = HeatMap.of(weights.shape, WEIGHT_MAP_SIDE - 16 if is_on_card else WEIGHT_MAP_SIDE, 3)
         label = svg.fitted(f"W {shape_text(weights.shape)}", 12, WEIGHT_MAP_SIDE + 16)
         x = (before.x + before.width / 2 + column.x - column.width / 2) / 2
         if not is_on_card:
@@ -135,9 +133,8 @@ def _funnel(before: Column, column: Column, scale: Scale) -> str:
 
 def _skip_line(*outline: str | float) -> str:
     """A line with a white edge, so that where two cross one passes over the other."""
-    return svg.path(*outline, stroke="#fff", stroke_width=7) + svg.path(
-        *outline, stroke=svg.INK, stroke_width=1.8
-    )
+    halo = svg.path(*outline, stroke="#fff", stroke_width=7)
+    return halo + svg.path(*outline, stroke=svg.INK, stroke_width=1.8)
 
 
 def _skip(skip: Skip) -> str:

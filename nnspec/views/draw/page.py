@@ -29,6 +29,9 @@ def page(network: BaseNetwork, scene: Scene, rows: Candidates | None, chosen: in
     shown = sheets.get(chosen) or "\n".join(scene.values(None))
     is_cut = rows is not None and len(sheets) < len(rows)
     template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    hint = "Point at a neuron, or reach it with Tab, to see its sum."
+    if not rows:
+        hint = "Draw this network with an input, or give it a record, to see its sums."
     return Template(template).substitute(
         title=escape(scene.title),
         hidden="" if len(sheets) > 1 or is_cut else "hidden",
@@ -36,9 +39,7 @@ def page(network: BaseNetwork, scene: Scene, rows: Candidates | None, chosen: in
         more=f"This page holds rows {min(sheets):,} to {max(sheets):,}." if is_cut else "",
         picture=scene.document([svg.element("g", shown, id="values")]),
         sheets="\n".join(f"<template><svg>{sheets[row]}</svg></template>" for row in sheets if row != chosen),
-        hint="Point at a neuron, or reach it with Tab, to see its sum."
-        if rows
-        else "Draw this network with an input, or give it a record, to see its sums.",
+        hint=hint,
     )
 
 

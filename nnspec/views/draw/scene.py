@@ -65,7 +65,7 @@ class Scene:
         for line in svg.wrapped(spec.description or "", 14, room, most_lines=3):
             parts.append(svg.text(line, MARGIN, y, 14, "start", svg.MUTED))
             y += 20
-        return parts, y + 10 * bool(parts)
+        return parts, y + 10 if parts else y
 
     def _panels(self, band: Band) -> Iterator[str]:
         for column in band.columns:

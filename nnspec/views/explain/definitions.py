@@ -52,7 +52,7 @@ def definition(example: Example, node: Node) -> Iterator[Block]:
         notes.append(_REARRANGEMENTS[node.layer.type].format(names(node.sources)))
     else:
         notes += [_first_sentence(node.layer), f"From {names(node.sources)}."]
-    if options := "" if node.layer.type == "dense" else ", ".join(_options(node.layer)):
+    if node.layer.type != "dense" and (options := ", ".join(_options(node.layer))):
         notes.append(f"With {verbatim(options)}.")
     if not activation.is_identity:
         lines.append(line("a", f"{activation.type}(z)", _activation_formula(example, activation)))

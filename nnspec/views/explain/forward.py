@@ -61,7 +61,8 @@ def layer_section(example: Example, shown: Shown, choice: Choice) -> Section:
         )
     # A softmax needs every neuron's sum before its first value.
     stages = [sums.of_layer, sums.of_activation]
-    for together in ([stage] for stage in stages) if node.layer.activation.type in SOFTMAXES else [stages]:
+    passes = [[stage] for stage in stages] if node.layer.activation.type in SOFTMAXES else [stages]
+    for together in passes:
         if items := list(_neurons(example, shown, together)):
             blocks.append(Workings(items))
     return Section(f"Layer {verbatim(node.name)}: {summary(node)}", blocks)
@@ -113,11 +114,9 @@ def _dense_form(example: Example, node: Node) -> Display:
         return matrix(name, rows.T if by_columns else rows, example.figure)
 
     w = weights[f"{node.name}.weights"]
-    factors = [
-        vectors("x", example.values[node.source_names[0]]),
-        matrix("W", w, example.figure) if is_in_out or by_columns else matrix("Wᵀ", w.T, example.figure),
-    ]
-    parts: list[Matrix | str] = [factors[by_columns], "·", factors[not by_columns]]
+    x = vectors("x", example.values[node.source_names[0]])
+    factor = matrix("W", w, example.figure) if is_in_out or by_columns else matrix("Wᵀ", w.T, example.figure)
+    parts: list[Matrix | str] = [factor, "·", x] if by_columns else [x, "·", factor]
     if "bias" in node.slots:
         parts += ["+", vectors("b", weights[f"{node.name}.bias"])]
     if node.pre:
