@@ -17,9 +17,11 @@ _LFS_POINTER = b"version https://git-lfs"
 @contextmanager
 def reading(path: Path, kind: str) -> Iterator[None]:
     """Report whatever a library raises on a damaged `kind` of file as a `FileError`."""
+    start = None
     try:
-        with path.open("rb") as file:
-            start = file.read(len(_LFS_POINTER)) if path.is_file() else None
+        if not path.is_fifo():  # To open and close a named pipe would end its writer.
+            with path.open("rb") as file:
+                start = file.read(len(_LFS_POINTER)) if path.is_file() else None
     except (OSError, ValueError) as error:
         raise FileError(f"{path}: cannot read it: {_reason(error)}") from error
     if start == _LFS_POINTER:

@@ -211,6 +211,18 @@ def test_a_named_pipe(run):
         assert process.stdout.read().decode() == RESULTS
 
 
+@posix_only
+def test_a_named_pipe_as_the_dump(run):
+    os.mkfifo("pipe")
+    command = [sys.executable, "-m", "nnspec", "compare", "net.yaml", "pipe"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        write("input: 1 2\noutput: 3 0\n", "pipe")
+        try:
+            assert b"the port agrees" in process.communicate(timeout=60)[0]
+        finally:
+            process.kill()
+
+
 def test_an_overflow_that_a_later_activation_hides(run, engine, monkeypatch):
     monkeypatch.setenv("NNSPEC_ENGINE", engine)
     write("input: 2\nlayers: [{weights: [[2, 2]], activation: tanh}, {units: 1, weights: 1}]", "net.yaml")

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack, nullcontext
+from contextlib import ExitStack
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -92,9 +92,7 @@ def open_tables(
     if found is None:
         return Opened(f"--{wanted.role}", {"": inline_table(str(source), wanted, options)})
     path, part = found
-    # `reading` opens a file for a first look and closes it, which would end the writer of a named pipe.
-    is_pipe = os.path.exists(path) and path.is_fifo()  # noqa: PTH110
-    with nullcontext() if is_pipe else reading(path, "table"):
+    with reading(path, "table"):
         stream = files.enter_context(path.open("rb"))
     return _open_stream(stream, path, part, wanted, options, hints, files)
 
