@@ -4,6 +4,7 @@ import math
 import re
 import sys
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -34,6 +35,9 @@ def by_name(value: Any, names: Sequence[str] | None, what: str) -> Any:
     if None in found:
         absent = names[found.index(None)]
         raise InputError(f"the {what} has no column {quoted(absent)}; {suggestion(absent, exact)}")
+    if len(set(found)) < len(found):
+        twice = Counter(found).most_common(1)[0][0]
+        raise InputError(f"the {what}'s column {quoted(twice)} matches two names; give each name its own")
     return value[found]
 
 

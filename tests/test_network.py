@@ -133,3 +133,11 @@ def test_a_frames_columns_are_matched_by_name(library):
     assert net(frame({"p": [0.05], "q": [0.1]})).tolist() == net([[0.05, 0.1]]).tolist()
     with pytest.raises(nnspec.InputError, match="no column 'i2'"):
         net(frame({"i_2": [0.1], "i1": [0.05]}))
+
+
+def test_one_column_of_a_frame_does_not_serve_two_names():
+    frame = pytest.importorskip("pandas").DataFrame
+    net = nnspec.loads("{input: {names: [t, T]}, layers: [{type: flatten}]}")
+    assert net(frame({"T": [2], "t": [1]})).tolist() == [[1, 2]]
+    with pytest.raises(nnspec.InputError, match="'t' matches two names"):
+        net(frame({"t": [1], "temperature": [2]}))
