@@ -95,7 +95,7 @@ def rewire(random, model, node):
 
 def move_the_batch(random, model, node):
     """Put a node that disturbs the batch axis before this one."""
-    rank = len(model.graph.input[0].type.tensor_type.shape.dim)
+    rank = len(model.graph.input[0].type.tensor_type.shape.dim) or 1
     g = Graph([], model.opset_import[0].version)
     x, name = node.input[0] if node.input else "x", f"moved{len(model.graph.node)}"
     shape = random.choices([-1, 0, 1, 1, 2, 3, 4], k=random.randint(1, 4))
@@ -151,14 +151,14 @@ def damaged(random, data):
 
 
 def might_be_huge(model):
-    """ONNX Runtime has no limits, and needs an input with as many rows as the model declares."""
+    """ONNX Runtime allocates for any size, the batch's too, and huge weights swamp its sums."""
     graph = model.graph
     sizes = [axis.dim_value for source in graph.input for axis in source.type.tensor_type.shape.dim]
     sizes += [
         n for node in graph.node for attribute in node.attribute for n in (attribute.i, *attribute.ints)
     ]
     for tensor in graph.initializer:
-        if tensor.data_type == TensorProto.INT64:
+        if tensor.data_type in (TensorProto.INT64, TensorProto.FLOAT):
             sizes += numpy_helper.to_array(tensor).ravel().tolist()
     return any(1000 < abs(size) < 2**62 for size in sizes)
 
