@@ -19,7 +19,7 @@ BLOCK = re.compile(r'^```(\w+)(?: title="([^"]+)")?\n(.*?)^```$', re.MULTILINE |
 
 
 def run_console(block):
-    if not (bash := shutil.which("bash")):
+    if os.name != "posix" or not (bash := shutil.which("bash")):  # On Windows, bash may be another system's.
         pytest.skip("the manual's commands are written for bash")
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     for entry in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]:

@@ -1,5 +1,6 @@
 """The command line. Each command is a module here that imports only click until it runs."""
 
+import errno
 import importlib
 import io
 import os
@@ -67,9 +68,9 @@ class _Commands(click.Group):
         except KeyboardInterrupt:
             click.echo("interrupted", err=True)
             sys.exit(INTERRUPTED)
-        except BrokenPipeError:
-            _abandon_output(CLOSED_PIPE)
         except OSError as error:
+            if _is_closed_pipe(error):
+                _abandon_output(CLOSED_PIPE)
             report(f"{error.filename or 'standard output'}: {error.strerror or error}")
             _abandon_output(BAD_INPUT)
 
@@ -89,11 +90,18 @@ def _refuse_repeats(ctx: click.Context, args: list[str]) -> None:
 
 def _prepare_streams() -> None:
     """Files and pipes get the same bytes on every system; a console gets what it can show."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        if sys.stdout.isatty():
-            sys.stdout.reconfigure(errors="replace")
+    for stream in (sys.stdout, sys.stderr):
+        if not isinstance(stream, io.TextIOWrapper):
+            continue
+        if stream.isatty():
+            stream.reconfigure(errors="replace")
         else:
-            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
+
+
+def _is_closed_pipe(error: OSError) -> bool:
+    on_windows = sys.platform == "win32" and error.errno == errno.EINVAL and error.filename is None
+    return isinstance(error, BrokenPipeError) or on_windows
 
 
 def _abandon_output(status: int) -> NoReturn:

@@ -1,6 +1,7 @@
 """What all commands share, and the small ones."""
 
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -46,6 +47,13 @@ def test_the_manual_has_every_command_and_option(name):
     )
     options = [param.opts[0] for param in command(name).params if isinstance(param, click.Option)]
     assert [option for option in options if f"`{option}" not in shared + section[1]] == []
+
+
+def test_pipes_get_utf_8_whatever_the_locale():
+    command = [sys.executable, "-m", "nnspec", "verify", "example:層"]
+    environment = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert "'層'".encode() in subprocess.run(command, capture_output=True, env=environment).stderr
+    assert "1×".encode() in subprocess.check_output([*command[:3], "info", "example:conv"], env=environment)
 
 
 def test_version():

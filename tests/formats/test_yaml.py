@@ -146,7 +146,7 @@ def test_recording_into_unusual_layouts(text):
 
 
 def test_overrides_change_only_their_keys(tmp_path):
-    (tmp_path / "net.yaml").write_text(SPEC, "utf-8")
+    (tmp_path / "net.yaml").write_text(SPEC, "utf-8", newline="\n")
     saved = nnspec.load(tmp_path / "net.yaml", seed=7, loss="mae").dumps()
     assert saved == SPEC.replace("seed: 1", "seed: 7").replace("normal\n", "normal\nloss: mae\n")
 

@@ -20,7 +20,8 @@ def write_parquet(blocks: Iterator[Results], file: IO[bytes]) -> None:
     names = first.header().all
     group_rows = frame_values(len(names)) // len(names)
     # polars cannot add to a Parquet file, but it joins many files in little memory.
-    with tempfile.TemporaryDirectory() as folder:
+    # Windows cannot remove those that polars still has mapped, which must not fail the command.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         parts, whole = [], Path(folder, "whole.parquet")
         try:
             for number, batch in enumerate(_batches(chain([first], blocks), len(names))):

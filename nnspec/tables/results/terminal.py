@@ -1,6 +1,5 @@
 """Results for people: aligned, rounded to six digits, and abridged to what a terminal shows."""
 
-import os
 import shutil
 import sys
 from collections import deque
@@ -39,7 +38,7 @@ def write_table(blocks: Iterator[Results], file: IO[bytes]) -> None:
         lines = _by_row(held, count) + _named_lines([[], *_totals(block)] if count > 1 else [])
     if count <= _MOST_ROWS and any(f"{_GAP}...{_GAP}" in line for line in lines):
         lines.append(f"\nSome values are left out; {_WHOLE}")
-    encoding = sys.stdout.encoding if file.isatty() and os.name != "nt" else "utf-8"
+    encoding = sys.stdout.encoding if file.isatty() else "utf-8"
     file.write("\n".join(lines).rstrip().encode(encoding, "replace") + b"\n")
 
 

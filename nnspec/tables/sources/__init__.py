@@ -167,7 +167,9 @@ def _copy_to_file(stream: IO[bytes], start: bytes, name: str, files: ExitStack) 
     """Binary formats are not read from front to back, as a pipe must be."""
     import tempfile
 
-    path = Path(files.enter_context(tempfile.TemporaryDirectory()), Path(name).name)
+    # Windows cannot remove a file that is still mapped, which must not fail the command.
+    folder = files.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
+    path = Path(folder, Path(name).name)
     with path.open("wb") as copy:
         while start:
             copy.write(start)

@@ -128,7 +128,7 @@ def _as_tiles(shape: Shape) -> tuple[Shape, Shape]:
 
 def _sample(count: int, room: float) -> Array:
     shown = min(count, max(int(room // _SMALLEST_CELL), 1))
-    return (2 * np.arange(shown) + 1) * count // (2 * shown)
+    return (2 * np.arange(shown, dtype=np.int64) + 1) * count // (2 * shown)
 
 
 def _runs(levels: Array) -> str:
