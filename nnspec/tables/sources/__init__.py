@@ -35,7 +35,7 @@ _UNSUPPORTED = {
     b"%PDF": "this is a PDF file; save the table as .csv",
 }
 _JSON_START = re.compile(rb'(```\w*\s)?\s*(\{\s*["}]|\[\s*[-\d\[\]{"])')
-_LOOKS_LIKE_A_PATH = re.compile(r"[/\\]|\.[A-Za-z]\w+(:|$)")
+_SLASH_OR_SUFFIX = re.compile(r"[/\\]|\.[A-Za-z]\w+(:|$)")
 
 
 @dataclass(frozen=True)
@@ -66,9 +66,13 @@ def _file_and_part(text: str) -> tuple[Path, str] | None:
     file, _, part = text.rpartition(":")
     if os.path.exists(text):  # noqa: PTH110 - never raises, unlike `Path.exists`.
         return Path(text), ""
-    if file and os.path.isfile(file):  # noqa: PTH113
+    if os.path.isfile(file) or _looks_like_a_path(file):  # noqa: PTH113
         return Path(file), part
-    return (Path(text), "") if _LOOKS_LIKE_A_PATH.search(text) and not re.search(r"[,;]", text) else None
+    return (Path(text), "") if _looks_like_a_path(text) else None
+
+
+def _looks_like_a_path(text: str) -> bool:
+    return bool(_SLASH_OR_SUFFIX.search(text)) and not re.search(r"[,;]", text)
 
 
 def open_tables(
