@@ -49,7 +49,7 @@ def train(
     x: Any,
     target: Any,
     settings: Mapping[str, Any],
-    validation_rows: tuple[Any, Any] | None = None,
+    validation_rows: tuple[Any, ...] | None = None,
     on_epoch: Callable[[Epoch], object] | None = None,
 ) -> N:
     """A network with fitted, explicit weights. `settings` override the spec's `train:`, except where `None`."""
@@ -57,8 +57,10 @@ def train(
     rows = Dataset.checked(network, x, target)
     if validation_rows is None:
         rows, held = hold_out(rows, recipe.validation, seed)
-    else:
+    elif len(validation_rows) == 2:
         held = Dataset.checked(network, *validation_rows)
+    else:
+        raise InputError("validation is a share of the rows, or a pair of other rows and their targets")
 
     fit = _Fit(network, recipe, rows)
     untrained = fit.score(rows)[0]

@@ -177,3 +177,8 @@ def test_divergence_suggests_a_lower_rate(engine, epochs):
 def test_mistakes(x, target, options, message):
     with pytest.raises(nnspec.InputError, match=message):
         nnspec.loads(SMALL).train(x, target, **options)
+
+
+def test_validation_rows_need_their_targets():
+    with pytest.raises(nnspec.InputError, match="a pair of other rows and their targets"):
+        nnspec.load("example:mazur").train([[1, 2]], [[0, 1]], validation=([[1, 2]],))
