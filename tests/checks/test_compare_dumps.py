@@ -6,14 +6,12 @@ import numpy as np
 import pytest
 import yaml
 from checks import numpy_port
-from click.testing import CliRunner
 from hypothesis import given
 from hypothesis import strategies as st
 
 import nnspec
 from nnspec.checks.compare.dump import Text
 from nnspec.checks.compare.precision import Values, printed_digits
-from nnspec.cli import main
 
 MAZUR, CONV = nnspec.load("example:mazur"), nnspec.load("example:conv")
 # The figures of Mazur's article.
@@ -164,17 +162,17 @@ def test_any_text_gives_a_result_or_a_message(pieces):
         assert str(error).startswith(("log", "the target"))
 
 
-def run(text, *options):
-    return CliRunner().invoke(main, ["compare", "example:mazur", "-", *options], input=text)
+def test_the_command(cli):
+    def run(text, *options, status):
+        return cli("compare", "example:mazur", "-", *options, input=text, status=status)
 
-
-def test_the_command():
-    assert run(f"output: {OUTPUT}\nloss: 0.298371109").exit_code == 0
-    assert run(f"output: {OUTPUT}", "--input", "1,2").exit_code == 1
-    assert run(f"output: {OUTPUT}", "--input", "1,2", "--tolerance", "0.5").exit_code == 0
-    assert run(f"input: 0.05 0.1\noutput: {OUTPUT}\nloss: 0.298371109", "--target", "0,1").exit_code == 1
-    assert run(f"output: {OUTPUT}\r\n".encode("utf-16")).exit_code == 0
-    assert run("nothing").exit_code == run(f"output: {OUTPUT}", "--tolerance", "nan").exit_code == 2
-    done = run("hidden.pre: 0.0275 0.0425", "--format", "json")
+    run(f"output: {OUTPUT}\nloss: 0.298371109", status=0)
+    run(f"output: {OUTPUT}", "--input", "1,2", status=1)
+    run(f"output: {OUTPUT}", "--input", "1,2", "--tolerance", "0.5", status=0)
+    run(f"input: 0.05 0.1\noutput: {OUTPUT}\nloss: 0.298371109", "--target", "0,1", status=1)
+    run(f"output: {OUTPUT}\r\n".encode("utf-16"), status=0)
+    run("nothing", status=2)
+    run(f"output: {OUTPUT}", "--tolerance", "nan", status=2)
+    done = run("hidden.pre: 0.0275 0.0425", "--format", "json", status=1)
     (finding,) = json.loads(done.stdout)["findings"]
-    assert (done.exit_code, finding["layer"], finding["cause"]) == (1, "hidden", "missing_bias")
+    assert (finding["layer"], finding["cause"]) == ("hidden", "missing_bias")

@@ -5,12 +5,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from hypothesis import given
 from random_networks import network, random_spec, seeds
 
 import nnspec
-from nnspec.cli import main
 
 MAZUR = nnspec.load("example:mazur")
 
@@ -101,14 +99,11 @@ def test_what_leaves_the_network_alone_is_a_note():
     assert result and [note.subject for note in result.notes] == ["loss", "record", "tolerance"]
 
 
-def test_exit_statuses():
-    cases = [
-        ["example:xor"] * 2,
-        ["example:xor", "example:mazur"],
-        ["example:xor"],
-        ["example:xor", "no.yaml"],
-    ]
-    assert [CliRunner().invoke(main, ["diff", *nets]).exit_code for nets in cases] == [0, 1, 2, 2]
+def test_exit_statuses(cli):
+    cli("diff", "example:xor", "example:xor", status=0)
+    cli("diff", "example:xor", "example:mazur", status=1)
+    cli("diff", "example:xor", status=2)
+    cli("diff", "example:xor", "no.yaml", status=2)
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="needs git")

@@ -6,11 +6,9 @@ import subprocess
 
 import numpy as np
 import pytest
-from click.testing import CliRunner
 from random_networks import ACTIVATIONS, KINDS, network, random_rows, random_spec, random_targets
 
 import nnspec
-from nnspec.cli import main
 from nnspec.formats.c import is_generated
 from nnspec.formats.c.text import literals
 from nnspec.formats.examples import examples
@@ -220,13 +218,12 @@ def test_any_names_stay_text(tmp_path):
     assert "<script> %s" in path.read_text("utf-8") and "/* 層: dense" in path.read_text("utf-8")
 
 
-def test_only_an_untouched_export_is_overwritten_without_force(tmp_path):
-    def convert():
-        return CliRunner().invoke(main, ["convert", "example:xor", str(path)]).exit_code
-
+def test_only_an_untouched_export_is_overwritten_without_force(cli, tmp_path):
     path = saved(nnspec.load("example:mazur"), tmp_path)
     path.write_bytes(path.read_bytes().replace(b"\n", b"\r\n"))
-    assert convert() == 0 and is_generated(path)
+    cli("convert", "example:xor", path)
+    assert is_generated(path)
     for text in (path.read_bytes().replace(b"xor_run", b"mine"), b"int main(void) {}\n"):
         path.write_bytes(text)
-        assert convert() == 2 and path.read_bytes() == text
+        cli("convert", "example:xor", path, status=2)
+        assert path.read_bytes() == text
