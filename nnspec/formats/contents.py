@@ -38,12 +38,15 @@ class Contents:
             for field in node.slots:
                 given, values = getattr(layer, field), net.weights[f"{node.name}.{field}"]
                 if isinstance(given, FileReference):
-                    entry[field] = (files and files.reference(given, values)) or values
+                    reference = files.reference(given, values) if files else None
+                    entry[field] = reference or values
                 elif isinstance(given, np.ndarray) or (self.explicit and not isinstance(given, float)):
                     entry[field] = values
+            # Putting them in anew brings the parameters to the end, in their usual order.
             entry |= {field: entry.pop(field) for field in layer.parameter_fields if field in entry}
         if self.explicit:
-            data |= {"init": None, "seed": net.spec.train and net.spec.seed}
+            # Only training, which shuffles its rows, still has a use for the seed.
+            data |= {"init": None, "seed": net.spec.seed if net.spec.train else None}
         return {key: data[key] for key in ModelSpec.model_fields if data.get(key) is not None}
 
     def record_data(self) -> dict[str, Any] | None:

@@ -41,7 +41,7 @@ def build(cls: type[N], stored: Stored, folder: Path, overrides: Mapping[str, An
     spec = ModelSpec.from_data(stored.data)
     changes = {key: value for key, value in overrides.items() if value not in (None, getattr(spec, key))}
     if changes and stored.redundant:
-        build(cls, stored, folder, {}, settings)
+        build(cls, stored, folder, {}, settings)  # The file's own arrays can be checked only as it stands.
     if changes and spec.record:
         changes["record"] = _still_true(spec.record.written(), changes)
     if changes:
