@@ -11,11 +11,11 @@ from nnspec.views.draw import svg
 from nnspec.views.draw.columns import Column
 from nnspec.views.draw.scene import Scene
 from nnspec.views.explain.cells import Cells
-from nnspec.views.explain.choice import MOST_TERMS
 from nnspec.views.explain.document import Line, Working, line
 from nnspec.views.explain.example import Candidates, Example
 from nnspec.views.explain.forward import summary
 from nnspec.views.explain.notation import figure, translate
+from nnspec.views.explain.selection import MOST_TERMS
 from nnspec.views.explain.sums import Sums
 from nnspec.views.explain.text import workings
 

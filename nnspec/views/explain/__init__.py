@@ -9,8 +9,6 @@ from nnspec import files
 from nnspec.errors import FileError, InputError, quoted, suggestion
 from nnspec.network import BaseNetwork
 from nnspec.views.explain.backward import Backward
-from nnspec.views.explain.choice import Choice, Shown, choose
-from nnspec.views.explain.choice import Neuron as Neuron
 from nnspec.views.explain.document import Prose, Section
 from nnspec.views.explain.example import Candidates, Example
 from nnspec.views.explain.forward import input_section, layer_section
@@ -18,6 +16,8 @@ from nnspec.views.explain.latex import as_latex
 from nnspec.views.explain.loss import loss_section
 from nnspec.views.explain.markdown import as_markdown
 from nnspec.views.explain.notation import verbatim
+from nnspec.views.explain.selection import Neuron as Neuron
+from nnspec.views.explain.selection import Selection, Shown, choose
 from nnspec.views.explain.text import as_text
 
 _FORMATS = {".txt": "text", ".md": "markdown", ".tex": "latex"}
@@ -62,20 +62,20 @@ def explain(
     gradients: bool,
     digits: int,
 ) -> Explanation:
-    choice = choose(network, _listed(layer), _listed(neuron))
+    selection = choose(network, _listed(layer), _listed(neuron))
     example = Example(network, Candidates.of(network, x, target), row, digits, gradients)
     title = ", ".join(filter(None, [verbatim(network.spec.name or "Network"), example.caption]))
-    about = choice.is_whole and network.spec.description
+    about = selection.is_whole and network.spec.description
     sections = [Section(title, [Prose(verbatim(about, 1000))] if about else [])]
-    if choice.is_whole:
+    if selection.is_whole:
         sections.append(input_section(example))
-    sections += _layers(choice, lambda shown: layer_section(example, shown, choice))
-    if "loss" in example.values and (choice.is_whole or gradients):
-        sections.append(loss_section(example, choice.most_terms))
+    sections += _layers(selection, lambda shown: layer_section(example, shown, selection))
+    if "loss" in example.values and (selection.is_whole or gradients):
+        sections.append(loss_section(example, selection.most_terms))
     if gradients:
-        backward = Backward(example, choice)
-        sections += reversed(_layers(choice, backward.layer_section))
-        if choice.is_whole:
+        backward = Backward(example, selection)
+        sections += reversed(_layers(selection, backward.layer_section))
+        if selection.is_whole:
             sections.append(backward.input_section())
     return Explanation(sections)
 
@@ -84,7 +84,8 @@ def _listed(value: Any) -> list[Any]:
     return [] if value is None else value if isinstance(value, list) else [value]
 
 
-def _layers(choice: Choice, section: Callable[[Shown], Section]) -> list[Section]:
+def _layers(selection: Selection, section: Callable[[Shown], Section]) -> list[Section]:
     return [
-        Section(f"… {layer} …", []) if isinstance(layer, str) else section(layer) for layer in choice.layers
+        Section(f"… {layer} …", []) if isinstance(layer, str) else section(layer)
+        for layer in selection.layers
     ]

@@ -12,12 +12,12 @@ from nnspec.numerics.activations import ELEMENTWISE
 from nnspec.numerics.formula import Array
 from nnspec.views.explain import loss
 from nnspec.views.explain.cells import Cells
-from nnspec.views.explain.choice import MOST_NEURONS, MOST_TERMS, Choice, Shown
 from nnspec.views.explain.definitions import activation_slope
 from nnspec.views.explain.document import Block, Line, Section, Working, Workings, arrays, formulas, line
 from nnspec.views.explain.example import Example, place
 from nnspec.views.explain.forward import gap, symbol
 from nnspec.views.explain.notation import abridged, verbatim
+from nnspec.views.explain.selection import MOST_NEURONS, MOST_TERMS, Selection, Shown
 from nnspec.views.explain.sums import Cell, Sums
 from nnspec.views.explain.terms import ONE, Term, call, names, products, total
 
@@ -33,8 +33,8 @@ Shares = tuple[Array, Array]
 
 
 class Backward:
-    def __init__(self, example: Example, choice: Choice) -> None:
-        self._example, self._choice, self._figure = example, choice, example.figure
+    def __init__(self, example: Example, selection: Selection) -> None:
+        self._example, self._selection, self._figure = example, selection, example.figure
         self._last = example.network.layers[-1]
         self._nodes = {node.name: node for node in example.network.layers}
         self._cells = cache(lambda name: Cells(example, self._nodes[name]))
@@ -45,7 +45,7 @@ class Backward:
 
     def layer_section(self, shown: Shown) -> Section:
         node, seen = shown.node, set[Cell]()
-        sums, items = Sums(self._cells(node.name), self._choice.most_terms), []
+        sums, items = Sums(self._cells(node.name), self._selection.most_terms), []
         for cell in shown.cells:
             if cell is None:
                 items.append(gap(node.out.size, shown.cells))
@@ -59,7 +59,7 @@ class Backward:
             ]
             items.append(Working(self._example.label(node.name, cell), lines))
         blocks: list[Block] = [formulas(self._rules(node)), Workings(items)]
-        if self._choice.has_matrices:
+        if self._selection.has_matrices:
             values, fields = self._example.values, self._trainable(node).values()
             gradients = {f"∂L/∂{symbol(field)}": values[f"{node.name}.{field}.grad"] for field in fields}
             blocks += arrays(gradients, self._figure)
@@ -131,14 +131,14 @@ class Backward:
             working = _SLOPES[name](a) if name in _SLOPES else call(f"{name}′", z)
             yield line(f"{name}′(z)", working, self._figure(slopes[0]))
         gradients = self._example.values[f"{node.name}.out.grad"].ravel()[reached]
-        yield line("∂L/∂z", self._chain([(gradients, slopes)], True, self._choice.most_terms), result)
+        yield line("∂L/∂z", self._chain([(gradients, slopes)], True, self._selection.most_terms), result)
 
     def _by_parameters(self, node: Node, parameters: Sequence[Cell]) -> Iterator[Line]:
         fields = self._trainable(node)
         for buffer, cell in parameters:
             if field := fields.get(buffer):
                 # A filter has many weights, each with a long sum, so they share the room.
-                most = max(self._choice.most_terms // len(parameters), MOST_TERMS)
+                most = max(self._selection.most_terms // len(parameters), MOST_TERMS)
                 term = self._chain([self._shares(node, buffer, cell)], field in ("weights", "gamma"), most)
                 left = f"∂L/∂{symbol(field)}{place(cell, node.slots[field].shape)}"
                 yield line(left, term, self._gradient(f"{node.name}.{field}", cell))
@@ -146,7 +146,7 @@ class Backward:
     def _from_readers(self, source: str, view: View, cell: int) -> Term:
         readers = self._readers[source]
         shares = [self._shares(reader, view.buffer, cell) for reader in readers]
-        return self._chain(shares, any(reader.slots for reader in readers), self._choice.most_terms)
+        return self._chain(shares, any(reader.slots for reader in readers), self._selection.most_terms)
 
     def _shares(self, node: Node, buffer: Buffer, cell: int) -> Shares:
         cells = self._cells(node.name)

@@ -9,7 +9,6 @@ from nnspec.arrays import shape_text
 from nnspec.compiler.graph import Node
 from nnspec.steps import Dot
 from nnspec.views.explain.cells import Cells
-from nnspec.views.explain.choice import Choice, Shown
 from nnspec.views.explain.definitions import SOFTMAXES, definition
 from nnspec.views.explain.document import (
     Block,
@@ -25,6 +24,7 @@ from nnspec.views.explain.document import (
 )
 from nnspec.views.explain.example import Example
 from nnspec.views.explain.notation import left_out, verbatim
+from nnspec.views.explain.selection import Selection, Shown
 from nnspec.views.explain.sums import Sums, Worked
 from nnspec.views.explain.terms import Term, listed, some
 
@@ -48,14 +48,14 @@ def input_section(example: Example) -> Section:
     return Section("Input", [Prose(listed(pairs).text)])
 
 
-def layer_section(example: Example, shown: Shown, choice: Choice) -> Section:
+def layer_section(example: Example, shown: Shown, selection: Selection) -> Section:
     node = shown.node
-    sums = Sums(Cells(example, node), choice.most_terms)
+    sums = Sums(Cells(example, node), selection.most_terms)
     blocks = list(definition(example, node))
-    if choice.has_matrices:
+    if selection.has_matrices:
         blocks += _arrays(example, node, is_abridged=None in shown.cells)
     terms = max((math.prod(step.terms) for step in node.steps if isinstance(step, Dot)), default=0)
-    if terms > choice.most_terms:
+    if terms > selection.most_terms:
         blocks.append(
             Prose(f"Each sum has {terms:,} products. Those shown are the first and last that are not zero.")
         )

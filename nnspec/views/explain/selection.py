@@ -26,7 +26,7 @@ class Shown(NamedTuple):
     """`None` stands for those that are left out."""
 
 
-class Choice(NamedTuple):
+class Selection(NamedTuple):
     layers: list[Shown | str]
     """A string tells how many are left out."""
     most_terms: int
@@ -34,7 +34,7 @@ class Choice(NamedTuple):
     has_matrices: bool
 
 
-def choose(network: BaseNetwork, layers: Sequence[str], neurons: Sequence[Neuron]) -> Choice:
+def choose(network: BaseNetwork, layers: Sequence[str], neurons: Sequence[Neuron]) -> Selection:
     nodes = _named(network, layers) if layers else list(network.layers)
     if neurons:
         shown = _with_neurons(network, nodes, neurons)
@@ -42,7 +42,7 @@ def choose(network: BaseNetwork, layers: Sequence[str], neurons: Sequence[Neuron
         most = _MOST_NEURONS_OF_A_CHOSEN_LAYER if layers else MOST_NEURONS
         shown = [Shown(node, abridged(node.out.size, most)) for node in nodes]
     kept = abridged(len(shown), max(MOST_LAYERS, len(layers)))
-    return Choice(
+    return Selection(
         [left_out(len(shown), kept, "layers") if index is None else shown[index] for index in kept],
         _MOST_TERMS_OF_A_CHOSEN_NEURON if neurons else MOST_TERMS,
         is_whole=not layers and not neurons,
