@@ -48,7 +48,9 @@ def offsets(shape: Shape, strides: Sequence[Shape]) -> Array:
     """For every cell of `shape` in row-major order, its offset under each of the `strides`."""
     table = np.zeros((1, len(strides)), np.int64)
     for length, steps in zip(shape, zip(*strides, strict=True), strict=True):
-        table = (table[:, None] + np.arange(length)[:, None] * steps).reshape(-1, len(strides))
+        table = (table[:, None] + np.arange(length, dtype=np.int64)[:, None] * steps).reshape(
+            -1, len(strides)
+        )
     return table
 
 
@@ -87,7 +89,7 @@ class Calls:
 
     def hold(self, array: Array) -> int:
         """The address of an array that stays alive as long as these calls."""
-        assert array.flags.c_contiguous and array.flags.aligned
+        assert array.flags.c_contiguous and array.flags.aligned and array.dtype != np.int32
         self._arrays.append(array)
         return address_of(array)
 

@@ -95,11 +95,11 @@ class SumPlanner:
         starts = _starts(geometry.neurons, vector.lanes)
         kernel = self._kernel(vector, len(lines), len(starts), bias_in_lanes=True)
         starts = _padded(starts, kernel.width)
-        block, within = np.divmod(np.arange(len(starts)), kernel.width)
+        block, within = np.divmod(np.arange(len(starts), dtype=np.int64), kernel.width)
         packed = (block * count * kernel.width + within) * vector.bytes
         columns = np.stack([packed, starts * self._itemsize, starts * geometry.bias], axis=1)
         terms = offsets(geometry.terms, [geometry.values[rank:]] * 2)
-        terms[:, 1] = np.arange(count) * kernel.width * vector.bytes
+        terms[:, 1] = np.arange(count, dtype=np.int64) * kernel.width * vector.bytes
         packing = (starts[:, None] + np.arange(vector.lanes)).reshape(-1, kernel.width * vector.lanes)
         return _Plan(kernel, self._tables(kernel, lines, columns, terms), packing)
 
@@ -139,7 +139,7 @@ def _block(lines: int, columns: int, registers: int) -> tuple[int, int]:
 
 
 def _starts(length: int, lanes: int) -> Array:
-    return np.minimum(np.arange(0, length, lanes), length - lanes)
+    return np.minimum(np.arange(0, length, lanes, dtype=np.int64), length - lanes)
 
 
 def _padded(table: Array, multiple: int) -> Array:
