@@ -5,7 +5,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import BinaryIO
 
 from nnspec import limits
@@ -81,6 +81,14 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         raise FileError(f"{path}: cannot write it: its folder does not exist") from error
     except OSError as error:
         raise FileError(f"{path}: cannot write it: {_reason(error)}") from error
+
+
+def inside(folder: Path, written: str) -> Path | None:
+    """Where a relative path leads from a real `folder`, links resolved; `None` if it leads out of it."""
+    if "\0" in written or PureWindowsPath(written).anchor:
+        return None
+    path = Path(os.path.realpath(folder / written.replace("\\", "/")))
+    return path if path.is_relative_to(folder) else None
 
 
 def write_text(path: Path, text: str) -> None:

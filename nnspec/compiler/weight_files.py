@@ -3,11 +3,12 @@
 import os
 import warnings
 from collections.abc import Callable
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from nnspec import arrays, limits
 from nnspec.compiler.problems import Problems
 from nnspec.errors import FileError, NnspecWarning, mistake, suggestion
+from nnspec.files import inside
 from nnspec.layers.fields import numbers
 from nnspec.layers.model import Invalid
 from nnspec.layers.parameter import FileReference
@@ -31,11 +32,9 @@ class WeightFiles:
         self._values_read = 0
 
     def path(self, reference: FileReference) -> Path:
-        if "\0" in reference.file or PureWindowsPath(reference.file).anchor:
-            raise mistake("give the path relative to the spec", "file")
-        path = Path(os.path.realpath(self.folder / reference.file.replace("\\", "/")))
-        if not path.is_relative_to(self.folder):
-            raise mistake(f"{reference.file} lies outside the spec's folder; copy it in", "file")
+        if (path := inside(self.folder, reference.file)) is None:
+            fix = "copy it in, and give its path relative to the spec"
+            raise mistake(f"{reference.file} lies outside the spec's folder; {fix}", "file")
         return path
 
     def array(self, reference: FileReference) -> Array:

@@ -4,11 +4,9 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from nnspec import limits
 from nnspec.errors import mistake
-from nnspec.formats.draft import Draft, Value
+from nnspec.formats.draft import Draft, Value, inverse
 
 Name = str | None
 
@@ -113,7 +111,7 @@ def over_axes(draft: Draft, x: Value, axes: Sequence[int], operation: Callable[[
     order = [axis for axis in range(len(x.shape)) if axis not in axes] + list(axes)
     moved = x.transposed(order)
     joined = draft.reshape(moved, [*moved.shape[: -len(axes)], math.prod(moved.shape[-len(axes) :])])
-    return draft.reshape(operation(joined), moved.shape).transposed(np.argsort(order).tolist())
+    return draft.reshape(operation(joined), moved.shape).transposed(inverse(order))
 
 
 def group_norm(draft: Draft, x: Value, groups: int, epsilon: float, name: Name, **affine: Any) -> Value:
@@ -123,3 +121,11 @@ def group_norm(draft: Draft, x: Value, groups: int, epsilon: float, name: Name, 
     rows = draft.reshape(x, [groups, x.size // groups])
     x = draft.reshape(draft.layer("layernorm", rows, name=name, epsilon=epsilon), x.shape)
     return draft.layer("scale", x, **affine) if affine else x
+
+
+def overhang(length: int, padding: tuple[int, int], size: int, stride: int) -> int:
+    """How far past the padding a pool's last window reaches when `ceil_mode` rounds the count up."""
+    room = length + sum(padding) - size
+    last_start = -(-room // stride) * stride
+    # A window that would start after the input's last cell is left out.
+    return last_start - room if last_start < length + padding[0] else 0

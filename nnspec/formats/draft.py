@@ -99,7 +99,7 @@ class Draft:
     def activate(self, x: Value, activation: Any, name: str | None = None) -> Value:
         """An activation as a spec spells it. It joins the layer before it, if nothing else reads that."""
         chosen = _validated(Activation.parse, activation)
-        if chosen.type == "identity":
+        if chosen.is_identity:
             return x
         if "axis" in chosen.options:
             x, axis = self._with_axis(x, chosen.options["axis"])
@@ -254,6 +254,6 @@ def _long(shape: Sequence[int]) -> Shape:
     return tuple(n for n in shape if n > 1)
 
 
-def inverse(axes: Shape) -> Shape:
+def inverse(axes: Sequence[int]) -> Shape:
     """The order of axes that undoes `axes`."""
     return tuple(axes.index(axis) for axis in range(len(axes)))

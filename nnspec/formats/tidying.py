@@ -67,7 +67,7 @@ def _merged(entries: Sequence[Entry], merges: Sequence[Merge]) -> dict[int, Entr
         kept[number] = entry = entries[number]
         first = entry.sources[0]
         host = kept.get(first)
-        if not host or host.sealed or readers[first] > 1 or host.layer.activation.type != "identity":
+        if not host or host.sealed or readers[first] > 1 or not host.layer.activation.is_identity:
             continue
         if layer := next(filter(None, (merge(host, entry) for merge in merges)), None):
             name = entry.name if entry.sealed else host.name or entry.name
@@ -132,7 +132,7 @@ def _fields(layer: Layer, dtype: np.dtype[Any]) -> dict[str, Any]:
     fields = {
         key: written(value) for key, value in fields.items() if repr(defaults[key].default) != _text(value)
     }
-    if layer.activation.type != "identity":
+    if not layer.activation.is_identity:
         fields["activation"] = _activation(layer.activation, dtype)
     return fields
 

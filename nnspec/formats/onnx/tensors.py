@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Iterable
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from nnspec import limits
 from nnspec.errors import FileError, mistake, quoted
-from nnspec.files import reading
+from nnspec.files import inside, reading
 from nnspec.formats.onnx.values import Constant
 
 _NUMERIC = ("FLOAT", "DOUBLE", "FLOAT16", "BOOL", *(f"{u}INT{n}" for u in ("", "U") for n in (8, 16, 32, 64)))
@@ -51,9 +51,7 @@ def _external(tensor: TensorProto, folder: Path) -> Constant:
     length = str(count * dtype.itemsize)
     if not offset.isdecimal() or len(offset) > 18 or entries.get("length", length) != length:
         raise mistake("damaged: the offset or length of its external data does not fit its shape")
-    relative = "\0" not in location and not PureWindowsPath(location).anchor
-    path = Path(os.path.realpath(folder / location.replace("\\", "/"))) if relative else None
-    if path is None or not path.is_relative_to(folder):
+    if (path := inside(folder, location)) is None:
         raise mistake(f"its data file {quoted(location)} lies outside the model's folder")
     try:
         if not os.path.isfile(path):  # noqa: PTH113  `Path.is_file` raises on a name that is too long.

@@ -11,6 +11,7 @@ from nnspec.memory import Shape
 
 Constant = np.ndarray[Any, np.dtype[Any]]
 """A tensor that does not depend on the input's values. A computed shape may hold `Batch` cells."""
+Ints = list[int] | None
 Floats = np.ndarray[Any, np.dtype[np.floating[Any]]]
 
 

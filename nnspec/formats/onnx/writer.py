@@ -76,7 +76,7 @@ class _Layer:
         self.first = len(self.graph.node)
 
     def write(self) -> None:
-        x, plain = self.node.source_names[0], self.layer.activation.type == "identity"
+        x, plain = self.node.source_names[0], self.layer.activation.is_identity
         if plain or self.layer.type != "activation":
             self.compute(x)
             x = self.finish("out" if plain else "pre")

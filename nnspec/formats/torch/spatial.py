@@ -22,8 +22,8 @@ def _pool(site: Site) -> Value:
     m = site.module
     site.require(dilation=1, return_indices=False, divisor_override=None)
     size, stride, padding = map(site.per_axis, (m.kernel_size, m.stride or m.kernel_size, m.padding))
-    axes = zip(site.x.shape[1:], size, stride, padding, strict=True)
-    extra = [_overhang(*axis) if m.ceil_mode else 0 for axis in axes]
+    axes = zip(site.x.shape[1:], [(n, n) for n in padding], size, stride, strict=True)
+    extra = [composites.overhang(*axis) if m.ceil_mode else 0 for axis in axes]
     window = {
         "size": size,
         "stride": stride,
@@ -39,12 +39,6 @@ def _pool(site: Site) -> Value:
     return site.draft.layer(
         "avg_pool", padded, name=site.name, **window | {"padding": [(0, n) for n in extra]}
     )
-
-
-def _overhang(length: int, size: int, stride: int, padding: int) -> int:
-    """The cells by which `ceil_mode` lets a last window pass the padding. It may not start in the padding."""
-    last = -(-(length + 2 * padding - size) // stride) * stride
-    return last + size - length - 2 * padding if last < length + padding else 0
 
 
 def _adaptive_pool(site: Site) -> Value:

@@ -11,9 +11,9 @@ from onnx import TensorProto
 from nnspec import limits
 from nnspec.errors import mistake
 from nnspec.formats.onnx.node import Node
-from nnspec.formats.onnx.operators.selection import Ints, cut, cuts, split_parts
+from nnspec.formats.onnx.operators.selection import cut, cuts, split_parts
 from nnspec.formats.onnx.registry import folds
-from nnspec.formats.onnx.values import Batch, Constant
+from nnspec.formats.onnx.values import Batch, Constant, Ints
 
 
 def _quotient(a: Constant, b: Constant) -> Any:

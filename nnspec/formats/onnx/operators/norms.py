@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from nnspec.errors import mistake
+from nnspec.formats.draft import inverse
 from nnspec.formats.onnx.node import Node
 from nnspec.formats.onnx.registry import layers
 from nnspec.formats.onnx.values import Floats, Flow
@@ -40,7 +41,7 @@ def batch_normalization(
     values = node.draft.reshape(moved, (moved.size // math.prod(rest), *rest))
     flat = {key: array.reshape(-1) for key, array in parameters.items()}
     out = node.draft.layer("batchnorm", values, name=node.layer_name(), epsilon=epsilon, **flat)
-    return x.holding(node.draft.reshape(out, moved.shape).transposed(np.argsort(order).tolist()))
+    return x.holding(node.draft.reshape(out, moved.shape).transposed(inverse(order)))
 
 
 @layers("LayerNormalization")
@@ -101,4 +102,4 @@ def standardized(node: Node, x: Flow, axes: list[int], epsilon: float, name: str
     staying = moved.shape[: x.rank - len(axes)]
     shape = (*staying[staying[:1] == (1,) :], x.value.size // math.prod(staying))
     out = node.draft.layer("layernorm", node.draft.reshape(moved.value, shape), name=name, epsilon=epsilon)
-    return x.holding(node.draft.reshape(out, moved.shape).transposed(np.argsort(order).tolist()))
+    return x.holding(node.draft.reshape(out, moved.shape).transposed(inverse(order)))

@@ -11,9 +11,7 @@ from nnspec.errors import mistake, quoted
 from nnspec.formats.draft import inverse
 from nnspec.formats.onnx.node import Node
 from nnspec.formats.onnx.registry import layers
-from nnspec.formats.onnx.values import Batch, Constant, Flow, Length
-
-Ints = list[int] | None
+from nnspec.formats.onnx.values import Batch, Constant, Flow, Ints, Length
 
 
 @layers("Concat")

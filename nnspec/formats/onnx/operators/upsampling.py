@@ -8,9 +8,9 @@ from nnspec.errors import mistake, quoted
 from nnspec.formats import composites
 from nnspec.formats.draft import Draft, Value
 from nnspec.formats.onnx.node import Node
-from nnspec.formats.onnx.operators.windows import Ints, image_of, padding_pairs, sizes
+from nnspec.formats.onnx.operators.windows import image_of, padding_pairs, sizes
 from nnspec.formats.onnx.registry import layers
-from nnspec.formats.onnx.values import Constant, Floats, Flow, Length
+from nnspec.formats.onnx.values import Constant, Floats, Flow, Ints, Length
 
 _ROUNDING = ("round_prefer_floor", "round_prefer_ceil")
 _REPEATING = {

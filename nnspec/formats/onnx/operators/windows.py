@@ -6,15 +6,14 @@ from typing import Any
 import numpy as np
 
 from nnspec.errors import mistake, quoted
+from nnspec.formats import composites
 from nnspec.formats.draft import Value
 from nnspec.formats.onnx.node import Node
 from nnspec.formats.onnx.operators.arithmetic import negate
 from nnspec.formats.onnx.registry import layers
-from nnspec.formats.onnx.values import Floats, Flow
+from nnspec.formats.onnx.values import Floats, Flow, Ints
 from nnspec.layers.window import Pairs, window_padding
 from nnspec.memory import Shape
-
-Ints = list[int] | None
 
 
 @layers("Conv")
@@ -69,7 +68,10 @@ def pool(
     if any(gap != 1 for gap in dilations or ()):
         raise mistake(f"dilations = {quoted(dilations)} is not supported")
     padding = padding_pairs(auto_pad, pads, space, size, stride)
-    extra = [_overhang(*axis) if ceil_mode else 0 for axis in zip(space, padding, size, stride, strict=True)]
+    extra = [
+        composites.overhang(*axis) if ceil_mode else 0
+        for axis in zip(space, padding, size, stride, strict=True)
+    ]
     if any(extra) and auto_pad == "VALID":
         raise mistake("ceil_mode with auto_pad = VALID is not supported; runtimes disagree")
     counted = count_include_pad and (bool(node.traced) or bool(np.any(padding)))
@@ -167,11 +169,3 @@ def padding_pairs(auto_pad: str, pads: Ints, space: Shape, span: Shape, stride: 
     if len(pads) != 2 * len(space) or min(pads) < 0:
         raise mistake(f"pads = {quoted(pads)} does not fit {len(space)} spatial axes")
     return tuple(zip(pads[: len(space)], pads[len(space) :], strict=True))
-
-
-def _overhang(length: int, padding: tuple[int, int], size: int, stride: int) -> int:
-    """How far past the padding the last window reaches when the count is rounded up."""
-    room = length + sum(padding) - size
-    last_start = -(-room // stride) * stride
-    # A window that would start after the input's last cell is left out.
-    return last_start - room if last_start < length + padding[0] else 0
