@@ -69,7 +69,7 @@ def npy_header(shape):
 def as_if_large(chunk_bytes=text.CHUNK_BYTES, block_values=table.BLOCK_VALUES, polars=True):
     with (
         patch.object(delimited, "LARGE_FILE_BYTES", 0 if polars else 1 << 60),
-        patch.multiple(text, FIRST_CHUNK_BYTES=chunk_bytes, CHUNK_BYTES=chunk_bytes),
+        patch.object(text, "CHUNK_BYTES", chunk_bytes),
         patch.object(table, "BLOCK_VALUES", block_values),
         patch.object(frames, "FRAME_VALUES", block_values),
     ):

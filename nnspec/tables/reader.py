@@ -1,7 +1,7 @@
 """Inputs and their targets, read side by side in blocks."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
 from itertools import compress
@@ -13,6 +13,7 @@ from nnspec.errors import InputError
 from nnspec.numerics.formula import Array
 from nnspec.rows import folded, one_hot
 from nnspec.tables import sources
+from nnspec.tables.ahead import ahead
 from nnspec.tables.columns import Columns
 from nnspec.tables.heading import Hints
 from nnspec.tables.request import Options, Wanted
@@ -81,13 +82,15 @@ class Reader:
 
     def __iter__(self) -> Iterator[Rows]:
         # One block is held back, so that a small table gives no results before the last check has passed.
-        held: list[Rows] = []
-        for rows in self._blocks():
-            yield from held
-            held = [rows]
-        yield from held
+        blocks = self._blocks()
+        held = next(blocks)
+        with closing(blocks), closing(ahead(blocks) if 0 < self.done < 1 else blocks) as following:
+            for rows in following:
+                yield held
+                held = rows
+        yield held
 
-    def _blocks(self) -> Iterator[Rows]:
+    def _blocks(self) -> Generator[Rows, None, None]:
         with ExitStack() as target_files:
             for number, source in enumerate(self._inputs):
                 with ExitStack() as files:

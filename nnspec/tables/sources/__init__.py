@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Callable
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -18,6 +18,7 @@ from nnspec.errors import FileError, InputError, quoted
 from nnspec.files import reading
 from nnspec.numerics.formula import Array
 from nnspec.rows import folded
+from nnspec.tables.ahead import ahead
 from nnspec.tables.heading import Hints
 from nnspec.tables.request import Options, Wanted
 from nnspec.tables.sources.inline import inline_table, is_numbers
@@ -119,7 +120,7 @@ def _open_stream(
         raise FileError(f"{name}: not a {suffix} file; give it the suffix of what it holds")
     if not start.startswith((_NPY, _PARQUET, _ZIP)):
         size = path.stat().st_size if path else 0
-        table = _open_text(stream, start, name, suffix, size, wanted, options, hints)
+        table = _open_text(stream, start, name, suffix, size, wanted, options, hints, files)
         return Opened(name, {"": table}, _picks(part))
     if not (path and path.is_file()):
         path = _copy_to_file(stream, start, name, files)
@@ -147,6 +148,7 @@ def _open_text(
     wanted: Wanted,
     options: Options,
     hints: Hints,
+    files: ExitStack,
 ) -> Table:
     from nnspec.tables.sources.text import chunks_of_lines
 
@@ -158,6 +160,8 @@ def _open_text(
     first = next((chunk for chunk in chunks if not chunk.data.isspace()), None)
     if first is None:
         raise InputError(f"{name}: holds no rows")
+    if 0 < first.done < 1:
+        chunks = files.enter_context(closing(ahead(chunks)))
     if suffix in (".json", ".jsonl", ".ndjson") or _JSON_START.match(first.data):
         from nnspec.tables.sources.json_rows import json_table
 

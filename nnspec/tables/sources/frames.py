@@ -53,7 +53,7 @@ def as_numbers(frame: pl.DataFrame, columns: Sequence[int], notation: Notation) 
     if list(columns) != list(range(frame.width)) or any(dtype != pl.Float64 for dtype in frame.dtypes):
         every = frame.get_columns()
         frame = pl.DataFrame({str(place): _numbers(every[at], notation) for place, at in enumerate(columns)})
-    return frame.to_numpy(order="c", writable=True)
+    return frame.to_numpy(writable=True)
 
 
 def _numbers(series: pl.Series, notation: Notation) -> pl.Series:

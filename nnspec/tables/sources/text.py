@@ -11,8 +11,8 @@ import numpy as np
 from nnspec.errors import FileError
 from nnspec.limits import Limit
 
-FIRST_CHUNK_BYTES, CHUNK_BYTES = 1 << 23, 1 << 22
-"""The first chunk is long because it alone tells the encoding."""
+CHUNK_BYTES = 1 << 23
+"""The first chunk alone tells the encoding. Longer ones would suit wide tables, but take more memory."""
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
@@ -26,7 +26,7 @@ class Chunk(NamedTuple):
 
 def chunks_of_lines(stream: IO[bytes], start: bytes, name: str, size: int, longest: Limit) -> Iterator[Chunk]:
     """`start` has been read from the stream already. `size` is the file's, or 0 if that is unknown."""
-    piece = start + stream.read(FIRST_CHUNK_BYTES) + stream.readline(CHUNK_BYTES)  # No half of a letter.
+    piece = start + stream.read(CHUNK_BYTES) + stream.readline(CHUNK_BYTES)  # No half of a letter.
     decoder = io.IncrementalNewlineDecoder(_decoder(piece, name), translate=True)
     unfinished: list[bytes] = []
     line, read = 1, 0
