@@ -9,8 +9,6 @@ from pathlib import Path
 
 Job = Callable[[], object]
 _SHORTEST_TURN = 0.04
-_PAUSE = 0.05
-"""Peers' threads spin for a while after a call, and would slow whoever comes next."""
 
 
 def best_seconds(jobs: Mapping[str, Job], turns: int = 7) -> dict[str, float]:
@@ -19,13 +17,22 @@ def best_seconds(jobs: Mapping[str, Job], turns: int = 7) -> dict[str, float]:
     calls = dict.fromkeys(jobs, 1)
     for _ in range(turns):
         for name, job in jobs.items():
-            time.sleep(_PAUSE)
+            _wait_until_idle()
             start = time.perf_counter()
             for _ in range(calls[name]):
                 job()
             seconds = (time.perf_counter() - start) / calls[name]
             best[name], calls[name] = min(best[name], seconds), math.ceil(_SHORTEST_TURN / seconds)
     return best
+
+
+def _wait_until_idle() -> None:
+    """Peers' threads spin for a while after a call, and would take a core from whoever comes next."""
+    for _ in range(100):
+        before = time.process_time()
+        time.sleep(0.01)
+        if time.process_time() - before < 0.001:
+            return
 
 
 def python(folder: Path, *arguments: object) -> Job:
