@@ -181,7 +181,7 @@ def test_a_caller_built_with_fast_math_gets_the_same_bits_and_keeps_its_mode(com
         encoding="utf-8",
     )
     done = run(caller, compiler, "-ffast-math", tmp_path / "net.o")
-    assert (done.returncode, int(done.stdout)) == (0, (np.float32(1e-20) ** 2).view(np.uint32))
+    assert (done.returncode, int(done.stdout)) == (0, np.square(np.float32(1e-20)).view(np.uint32))
 
 
 def test_a_program_links_it_without_any_library(tmp_path):

@@ -16,13 +16,16 @@ from nnspec.formats.onnx import registry, walk  # noqa: F401  Fills the registry
 INTEGERS = [-3, -2, -1, -1, 0, 0, 1, 1, 2, 2, 3, 4, 5, 6, 12, 2**31 - 1, 2**40, 2**63 - 1, -(2**63)]
 FLOATS = [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, 3.0, 100.0, math.inf, -math.inf, math.nan]
 WORDS = ["", "SAME_UPPER", "SAME_LOWER", "VALID", "NOTSET", "edge", "reflect", "wrap", "tanh", "CRD", "floor"]
+NEWEST_OPSET = min(24, onnx.defs.onnx_opset_version())
 OPERATORS = sorted({*registry.layers, *registry.views, *registry.folds, "If", "Erf", "Exp", "Nonsense"})
 
 
 def valid_model(random):
     shape = [random.randint(1, 5) for _ in range(random.randint(1, 3))]
     g = Graph(
-        [random.choice(["N", "N", 1, 2, 3]), *shape], random.randint(9, 24), seed=random.getrandbits(32)
+        [random.choice(["N", "N", 1, 2, 3]), *shape],
+        random.randint(9, NEWEST_OPSET),
+        seed=random.getrandbits(32),
     )
     x = "x"
     for _ in range(random.randint(1, 4)):
