@@ -37,6 +37,8 @@ _ACTIVATIONS = {
 
 
 def write(contents: Contents, path: Path) -> None:
+    if contents.record:
+        raise FileError(f"{path}: an ONNX file has no place for a record; save it as .yaml or .npz")
     model = _model(contents.network)
     limits.ONNX_BYTES.check(model.ByteSize(), path)
     with replacing(path) as file:
