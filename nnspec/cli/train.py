@@ -7,7 +7,14 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import nnspec
-from nnspec.cli.common import OUTPUT_PATH, force_option, loss_option, network_argument, seed_option
+from nnspec.cli.common import (
+    OUTPUT_PATH,
+    complete_file,
+    force_option,
+    loss_option,
+    network_argument,
+    seed_option,
+)
 from nnspec.cli.rows import RowArguments, row_options
 from nnspec.errors import FileError, InputError
 
@@ -30,8 +37,18 @@ if TYPE_CHECKING:
 @click.option(
     "--validation", type=float, metavar="SHARE", help="Hold out this share of the rows, such as 0.2."
 )
-@click.option("--validation-input", metavar="X", help="Other rows to validate on, read like --input.")
-@click.option("--validation-target", metavar="T", help="Their targets. Default: the columns of --target.")
+@click.option(
+    "--validation-input",
+    metavar="X",
+    shell_complete=complete_file,
+    help="Other rows to validate on, read like --input.",
+)
+@click.option(
+    "--validation-target",
+    metavar="T",
+    shell_complete=complete_file,
+    help="Their targets. Default: the columns of --target.",
+)
 @click.option("--curve", type=OUTPUT_PATH, metavar="FILE", help="Draw the loss by epoch, as .svg or .png.")
 @seed_option
 @loss_option
@@ -126,7 +143,10 @@ class _Progress:
             self._bar = click.progressbar(
                 length=epoch.epochs,
                 file=sys.stderr,
-                width=16,
+                width=10,
+                bar_template="[%(bar)s] %(info)s",  # Short enough for 80 columns; a line that wraps is left behind.
+                show_eta=False,
+                show_percent=False,
                 item_show_func=lambda shown: shown and str(shown),
                 update_min_steps=max(1, epoch.epochs // 200),
             )

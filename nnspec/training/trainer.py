@@ -24,7 +24,7 @@ _RUNAWAY = 1e6
 
 @dataclass(frozen=True)
 class Epoch:
-    """One pass over the rows. Its loss and accuracy are those met on the way; validation comes after it."""
+    """One pass over the rows. Loss and accuracy are those met on the way, and in the last one the result's."""
 
     number: int
     epochs: int
@@ -34,14 +34,14 @@ class Epoch:
     validation_accuracy: float | None = None
 
     def __str__(self) -> str:
-        figures = [f"loss {self.loss:.4g}"]
+        text = f"loss {self.loss:.4g}"
         if self.accuracy is not None:
-            figures.append(f"accuracy {self.accuracy:.1%}")
+            text += f", accuracy {self.accuracy:.1%}"
         if self.validation_loss is not None:
-            figures.append(f"validation loss {self.validation_loss:.4g}")
+            text += f"; validation {self.validation_loss:.4g}"
         if self.validation_accuracy is not None:
-            figures.append(f"accuracy {self.validation_accuracy:.1%}")
-        return ", ".join(figures)
+            text += f", {self.validation_accuracy:.1%}"
+        return text
 
 
 def train(
@@ -68,11 +68,11 @@ def train(
         raise InputError("the loss overflows before the first step; scale the input and the target down")
     for number in range(1, recipe.epochs + 1):
         loss, right = fit.epoch(shuffled(len(rows.input), seed, f"epoch{number}"))
-        # The last step of all has no later batch to show what it did.
-        worst = loss + fit.score(rows)[0] if number == recipe.epochs else loss
-        if not (worst <= _RUNAWAY * max(untrained, 1.0) and np.isfinite(fit.parameters).all()):
+        if number == recipe.epochs:  # The last step of all has no later batch to show what it did.
+            loss, right = fit.score(rows)
+        if not (loss <= _RUNAWAY * max(untrained, 1.0) and np.isfinite(fit.parameters).all()):
             raise InputError(
-                f"training diverged in epoch {number}: the loss went from {untrained:.4g} to {worst:.4g}; "
+                f"training diverged in epoch {number}: the loss went from {untrained:.4g} to {loss:.4g}; "
                 f"try a lower rate, such as {recipe.learning_rate / 10:g}, or normalize the input"
             )
         if on_epoch:

@@ -24,7 +24,7 @@ def test_the_shipped_network_is_right_on_every_five_bit_number():
 
 def test_validation_rows_and_the_curve(cli):
     more = ["--validation-input", SPECS / "divisible_by_3.csv", "--epochs", 5, "--curve", "loss.svg"]
-    assert "validation loss" in cli("train", *RECIPE, "--save", "trained.npz", *more).stdout
+    assert "; validation 0." in cli("train", *RECIPE, "--save", "trained.npz", *more).stdout
     assert "validation" in "".join(ElementTree.parse("loss.svg").getroot().itertext())
 
 

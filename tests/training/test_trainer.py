@@ -109,6 +109,7 @@ def test_it_learns_and_reports_each_epoch():
     trained = net.train(X, CLASSES, rate=0.05, epochs=60, on_epoch=epochs.append)
     assert [epoch.number for epoch in epochs] == list(range(1, 61))
     assert epochs[-1].loss < epochs[0].loss / 5
+    assert epochs[-1].loss == trained.trace(X, CLASSES)["loss"]
     assert epochs[-1].accuracy == np.mean(trained(X).argmax(axis=1) == CLASSES) == 1
     assert net.fingerprint == nnspec.loads(SMALL).fingerprint
 
