@@ -1,5 +1,5 @@
-# A spec and its data are the whole recipe. In this folder,
-#   nnspec train divisible_by_3_recipe.yaml --input divisible_by_3.csv --target answer --save trained.yaml
+# A spec and its data are the whole recipe:
+#   nnspec train example:divisible_by_3_recipe --input example:divisible_by_3.csv --target answer --save trained.yaml
 # writes divisible_by_3_trained.yaml, byte for byte.
 nnspec: 1
 name: divisible-by-3

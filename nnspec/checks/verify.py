@@ -37,7 +37,9 @@ class Verification:
         return self.first is None
 
     def __str__(self) -> str:
-        how = "bit for bit" if self.tolerance is None else f"within {self.tolerance:g}"
+        how = "bit for bit"
+        if self.tolerance is not None:
+            how = f"within {self.tolerance:g}" if self.tolerance else "exactly"
         if self.first:
             return f"{self.first}; {self.differing:,} of {self.checked:,} values do not match {how}"
         if not self.checked:

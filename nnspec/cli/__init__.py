@@ -62,6 +62,12 @@ class _Commands(click.Group):
         except NnspecError as error:
             report(error)
             sys.exit(BAD_INPUT)
+        except click.UsageError as error:
+            options = error.ctx.command.params if error.ctx else []
+            if "extra argument" in error.message and any("--input" in option.opts for option in options):
+                fix = 'give rows without spaces, as in --input "0,1;1,1"'
+                raise click.UsageError(f"{error.message}; {fix}", error.ctx) from None
+            raise
         except MemoryError:
             report("out of memory; use fewer rows at a time, or a smaller network")
             sys.exit(BAD_INPUT)

@@ -114,11 +114,11 @@ def _check_destinations(
 
 
 def _with_progress(reader: "Reader") -> Iterator["Rows"]:
-    """A bar appears once there is a second block, and if the input's size is known."""
+    """A bar appears if there is more than one block, and the input's size is known."""
     with ExitStack() as stack:
         bar = None
-        for number, block in enumerate(reader):
-            if bar is None and number > 0 and 0 < reader.done < 1:
+        for block in reader:
+            if bar is None and 0 < reader.done < 1:
                 bar = stack.enter_context(click.progressbar(length=_PROGRESS_STEPS, file=sys.stderr))
             yield block
             if bar is not None:

@@ -1,10 +1,11 @@
 import click
 
 import nnspec
+from nnspec.cli.common import network_argument
 
 
 @click.command("examples")
-@click.argument("name", required=False)
+@network_argument("name", required=False)
 def command(name: str | None) -> None:
     """List the examples, or print the spec of one.
 

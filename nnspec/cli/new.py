@@ -1,14 +1,21 @@
+from functools import partial
+
 import click
+
+from nnspec.cli.common import complete_word
+
+_activation_option = partial(
+    click.option,
+    show_default=True,
+    metavar="NAME",
+    shell_complete=complete_word("nnspec.layers.activation", "ACTIVATION_NAMES"),
+)
 
 
 @click.command("new")
 @click.argument("sizes", nargs=-1, required=True, type=click.IntRange(min=1))
-@click.option(
-    "--activation", default="sigmoid", show_default=True, metavar="NAME", help="For the hidden layers."
-)
-@click.option(
-    "--output-activation", default="identity", show_default=True, metavar="NAME", help="For the last layer."
-)
+@_activation_option("--activation", default="sigmoid", help="For the hidden layers.")
+@_activation_option("--output-activation", default="identity", help="For the last layer.")
 @click.option("--seed", default=42, show_default=True, metavar="N", help="For the weights.")
 def command(sizes: tuple[int, ...], activation: str, output_activation: str, seed: int) -> None:
     """Print a commented spec to start from.

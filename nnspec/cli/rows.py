@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from nnspec.cli.common import complete_file
 from nnspec.errors import InputError
 from nnspec.wording import counted
 
@@ -21,11 +22,13 @@ _OPTIONS = [
         "inputs",
         multiple=True,
         metavar="X",
+        shell_complete=complete_file,
         help='Rows such as "0,1;1,1", a file, or - for standard input. May repeat. Default: the record\'s.',
     ),
     click.option(
         "--target",
         metavar="T",
+        shell_complete=complete_file,
         help="Rows, classes, a file, or columns of the input (NAME or column:NUMBER).",
     ),
     click.option(
@@ -66,6 +69,7 @@ class RowArguments:
 
     def reader(self, network: "Network", keep: tuple[str, ...] = ()) -> "Reader":
         """The rows in blocks."""
+        from nnspec.formats.examples import PREFIX, resolve
         from nnspec.tables import Options, Reader, Wanted
         from nnspec.tables.sources import split_words
 
@@ -77,8 +81,9 @@ class RowArguments:
         takes_classes = network.spec.loss == "cross_entropy" and len(shape) == 1 and shape[0] > 1
         columns = split_words(self.columns or "")
         kept = tuple(word for text in keep for word in split_words(text))
+        inputs = [resolve(x) if isinstance(x, str) and x.startswith(PREFIX) else x for x in self.inputs]
         return Reader(
-            self.inputs or [self._recorded_input(network)],
+            inputs or [self._recorded_input(network)],
             Wanted(network.input_shape, network.input_names, network.dtype),
             Options(columns, kept, self.header, self.delimiter, self.decimal, self.drop_missing),
             self.target,

@@ -69,7 +69,10 @@ def lower_loss(
     steps, axes, activation = Builder("loss", dtype), len(last.shape), last.layer.activation
     if name in FINAL_ACTIVATIONS and activation.type not in FINAL_ACTIVATIONS[name]:
         wanted = " or ".join(FINAL_ACTIVATIONS[name])
-        raise mistake(f"{name} needs {wanted} as the last layer's activation, not {activation.type}")
+        raise mistake(
+            f"{name} needs {wanted} as the last layer's activation, not {activation.type}; "
+            f"in the spec, give layer {last.name} `activation: {FINAL_ACTIVATIONS[name][0]}`"
+        )
     if name == "cross_entropy":
         logs = log_softmax(steps, _logits(last), activation.softmax_axis(last.shape))
         out = steps.sum(steps.map(surprise, logs, target), axes)

@@ -1,6 +1,6 @@
 """The pydantic base of every part of a spec: frozen, closed to unknown keys, and plain in its messages."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -42,11 +42,13 @@ def expected(what: str, value: object, *location: str | int) -> Invalid:
     return Invalid(f"expected {what}, not {found}{hint}", *location)
 
 
-def one_of(value: object, known: Iterable[str], what: str, *location: str | int) -> str:
+def one_of(value: object, known: Collection[str], what: str, *location: str | int) -> str:
     if not isinstance(value, str):
         raise expected(f"the name of {'an' if what[0] in 'aeiou' else 'a'} {what}", value, *location)
     if value not in known:
-        raise Invalid(f"unknown {what} {quoted(value)}; {suggestion(value, known)}", *location)
+        # Between two choices, the nearer is a mere guess.
+        fix = f"use {' or '.join(known)}" if len(known) == 2 else suggestion(value, known)
+        raise Invalid(f"unknown {what} {quoted(value)}; {fix}", *location)
     return value
 
 

@@ -15,9 +15,17 @@ class _EditorSchema(GenerateJsonSchema):
     def encode_default(self, dft: Any) -> Any:
         return written(dft)
 
+    def nullable_schema(self, schema: Any) -> dict[str, Any]:
+        return self.generate_inner(schema["schema"])  # A key is left out, so editors need not offer `null`.
+
+    def default_schema(self, schema: Any) -> dict[str, Any]:
+        return {key: value for key, value in super().default_schema(schema).items() if value is not None}
+
     def model_schema(self, schema: Any) -> dict[str, Any]:
         found = super().model_schema(schema)
         kind = found.get("properties", {}).get("type", {}).get("const")
+        if kind:
+            found["title"] = kind
         if kind not in (None, "dense"):
             found["required"] = ["type", *found.get("required", [])]
         return found

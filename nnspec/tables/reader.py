@@ -78,19 +78,19 @@ class Reader:
         self._targets: _Targets | None = None
         self.rows = self.dropped = 0
         self.done = 0.0
-        """The share of the input that has been read."""
+        """The share of the input up to the end of the block in hand, or 0 if its size is unknown."""
 
     def __iter__(self) -> Iterator[Rows]:
         # One block is held back, so that a small table gives no results before the last check has passed.
         blocks = self._blocks()
-        held = next(blocks)
+        held, self.done = next(blocks)
         with closing(blocks), closing(ahead(blocks) if 0 < self.done < 1 else blocks) as following:
-            for rows in following:
+            for block in following:
                 yield held
-                held = rows
+                held, self.done = block
         yield held
 
-    def _blocks(self) -> Generator[Rows, None, None]:
+    def _blocks(self) -> Generator[tuple[Rows, float], None, None]:
         with ExitStack() as target_files:
             for number, source in enumerate(self._inputs):
                 with ExitStack() as files:
@@ -98,8 +98,7 @@ class Reader:
                     if self._target is not None and not self._target_is_inside and not self._targets:
                         self._targets = self._open_target(self._target, target_files)
                     for scanned in files.enter_context(closing(scan.blocks())):
-                        self.done = (number + scanned.done) / len(self._inputs)
-                        yield self._rows(scanned, size)
+                        yield self._rows(scanned, size), (number + scanned.done) / len(self._inputs)
             if self._targets:
                 self._targets.require_end()
         if not self.rows:

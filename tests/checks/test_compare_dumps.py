@@ -176,3 +176,9 @@ def test_the_command(cli):
     done = run("hidden.pre: 0.0275 0.0425", "--format", "json", status=1)
     (finding,) = json.loads(done.stdout)["findings"]
     assert (finding["layer"], finding["cause"]) == ("hidden", "missing_bias")
+
+
+def test_a_lone_array_is_the_output(tmp_path):
+    np.save(path := tmp_path / "out.npy", np.array([[0.75136507, 0.772928465]], np.float32))
+    assert MAZUR.compare(path)
+    assert not MAZUR.compare(path, [[1, 0]])

@@ -71,6 +71,9 @@ def test_version():
         (["info", "example:xro"], "did you mean"),
         (["info", "missing.yaml"], "missing.yaml: cannot read it"),
         (["info", "model.pt"], "pickle"),
+        (["eval", "example:xor", "--input", 0, 1], "without spaces"),
+        (["eval", "example:xor", "--save", "net.onnx"], "no place for a record"),
+        (["eval", "example:xor", "--loss", "cross_entropy"], "give layer output `activation: softmax`"),
         (["convert", "example:xor", "out.txt"], "can be saved as"),
     ],
 )
@@ -149,6 +152,9 @@ def test_only_an_exact_record_is_overwritten_without_force(cli, suffix):
     [
         ([], "ex", ["explain", "examples"]),
         (["eval"], "example:x", ["example:xor"]),
+        (["eval", "net.yaml", "--input"], "ro", ["ro"]),  # The shell completes a file's name.
+        (["eval", "net.yaml", "--loss"], "h", ["half_sse"]),
+        (["new", "--activation"], "ta", ["tanh"]),
         (["train"], "--ep", ["--epochs"]),
         (["eval", "net.yaml", "--format"], "j", ["json"]),
     ],

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from nnspec import limits
-from nnspec.arrays import read_npz
+from nnspec.arrays import read_npy, read_npz
 from nnspec.checks.compare.precision import Values, is_padded, printed_digits, shortest_texts
 from nnspec.checks.compare.printed import read_printed
 from nnspec.errors import InputError, quoted, suggestion
@@ -124,6 +124,8 @@ def _contents(
         path = Path(source)
         if path.suffix.lower() in (".npz", ".json", ".yaml", ".yml"):
             return str(path), _structured(path), None
+        if path.suffix.lower() == ".npy":
+            return str(path), {"output": read_npy(path)}, None
         source = Text(read_text(path), str(path))
     printed = read_printed(source.text, sizes, source.source)
     values = {name: np.frombuffer(entry.values) for name, entry in printed.items()}

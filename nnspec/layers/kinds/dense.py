@@ -26,7 +26,8 @@ class Dense(Layer):
         if not isinstance(self.weights, np.ndarray):
             raise mistake("its size is unknown; add units, or give weights as a matrix")
         if self.weights.ndim != 2:
-            raise mistake("must be a matrix: a list of rows such as [[0.1, 0.2]]", "weights")
+            one_neuron = "[[0.1, 0.2]]" if context.layout == "out_in" else "[[0.1], [0.2]]"
+            raise mistake(f"must be a matrix: a list of rows, such as {one_neuron} for one neuron", "weights")
         units, inputs = self.weights.shape if context.layout == "out_in" else self.weights.T.shape
         # Counting neurons along the side that is left lets the shape check name a transposed matrix.
         is_transposed = inputs != shapes[0][-1] and units == shapes[0][-1]
