@@ -44,7 +44,11 @@ def write_npz(blocks: Iterator[Results], file: IO[bytes]) -> None:
         limits.ARRAY_BYTES.check(
             size, "results for .npz, which are held in memory (.parquet and .npy are not)"
         )
-    arrays.write_npz(file, {name: np.concatenate(parts.pop(name)) for name in list(parts)} | block.totals)
+    arrays.write_npz(file, {name: _joined(parts.pop(name)) for name in list(parts)} | block.totals)
+
+
+def _joined(parts: list[Array]) -> Array:
+    return parts[0] if len(parts) == 1 else np.concatenate(parts)  # A whole trace is too large to copy.
 
 
 def write_xlsx(blocks: Iterator[Results], file: IO[bytes]) -> None:
