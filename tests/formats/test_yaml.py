@@ -153,3 +153,17 @@ def test_overrides_change_only_their_keys(tmp_path):
 
 def test_another_seed_drops_the_values_that_it_changes():
     assert list(nnspec.loads(nnspec.load("example:seeded_sigmoid", seed=1).dumps()).record) == ["input"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "input: 1\nlayers: [{type: flatten}]\nloss: mse\nrecord: {input: [1]}#note\n",
+        "{input: 1, loss: mse, layers: [{type: flatten}]#note\n}",
+    ],
+)
+def test_a_comment_that_touches_the_place_of_the_record(text):
+    net = nnspec.loads(text)
+    saved = net.dumps(record=net.trace([2], [5]))
+    assert "#note" in saved
+    assert nnspec.loads(saved).record["loss"] == 9

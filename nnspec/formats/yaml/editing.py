@@ -37,6 +37,8 @@ def edit(text: str, changes: Mapping[Location, Any]) -> str | None:
             new = (
                 f"{',' if last.in_flow else ''}\n{' ' * last.column}{_entry(str(location[-1]), value, last)}"
             )
+        if text.startswith("#", end):
+            new += " "  # A comment may touch a bracket or a quote, but would become part of a plain value.
         splices.append((start, order, end, new.replace("\n", newline)))
 
     pieces, done = [], 0
