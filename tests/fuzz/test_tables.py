@@ -136,3 +136,10 @@ def test_damaged_binary_files(tmp_path, monkeypatch):
         )
         read += isinstance(outcome(write(data, f"in.{suffix}"), options), tuple)
     assert read > 20
+
+
+def test_a_byte_order_mark_inside_a_large_file_is_refused_as_in_a_small_one(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    path = write("a,b\n\ufeff1,2\n3,4\n".encode(), "in.csv")
+    with as_if_large():
+        assert "in.csv:2: column 1" in outcome(path, {"shape": 2, "names": ("a", "b")})

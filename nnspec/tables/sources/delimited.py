@@ -1,5 +1,6 @@
 """CSV, TSV and text in columns. Python's `csv` defines the reading; polars takes over where it agrees."""
 
+import codecs
 import csv
 import io
 import re
@@ -115,6 +116,8 @@ def _is_irregular(data: bytes, delimiter: bytes) -> bool:
     """Whether the lines have comments, padding, huge length, or quotes that do not simply enclose a cell."""
     if any(data.find(b"\n", at, at + _LONG_LINE_BYTES) < 0 for at in range(0, len(data), _LONG_LINE_BYTES)):
         return True  # polars would make a column for each of its cells before it refused them.
+    if data.startswith(codecs.BOM_UTF8):
+        return True  # polars would pass over it, but only where a chunk happens to start.
     if any(sign in data and re.search(rb'(?m)^[ "]*' + sign, data) for sign in (b"#", b"`")):
         return True
     if delimiter == b" " and (data.startswith(b" ") or any(pad in data for pad in (b"\t", b"  ", b"\n "))):
