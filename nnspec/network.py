@@ -170,12 +170,15 @@ class BaseNetwork:
         """The input as (rows, *shape), and whether it was one row on its own."""
         return as_rows(by_name(x, self.input_names, "input"), self.input_shape, self.dtype)
 
-    def target_rows(self, target: Any, rows: int) -> Array:
-        """A target as rows like the output, with classes spelled out."""
+    def require_loss(self, user: str) -> None:
         if self.spec.loss is None:
             raise InputError(
-                "a target needs a loss; add a line such as `loss: mse` to the spec, or give --loss"
+                f"{user} needs a loss; give --loss, or add a line such as `loss: mse` to the spec"
             )
+
+    def target_rows(self, target: Any, rows: int) -> Array:
+        """A target as rows like the output, with classes spelled out."""
+        self.require_loss("a target")
         if rows == 0:
             raise InputError("a loss is a mean over rows, so it needs at least one")
         classes = self.spec.loss == "cross_entropy"

@@ -73,10 +73,8 @@ class RowArguments:
         from nnspec.tables import Options, Reader, Wanted
         from nnspec.tables.sources import split_words
 
-        if self.target is not None and network.spec.loss is None:
-            raise InputError(
-                "--target needs a loss; give --loss, or add a line such as `loss: mse` to the spec"
-            )
+        if self.target is not None:
+            network.require_loss("--target")
         shape = network.output_shape
         takes_classes = network.spec.loss == "cross_entropy" and len(shape) == 1 and shape[0] > 1
         columns = split_words(self.columns or "")

@@ -77,8 +77,7 @@ def command(
     network = nnspec.load(net, seed=seed, loss=loss)
     held = _validation_rows(rows, validation_input, validation_target, settings["validation"])
     _check_destinations(network, [net, *rows.sources, *(held.sources if held else ())], save, curve, force)
-    if network.spec.loss is None:
-        raise InputError("training needs a loss; give --loss, or add a line such as `loss: mse` to the spec")
+    network.require_loss("training")
     data = rows.read(network)
     if held:
         other = held.read(network)
