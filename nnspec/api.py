@@ -5,8 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from nnspec import formats
-from nnspec.engines import Settings
+from nnspec import suffixes
+from nnspec.backends import Settings
 from nnspec.formats import loading
 from nnspec.formats.examples import resolve
 from nnspec.network import BaseNetwork
@@ -37,7 +37,7 @@ class Network(BaseNetwork):
         """
         from nnspec.formats.contents import Contents
 
-        formats.writer(Path(path)).write(Contents(self, record, explicit), Path(path))
+        suffixes.writer(Path(path)).write(Contents(self, record, explicit), Path(path))
 
     def dumps(self, *, record: Mapping[str, Any] | None = None, explicit: bool = False) -> str:
         """The YAML that `loads` reads back, needing no other file."""
@@ -155,7 +155,7 @@ def load(
     """
     path = resolve(source)
     with loading.located(path):
-        stored = formats.reader(path).read(path)
+        stored = suffixes.reader(path).read(path)
     with loading.located(path, stored.text):
         folder = Path(os.path.realpath(path)).parent
         return loading.build(Network, stored, folder, {"seed": seed, "loss": loss}, Settings(engine, threads))
@@ -163,14 +163,14 @@ def load(
 
 def from_torch(module: Any, input_shape: int | tuple[int, ...] | list[int]) -> Network:
     """Copy a PyTorch Sequential, as it computes after `eval()`. `input_shape` has no batch axis."""
-    from nnspec.formats.torch import convert
+    from nnspec.importers.torch import convert
 
     return loading.build(Network, convert(module, input_shape), Path.cwd(), {}, Settings(None, None))
 
 
 def from_sklearn(estimator: Any) -> Network:
     """Copy a fitted MLPClassifier or MLPRegressor, alone or behind scalers in a Pipeline."""
-    from nnspec.formats.sklearn import convert
+    from nnspec.importers.sklearn import convert
 
     return loading.build(Network, convert(estimator), Path.cwd(), {}, Settings(None, None))
 

@@ -6,7 +6,7 @@ import zipfile
 from collections.abc import Callable, Mapping
 from functools import lru_cache
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import numpy as np
 from numpy.lib import format as npy
@@ -14,7 +14,7 @@ from numpy.lib import format as npy
 from nnspec import limits
 from nnspec.errors import FileError, optional_module
 from nnspec.files import reading
-from nnspec.numerics.formula import Array
+from nnspec.typing import Array, DType
 
 _LONGEST_HEADER = 1 << 16
 _PIECE = 1 << 20
@@ -24,7 +24,7 @@ _SAFETENSORS_FLOATS = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}
 class Header(NamedTuple):
     shape: tuple[int, ...]
     fortran_order: bool
-    dtype: np.dtype[Any]
+    dtype: DType
 
     @property
     def size(self) -> int:
@@ -144,7 +144,7 @@ def _check_safetensors_size(path: Path) -> None:
         limits.PARAMETERS.check((size - header) // 8 - 1, f"{path}, even at 8 bytes a value")
 
 
-def rounded(values: Array, dtype: np.dtype[Any]) -> Array:
+def rounded(values: Array, dtype: DType) -> Array:
     """`values` in `dtype` and in row-major order, by way of float64 as text would go."""
     if values.dtype == dtype:
         return np.asarray(values, order="C")

@@ -65,7 +65,7 @@ class SpecError(NnspecError):
         return "\n".join(lines)
 
 
-def mistake(cause: str, *location: str | int) -> SpecError:
+def spec_error(cause: str, *location: str | int) -> SpecError:
     return SpecError(Problem(cause, location))
 
 

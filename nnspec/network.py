@@ -11,19 +11,18 @@ from typing import Any, Self
 import numpy as np
 
 from nnspec.arrays import rounded
+from nnspec.backends import Runner, Settings, require_ieee_mode
 from nnspec.compiler.compile import compile_spec
 from nnspec.compiler.graph import Backward, Graph, Node
 from nnspec.compiler.programs import ROW_COUNT, make_program
 from nnspec.compiler.record import read_record
 from nnspec.compiler.weight_files import read_weight_files
 from nnspec.compiler.weights import make_weights
-from nnspec.engines import Runner, Settings, require_ieee_mode
 from nnspec.errors import InputError, suggestion
-from nnspec.memory import Shape
-from nnspec.numerics.formula import Array
 from nnspec.rows import as_rows, as_target, by_name
 from nnspec.spec import ModelSpec
 from nnspec.trace import MeanLoss, Trace
+from nnspec.typing import Array, DType, Shape
 
 
 @dataclass(frozen=True)
@@ -111,7 +110,7 @@ class BaseNetwork:
         return self.graph.nodes
 
     @property
-    def dtype(self) -> np.dtype[Any]:
+    def dtype(self) -> DType:
         return self.graph.dtype
 
     @property

@@ -12,8 +12,7 @@ import numpy as np
 
 from nnspec.arrays import rounded
 from nnspec.errors import InputError, quoted, suggestion
-from nnspec.memory import Shape
-from nnspec.numerics.formula import Array
+from nnspec.typing import Array, DType, Shape
 
 _FORMULA_GUARD = re.compile(r"^'(?=[-=+@])")
 
@@ -64,7 +63,7 @@ def _float(cell: float) -> float:
     return float(cell)
 
 
-def as_rows(value: Any, shape: Shape, dtype: np.dtype[Any], what: str = "input") -> tuple[Array, bool]:
+def as_rows(value: Any, shape: Shape, dtype: DType, what: str = "input") -> tuple[Array, bool]:
     """The rows, and whether `value` was one row on its own. A flat row stands for one of any shape."""
     array, size = as_numbers(value, what), math.prod(shape)
     is_one = array.shape in (shape, (size,)) or (array.shape == () and size == 1)
@@ -79,7 +78,7 @@ def as_rows(value: Any, shape: Shape, dtype: np.dtype[Any], what: str = "input")
 
 
 def as_target(
-    value: Any, rows: int, shape: Shape, dtype: np.dtype[Any], names: Sequence[str] | None, classes: bool
+    value: Any, rows: int, shape: Shape, dtype: DType, names: Sequence[str] | None, classes: bool
 ) -> Array:
     """Rows like the output. With `classes`, a class index or an output name stands for its one-hot row."""
     value, size = by_name(value, names, "target"), math.prod(shape)
@@ -116,7 +115,7 @@ def _indices(labels: list[str], names: Sequence[str]) -> Array:
     return np.array([places[label] for label in labels])
 
 
-def one_hot(indices: Array, size: int, dtype: np.dtype[Any]) -> Array:
+def one_hot(indices: Array, size: int, dtype: DType) -> Array:
     if (wrong := ~np.isin(indices, np.arange(size))).any():
         raise InputError(f"the target {indices[wrong][0]:g} is not a class index from 0 to {size - 1}")
     rows = np.zeros((len(indices), size), dtype)

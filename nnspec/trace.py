@@ -5,9 +5,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from nnspec.arrays import first_index, frozen, shape_text
-from nnspec.engines.reference import ordered_sum
+from nnspec.backends.reference import ordered_sum
 from nnspec.errors import InputError
-from nnspec.numerics.formula import Array
+from nnspec.typing import Array
 
 
 class Trace(Mapping[str, Array]):

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "nnspec"
-ORDER = """__main__ cli __init__ api views checks training formats tables network trace compiler rows engines spec
-layers builder steps memory arrays numerics files limits errors wording""".split()  # noqa: SIM905
+ORDER = """__main__ cli __init__ api views checks training suffixes exporters importers formats tables network trace
+compiler rows backends spec layers ir arrays numerics files limits errors wording typing""".split()  # noqa: SIM905
 LIBRARIES = {
     "click",
     "numpy",

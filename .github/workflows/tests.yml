@@ -49,4 +49,4 @@ jobs:
       - run: pip install uv
       - run: uv pip install --system --resolution lowest-direct -e .
       - run: uv pip install --system hypothesis mpmath pytest
-      - run: pytest -q tests/conformance tests/engines tests/numerics
+      - run: pytest -q tests/conformance tests/backends tests/numerics

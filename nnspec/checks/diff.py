@@ -13,8 +13,8 @@ from nnspec.compiler.fingerprint import structure
 from nnspec.compiler.graph import Node
 from nnspec.errors import InputError, quoted
 from nnspec.network import BaseNetwork
-from nnspec.numerics.formula import Array
 from nnspec.numerics.text import number_texts
+from nnspec.typing import Array
 from nnspec.wording import counted, first_few
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from nnspec.arrays import first_index, index_text
 from nnspec.network import BaseNetwork
 from nnspec.numerics.expression import unsigned
-from nnspec.numerics.formula import Array
 from nnspec.numerics.text import number_texts
+from nnspec.typing import Array
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 import nnspec
-from nnspec import formats
+from nnspec import suffixes
 from nnspec.compiler.weight_files import WeightFiles
 from nnspec.errors import FileError, NnspecError
 from nnspec.files import read_text
@@ -28,7 +28,7 @@ def check_save(path: Path, net: nnspec.Network, inputs: Inputs, force: bool, exp
 
 def check_replace(path: Path, net: nnspec.Network, inputs: Inputs, force: bool) -> None:
     """Refuse to save another network over a file, unless that is only generated code."""
-    writer = formats.writer(path)
+    writer = suffixes.writer(path)
     if force or not _holds_something(path):
         return
     _refuse_input(path, net, inputs)
@@ -41,7 +41,7 @@ def check_output(path: Path, net: nnspec.Network, inputs: Inputs, force: bool) -
     if force or not _holds_something(path):
         return
     _refuse_input(path, net, inputs)
-    if path.suffix.lower() in formats.READERS and _existing(path):
+    if path.suffix.lower() in suffixes.READERS and _existing(path):
         raise FileError(f"{path} is a network; add --force to overwrite it")
 
 
@@ -78,5 +78,5 @@ def _differs_only_in_record(path: Path, new: Contents) -> bool:
     if path.suffix.lower() == ".npz":
         before, after = ("".join(block(contents.data())) for contents in both)
     else:
-        before, after = ("".join(formats.writer(path).pieces(contents, path)) for contents in both)
+        before, after = ("".join(suffixes.writer(path).pieces(contents, path)) for contents in both)
     return before.strip() == after.strip()

@@ -13,8 +13,8 @@ from nnspec.wording import counted
 
 if TYPE_CHECKING:
     from nnspec import Network
-    from nnspec.numerics.formula import Array
     from nnspec.tables import Reader, Rows
+    from nnspec.typing import Array
 
 _OPTIONS = [
     click.option(

@@ -11,11 +11,11 @@ from nnspec.compiler.graph import Graph, Node
 from nnspec.compiler.losses import lower_loss
 from nnspec.compiler.problems import Problems
 from nnspec.compiler.wiring import wire
-from nnspec.errors import mistake
+from nnspec.errors import spec_error
+from nnspec.ir.memory import Buffer, View
 from nnspec.layers.layer import Context, Layer
-from nnspec.memory import Buffer, View
-from nnspec.numerics.formula import Array
 from nnspec.spec.model_spec import ModelSpec, layer_names
+from nnspec.typing import Array
 
 
 def compile_spec(spec: ModelSpec, from_files: Mapping[str, Array]) -> Graph:
@@ -49,7 +49,7 @@ def compile_spec(spec: ModelSpec, from_files: Mapping[str, Array]) -> Graph:
         _check_layout(spec, nodes)
     with problems.at("output", "names"):
         if spec.output and len(spec.output.names) != last.out.size:
-            raise mistake(
+            raise spec_error(
                 f"has {len(spec.output.names)} name(s), but the last layer has {last.out.size} values"
             )
     with problems.at("loss"):
@@ -81,10 +81,10 @@ def _check_parameters(node: Node, context: Context, problems: Problems, index: i
         if any_filed and (given is None or field not in node.layer.model_fields_set):
             with problems.at("layers", index, layer=node.name):
                 none = ", or `bias: false` for none" if field == "bias" else ""
-                raise mistake(f"a layer with a parameter in a file must state them all; add {field}{none}")
+                raise spec_error(f"a layer with a parameter in a file must state them all; add {field}{none}")
         if isinstance(given, np.ndarray) and given.shape != slot.shape:
             with problems.at("layers", index, field, layer=node.name):
-                raise mistake(_misfit(given, slot.shape, node, context))
+                raise spec_error(_misfit(given, slot.shape, node, context))
 
 
 def _misfit(given: Any, needed: tuple[int, ...], node: Node, context: Context) -> str:
@@ -102,7 +102,7 @@ def _check_layout(spec: ModelSpec, nodes: list[Node]) -> None:
     given = [getattr(node.layer, "weights") for node in nodes if node.layer.type == "dense"]  # noqa: B009
     shapes = [matrix.shape for matrix in given if isinstance(matrix, np.ndarray)]
     if spec.layout is None and shapes and all(rows == columns for rows, columns in shapes):
-        raise mistake(
+        raise spec_error(
             "every matrix is square, so it could be meant either way round; add `layout: out_in` for "
             "a row for each neuron (W·x), or `layout: in_out` for a row for each input (x·W)"
         )

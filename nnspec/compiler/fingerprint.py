@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from nnspec.compiler.graph import Graph, Node
-from nnspec.numerics.formula import Array
 from nnspec.spec import ModelSpec
+from nnspec.typing import Array
 
 
 def structure(node: Node) -> dict[str, Any]:

@@ -7,15 +7,15 @@ from functools import reduce
 
 import numpy as np
 
-from nnspec.builder import Builder
 from nnspec.compiler.graph import Backward, Graph
 from nnspec.compiler.losses import FINAL_ACTIVATIONS, bypassed_gradient
 from nnspec.errors import LimitError
-from nnspec.memory import Buffer, View
+from nnspec.ir.builder import Builder
+from nnspec.ir.memory import Buffer, View
+from nnspec.ir.steps import Dot, Fold, Map, RowSum, Scatter, Step
 from nnspec.numerics import basic
 from nnspec.numerics.expression import Value, is_nan, where
 from nnspec.numerics.formula import Formula
-from nnspec.steps import Dot, Fold, Map, RowSum, Scatter, Step
 
 
 def differentiate(graph: Graph) -> Backward:

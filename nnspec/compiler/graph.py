@@ -3,14 +3,11 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
-import numpy as np
-
+from nnspec.ir.memory import Buffer, View
+from nnspec.ir.steps import Step
 from nnspec.layers.layer import Layer, Slot
-from nnspec.memory import Buffer, Shape, View
-from nnspec.numerics.formula import Array
-from nnspec.steps import Step
+from nnspec.typing import Array, DType, Shape
 
 TRAINABLE_FIELDS = ("weights", "bias", "gamma", "beta")
 
@@ -64,7 +61,7 @@ class Backward:
 
 @dataclass(frozen=True)
 class Graph:
-    dtype: np.dtype[Any]
+    dtype: DType
     input: View
     nodes: tuple[Node, ...]
     target: View

@@ -1,19 +1,16 @@
 """One row's loss, as steps. The mean over rows is taken afterwards, in float64."""
 
-from typing import Any
-
-import numpy as np
-
-from nnspec.builder import Builder
 from nnspec.compiler.graph import Loss, Node
-from nnspec.errors import mistake
+from nnspec.errors import spec_error
+from nnspec.ir.builder import Builder
+from nnspec.ir.memory import Buffer, View
 from nnspec.layers.activation import log_softmax
-from nnspec.memory import Buffer, View
 from nnspec.numerics import basic
 from nnspec.numerics.activations import sigmoid, softplus
 from nnspec.numerics.elementary import exp
 from nnspec.numerics.expression import Value, where
-from nnspec.numerics.formula import Array, Formula
+from nnspec.numerics.formula import Formula
+from nnspec.typing import Array, DType
 
 FINAL_ACTIVATIONS = {"cross_entropy": ("softmax", "log_softmax"), "binary_cross_entropy": ("sigmoid",)}
 """The losses that read the values before the last activation, and what that activation must be."""
@@ -63,13 +60,11 @@ def _(dy: Value, y: Value, x: Value, target: Value) -> Value:
     return dy * (sigmoid(x) - target)
 
 
-def lower_loss(
-    name: str, last: Node, target: View, dtype: np.dtype[Any], constants: dict[Buffer, Array]
-) -> Loss:
+def lower_loss(name: str, last: Node, target: View, dtype: DType, constants: dict[Buffer, Array]) -> Loss:
     steps, axes, activation = Builder("loss", dtype), len(last.shape), last.layer.activation
     if name in FINAL_ACTIVATIONS and activation.type not in FINAL_ACTIVATIONS[name]:
         wanted = " or ".join(FINAL_ACTIVATIONS[name])
-        raise mistake(
+        raise spec_error(
             f"{name} needs {wanted} as the last layer's activation, not {activation.type}; "
             f"in the spec, give layer {last.name} `activation: {FINAL_ACTIVATIONS[name][0]}`"
         )

@@ -2,13 +2,14 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from nnspec.builder import Builder
 from nnspec.compiler.graph import Backward, Graph
-from nnspec.memory import View
+from nnspec.ir.builder import Builder
+from nnspec.ir.memory import View
+from nnspec.ir.steps import Program, Step, needed
 from nnspec.numerics import basic
 from nnspec.numerics.expression import Value
-from nnspec.numerics.formula import Array, Formula
-from nnspec.steps import Program, Step, needed
+from nnspec.numerics.formula import Formula
+from nnspec.typing import Array
 
 ROW_COUNT = "rows"
 """The input through which gradients learn how many rows the loss is the mean of."""

@@ -5,10 +5,10 @@ import numpy as np
 from nnspec.arrays import rounded
 from nnspec.compiler.graph import Graph
 from nnspec.compiler.problems import Problems
-from nnspec.errors import InputError, mistake, suggestion
-from nnspec.numerics.formula import Array
+from nnspec.errors import InputError, spec_error, suggestion
 from nnspec.rows import as_rows, as_target
 from nnspec.spec import ModelSpec
+from nnspec.typing import Array
 
 
 def read_record(spec: ModelSpec, graph: Graph) -> dict[str, Array] | None:
@@ -22,9 +22,9 @@ def read_record(spec: ModelSpec, graph: Graph) -> dict[str, Array] | None:
                 try:
                     values = _values(spec, graph, name, given, len(found.get("input", ())))
                 except InputError as error:
-                    raise mistake(str(error)) from None
+                    raise spec_error(str(error)) from None
                 if not np.isfinite(values).all():
-                    raise mistake(f"holds a number that is too large for {graph.dtype}")
+                    raise spec_error(f"holds a number that is too large for {graph.dtype}")
                 found[name] = values
     problems.raise_any()
     return found
@@ -41,24 +41,24 @@ def _values(spec: ModelSpec, graph: Graph, name: str, given: Array, rows: int) -
     view = graph.values.get(name) or graph.gradient_shapes.get(name)
     if view is None and name != "loss":
         if name.endswith(".pre") and f"{name[:-4]}.out" in graph.values:
-            raise mistake(f"that layer has no values before an activation; use {name[:-4]}.out")
-        raise mistake(
+            raise spec_error(f"that layer has no values before an activation; use {name[:-4]}.out")
+        raise spec_error(
             f"a trace has no such name; {suggestion(name, [*graph.values, 'loss', 'tolerance'][-500:])}"
         )
     if name not in graph.values and (spec.record.target is None or spec.loss is None):
-        raise mistake("needs `target` in the record and `loss` in the spec")
+        raise spec_error("needs `target` in the record and `loss` in the spec")
 
     # Figures with a tolerance come from elsewhere, and keep the digits that they were typed with.
     dtype = graph.dtype if spec.record.tolerance is None else np.dtype(np.float64)
     if view is None or view.buffer.shared:
         shape = view.shape if view else ()
         if given.shape != shape:
-            raise mistake(
+            raise spec_error(
                 f"must have shape {list(shape)}, not {list(given.shape)}" if shape else "must be one number"
             )
         return rounded(given, dtype)
     column = view.size == 1 and given.ndim == 1
     values, _ = as_rows(given.reshape(-1, 1) if column else given, view.shape, dtype, "value")
     if len(values) != rows:
-        raise mistake(f"has {len(values)} row(s), but the input has {rows}")
+        raise spec_error(f"has {len(values)} row(s), but the input has {rows}")
     return values

@@ -7,13 +7,13 @@ from pathlib import Path
 
 from nnspec import arrays, limits
 from nnspec.compiler.problems import Problems
-from nnspec.errors import FileError, NnspecWarning, mistake, suggestion
+from nnspec.errors import FileError, NnspecWarning, spec_error, suggestion
 from nnspec.files import inside
 from nnspec.layers.fields import numbers
 from nnspec.layers.model import Invalid
 from nnspec.layers.parameter import FileReference
-from nnspec.numerics.formula import Array
 from nnspec.spec.model_spec import ModelSpec, layer_names
+from nnspec.typing import Array
 
 _READERS: dict[str, Callable[..., dict[str, Array]]] = {
     ".npy": lambda path, admit: {"": arrays.read_npy(path, admit)},
@@ -34,22 +34,24 @@ class WeightFiles:
     def path(self, reference: FileReference) -> Path:
         if (path := inside(self.folder, reference.file)) is None:
             fix = "copy it in, and give its path relative to the spec"
-            raise mistake(f"{reference.file} lies outside the spec's folder; {fix}", "file")
+            raise spec_error(f"{reference.file} lies outside the spec's folder; {fix}", "file")
         return path
 
     def array(self, reference: FileReference) -> Array:
         path = self.path(reference)
         stored = self._stored(path, reference.file)
         if reference.key is None and len(stored) != 1:
-            raise mistake(f"{reference.file} holds {len(stored)} arrays; add key: {suggestion('', stored)}")
+            raise spec_error(
+                f"{reference.file} holds {len(stored)} arrays; add key: {suggestion('', stored)}"
+            )
         key = next(iter(stored)) if reference.key is None or "" in stored else reference.key
         if key not in stored:
-            raise mistake(f"{reference.file} has no float array {key!r}; {suggestion(key, stored)}", "key")
+            raise spec_error(f"{reference.file} has no float array {key!r}; {suggestion(key, stored)}", "key")
         if (path, key) not in self._used:
             try:
                 self._used[path, key] = numbers(stored[key])
             except Invalid as error:
-                raise mistake(
+                raise spec_error(
                     f"{reference.file}: {key}{arrays.index_text(error.location)}: {error}"
                 ) from None
         return self._used[path, key]
@@ -58,13 +60,13 @@ class WeightFiles:
         if path not in self._files:
             read = _READERS.get(Path(written).suffix.lower())
             if read is None:
-                raise mistake(f"parameters can be read from {', '.join(_READERS)} files only", "file")
+                raise spec_error(f"parameters can be read from {', '.join(_READERS)} files only", "file")
             if not os.path.isfile(path):  # noqa: PTH113 - `Path.is_file` raises on a name that is too long.
-                raise mistake(f"there is no file {written} in the spec's folder", "file")
+                raise spec_error(f"there is no file {written} in the spec's folder", "file")
             try:
                 self._files[path] = read(path, lambda headers: self._admit(headers, written))
             except FileError as error:
-                raise mistake(str(error), "file") from None
+                raise spec_error(str(error), "file") from None
         return self._files[path]
 
     def _admit(self, headers: arrays.Headers, subject: str) -> None:

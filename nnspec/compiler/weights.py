@@ -7,17 +7,17 @@ import numpy as np
 from nnspec.arrays import first_index, frozen, rounded
 from nnspec.compiler.graph import Graph, Node
 from nnspec.compiler.problems import Problems
-from nnspec.errors import mistake
+from nnspec.errors import spec_error
 from nnspec.layers.parameter import Initializer
-from nnspec.numerics.formula import Array
 from nnspec.numerics.seeded import stream_key
 from nnspec.spec import ModelSpec
+from nnspec.typing import Array, DType
 
 
 def make_weights(spec: ModelSpec, graph: Graph) -> dict[str, Array]:
     """Each parameter's read-only array, in the spec's dtype and layout."""
     if spec.seed is None and (name := next(iter(seeded_names(spec, graph)), None)):
-        raise mistake(f"{name} is random, so the spec needs a seed; add a line such as `seed: 42`", "seed")
+        raise spec_error(f"{name} is random, so the spec needs a seed; add a line such as `seed: 42`", "seed")
     problems, weights = Problems(), {}
     for index, node in enumerate(graph.nodes):
         values = {}
@@ -46,29 +46,29 @@ def seeded_names(spec: ModelSpec, graph: Graph) -> list[str]:
     return [name for name, source in sources if isinstance(source, Initializer) and source.is_random]
 
 
-def _values(spec: ModelSpec, node: Node, field: str, dtype: np.dtype[Any]) -> Array:
+def _values(spec: ModelSpec, node: Node, field: str, dtype: DType) -> Array:
     source, slot = given(spec, node, field), node.slots[field]
     if isinstance(source, np.ndarray):
         return rounded(source, dtype)
     if not isinstance(source, Initializer):
         return np.full(slot.shape, rounded(np.array(source), dtype))
     if source.needs_fans and slot.fans is None:
-        raise mistake(f"{source.type} suits only dense and conv layers; use uniform or normal here")
+        raise spec_error(f"{source.type} suits only dense and conv layers; use uniform or normal here")
     drawn = source.draw(stream_key(spec.seed or 0, f"{node.name}.{field}"), slot.view.size, slot.fans, dtype)
     return drawn.reshape(slot.shape[::-1]).T.copy() if slot.transposed else drawn.reshape(slot.shape)
 
 
 def _finite(values: Array) -> Array:
     if not np.isfinite(values).all():
-        raise mistake(f"is too large for {values.dtype}", *first_index(~np.isfinite(values)))
+        raise spec_error(f"is too large for {values.dtype}", *first_index(~np.isfinite(values)))
     return frozen(values)
 
 
-def _check_options(node: Node, dtype: np.dtype[Any]) -> None:
+def _check_options(node: Node, dtype: DType) -> None:
     options = {
         "activation": node.layer.activation.options.values(),
         "epsilon": [getattr(node.layer, "epsilon", 0)],
     }
     for field, values in options.items():
         if any(abs(value) > float(np.finfo(dtype).max) for value in values):
-            raise mistake(f"is too large for {dtype}", field)
+            raise spec_error(f"is too large for {dtype}", field)

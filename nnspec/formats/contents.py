@@ -14,9 +14,9 @@ from nnspec.compiler.weight_files import WeightFiles
 from nnspec.errors import InputError, NnspecError
 from nnspec.layers.parameter import FileReference
 from nnspec.network import BaseNetwork
-from nnspec.numerics.formula import Array
 from nnspec.spec import FORMAT_VERSION, ModelSpec
 from nnspec.trace import Trace
+from nnspec.typing import Array
 
 
 @dataclass(frozen=True)

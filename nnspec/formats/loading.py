@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from nnspec.arrays import first_index, index_text
-from nnspec.engines import Settings
-from nnspec.errors import InputError, LimitError, SpecError, mistake
+from nnspec.backends import Settings
+from nnspec.errors import InputError, LimitError, SpecError, spec_error
 from nnspec.formats.stored import Stored
 from nnspec.network import BaseNetwork, Origin
-from nnspec.numerics.formula import Array
 from nnspec.spec import ModelSpec
+from nnspec.typing import Array
 
 N = TypeVar("N", bound=BaseNetwork)
 
@@ -71,12 +71,12 @@ def _overridden(spec: ModelSpec, changes: Mapping[str, Any]) -> ModelSpec:
 def _check_redundant(network: BaseNetwork, arrays: Mapping[str, Array]) -> None:
     for name, stored in arrays.items():
         if name not in network.weights:
-            raise mistake(f"the array {name} is neither a parameter nor in the spec's record; remove it")
+            raise spec_error(f"the array {name} is neither a parameter nor in the spec's record; remove it")
         own = network.weights[name]
         if stored.shape != own.shape or stored.dtype.kind != "f" or (stored != own).any():
             alike = stored.shape == own.shape and stored.dtype.kind == "f"
             where = index_text(first_index(stored != own)) if alike else ""
-            raise mistake(
+            raise spec_error(
                 f"the array {name}{where} disagrees with what the spec's seed or number gives; "
                 "to edit values, save the network with --explicit first"
             )

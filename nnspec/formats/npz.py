@@ -16,8 +16,8 @@ from nnspec.formats.contents import Contents
 from nnspec.formats.stored import Stored
 from nnspec.formats.yaml.emitter import block
 from nnspec.formats.yaml.parser import parse
-from nnspec.numerics.formula import Array
 from nnspec.trace import has_rows
+from nnspec.typing import Array
 
 
 def write(contents: Contents, path: Path) -> None:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from nnspec.numerics.formula import Array
+from nnspec.typing import Array
 
 
 @dataclass(frozen=True)

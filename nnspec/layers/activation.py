@@ -2,17 +2,18 @@
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from nnspec.builder import Builder
-from nnspec.errors import mistake
+from nnspec.errors import spec_error
+from nnspec.ir.builder import Builder
+from nnspec.ir.memory import View
 from nnspec.layers.choice import Choice
 from nnspec.layers.fields import Integer, Number
 from nnspec.layers.model import Parsed
-from nnspec.memory import Shape, View
 from nnspec.numerics import basic
 from nnspec.numerics.activations import ELEMENTWISE
 from nnspec.numerics.elementary import exp, log
 from nnspec.numerics.expression import Value
 from nnspec.numerics.formula import Formula
+from nnspec.typing import Shape
 
 _ALIASES = {"linear": "identity", "swish": "silu"}
 _DEFAULTS: dict[str, dict[str, float]] = {
@@ -63,7 +64,7 @@ def checked_axis(axis: int, shape: Shape, *location: str) -> int:
         cause = (
             f"there is no axis {axis} in values of shape {list(shape)}; axes count from 0, without the batch"
         )
-        raise mistake(cause, *location)
+        raise spec_error(cause, *location)
     return axis % len(shape)
 
 

@@ -4,10 +4,11 @@ from typing import Self
 
 import numpy as np
 
+from nnspec.ir.memory import View
 from nnspec.layers.activation import checked_axis
 from nnspec.layers.fields import Integer
 from nnspec.layers.layer import Context, Layer
-from nnspec.memory import Shape, View
+from nnspec.typing import Shape
 
 
 class Cellwise(Layer):

@@ -3,10 +3,10 @@
 from functools import reduce
 from typing import ClassVar
 
-from nnspec.builder import broadcast_shape
-from nnspec.errors import mistake
+from nnspec.errors import spec_error
+from nnspec.ir.builder import broadcast_shape
+from nnspec.ir.memory import View
 from nnspec.layers.layer import Context, Layer
-from nnspec.memory import View
 from nnspec.numerics.formula import Formula
 
 
@@ -23,7 +23,7 @@ class CellwiseJoin(Layer):
             for s in shapes
         ):
             found = " and ".join(dict.fromkeys(str(list(shape)) for shape in shapes))
-            raise mistake(
+            raise spec_error(
                 f"cannot join the shapes {found}; they must be equal, except on axes of length 1", "from"
             )
         return reduce(lambda total, x: context.map(self.formula, total, x), inputs)

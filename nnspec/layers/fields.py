@@ -10,8 +10,7 @@ from nnspec import limits
 from nnspec.arrays import first_index, frozen, shape_text
 from nnspec.errors import quoted
 from nnspec.layers.model import Invalid, Parsed, expected, one_of
-from nnspec.memory import Shape
-from nnspec.numerics.formula import Array
+from nnspec.typing import Array, Shape
 
 _NUMBER_TYPES = {int, float, np.float64, np.float32, np.int64, np.int32}
 _LARGEST_INTEGER = 2**63 - 1

@@ -6,16 +6,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Self
 
-import numpy as np
 from pydantic import Field
 
-from nnspec.builder import Builder
+from nnspec.ir.builder import Builder
+from nnspec.ir.memory import Buffer, View
 from nnspec.layers.activation import Activation, ActivationField
 from nnspec.layers.fields import Layout, Name, name
 from nnspec.layers.model import Model, Parsed
 from nnspec.layers.parameter import Fans
-from nnspec.memory import Buffer, Shape, View
-from nnspec.numerics.formula import Array
+from nnspec.typing import Array, DType, Shape
 
 
 @dataclass(frozen=True)
@@ -39,7 +38,7 @@ class Slot:
 class Context(Builder):
     """A builder that also knows the spec's layout, and notes the parameters that a layer asks for."""
 
-    def __init__(self, name: str, dtype: np.dtype[Any], layout: Layout) -> None:
+    def __init__(self, name: str, dtype: DType, layout: Layout) -> None:
         super().__init__(name, dtype)
         self.layout = layout
         self.slots: dict[str, Slot] = {}

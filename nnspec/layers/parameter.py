@@ -10,7 +10,7 @@ from nnspec.layers.choice import Choice
 from nnspec.layers.fields import NotNegative, Number, Text, number, numbers
 from nnspec.layers.model import Invalid, Model, Parsed, expected
 from nnspec.numerics import seeded
-from nnspec.numerics.formula import Array
+from nnspec.typing import Array, DType
 
 Fans = tuple[int, int]
 """How many values feed one neuron, and how many one input feeds."""
@@ -52,7 +52,7 @@ class Initializer(Choice):
     def needs_fans(self) -> bool:
         return self.type in _FAN_SCALED
 
-    def draw(self, key: int, count: int, fans: Fans | None, dtype: np.dtype[Any]) -> Array:
+    def draw(self, key: int, count: int, fans: Fans | None, dtype: DType) -> Array:
         """The first `count` values of the stream with this key."""
         if not self.is_random:
             return np.full(count, self.type == "ones", dtype)

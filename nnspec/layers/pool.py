@@ -2,11 +2,12 @@
 
 from typing import Any, Self
 
-from nnspec.errors import mistake
+from nnspec.errors import spec_error
+from nnspec.ir.memory import View
 from nnspec.layers.fields import Extent
 from nnspec.layers.layer import Context, Layer
 from nnspec.layers.window import Padding, per_axis, spatial, window_padding
-from nnspec.memory import Shape, View
+from nnspec.typing import Shape
 
 
 class Pool(Layer):
@@ -18,13 +19,13 @@ class Pool(Layer):
         space = spatial(shapes[0])
         if self.size is None:
             if self.stride is not None or self.padding != 0:
-                raise mistake("without a size the pool is global and takes no stride or padding; add size")
+                raise spec_error("without a size the pool is global and takes no stride or padding; add size")
             return self
         size = per_axis(self.size, space, "size")
         stride = per_axis(self.stride or size, space, "stride")
         padding = window_padding(self.padding, space, size, stride)
         if any(max(pair) >= cells for pair, cells in zip(padding, size, strict=True)):
-            raise mistake("must be less than size, or a window could hold nothing but padding", "padding")
+            raise spec_error("must be less than size, or a window could hold nothing but padding", "padding")
         return self.model_copy(update={"size": size, "stride": stride, "padding": padding})
 
     def windows(self, context: Context, x: View, fill: float) -> View:

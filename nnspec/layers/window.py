@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any, Literal
 
-from nnspec.errors import mistake
+from nnspec.errors import spec_error
 from nnspec.layers.fields import integer
 from nnspec.layers.model import Invalid, Parsed, expected
-from nnspec.memory import Shape
+from nnspec.typing import Shape
 
 Pairs = tuple[tuple[int, int], ...]
 WrittenPadding = int | Literal["same"] | tuple[int | tuple[int, int], ...]
@@ -35,7 +35,7 @@ Padding = Annotated[WrittenPadding, Parsed(_padding, lambda: int | Literal["same
 def spatial(shape: Shape) -> Shape:
     """The axes after the channels."""
     if len(shape) not in (2, 3):
-        raise mistake(
+        raise spec_error(
             f"its input has shape {list(shape)}, but it needs [channels, length] or [channels, height, width]; "
             "put a reshape layer before it"
         )
@@ -46,7 +46,9 @@ def per_axis(value: Any, space: Shape, field: str) -> tuple[Any, ...]:
     if not isinstance(value, tuple):
         return (value,) * len(space)
     if len(value) != len(space):
-        raise mistake(f"has {len(value)} entries, but needs one for each of {len(space)} spatial axes", field)
+        raise spec_error(
+            f"has {len(value)} entries, but needs one for each of {len(space)} spatial axes", field
+        )
     return value
 
 
@@ -65,7 +67,7 @@ def window_padding(padding: WrittenPadding, space: Shape, span: Shape, stride: S
     found = pairs(padding, space)
     padded = [n + sum(pair) for n, pair in zip(space, found, strict=True)]
     if any(cells > n for cells, n in zip(span, padded, strict=True)):
-        raise mistake(
+        raise spec_error(
             f"its window covers {list(span)}, but its input only {padded}; shrink it or add padding"
         )
     return found

@@ -11,6 +11,8 @@ from typing import Any, Literal
 
 import numpy as np
 
+from nnspec.typing import DType
+
 Kind = Literal["real", "bits", "truth"]
 """A float of the formula's dtype, an unsigned integer of the same width that wraps round, or a boolean."""
 
@@ -36,7 +38,7 @@ class Value:
     operation: str
     operands: tuple["Value", ...]
     kind: Kind
-    dtype: np.dtype[Any]
+    dtype: DType
     detail: Any = None
     """A constant's number, an argument's name, or the formula that is called."""
 
@@ -100,5 +102,5 @@ def at_most(x: Value, ceiling: Value | float) -> Value:
     return where(x > ceiling, ceiling, x)
 
 
-def unsigned(dtype: np.dtype[Any]) -> np.dtype[Any]:
+def unsigned(dtype: DType) -> DType:
     return np.dtype(f"u{dtype.itemsize}")

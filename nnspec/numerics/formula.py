@@ -5,11 +5,10 @@ from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from nnspec.numerics.expression import Value, unsigned
+from nnspec.typing import Array, DType
 
-Array = NDArray[Any]
 T = TypeVar("T")
 
 
@@ -42,7 +41,7 @@ class Formula:
 
         return register
 
-    def replay(self, dtype: np.dtype[Any], arguments: Sequence[T], apply: Callable[[Value, list[T]], T]) -> T:
+    def replay(self, dtype: DType, arguments: Sequence[T], apply: Callable[[Value, list[T]], T]) -> T:
         """Run the expression in another medium: `apply(node, operands)` carries out one operation."""
         inputs, schedule, result = _schedule(self, dtype)
         known = dict(zip(inputs, arguments, strict=True))
@@ -52,7 +51,7 @@ class Formula:
                 del known[operand]
         return known[result]
 
-    def operations(self, dtype: np.dtype[Any]) -> int:
+    def operations(self, dtype: DType) -> int:
         """How many operations it takes, those of the formulas that it calls included."""
         return _count_operations(self, dtype)
 
@@ -64,9 +63,7 @@ class Formula:
 
 
 @cache
-def _schedule(
-    formula: Formula, dtype: np.dtype[Any]
-) -> tuple[list[Value], list[tuple[Value, list[Value]]], Value]:
+def _schedule(formula: Formula, dtype: DType) -> tuple[list[Value], list[tuple[Value, list[Value]]], Value]:
     """The arguments, each node in running order with the operands that it reads last, and the result."""
     inputs = [Value("argument", (), "real", dtype, name) for name in formula.arguments]
     result = formula.function(*inputs)
@@ -86,7 +83,7 @@ def _schedule(
 
 
 @cache
-def _count_operations(formula: Formula, dtype: np.dtype[Any]) -> int:
+def _count_operations(formula: Formula, dtype: DType) -> int:
     nodes = [node for node, _ in _schedule(formula, dtype)[1] if node.operation != "constant"]
     return sum(node.detail.operations(dtype) if node.operation == "call" else 1 for node in nodes)
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from nnspec.numerics.elementary import log
-from nnspec.numerics.formula import Array
+from nnspec.typing import Array
 
 _BLOCK = 8192
 """Values drawn at a time: few enough to stay in the cache, and even, so that no pair is split."""

@@ -7,7 +7,7 @@ import re
 
 import numpy as np
 
-from nnspec.numerics.formula import Array
+from nnspec.typing import Array
 
 _EXACT_POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])
 _DECADES = np.array([float(f"1e{power}") for power in range(-14, 7)])

@@ -9,7 +9,7 @@ from pydantic import model_validator
 from nnspec.errors import quoted
 from nnspec.layers.fields import integers, text
 from nnspec.layers.model import Invalid, Model, Parsed, expected
-from nnspec.memory import Shape
+from nnspec.typing import Shape
 
 
 def _names(value: Any) -> tuple[str, ...]:

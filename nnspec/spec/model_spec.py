@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self, Union
 from pydantic import ValidationError
 
 from nnspec import limits
-from nnspec.errors import Location, Problem, SpecError, mistake
+from nnspec.errors import Location, Problem, SpecError, spec_error
 from nnspec.layers import kind, kind_names
 from nnspec.layers.fields import Layout, Text, choice, integer
 from nnspec.layers.layer import Layer
@@ -66,7 +66,7 @@ class ModelSpec(Model):
         version, layers = data.get("nnspec"), data.get("layers")
         if type(version) is int and version > FORMAT_VERSION:
             cause = f"the spec has format version {version}, and this nnspec reads up to {FORMAT_VERSION}"
-            raise mistake(f"{cause}; upgrade nnspec", "nnspec")
+            raise spec_error(f"{cause}; upgrade nnspec", "nnspec")
         if not isinstance(layers, list | tuple):
             layers = []
         limits.LAYERS.check(len(layers), "layers")
@@ -82,7 +82,7 @@ class ModelSpec(Model):
     def from_data(cls, data: Any) -> Self:
         """The spec that a YAML or JSON document holds."""
         if not isinstance(data, Mapping):
-            raise mistake(f"{expected('keys such as input and layers', data)}; `nnspec new` prints a spec")
+            raise spec_error(f"{expected('keys such as input and layers', data)}; `nnspec new` prints a spec")
         return cls(**{str(key): value for key, value in data.items()})
 
     def replace(self, **changes: Any) -> Self:

@@ -6,7 +6,7 @@ from pydantic import ConfigDict, Field
 
 from nnspec.layers.fields import NotNegative, Numbers, numbers, text
 from nnspec.layers.model import Model, Parsed
-from nnspec.numerics.formula import Array
+from nnspec.typing import Array
 
 
 def _target(value: Any) -> Array | tuple[str, ...]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnspec.errors import InputError, quoted
-from nnspec.numerics.formula import Array
+from nnspec.typing import Array
 
 _OTHER_MARK = {".": ",", ",": "."}
 _GROUP_SIGNS = "\u00a0\u202f\u2009'’"

@@ -10,7 +10,6 @@ import numpy as np
 
 from nnspec import limits
 from nnspec.errors import InputError
-from nnspec.numerics.formula import Array
 from nnspec.rows import folded, one_hot
 from nnspec.tables import sources
 from nnspec.tables.ahead import ahead
@@ -19,6 +18,7 @@ from nnspec.tables.heading import Hints
 from nnspec.tables.request import Options, Wanted
 from nnspec.tables.scan import Classes, Scan, Scanned
 from nnspec.tables.table import Table, finite_rows
+from nnspec.typing import Array
 
 Source = str | os.PathLike[str]
 _COLUMN_PREFIXES = ("column:", "columns:")

@@ -2,11 +2,11 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from nnspec.errors import InputError, quoted
+from nnspec.typing import DType
 
 _DELIMITER_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -16,7 +16,7 @@ class Wanted:
     shape: tuple[int, ...] | None = None
     """One row's shape; without one, a row is as wide as the table."""
     names: tuple[str, ...] | None = None
-    dtype: np.dtype[Any] = np.dtype(np.float64)  # noqa: RUF009 - a dtype is immutable.
+    dtype: DType = np.dtype(np.float64)  # noqa: RUF009 - a dtype is immutable.
     classes: bool = False
     """Whether one cell, an index or one of `names`, may stand for a row that is 1 there and 0 elsewhere."""
     role: str = "input"

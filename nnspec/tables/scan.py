@@ -9,11 +9,11 @@ import numpy as np
 
 from nnspec.arrays import rounded
 from nnspec.errors import InputError, quoted, suggestion
-from nnspec.numerics.formula import Array
 from nnspec.rows import folded
 from nnspec.tables.notation import Notation, find_notation, is_missing, is_number
 from nnspec.tables.request import Options, Wanted
 from nnspec.tables.table import Cells, Table, finite_rows
+from nnspec.typing import Array
 from nnspec.wording import counted
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)

@@ -10,8 +10,8 @@ import numpy as np
 
 from nnspec import limits
 from nnspec.errors import quoted
-from nnspec.numerics.formula import Array
 from nnspec.tables.notation import Notation
+from nnspec.typing import Array
 
 BLOCK_VALUES = 1 << 19
 SAMPLE_ROWS = 100

@@ -7,8 +7,8 @@ import numpy as np
 from nnspec.errors import InputError
 from nnspec.network import BaseNetwork
 from nnspec.numerics import seeded
-from nnspec.numerics.formula import Array
 from nnspec.trace import Trace
+from nnspec.typing import Array
 
 
 class Dataset(NamedTuple):

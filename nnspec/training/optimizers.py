@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from nnspec.numerics.formula import Array
 from nnspec.spec.recipe import Recipe
+from nnspec.typing import Array
 
 
 class Sgd:

@@ -10,11 +10,11 @@ import numpy as np
 from nnspec.compiler.programs import ROW_COUNT
 from nnspec.errors import InputError, SpecError, suggestion
 from nnspec.network import BaseNetwork
-from nnspec.numerics.formula import Array
 from nnspec.spec.recipe import Optimizer, Recipe
 from nnspec.trace import MeanLoss
 from nnspec.training.data import Dataset, accuracy, hold_out, shuffled
 from nnspec.training.optimizers import optimizer
+from nnspec.typing import Array, DType
 
 N = TypeVar("N", bound=BaseNetwork)
 
@@ -126,7 +126,7 @@ class _Fit:
         return float(MeanLoss().add(losses).value), accuracy(self._network, outputs, rows.target)
 
 
-def _in_one_array(arrays: Mapping[str, Array], dtype: np.dtype[Any]) -> tuple[Array, dict[str, Array]]:
+def _in_one_array(arrays: Mapping[str, Array], dtype: DType) -> tuple[Array, dict[str, Array]]:
     """A flat copy of all the arrays, and each one's part of it."""
     whole = np.concatenate(list(arrays.values()), axis=None, dtype=dtype)
     parts = np.split(whole, np.cumsum([array.size for array in arrays.values()])[:-1])

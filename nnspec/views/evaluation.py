@@ -8,12 +8,12 @@ from nnspec import limits
 from nnspec.compiler.programs import RESIDUE
 from nnspec.errors import InputError
 from nnspec.network import BaseNetwork
-from nnspec.numerics.formula import Array
 from nnspec.numerics.text import number_texts
 from nnspec.tables import Rows
 from nnspec.tables.results import Results
 from nnspec.tables.table import block_rows
 from nnspec.trace import MeanLoss, Trace, has_rows
+from nnspec.typing import Array
 
 
 class Evaluation:

@@ -9,8 +9,8 @@ import pytest
 from random_networks import ACTIVATIONS, KINDS, network, random_rows, random_spec, random_targets
 
 import nnspec
-from nnspec.formats.c import is_generated
-from nnspec.formats.c.text import literals
+from nnspec.exporters.c import is_generated
+from nnspec.exporters.c.text import literals
 from nnspec.formats.examples import examples
 
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]

@@ -9,7 +9,7 @@ from onnx_models import Graph, assert_close, assert_refused, assert_runs_alike, 
 from onnx_recipes import RECIPES
 from random_networks import pick
 
-from nnspec.formats.onnx import registry, walk  # noqa: F401  Fills the registry.
+from nnspec.importers.onnx import registry, walk  # noqa: F401  Fills the registry.
 
 NEWEST = onnx.defs.onnx_opset_version()
 

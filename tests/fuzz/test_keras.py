@@ -22,7 +22,7 @@ from keras_files import (  # noqa: E402
     sequential,
 )
 
-from nnspec.formats.keras.layers import LAYERS  # noqa: E402
+from nnspec.importers.keras.layers import LAYERS  # noqa: E402
 
 normal = random_arrays(0)
 PAIR, KERNEL, MATRIX = abs(normal(2)), normal(2, 2, 2, 2), normal(2, 2)

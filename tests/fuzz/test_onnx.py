@@ -11,7 +11,7 @@ from onnx_models import Graph, assert_close, run
 from onnx_recipes import RECIPES
 
 import nnspec
-from nnspec.formats.onnx import registry, walk  # noqa: F401  Fills the registry.
+from nnspec.importers.onnx import registry, walk  # noqa: F401  Fills the registry.
 
 INTEGERS = [-3, -2, -1, -1, 0, 0, 1, 1, 2, 2, 3, 4, 5, 6, 12, 2**31 - 1, 2**40, 2**63 - 1, -(2**63)]
 FLOATS = [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, 3.0, 100.0, math.inf, -math.inf, math.nan]

@@ -19,8 +19,8 @@ from nnspec.checks.compare.report import Comparison, Finding
 from nnspec.compiler.programs import ROW_COUNT
 from nnspec.errors import InputError, quoted
 from nnspec.network import BaseNetwork
-from nnspec.numerics.formula import Array
 from nnspec.trace import has_rows
+from nnspec.typing import Array, DType
 
 
 def compare(
@@ -120,7 +120,7 @@ def _is_recorded(port: Values | None, x: Array) -> bool:
     return bool((distance(own, given) <= allowed).all())
 
 
-def _other_input(port: Values, x: Array, dtype: np.dtype[Any], tolerance: float | None) -> list[Finding]:
+def _other_input(port: Values, x: Array, dtype: DType, tolerance: float | None) -> list[Finding]:
     own, given, allowed = _differences(port, x, float(np.finfo(dtype).eps))
     allowed = np.maximum(allowed, (tolerance or 0) * np.maximum(1, np.abs(given)))
     excess = np.nan_to_num(distance(own, given) - allowed, nan=np.inf).max(axis=1)

@@ -9,8 +9,8 @@ import numpy as np
 
 from nnspec.checks.compare.judge import Judge, Miss, distance
 from nnspec.checks.compare.mistakes import Mistake, applied
-from nnspec.numerics.formula import Array
-from nnspec.steps import Dot, Program, RowSum, work
+from nnspec.ir.steps import Dot, Program, RowSum, work
+from nnspec.typing import Array
 
 Guess = tuple[Mistake, ...]
 

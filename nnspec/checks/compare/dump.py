@@ -21,11 +21,10 @@ from nnspec.errors import InputError, quoted, suggestion
 from nnspec.files import read_text, reading
 from nnspec.formats import yaml
 from nnspec.formats.loading import located
-from nnspec.memory import Shape
 from nnspec.network import BaseNetwork
-from nnspec.numerics.formula import Array
 from nnspec.rows import as_numbers
 from nnspec.trace import has_rows
+from nnspec.typing import Array, Shape
 
 _MOST_STRANGERS = 20
 _SUFFIXES = (".pre", ".out", ".grad")

@@ -15,8 +15,8 @@ from nnspec.checks.compare.precision import Values
 from nnspec.checks.compare.report import Finding
 from nnspec.compiler.programs import ROW_COUNT
 from nnspec.errors import InputError
-from nnspec.memory import Buffer
-from nnspec.steps import Program
+from nnspec.ir.memory import Buffer
+from nnspec.ir.steps import Program
 
 
 class Inquiry:

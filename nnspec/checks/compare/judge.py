@@ -3,16 +3,16 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from nnspec.arrays import rounded
+from nnspec.backends import Runner, Settings
 from nnspec.checks.compare.precision import Values
 from nnspec.checks.compare.rounding import Probes
-from nnspec.engines import Runner, Settings
-from nnspec.numerics.formula import Array
-from nnspec.steps import Dot, Program
+from nnspec.ir.steps import Dot, Program
+from nnspec.typing import Array, DType
 
 _RUNGS = (4, 12, 112)
 """Probes in each round. More can only widen a bound, so a row that is within its bound needs no more."""
@@ -60,7 +60,7 @@ def distance(port: Array, expected: Array) -> Array:
 class Judge:
     """Holds a port's values against the programs that replay them from its other values."""
 
-    def __init__(self, values: Mapping[str, Values], dtype: np.dtype[Any], tolerance: float | None) -> None:
+    def __init__(self, values: Mapping[str, Values], dtype: DType, tolerance: float | None) -> None:
         self._values, self._tolerance = values, tolerance
         self._float = np.finfo(dtype)
         # In float64 the replay's own rounding is as large as the port's.

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from nnspec.arrays import rounded
-from nnspec.builder import Builder
 from nnspec.checks.compare.plan import Plan
 from nnspec.compiler.graph import Node
+from nnspec.ir.builder import Builder
+from nnspec.ir.memory import Buffer, View
+from nnspec.ir.steps import Dot, Map, Program, RowSum, Step
 from nnspec.layers.activation import Activation
-from nnspec.memory import Buffer, Shape, View
 from nnspec.numerics import basic
 from nnspec.numerics.activations import ELEMENTWISE
-from nnspec.numerics.formula import Array
-from nnspec.steps import Dot, Map, Program, RowSum, Step
+from nnspec.typing import Array, Shape
 
 _OFFSET_FIELDS = ("bias", "beta", "shift")
 _USUAL_EPSILONS = (1e-3, 1e-5, 0.0, 1e-6, 1e-4, 1e-2, 1e-7, 1e-8, 1e-12)

@@ -8,10 +8,10 @@ from nnspec.compiler.gradients import differentiate, first_match
 from nnspec.compiler.graph import Node
 from nnspec.compiler.losses import FINAL_ACTIVATIONS
 from nnspec.compiler.programs import ROW_COUNT
-from nnspec.memory import Buffer, View
+from nnspec.ir.memory import Buffer, View
+from nnspec.ir.steps import Fold, Map, Program, RowSum, Step
 from nnspec.network import BaseNetwork
 from nnspec.numerics import basic
-from nnspec.steps import Fold, Map, Program, RowSum, Step
 
 ROW_LOSS = "each row's loss"
 

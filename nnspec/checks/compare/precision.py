@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from statistics import median_low
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from nnspec.numerics.formula import Array
+from nnspec.typing import Array, DType
 
 SAMPLE = 400
 """How many of a name's numbers are looked at. Looking at fewer can only loosen a bound."""
@@ -131,7 +131,7 @@ def readings(dump: dict[str, Values]) -> Iterator[dict[str, Values]]:
     yield dump
 
 
-def arithmetic(dump: Mapping[str, Values], dtype: np.dtype[Any]) -> np.dtype[Any]:
+def arithmetic(dump: Mapping[str, Values], dtype: DType) -> DType:
     """The narrowest float type that the spec, or any of the port's results, points to."""
     results = [values for name, values in dump.items() if name not in _GIVEN]
     narrowest = min([dtype, *(values.array.dtype for values in results)], key=lambda found: found.itemsize)

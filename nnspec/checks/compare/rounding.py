@@ -12,11 +12,12 @@ from functools import cache
 import numpy as np
 
 from nnspec.compiler.losses import binary_surprise, by_binary_probability
-from nnspec.memory import Buffer, View
+from nnspec.ir.memory import Buffer, View
+from nnspec.ir.steps import Dot, Fold, Map, Program, RowSum, Scatter
 from nnspec.numerics import basic
 from nnspec.numerics.elementary import exp
-from nnspec.numerics.formula import Array, Formula
-from nnspec.steps import Dot, Fold, Map, Program, RowSum, Scatter
+from nnspec.numerics.formula import Formula
+from nnspec.typing import Array
 
 _FLOAT64 = np.dtype(np.float64)
 _ROUNDED = frozenset({"add", "subtract", "multiply", "divide", "sqrt", "call"})

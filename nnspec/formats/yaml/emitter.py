@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from nnspec.numerics.formula import Array
 from nnspec.numerics.text import shortest, with_points
+from nnspec.typing import Array
 
 _WIDTH = 100
 _VALUES_AT_ONCE = 1 << 15

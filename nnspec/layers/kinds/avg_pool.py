@@ -1,9 +1,9 @@
 from typing import Literal
 
+from nnspec.ir.memory import View
 from nnspec.layers.fields import Flag
 from nnspec.layers.layer import Context
 from nnspec.layers.pool import Pool
-from nnspec.memory import View
 from nnspec.numerics import basic
 
 

@@ -1,13 +1,13 @@
 from collections.abc import Mapping
 from typing import ClassVar, Literal
 
-from nnspec.errors import mistake
+from nnspec.errors import spec_error
+from nnspec.ir.memory import View
 from nnspec.layers.fields import NotNegative
 from nnspec.layers.layer import Context, Layer
 from nnspec.layers.parameter import Parameter
-from nnspec.memory import View
 from nnspec.numerics import basic
-from nnspec.numerics.formula import Array
+from nnspec.typing import Array
 
 
 class Batchnorm(Layer):
@@ -33,4 +33,4 @@ class Batchnorm(Layer):
 
     def check(self, values: Mapping[str, Array]) -> None:
         if not (basic.deviation.evaluate(values["variance"], self.epsilon) > 0).all():
-            raise mistake("variance + epsilon must be above zero", "variance")
+            raise spec_error("variance + epsilon must be above zero", "variance")

@@ -1,13 +1,14 @@
 from collections.abc import Mapping
 from typing import ClassVar, Literal
 
-from nnspec.errors import mistake
+from nnspec.errors import spec_error
+from nnspec.ir.memory import View
 from nnspec.layers.cellwise import Cellwise
 from nnspec.layers.layer import Context
 from nnspec.layers.parameter import Parameter
-from nnspec.memory import View
 from nnspec.numerics.expression import Value, at_least, at_most, where
-from nnspec.numerics.formula import Array, Formula
+from nnspec.numerics.formula import Formula
+from nnspec.typing import Array
 
 
 @Formula
@@ -51,4 +52,4 @@ class Clip(Cellwise):
             return
         low, high = (v.swapaxes(self.axis, -1) if v.ndim > 1 else v for v in (values["min"], values["max"]))
         if (low > high).any():
-            raise mistake("is above max; swap them", "min")
+            raise spec_error("is above max; swap them", "min")

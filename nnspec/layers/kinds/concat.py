@@ -1,10 +1,11 @@
 from typing import ClassVar, Literal, Self
 
-from nnspec.errors import mistake
+from nnspec.errors import spec_error
+from nnspec.ir.memory import View
 from nnspec.layers.activation import checked_axis
 from nnspec.layers.fields import Integer
 from nnspec.layers.layer import Context, Layer
-from nnspec.memory import Shape, View
+from nnspec.typing import Shape
 
 
 class Concat(Layer):
@@ -19,7 +20,7 @@ class Concat(Layer):
         axis = checked_axis(self.axis, shapes[0], "axis")
         if len({(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes}) > 1:
             found = " and ".join(dict.fromkeys(str(list(shape)) for shape in shapes))
-            raise mistake(f"cannot join the shapes {found}; they may differ on axis {axis} only", "from")
+            raise spec_error(f"cannot join the shapes {found}; they may differ on axis {axis} only", "from")
         return self.model_copy(update={"axis": axis})
 
     def lower(self, context: Context, inputs: list[View]) -> View:

@@ -3,13 +3,14 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 
-from nnspec.errors import mistake
+from nnspec.errors import spec_error
+from nnspec.ir.memory import View
+from nnspec.ir.steps import Dot
 from nnspec.layers.fields import Count, Extent
 from nnspec.layers.layer import Context, Layer
 from nnspec.layers.parameter import Bias, Parameter
 from nnspec.layers.window import Padding, per_axis, spatial, window_padding
-from nnspec.memory import Shape, View
-from nnspec.steps import Dot
+from nnspec.typing import Shape
 
 
 class Conv(Layer):
@@ -36,12 +37,12 @@ class Conv(Layer):
         if isinstance(self.weights, np.ndarray):
             if self.weights.ndim != 2 + len(space):
                 axes = "length" if len(space) == 1 else "height, width"
-                raise mistake(f"must have the axes [filters, channels / groups, {axes}]", "weights")
+                raise spec_error(f"must have the axes [filters, channels / groups, {axes}]", "weights")
             filters, kernel = filters or len(self.weights), kernel or self.weights.shape[2:]
         if filters is None or kernel is None:
-            raise mistake("its size is unknown; add filters and kernel, or give weights as an array")
+            raise spec_error("its size is unknown; add filters and kernel, or give weights as an array")
         if channels % self.groups or filters % self.groups:
-            raise mistake(f"must divide both the {channels} channels and the {filters} filters", "groups")
+            raise spec_error(f"must divide both the {channels} channels and the {filters} filters", "groups")
         given = {"kernel": kernel, "stride": self.stride, "dilation": self.dilation}
         sizes = {field: per_axis(value, space, field) for field, value in given.items()}
         span = tuple((n - 1) * gap + 1 for n, gap in zip(sizes["kernel"], sizes["dilation"], strict=True))

@@ -2,12 +2,13 @@ from typing import ClassVar, Literal, Self
 
 import numpy as np
 
-from nnspec.errors import mistake
+from nnspec.errors import spec_error
+from nnspec.ir.memory import View
+from nnspec.ir.steps import Dot
 from nnspec.layers.fields import Count
 from nnspec.layers.layer import Context, Layer
 from nnspec.layers.parameter import Bias, Parameter
-from nnspec.memory import Shape, View
-from nnspec.steps import Dot
+from nnspec.typing import Shape
 
 
 class Dense(Layer):
@@ -24,10 +25,12 @@ class Dense(Layer):
         if self.units is not None:
             return self
         if not isinstance(self.weights, np.ndarray):
-            raise mistake("its size is unknown; add units, or give weights as a matrix")
+            raise spec_error("its size is unknown; add units, or give weights as a matrix")
         if self.weights.ndim != 2:
             one_neuron = "[[0.1, 0.2]]" if context.layout == "out_in" else "[[0.1], [0.2]]"
-            raise mistake(f"must be a matrix: a list of rows, such as {one_neuron} for one neuron", "weights")
+            raise spec_error(
+                f"must be a matrix: a list of rows, such as {one_neuron} for one neuron", "weights"
+            )
         units, inputs = self.weights.shape if context.layout == "out_in" else self.weights.T.shape
         # Counting neurons along the side that is left lets the shape check name a transposed matrix.
         is_transposed = inputs != shapes[0][-1] and units == shapes[0][-1]

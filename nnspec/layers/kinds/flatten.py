@@ -1,7 +1,7 @@
 from typing import Literal
 
+from nnspec.ir.memory import View
 from nnspec.layers.layer import Context, Layer
-from nnspec.memory import View
 
 
 class Flatten(Layer):

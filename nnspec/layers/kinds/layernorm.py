@@ -1,9 +1,9 @@
 from typing import ClassVar, Literal
 
+from nnspec.ir.memory import View
 from nnspec.layers.fields import NotNegative
 from nnspec.layers.layer import Context, Layer
 from nnspec.layers.parameter import Parameter
-from nnspec.memory import View
 from nnspec.numerics import basic
 
 

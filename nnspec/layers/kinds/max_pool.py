@@ -1,9 +1,9 @@
 import math
 from typing import Literal
 
+from nnspec.ir.memory import View
 from nnspec.layers.layer import Context
 from nnspec.layers.pool import Pool
-from nnspec.memory import View
 
 
 class MaxPool(Pool):

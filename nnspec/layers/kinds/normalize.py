@@ -1,13 +1,13 @@
 from collections.abc import Mapping
 from typing import ClassVar, Literal
 
-from nnspec.errors import mistake
+from nnspec.errors import spec_error
+from nnspec.ir.memory import View
 from nnspec.layers.cellwise import Cellwise
 from nnspec.layers.layer import Context
 from nnspec.layers.parameter import Parameter
-from nnspec.memory import View
 from nnspec.numerics import basic
-from nnspec.numerics.formula import Array
+from nnspec.typing import Array
 
 
 class Normalize(Cellwise):
@@ -26,4 +26,6 @@ class Normalize(Cellwise):
 
     def check(self, values: Mapping[str, Array]) -> None:
         if not values["std"].all():
-            raise mistake("holds a zero, which nothing can be divided by; use 1 for a constant input", "std")
+            raise spec_error(
+                "holds a zero, which nothing can be divided by; use 1 for a constant input", "std"
+            )

@@ -1,9 +1,10 @@
 from typing import Literal, Self
 
-from nnspec.errors import mistake
+from nnspec.errors import spec_error
+from nnspec.ir.memory import View
 from nnspec.layers.layer import Context, Layer
 from nnspec.layers.window import Padding, pairs
-from nnspec.memory import Shape, View
+from nnspec.typing import Shape
 
 
 class Pad(Layer):
@@ -14,7 +15,7 @@ class Pad(Layer):
 
     def resolved(self, context: Context, shapes: list[Shape]) -> Self:
         if self.padding == "same":
-            raise mistake("same needs a window; give numbers", "padding")
+            raise spec_error("same needs a window; give numbers", "padding")
         return self.model_copy(update={"padding": pairs(self.padding, shapes[0][1:] or shapes[0])})
 
     def lower(self, context: Context, inputs: list[View]) -> View:

@@ -1,11 +1,12 @@
 import math
 from typing import Annotated, Literal, Self
 
-from nnspec.errors import mistake
+from nnspec.errors import spec_error
+from nnspec.ir.memory import View, completed
 from nnspec.layers.fields import integers
 from nnspec.layers.layer import Context, Layer
 from nnspec.layers.model import Parsed
-from nnspec.memory import Shape, View, completed
+from nnspec.typing import Shape
 
 
 class Reshape(Layer):
@@ -18,7 +19,9 @@ class Reshape(Layer):
         size = math.prod(shapes[0])
         shape = completed(self.shape, size)
         if math.prod(shape) != size or self.shape.count(-1) > 1:
-            raise mistake(f"{list(self.shape)} does not hold the {size} values of {list(shapes[0])}", "shape")
+            raise spec_error(
+                f"{list(self.shape)} does not hold the {size} values of {list(shapes[0])}", "shape"
+            )
         return self.model_copy(update={"shape": shape})
 
     def lower(self, context: Context, inputs: list[View]) -> View:

@@ -1,9 +1,9 @@
 from typing import ClassVar, Literal
 
+from nnspec.ir.memory import View
 from nnspec.layers.cellwise import Cellwise
 from nnspec.layers.layer import Context
 from nnspec.layers.parameter import Parameter
-from nnspec.memory import View
 from nnspec.numerics import basic
 
 

@@ -1,10 +1,11 @@
 from typing import Literal, Self
 
-from nnspec.errors import mistake
+from nnspec.errors import spec_error
+from nnspec.ir.memory import View
 from nnspec.layers.activation import checked_axis
 from nnspec.layers.fields import Integer
 from nnspec.layers.layer import Context, Layer
-from nnspec.memory import Shape, View
+from nnspec.typing import Shape
 
 
 class Slice(Layer):
@@ -21,7 +22,9 @@ class Slice(Layer):
         ends = (self.start, length if self.stop is None else self.stop)
         start, stop = (end + length if end < 0 else end for end in ends)
         if not 0 <= start < stop <= length:
-            raise mistake(f"{ends[0]} to {ends[1]} is no part of an axis of {length}; correct start or stop")
+            raise spec_error(
+                f"{ends[0]} to {ends[1]} is no part of an axis of {length}; correct start or stop"
+            )
         return self.model_copy(update={"start": start, "stop": stop, "axis": axis})
 
     def lower(self, context: Context, inputs: list[View]) -> View:

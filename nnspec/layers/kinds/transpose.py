@@ -1,12 +1,13 @@
 from typing import Annotated, Literal, Self
 
 from nnspec import limits
-from nnspec.errors import mistake
+from nnspec.errors import spec_error
+from nnspec.ir.memory import View
 from nnspec.layers.activation import checked_axis
 from nnspec.layers.fields import integers
 from nnspec.layers.layer import Context, Layer
 from nnspec.layers.model import Parsed
-from nnspec.memory import Shape, View
+from nnspec.typing import Shape
 
 
 class Transpose(Layer):
@@ -18,7 +19,7 @@ class Transpose(Layer):
     def resolved(self, context: Context, shapes: list[Shape]) -> Self:
         axes = tuple(checked_axis(axis, shapes[0], "axes") for axis in self.axes)
         if sorted(axes) != (every := list(range(len(shapes[0])))):
-            raise mistake(f"must name each of the axes {every} once", "axes")
+            raise spec_error(f"must name each of the axes {every} once", "axes")
         return self.model_copy(update={"axes": axes})
 
     def lower(self, context: Context, inputs: list[View]) -> View:

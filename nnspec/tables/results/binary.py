@@ -9,11 +9,11 @@ from numpy.lib import format as npy
 
 from nnspec import arrays, limits
 from nnspec.errors import InputError, optional_module
-from nnspec.numerics.formula import Array
 from nnspec.numerics.text import number_texts
 from nnspec.tables.results.block import Results
 from nnspec.tables.results.spool import Spool
 from nnspec.tables.sources.sheets import SHEET_COLUMNS, SHEET_ROWS
+from nnspec.typing import Array
 
 _LONGEST_CELL = 32_767
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from nnspec import limits
 from nnspec.arrays import index_text
-from nnspec.numerics.formula import Array
+from nnspec.typing import Array
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from itertools import chain
 from typing import IO
 
 from nnspec.arrays import shape_text
-from nnspec.numerics.formula import Array
 from nnspec.tables.results.block import Results
+from nnspec.typing import Array
 from nnspec.wording import display_width, escaped, left_aligned, right_aligned
 
 _MOST_ROWS, _LAST_ROWS = 200, 5

@@ -10,10 +10,10 @@ from typing import IO
 
 import numpy as np
 
-from nnspec.numerics.formula import Array
 from nnspec.numerics.text import number_texts, shortest
 from nnspec.tables.results.block import Results
 from nnspec.tables.results.spool import Spool
+from nnspec.typing import Array
 
 MANY_VALUES = 100_000
 """From here on, polars repays the time that it takes to import."""

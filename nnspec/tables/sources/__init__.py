@@ -16,13 +16,13 @@ import numpy as np
 from nnspec import limits
 from nnspec.errors import FileError, InputError, quoted
 from nnspec.files import reading
-from nnspec.numerics.formula import Array
 from nnspec.rows import folded
 from nnspec.tables.ahead import ahead
 from nnspec.tables.heading import Hints
 from nnspec.tables.request import Options, Wanted
 from nnspec.tables.sources.inline import inline_table, is_numbers
 from nnspec.tables.table import Table
+from nnspec.typing import Array
 
 __all__ = ["Opened", "is_numbers", "is_source", "only_fit", "open_tables", "split_words"]
 

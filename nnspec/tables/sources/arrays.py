@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -12,10 +11,10 @@ from nnspec import limits
 from nnspec.arrays import npy_header, read_npz, shape_text
 from nnspec.errors import FileError, InputError, quoted, suggestion
 from nnspec.files import reading
-from nnspec.numerics.formula import Array
 from nnspec.tables.notation import Figure, Notation
 from nnspec.tables.request import Wanted
 from nnspec.tables.table import Cells, Line, Table, block_rows
+from nnspec.typing import Array, DType
 
 _USUAL_NAMES = {"input": ("input", "inputs", "x"), "target": ("target", "targets", "y", "labels")}
 
@@ -25,7 +24,7 @@ class ArrayTable(Table):
         self,
         name: str,
         shape: tuple[int, ...],
-        dtype: np.dtype[Any],
+        dtype: DType,
         load: Callable[[], Array],
         wanted: Wanted,
     ) -> None:

@@ -6,8 +6,8 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
-from nnspec.numerics.formula import Array
 from nnspec.tables.notation import TRUTHS, Notation
+from nnspec.typing import Array
 
 FRAME_VALUES = 1 << 20
 FAILURES = (pl.exceptions.PolarsError, pl.exceptions.PanicException)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from nnspec.numerics.formula import Array
+from nnspec.typing import Array
 
 NEGATIVE, POSITIVE = "#d55e00", "#0072b2"  # From Okabe and Ito's palette.
 EMPTY = "#e9edf1"

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from nnspec.arrays import shape_text
 from nnspec.compiler.graph import Node
+from nnspec.ir.steps import Map
 from nnspec.network import BaseNetwork
-from nnspec.steps import Map
 from nnspec.views.draw import svg
 from nnspec.views.draw.heat import HeatMap
 from nnspec.views.explain.example import value_names

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnspec.numerics.formula import Array
+from nnspec.typing import Array
 from nnspec.views.draw import svg
 from nnspec.views.draw.saving import save_picture
 from nnspec.views.explain.notation import figure

@@ -9,8 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from nnspec.memory import Shape
-from nnspec.numerics.formula import Array
+from nnspec.typing import Array, Shape
 from nnspec.views.draw import colours, svg
 
 _GUTTER, _LARGEST_CELL, _SMALLEST_CELL, _THINNEST = 4, 32, 2, 14

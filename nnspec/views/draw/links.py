@@ -5,7 +5,7 @@ from itertools import pairwise, product
 
 from nnspec.arrays import shape_text
 from nnspec.network import BaseNetwork
-from nnspec.numerics.formula import Array
+from nnspec.typing import Array
 from nnspec.views.draw import colours, svg
 from nnspec.views.draw.columns import Column, Scale, has_weight_map, link_kind
 from nnspec.views.draw.heat import HeatMap

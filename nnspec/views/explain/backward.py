@@ -7,9 +7,9 @@ from functools import cache
 import numpy as np
 
 from nnspec.compiler.graph import Node
-from nnspec.memory import Buffer, View
+from nnspec.ir.memory import Buffer, View
 from nnspec.numerics.activations import ELEMENTWISE
-from nnspec.numerics.formula import Array
+from nnspec.typing import Array
 from nnspec.views.explain import loss
 from nnspec.views.explain.cells import Cells
 from nnspec.views.explain.definitions import activation_slope

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from nnspec.backends import Runner
 from nnspec.compiler.graph import Node
-from nnspec.engines import Runner
-from nnspec.memory import Buffer, View
+from nnspec.ir.memory import Buffer, View
+from nnspec.ir.steps import Dot, Fold, Map, Program, Step, needed
 from nnspec.numerics import basic
-from nnspec.numerics.formula import Array
-from nnspec.steps import Dot, Fold, Map, Program, Step, needed
+from nnspec.typing import Array
 from nnspec.views.explain.example import Example
 
 Index = tuple[int, ...]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnspec.arrays import index_text
-from nnspec.numerics.formula import Array
+from nnspec.typing import Array
 from nnspec.views.explain.notation import abridged
 
 _LONGEST_LIST, _MOST_MATRIX_LINES, _MOST_MATRICES = 24, 10, 4

@@ -9,8 +9,8 @@ import numpy as np
 from nnspec.arrays import index_text, shape_text
 from nnspec.errors import InputError, quoted
 from nnspec.network import BaseNetwork
-from nnspec.numerics.formula import Array
 from nnspec.trace import has_rows
+from nnspec.typing import Array
 from nnspec.views.explain.notation import figure, verbatim
 from nnspec.views.explain.terms import Term, number
 

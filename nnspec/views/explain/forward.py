@@ -7,7 +7,7 @@ import numpy as np
 
 from nnspec.arrays import shape_text
 from nnspec.compiler.graph import Node
-from nnspec.steps import Dot
+from nnspec.ir.steps import Dot
 from nnspec.views.explain.cells import Cells
 from nnspec.views.explain.definitions import SOFTMAXES, definition
 from nnspec.views.explain.document import (

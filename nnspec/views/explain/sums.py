@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnspec.memory import Buffer, View
+from nnspec.ir.memory import Buffer, View
+from nnspec.ir.steps import Dot, Fold, Map, Step
 from nnspec.numerics import basic
 from nnspec.numerics.activations import ELEMENTWISE
 from nnspec.numerics.expression import Value
 from nnspec.numerics.formula import Formula
-from nnspec.steps import Dot, Fold, Map, Step
 from nnspec.views.explain.cells import Cells, Index, cell_at
 from nnspec.views.explain.document import Line, line
 from nnspec.views.explain.example import value_names

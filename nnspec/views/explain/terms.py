@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from nnspec.numerics.formula import Array
+from nnspec.typing import Array
 from nnspec.views.explain.notation import MINUS, abridged, left_out, verbatim
 
 _SUM, _QUOTIENT, _PRODUCT, _ATOM = range(4)

@@ -1,0 +1,1 @@
+"""Networks as files for other tools to run."""

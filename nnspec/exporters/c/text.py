@@ -1,0 +1,95 @@
+"""Users' text and numbers as C: identifiers, comments, strings and literals."""
+
+import re
+import textwrap
+import unicodedata
+from collections import Counter
+from collections.abc import Iterator
+
+import numpy as np
+
+from nnspec.numerics.text import shortest
+from nnspec.typing import Array
+from nnspec.wording import one_line
+
+WIDTH = 110
+_NUMBERS_AT_ONCE = 1 << 16
+_NOT_FINITE = {"inf": "INFINITY", "-inf": "-INFINITY", "nan": "NAN"}
+
+
+def identifier(text: str) -> str:
+    """ASCII letters, digits and single underscores, with a letter first."""
+    unaccented = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
+    plain = "_".join(re.findall("[A-Za-z0-9]+", unaccented))[:48].rstrip("_")
+    return plain if plain[:1].isalpha() else f"n{plain}"
+
+
+class Names:
+    """Hands out each identifier once."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+        self._counts: Counter[str] = Counter()
+
+    def new(self, wanted: str) -> str:
+        name = wanted
+        while name in self._taken:
+            self._counts[wanted] += 1
+            name = f"{wanted}_{self._counts[wanted] + 1}"
+        self._taken.add(name)
+        return name
+
+
+def in_comment(text: str) -> str:
+    """One line that cannot end a comment, open one, or hold a trigraph."""
+    return re.sub(r"(?<=\*)(?=/)|(?<=/)(?=\*)|(?<=\?)(?=\?)", " ", one_line(text))
+
+
+def comment_lines(text: str) -> list[str]:
+    return [in_comment(line) for line in textwrap.wrap(in_comment(text), 100)]
+
+
+def wrapped(statement: str) -> str:
+    """A long assignment goes on under itself: after its sign and, if need be, before its second factor."""
+    if len(statement) <= WIDTH:
+        return f"{statement}\n"
+    indent = " " * (len(statement) - len(statement.lstrip()) + 4)
+    head, sign, value = statement.partition("= ")
+    if len(indent + value) > WIDTH:
+        value = value.replace("] * ", f"]\n{indent}* ", 1)
+    return f"{head}{sign.rstrip()}\n{indent}{value}\n"
+
+
+def string(text: str) -> str:
+    plain = (
+        chr(byte) if re.fullmatch(rb"[\w.-]", bytes([byte])) else f"\\{byte:03o}"
+        for byte in text[:200].encode()
+    )
+    return f'"{"".join(plain)}"'
+
+
+def literals(values: Array) -> list[str]:
+    """The shortest decimal literals that a compiler reads back as the same bits."""
+    flat = values.reshape(-1)
+    wide, suffix = shortest(flat), "f" if values.dtype == np.float32 else ""
+    if suffix:
+        # C rounds text straight to float. By way of double, as `shortest` goes, a tie may fall the other way.
+        may_tie = (wide.view(np.uint64) % np.uint64(1 << 28) == 0) & (wide != flat)
+        wide[may_tie] = flat[may_tie]
+    texts = list(map(repr, wide.tolist()))
+    return [_NOT_FINITE.get(text) or text + suffix for text in texts]
+
+
+def array(kind: str, name: str, values: Array) -> Iterator[str]:
+    """A constant array's definition. Short rows get a line each."""
+    opening = f"static const {kind} {name}[{values.size}] = {{"
+    if values.size <= 4 and values.size == values.shape[-1]:
+        yield f"{opening}{', '.join(literals(values))}}};\n"
+        return
+    width = values.shape[-1] if 1 < values.shape[-1] <= 8 else 6
+    flat, at_once = values.reshape(-1), width * _NUMBERS_AT_ONCE
+    yield f"{opening}\n"
+    for start in range(0, flat.size, at_once):
+        texts = literals(flat[start : start + at_once])
+        yield "".join(f"    {', '.join(texts[i : i + width])},\n" for i in range(0, len(texts), width))
+    yield "};\n"

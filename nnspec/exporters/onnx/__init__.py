@@ -1,0 +1,5 @@
+"""A network as an ONNX graph whose values have the names of a trace."""
+
+from nnspec.errors import optional_module
+
+optional_module("onnx", "onnx")

@@ -1,8 +1,0 @@
-"""ONNX, both ways: `reader` walks a graph and drafts a spec, and `writer` turns layers into nodes."""
-
-from nnspec.errors import optional_module
-
-optional_module("onnx", "onnx")
-
-EXPORTED_FIELDS = "nnspec"
-"""The metadata key under which an export keeps, as JSON, the parts of a spec that a graph has no place for."""

@@ -1,0 +1,131 @@
+"""Operations that frameworks have and specs do not, each as a few layers that compute the same function."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from nnspec import limits
+from nnspec.errors import spec_error
+from nnspec.importers.draft import Draft, Value, inverse
+
+Name = str | None
+
+
+def negative(draft: Draft, x: Value, name: Name = None) -> Value:
+    return draft.cellwise("scale", x, name, factor=-1.0)
+
+
+def subtract(draft: Draft, x: Value, y: Value, name: Name) -> Value:
+    return draft.along("add", x, negative(draft, y), name=name)
+
+
+def maximum(draft: Draft, values: Sequence[Value], name: Name) -> Value:
+    if len({x.shape for x in values}) > 1:
+        raise spec_error("its inputs must all have the same shape")
+    columns = draft.layer("concat", *(draft.reshape(x, [x.size, 1]) for x in values), axis=1)
+    return draft.reshape(draft.layer("max_pool", columns, name=name), values[0].shape)
+
+
+def prelu(draft: Draft, x: Value, slopes: Any, name: Name) -> Value:
+    """A leaky ReLU whose slopes broadcast against `x`."""
+    if (slopes == slopes.flat[0]).all():
+        return draft.activate(x, {"type": "leaky_relu", "slope": slopes.flat[0]}, name)
+    below = draft.cellwise("scale", draft.cellwise("clip", x, max=0.0), factor=slopes)
+    return draft.along("add", below, draft.activate(x, "relu"), name=name)
+
+
+def above(draft: Draft, x: Value, threshold: float, name: Name) -> Value:
+    """x where it is above the threshold, and 0 elsewhere."""
+    if threshold == 0:
+        return draft.activate(x, "relu", name)
+    gate = draft.activate(draft.cellwise("scale", x, shift=-threshold), "step")
+    return draft.along("multiply", x, gate, name=name)
+
+
+def soft_shrink(draft: Draft, x: Value, name: Name, margin: float = 0.5) -> Value:
+    return subtract(draft, x, draft.cellwise("clip", x, min=-margin, max=margin), name)
+
+
+def gated(draft: Draft, x: Value, name: Name, axis: int = -1) -> Value:
+    """The first half of an axis, times the sigmoid of the second."""
+    half, odd = divmod(x.shape[axis], 2)
+    if odd:
+        raise spec_error(f"cannot halve an axis of {x.shape[axis]}")
+    first = draft.along("slice", x, axis=axis, stop=half)
+    gate = draft.activate(draft.along("slice", x, axis=axis, start=half), "sigmoid")
+    return draft.along("multiply", first, gate, name=name)
+
+
+ACTIVATIONS: dict[str, Callable[[Draft, Value, Name], Value]] = {
+    "relu6": lambda draft, x, name: draft.cellwise("clip", x, name, min=0.0, max=6.0),
+    "hard_tanh": lambda draft, x, name: draft.cellwise("clip", x, name, min=-1.0, max=1.0),
+    "mish": lambda draft, x, name: draft.along(
+        "multiply", x, draft.activate(draft.activate(x, "softplus"), "tanh"), name=name
+    ),
+    "log_sigmoid": lambda draft, x, name: negative(
+        draft, draft.activate(negative(draft, x), "softplus"), name
+    ),
+    "tanh_shrink": lambda draft, x, name: subtract(draft, x, draft.activate(x, "tanh"), name),
+    "soft_shrink": soft_shrink,
+    "glu": gated,
+}
+
+
+def cropped(draft: Draft, x: Value, margins: Sequence[Sequence[int]], name: Name) -> Value:
+    """Channels-first `x` without so many cells before and after on each spatial axis."""
+    for axis, (before, after) in enumerate(margins, start=1):
+        if before + after >= x.shape[axis]:
+            raise spec_error(f"cropping {before} and {after} cells leaves nothing of {x.shape[axis]}")
+        if before or after:
+            x = draft.along("slice", x, axis=axis, name=name, start=before, stop=x.shape[axis] - after)
+    return x
+
+
+def repeated(draft: Draft, x: Value, times: Sequence[int], name: Name) -> Value:
+    """`x` with each cell so many times in a row along each axis."""
+    limits.ROW_VALUES.check(x.size * math.prod(times), "its output")
+    for axis, count in enumerate(times):
+        if count > 1:
+            limits.LAYERS.check(count, "its repeats")
+            shape = list(x.shape)
+            apart = draft.reshape(x, [math.prod(shape[: axis + 1]), 1, math.prod(shape[axis + 1 :])])
+            shape[axis] *= count
+            x = draft.reshape(draft.layer("concat", *[apart] * count, axis=1, name=name), shape)
+    return x
+
+
+def adaptive_pool(draft: Draft, type: str, x: Value, positions: Sequence[int], name: Name) -> Value:
+    """Pool channels-first `x` down to so many positions, which must divide its own."""
+    space = x.shape[1:]
+    if set(positions) == {1}:
+        return draft.reshape(draft.layer(type, x, name=name), [x.shape[0], *positions])
+    if any(n % count for n, count in zip(space, positions, strict=True)):
+        raise spec_error(f"pooling {list(space)} to {list(positions)} needs windows of unequal sizes")
+    return draft.layer(
+        type, x, name=name, size=[n // count for n, count in zip(space, positions, strict=True)]
+    )
+
+
+def over_axes(draft: Draft, x: Value, axes: Sequence[int], operation: Callable[[Value], Value]) -> Value:
+    """Apply an operation on the last axis to several axes, taken as one."""
+    order = [axis for axis in range(len(x.shape)) if axis not in axes] + list(axes)
+    moved = x.transposed(order)
+    joined = draft.reshape(moved, [*moved.shape[: -len(axes)], math.prod(moved.shape[-len(axes) :])])
+    return draft.reshape(operation(joined), moved.shape).transposed(inverse(order))
+
+
+def group_norm(draft: Draft, x: Value, groups: int, epsilon: float, name: Name, **affine: Any) -> Value:
+    """Normalize each group of channels-first `x`. `affine` may have each channel's `factor` and `shift`."""
+    if x.shape[0] % groups:
+        raise spec_error(f"{groups} groups do not divide the {x.shape[0]} channels")
+    rows = draft.reshape(x, [groups, x.size // groups])
+    x = draft.reshape(draft.layer("layernorm", rows, name=name, epsilon=epsilon), x.shape)
+    return draft.layer("scale", x, **affine) if affine else x
+
+
+def overhang(length: int, padding: tuple[int, int], size: int, stride: int) -> int:
+    """How far past the padding a pool's last window reaches when `ceil_mode` rounds the count up."""
+    room = length + sum(padding) - size
+    last_start = -(-room // stride) * stride
+    # A window that would start after the input's last cell is left out.
+    return last_start - room if last_start < length + padding[0] else 0

@@ -1,0 +1,115 @@
+"""Opening a model: its size, its operator sets, its own functions and the order of its nodes."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from graphlib import CycleError, TopologicalSorter
+from itertools import chain
+from pathlib import Path
+
+import onnx
+from onnx import GraphProto, ModelProto, NodeProto, inliner
+
+from nnspec import limits
+from nnspec.errors import FileError
+from nnspec.files import reading
+from nnspec.importers.onnx.tensors import cells
+
+OLDEST_OPSET = 6
+
+_WEIGHTED = ("Gemm", "MatMul", "Conv", "BatchNormalization", "LayerNormalization", "MaxPool", "AveragePool")
+_ACTIVATIONS = ("Relu", "LeakyRelu", "Sigmoid", "Tanh", "Elu", "Selu", "Softplus", "Softmax", "Gelu")
+
+
+def open_model(path: Path) -> ModelProto:
+    with reading(path, "ONNX"):
+        limits.ONNX_BYTES.check(path.stat().st_size, path)
+        model = onnx.load_model_from_string(path.read_bytes())
+    if not model.graph.output:
+        raise FileError(f"{path}: not a readable ONNX file: it holds no graph with an output")
+    limits.NODES.check(len(model.graph.node), path)
+    if model.functions:
+        _check_inlined(model, path)
+        with reading(path, "ONNX"):
+            model = inliner.inline_local_functions(model)
+    version, newest = opsets(model).get("", 1), onnx.defs.onnx_opset_version()
+    if version < OLDEST_OPSET and any(node.domain in ("", "ai.onnx") for node in model.graph.node):
+        raise FileError(f"{path}: opset {version} is older than {OLDEST_OPSET}; export the model again")
+    if version > newest:
+        raise FileError(f"{path}: opset {version} is newer than {newest}; run `pip install --upgrade onnx`")
+    # A layer has at most one operator of each group, so this refuses a huge graph before it is walked.
+    counts = Counter(node.op_type for node in model.graph.node)
+    limits.LAYERS.check(max(sum(counts[op] for op in group) for group in (_WEIGHTED, _ACTIVATIONS)), path)
+    limits.PARAMETERS.check(cells(model.graph.initializer), path)
+    return model
+
+
+def opsets(model: ModelProto) -> dict[str, int]:
+    return {domain(entry.domain): entry.version for entry in model.opset_import}
+
+
+def domain(name: str) -> str:
+    return "" if name == "ai.onnx" else name
+
+
+def in_order(graph: GraphProto) -> list[NodeProto]:
+    """Each node after those that it reads, and otherwise as the file lists them. A cycle is left out."""
+    nodes = list(graph.node)
+    made = {name for node in nodes for name in node.output if name}
+    waiting = [made.intersection(node.input) for node in nodes]
+    readers = defaultdict(list)
+    for index, names in enumerate(waiting):
+        for name in names:
+            readers[name].append(index)
+    ready, ordered = [index for index, names in enumerate(waiting) if not names], []
+    while ready:
+        ordered.append(node := nodes[heapq.heappop(ready)])
+        for name in node.output:
+            for index in readers.pop(name, ()):
+                waiting[index].remove(name)
+                if not waiting[index]:
+                    heapq.heappush(ready, index)
+    return ordered
+
+
+def _check_inlined(model: ModelProto, path: Path) -> None:
+    """Check the size that the graph will have once each call of a function is replaced by its body."""
+    main = list(_nested(model.graph.node))
+    bodies: dict[tuple[str, str], list[NodeProto]] = defaultdict(list)
+    for function in model.functions:
+        bodies[domain(function.domain), function.name] += _nested(function.node)
+    try:
+        callees_first = list(
+            TopologicalSorter({f: map(_called, body) for f, body in bodies.items()}).static_order()
+        )
+    except CycleError:
+        raise FileError(f"{path}: damaged: one of its functions calls itself") from None
+
+    def total(weight: Callable[[NodeProto], int]) -> int:
+        sizes: dict[tuple[str, str], int] = {}
+        for function in filter(bodies.__contains__, callees_first):
+            sizes[function] = min(sum(weight(n) + sizes.get(_called(n), 0) for n in bodies[function]), 10**30)
+        return sum(weight(n) + sizes.get(_called(n), 0) for n in main)
+
+    limits.NODES.check(total(lambda node: 1), path)
+    passed = [a for node in chain(main, *bodies.values()) if _called(node) in bodies for a in node.attribute]
+    passed += [a for function in model.functions for a in function.attribute_proto]
+    if any(a.g.node or a.graphs for a in passed):
+        raise FileError(f"{path}: a graph as the attribute of a function is not supported")
+    largest = max((a.ByteSize() for a in passed), default=0)
+    limits.ONNX_BYTES.check(
+        total(lambda node: node.ByteSize() + largest * sum(bool(a.ref_attr_name) for a in node.attribute)),
+        path,
+    )
+
+
+def _called(node: NodeProto) -> tuple[str, str]:
+    return domain(node.domain), node.op_type
+
+
+def _nested(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            for graph in (attribute.g, *attribute.graphs):
+                yield from _nested(graph.node)

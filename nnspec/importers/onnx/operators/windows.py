@@ -1,0 +1,173 @@
+"""Convolution, pooling and reductions."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from nnspec.errors import quoted, spec_error
+from nnspec.importers import composites
+from nnspec.importers.draft import Value
+from nnspec.importers.onnx.node import Node
+from nnspec.importers.onnx.operators.arithmetic import negate
+from nnspec.importers.onnx.registry import layers
+from nnspec.importers.onnx.values import Floats, Flow, Ints
+from nnspec.layers.window import Pairs, window_padding
+from nnspec.typing import Shape
+
+
+@layers("Conv")
+def conv(
+    node: Node,
+    x: Flow,
+    weights: Floats,
+    bias: Floats | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Ints = None,
+    group: int = 1,
+    kernel_shape: Ints = None,
+    pads: Ints = None,
+    strides: Ints = None,
+) -> Flow:
+    image, kernel = image_of(node, x), weights.shape[2:]
+    space = image.shape[1:]
+    if len(kernel) != len(space) or kernel != tuple(kernel_shape or kernel) or not weights.size:
+        raise spec_error(f"weights of shape {list(weights.shape)} do not fit its input or its kernel_shape")
+    stride, dilation = sizes(strides, space, "strides"), sizes(dilations, space, "dilations")
+    span = tuple((n - 1) * gap + 1 for n, gap in zip(kernel, dilation, strict=True))
+    padding = padding_pairs(auto_pad, pads, space, span, stride)
+    fields: dict[str, Any] = {"name": node.layer_name(), "bias": False if bias is None else bias}
+    # One window over the whole input is a dense layer, with its sums in the same order.
+    whole = weights.shape[1:] == image.shape and span == space and group == 1 and not np.any(padding)
+    if whole and not node.traced:
+        flat, matrix = node.draft.reshape(image, [image.size]), weights.reshape(len(weights), -1)
+        out = node.draft.layer("dense", flat, weights=matrix, **fields)
+        return x.holding(node.draft.reshape(out, (1, out.size, *[1] * len(space))))
+    geometry = {"kernel": kernel, "stride": stride, "dilation": dilation, "padding": padding}
+    return x.holding(_windowed(node, "conv", image, geometry, groups=group, weights=weights, **fields))
+
+
+@layers("MaxPool", "AveragePool")
+def pool(
+    node: Node,
+    x: Flow,
+    *,
+    kernel_shape: list[int],
+    auto_pad: str = "NOTSET",
+    ceil_mode: bool = False,
+    count_include_pad: bool = False,
+    dilations: Ints = None,
+    pads: Ints = None,
+    storage_order: int = 0,
+    strides: Ints = None,
+) -> Flow:
+    image = image_of(node, x)
+    space = image.shape[1:]
+    size, stride = sizes(kernel_shape, space, "kernel_shape"), sizes(strides, space, "strides")
+    if any(gap != 1 for gap in dilations or ()):
+        raise spec_error(f"dilations = {quoted(dilations)} is not supported")
+    padding = padding_pairs(auto_pad, pads, space, size, stride)
+    extra = [
+        composites.overhang(*axis) if ceil_mode else 0
+        for axis in zip(space, padding, size, stride, strict=True)
+    ]
+    if any(extra) and auto_pad == "VALID":
+        raise spec_error("ceil_mode with auto_pad = VALID is not supported; runtimes disagree")
+    counted = count_include_pad and (bool(node.traced) or bool(np.any(padding)))
+    if counted and any(extra):  # The file's padding counts towards the mean, and the overhang does not.
+        image = node.draft.layer("pad", image, padding=padding)
+        padding, counted = ((0, 0),) * len(space), False
+    padding = tuple((before, after + more) for (before, after), more in zip(padding, extra, strict=True))
+    geometry = {"size": size, "stride": stride, "padding": padding}
+    if node.proto.op_type == "MaxPool":
+        return x.holding(_windowed(node, "max_pool", image, geometry))
+    return x.holding(_windowed(node, "avg_pool", image, geometry, count_padding=counted))
+
+
+@layers("GlobalAveragePool", "GlobalMaxPool")
+def global_pool(node: Node, x: Flow) -> Flow:
+    operator = "ReduceMax" if node.proto.op_type == "GlobalMaxPool" else "ReduceMean"
+    return _reduced(node, x, operator, list(range(2, x.rank)), keep=True)
+
+
+@layers("ReduceMean", "ReduceMax", "ReduceMin", "ReduceSum")
+def reduce(
+    node: Node, x: Flow, axes: Ints = None, *, keepdims: bool = True, noop_with_empty_axes: bool = False
+) -> Flow:
+    axes = axes or ([] if noop_with_empty_axes else list(range(x.rank)))
+    if node.proto.op_type == "ReduceMin":
+        return negate(node, _reduced(node, negate(node, x), "ReduceMax", axes, keepdims))
+    return _reduced(node, x, node.proto.op_type, axes, keepdims)
+
+
+def _reduced(node: Node, x: Flow, operator: str, axes: list[int], keep: bool) -> Flow:
+    """A global pool, with the axes that stay as its channels."""
+    axes = sorted({x.inner_axis(axis) for axis in axes})
+    if not axes:
+        return x
+    staying = [axis for axis in range(x.rank) if axis not in axes]
+    shape = [1 if axis in axes else n for axis, n in enumerate(x.shape) if keep or axis in staying]
+    space = [x.shape[axis] for axis in axes]
+    channels, moved = x.value.size // math.prod(space), x.value.transposed(staying + axes)
+    if operator == "ReduceSum":
+        ones = np.broadcast_to(x.dtype.type(1), (1, math.prod(space)))
+        rows = node.draft.reshape(moved, [channels, math.prod(space)] if channels > 1 else [math.prod(space)])
+        out = node.draft.layer("dense", rows, weights=ones, bias=False)
+    else:
+        image = node.draft.reshape(moved, [channels, *(space if len(space) < 3 else [math.prod(space)])])
+        out = node.draft.layer("max_pool" if operator == "ReduceMax" else "avg_pool", image)
+    batch = x.batch if keep or x.batch is None else staying.index(x.batch)
+    return Flow(node.draft.reshape(out, shape), batch, x.dtype)
+
+
+def image_of(node: Node, x: Flow) -> Value:
+    """Channels and space, from a tensor whose first axis is the batch."""
+    if x.rank not in (3, 4):
+        raise spec_error(f"its input has {x.rank} axes, and only 1-D and 2-D windows are supported")
+    for axis in range(1, x.rank):
+        x.inner_axis(axis)
+    if x.shape[0] != 1:
+        raise spec_error(f"it runs on {x.shape[0]} images for each row, which is not supported")
+    return node.row(x)
+
+
+def _windowed(node: Node, type: str, image: Value, geometry: dict[str, Any], **fields: Any) -> Value:
+    """The layer, with the batch axis in front. TensorFlow's 2-D spelling of a 1-D window becomes 1-D again."""
+    window, space = geometry.get("kernel") or geometry["size"], image.shape[1:]
+    idle = [
+        axis for axis, n in enumerate(space) if n == window[axis] == 1 and not any(geometry["padding"][axis])
+    ]
+    if len(space) == 2 == len(node.draft.shape_of(image.source)) and idle and not node.traced:
+        other = 1 - idle[0]
+        if "weights" in fields:
+            fields["weights"] = fields["weights"].squeeze(2 + idle[0])
+        fields |= {key: value[other : other + 1] for key, value in geometry.items()}
+        out = node.draft.layer(type, node.draft.reshape(image, (image.shape[0], space[other])), **fields)
+        return node.draft.reshape(out, (1, *out.shape[: 2 - other], 1, *out.shape[2 - other :]))
+    out = node.draft.layer(type, image, **geometry, **fields)
+    return node.draft.reshape(out, (1, *out.shape))
+
+
+def sizes(given: Ints, space: Shape, attribute: str) -> Shape:
+    if given and (len(given) != len(space) or min(given) < 1):
+        raise spec_error(f"{attribute} = {quoted(given)} does not fit {len(space)} spatial axes")
+    return tuple(given or [1] * len(space))
+
+
+def padding_pairs(auto_pad: str, pads: Ints, space: Shape, span: Shape, stride: Shape) -> Pairs:
+    if auto_pad in ("SAME_UPPER", "SAME_LOWER"):
+        if any(
+            n - 1 - (n - 1) // hop * hop > cells for n, cells, hop in zip(space, span, stride, strict=True)
+        ):
+            raise spec_error(
+                f"auto_pad = {auto_pad} with so long a stride is not supported; runtimes disagree"
+            )
+        pairs = window_padding("same", space, span, stride)
+        return pairs if auto_pad == "SAME_UPPER" else tuple((after, before) for before, after in pairs)
+    if auto_pad not in ("NOTSET", "VALID", ""):
+        raise spec_error(f"auto_pad = {quoted(auto_pad)} is not supported")
+    pads = pads if pads and auto_pad != "VALID" else [0] * 2 * len(space)
+    if len(pads) != 2 * len(space) or min(pads) < 0:
+        raise spec_error(f"pads = {quoted(pads)} does not fit {len(space)} spatial axes")
+    return tuple(zip(pads[: len(space)], pads[len(space) :], strict=True))

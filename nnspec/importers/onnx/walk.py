@@ -1,0 +1,162 @@
+"""Going through a graph node by node, and working out what each tensor is."""
+
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+import numpy as np
+from onnx import AttributeProto, GraphProto, defs, helper
+
+from nnspec import limits
+from nnspec.errors import LimitError, SpecError, quoted, spec_error
+from nnspec.importers.onnx import registry
+from nnspec.importers.onnx.idioms import recognised
+from nnspec.importers.onnx.model import domain, in_order
+from nnspec.importers.onnx.node import Node, Scope
+from nnspec.importers.onnx.operators import classes
+from nnspec.importers.onnx.values import Batch, Constant, Flow, Label, Refused, Tensor
+
+_NUMPY_REFUSALS = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
+
+
+def walk(graph: GraphProto, scope: Scope) -> None:
+    """Fill `scope.tensors`. A node that cannot be honoured leaves a refusal in place of its results."""
+    for tensor in graph.initializer:
+        try:
+            scope.tensors[tensor.name] = scope.stored(tensor)
+        except SpecError as error:
+            scope.tensors[tensor.name] = Refused(spec_error(f"tensor {quoted(tensor.name)}: {error}"))
+    for proto in in_order(graph):
+        if not proto.output:
+            continue
+        node = Node(proto, scope)
+        for name in filter(None, proto.output):
+            if name in scope.tensors or name in scope.makers:
+                raise spec_error(f"{node}: damaged: the tensor {quoted(name)} is defined twice")
+        scope.makers[proto.output[0]] = proto
+        try:
+            results = _results(node)
+        except SpecError as error:
+            results = [Refused(spec_error(f"{node}: {error}"), error)] * len(proto.output)
+        except LimitError as error:
+            raise LimitError(f"{node}: {error}") from None
+        for name in proto.output[len(results) :]:
+            results.append(Refused(spec_error(f"{node}: its output {quoted(name)} is not supported")))
+        scope.tensors.update(zip(proto.output, results, strict=False))
+
+
+def lookup(scope: Scope, name: str) -> Tensor:
+    if name not in scope.tensors:
+        return Refused(spec_error(f"damaged: nothing defines the tensor {quoted(name)}"))
+    return scope.tensors[name]
+
+
+def _results(node: Node) -> list[Tensor]:
+    proto, scope = node.proto, node.scope
+    inputs = [lookup(scope, name) if name else None for name in proto.input]
+    result: Any = None
+    if not domain(proto.domain) and any(isinstance(x, Flow | Refused) for x in inputs):
+        result = recognised(node)
+    if result is None:
+        result = _applied(node, inputs)
+    if isinstance(result, Flow) and node.traced and proto.output[0].endswith(".out") and result.rank:
+        result = node.unrow(result, scope.draft.seal(node.row(result), node.traced))
+    return result if isinstance(result, list) else [result]
+
+
+def _applied(node: Node, inputs: list[Any]) -> Any:
+    proto = node.proto
+    name = ".".join(filter(None, map(str, (domain(proto.domain), proto.op_type))))
+    flows = [x for x in inputs if isinstance(x, Flow)]
+    known = any(name in table for table in (registry.layers, registry.views, registry.folds))
+    # An unknown operator on the network's values says more than a constant that was refused on its behalf.
+    if (refused := next((x for x in inputs if isinstance(x, Refused)), None)) and (known or not flows):
+        return [refused] * len(proto.output)
+    if label := next((x for x in inputs if isinstance(x, Label)), None):
+        return [Refused(label.refusal) if flows else classes.followed(node, inputs, label)] * len(
+            proto.output
+        )
+    if name == "If" and not flows:
+        return _branch(node, inputs, _attributes(node))
+    if not flows and name in registry.folds:
+        return _folded(node, registry.folds[name], inputs)
+    if flows and name in registry.views:
+        return registry.views[name](node, inputs, _attributes(node))
+    if not flows or name not in registry.layers:
+        where = " on the network's values" if flows else " on constants"
+        raise spec_error(f"this operator is not supported{where if known else ''}")
+    for x in flows:
+        if x.dtype != node.draft.dtype:
+            raise spec_error(
+                f"it computes in {x.dtype}, and a network computes in one of float32 and float64"
+            )
+    return registry.layers[name](node, inputs, _attributes(node))
+
+
+def _folded(node: Node, fold: registry.Operator, inputs: list[Any]) -> list[Tensor]:
+    try:
+        with np.errstate(all="ignore"):
+            result = fold(node, inputs, _attributes(node))
+        return [_plain(np.asarray(part)) for part in (result if isinstance(result, list) else [result])]
+    except _NUMPY_REFUSALS as error:
+        if any(isinstance(x, np.ndarray) and x.dtype == object for x in inputs):
+            raise spec_error("it computes with the number of rows") from None
+        raise spec_error(f"damaged: its constants do not fit together: {str(error)[:100]}") from None
+
+
+def _plain(values: Constant) -> Constant:
+    """A shape from which the batch has been dropped is plain numbers again."""
+    if values.dtype != object or any(isinstance(cell, Batch) for cell in values.flat):
+        return values
+    return np.array(
+        values.tolist(), np.float32 if any(isinstance(c, float) for c in values.flat) else np.int64
+    )
+
+
+def _branch(node: Node, inputs: list[Any], attributes: dict[str, Any]) -> list[Tensor]:
+    """PyTorch asks whether an axis has length 1 before it squeezes it."""
+    condition = inputs[0]
+    if condition is None or condition.dtype != bool or condition.size != 1 or len(attributes) != 2:
+        raise spec_error("damaged: it needs a condition and two branches")
+    graph = attributes["then_branch" if condition.item() else "else_branch"]
+    walk(graph, node.scope)
+    return [lookup(node.scope, output.name) for output in graph.output]
+
+
+def _attributes(node: Node) -> dict[str, Any]:
+    """A node's attributes, once it is seen to fit its operator's definition."""
+    proto, area = node.proto, domain(node.proto.domain)
+    types, counts = _definition(proto.op_type, area, node.scope.opsets.get(area, 1))
+    if len(proto.input) not in counts:
+        raise spec_error(f"damaged: it has {len(proto.input)} inputs")
+    found = {}
+    for attribute in proto.attribute:
+        if attribute.name not in types:
+            raise spec_error(f"its attribute {quoted(attribute.name)} is not supported")
+        if attribute.type != types[attribute.name] or attribute.ref_attr_name:
+            raise spec_error(f"damaged: its attribute {attribute.name} has the wrong type")
+        found[attribute.name] = _value(attribute)
+    return found
+
+
+def _value(attribute: AttributeProto) -> Any:
+    value = helper.get_attribute_value(attribute)
+    if attribute.type == AttributeProto.STRING:
+        return value.decode(errors="replace")
+    if attribute.type == AttributeProto.FLOAT and attribute.doc_string:
+        # An attribute is a float32, so an export notes all the digits of a float64 beside it.
+        with suppress(ValueError), np.errstate(over="ignore"):
+            if np.float32(exact := float(attribute.doc_string)) == value:
+                return exact
+    return value
+
+
+@cache
+def _definition(operator: str, area: str, version: int) -> tuple[dict[str, int], range]:
+    """The type of each attribute, and how many inputs there may be."""
+    try:
+        schema: Any = defs.get_schema(operator, min(max(version, 0), 1000), area)
+    except (defs.SchemaError, TypeError):
+        raise spec_error(f"opset {version} has no such operator") from None
+    types = {name: int(attribute.type) for name, attribute in schema.attributes.items()}
+    return types, range(schema.min_input, min(schema.max_input, limits.LAYERS.most) + 1)
