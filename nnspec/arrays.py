@@ -13,7 +13,7 @@ from numpy.lib import format as npy
 
 from nnspec import limits
 from nnspec.errors import FileError, optional_module
-from nnspec.files import reading
+from nnspec.files import reading, unpacking
 from nnspec.typing import Array, DType
 
 _LONGEST_HEADER = 1 << 16
@@ -68,16 +68,16 @@ def _read_array(file: IO[bytes], stored_bytes: int, subject: object) -> Array:
 
 
 def read_npy(path: Path, admit: Callable[[Headers], None] = lambda headers: None) -> Array:
-    with reading(path, ".npy"), path.open("rb") as file:
+    with unpacking(path, ".npy", limits.ARRAY_BYTES) as plain, plain.open("rb") as file:
         admit({"": npy_header(file, path)})
         file.seek(0)
-        return _read_array(file, path.stat().st_size, path)
+        return _read_array(file, plain.stat().st_size, path)
 
 
 def read_npz(path: Path, admit: Callable[[Headers], None] = lambda headers: None) -> dict[str, Array]:
     """Every array of the file. `admit` sees all the shapes and dtypes first, and may refuse them."""
     headers, arrays = {}, {}
-    with reading(path, ".npz"), zipfile.ZipFile(path) as archive:
+    with unpacking(path, ".npz", limits.ARRAY_BYTES) as plain, zipfile.ZipFile(plain) as archive:
         members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
         if len(members) < len(archive.infolist()):
             raise FileError(f"{path}: holds two arrays with the same name")

@@ -4,49 +4,110 @@ import json
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path, PureWindowsPath
 from typing import BinaryIO
 
-from nnspec import limits
-from nnspec.errors import FileError, NnspecError
+from nnspec import limits, signatures
+from nnspec.errors import FileError, LimitError, NnspecError
 
-_LFS_POINTER = b"version https://git-lfs"
+_PIECE = 1 << 20
+
+
+def format_suffix(path: Path) -> str:
+    """The suffix that names a file's format, in lower case: `.onnx` for `model.onnx.gz` too."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
 @contextmanager
 def reading(path: Path, kind: str) -> Iterator[None]:
-    """Report whatever a library raises on a damaged `kind` of file as a `FileError`."""
-    start = None
-    try:
-        if not path.is_fifo():  # To open and close a named pipe would end its writer.
-            with path.open("rb") as file:
-                start = file.read(len(_LFS_POINTER)) if path.is_file() else None
-    except (OSError, ValueError) as error:
-        raise FileError(f"{path}: cannot read it: {_reason(error)}") from error
-    if start == _LFS_POINTER:
-        raise FileError(f"{path}: this is a Git LFS pointer, not the file itself; run `git lfs pull`")
-    if start == b"":
-        raise FileError(f"{path}: the file is empty")
-    try:
+    """Report whatever a library raises on a damaged or misnamed `kind` of file as a `FileError`."""
+    _start(path, path)
+    with _explaining(path, path, kind):
         yield
-    except (NnspecError, MemoryError):
-        raise
-    except Exception as error:
-        raise FileError(f"{path}: not a readable {kind} file: {_reason(error)}") from error
+
+
+@contextmanager
+def unpacking(path: Path, kind: str, limit: limits.Limit) -> Iterator[Path]:
+    """Like `reading`, and gives the file to read: `path`, or a temporary copy if it is packed with gzip.
+
+    `limit` bounds the size of that copy.
+    """
+    with ExitStack() as stack:
+        plain = path
+        if _start(path, path).startswith(signatures.GZIP):
+            plain = stack.enter_context(_unpacked(path, limit))
+            _start(plain, path)
+        with _explaining(plain, path, kind):
+            yield plain
 
 
 def read_text(path: Path, keep_line_ends: bool = False) -> str:
     """A whole file in one of the Unicode encodings that YAML and JSON allow."""
-    with reading(path, "text"):
-        limits.TEXT_BYTES.check(path.stat().st_size, path)
-        data = path.read_bytes()
-    try:
-        text = data.decode(json.detect_encoding(data))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise FileError(f"{path}:{line}: this is not UTF-8 text; save the file as UTF-8") from error
+    with unpacking(path, "text", limits.TEXT_BYTES) as plain:
+        limits.TEXT_BYTES.check(plain.stat().st_size, path)
+        data = plain.read_bytes()
+        try:
+            text = data.decode(json.detect_encoding(data))
+        except UnicodeDecodeError as error:
+            line = data.count(b"\n", 0, error.start) + 1
+            raise FileError(f"{path}:{line}: this is not UTF-8 text; save the file as UTF-8") from error
     return text if keep_line_ends else text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _start(path: Path, name: Path) -> bytes:
+    """The first bytes of a regular file, which is refused if it only stands in for another."""
+    try:
+        if path.is_fifo():  # To open and close a named pipe would end its writer.
+            return b""
+        with path.open("rb") as file:
+            if not path.is_file():
+                return b""
+            start = file.read(signatures.LENGTH)
+    except (OSError, ValueError) as error:
+        raise FileError(f"{name}: cannot read it: {_reason(error)}") from error
+    if cause := signatures.stand_in(start):
+        raise FileError(f"{name}: {cause}")
+    return start
+
+
+@contextmanager
+def _explaining(path: Path, name: Path, kind: str) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, LimitError):
+        raise
+    except Exception as error:
+        cause = signatures.diagnosis(path, kind) if path.is_file() else None
+        if cause is None and isinstance(error, NnspecError):
+            raise
+        raise FileError(f"{name}: not a readable {kind} file: {cause or _reason(error)}") from error
+
+
+@contextmanager
+def _unpacked(path: Path, limit: limits.Limit) -> Iterator[Path]:
+    import gzip
+    import tempfile
+    import zlib
+
+    with ExitStack() as stack:
+        try:
+            copy = Path(stack.enter_context(tempfile.TemporaryDirectory()), "unpacked")
+            with gzip.open(path) as packed, copy.open("wb") as file:
+                while file.write(packed.read(_PIECE)):  # The size that gzip states need not be true.
+                    limit.check(file.tell(), f"{path}, unpacked so far")
+                    check_packing(file.tell(), path.stat().st_size, f"{path}, unpacked so far")
+        except EOFError:
+            raise FileError(f"{path}: {signatures.CUT_SHORT}") from None
+        except (OSError, zlib.error) as error:
+            raise FileError(f"{path}: cannot unpack it: {_reason(error)}") from error
+        yield copy
+
+
+def check_packing(unpacked_bytes: int, packed_bytes: int, subject: object) -> None:
+    """Refuse a small file that unpacks to a huge one."""
+    if unpacked_bytes > 64 * _PIECE:
+        limits.PACKING.check(unpacked_bytes // max(packed_bytes, 1), subject)
 
 
 @contextmanager

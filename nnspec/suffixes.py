@@ -1,10 +1,13 @@
 """A suffix names the format: a module with `read(path) -> Stored` or `write(contents, path)`."""
 
 import importlib
+from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
+from nnspec import signatures
 from nnspec.errors import FileError
+from nnspec.files import format_suffix
 
 READERS = {
     ".yaml": "formats.yaml",
@@ -27,25 +30,32 @@ WRITERS = {
 }
 
 _WEIGHTS_ONLY = "it holds weights but no layers; write a spec that names it in `{file: ..., key: ...}`"
-_PICKLED = "it is a pickle, which could run code; load it yourself and use nnspec.from_torch or from_sklearn"
-_ADVICE = dict.fromkeys((".safetensors", ".npy"), _WEIGHTS_ONLY) | dict.fromkeys(
-    (".pt", ".pth", ".pkl", ".pickle", ".joblib"), _PICKLED
-)
+_ADVICE = {
+    **dict.fromkeys((".safetensors", ".npy"), _WEIGHTS_ONLY),
+    **dict.fromkeys((".pt", ".pth", ".pkl", ".pickle", ".joblib"), f"it is {signatures.PICKLE}"),
+    ".mat": f"it is {signatures.MATLAB}",
+    ".tflite": f"it is {signatures.TFLITE}",
+    ".pb": "it is a TensorFlow graph or an ONNX tensor; convert a graph to ONNX, as tf2onnx does",
+    **dict.fromkeys((".crdownload", ".part"), "it is an unfinished download; fetch it again"),
+}
 
 
 def reader(path: Path) -> ModuleType:
-    if advice := _ADVICE.get(path.suffix.lower()):
-        raise FileError(f"{path}: {advice}")
-    return _module(path, READERS, "read from")
+    suffix = format_suffix(path)
+    if suffix in READERS:
+        return importlib.import_module(f"nnspec.{READERS[suffix]}")
+    if suffix in _ADVICE:
+        raise FileError(f"{path}: {_ADVICE[suffix]}")
+    cause = f"the suffix gives the format, and a network can be read from {', '.join(READERS)}"
+    with suppress(OSError, ValueError):
+        if path.is_file() and (found := signatures.diagnosis(path, "text")):
+            cause = f"{found}; {cause}"
+    raise FileError(f"{path}: {cause}")
 
 
 def writer(path: Path) -> ModuleType:
-    return _module(path, WRITERS, "saved as")
-
-
-def _module(path: Path, formats: dict[str, str], verb: str) -> ModuleType:
-    if path.suffix.lower() not in formats:
+    if path.suffix.lower() not in WRITERS:
         raise FileError(
-            f"{path}: the suffix gives the format, and a network can be {verb} {', '.join(formats)}"
+            f"{path}: the suffix gives the format, and a network can be saved as {', '.join(WRITERS)}"
         )
-    return importlib.import_module(f"nnspec.{formats[path.suffix.lower()]}")
+    return importlib.import_module(f"nnspec.{WRITERS[path.suffix.lower()]}")

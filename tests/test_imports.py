@@ -10,7 +10,7 @@ import pytest
 
 PACKAGE = Path(__file__).parents[1] / "nnspec"
 ORDER = """__main__ cli __init__ api views checks training suffixes exporters importers formats tables network trace
-compiler rows backends spec layers ir arrays numerics files limits errors wording typing""".split()  # noqa: SIM905
+compiler rows backends spec layers ir arrays numerics files signatures limits errors wording typing""".split()  # noqa: SIM905
 LIBRARIES = {
     "click",
     "numpy",

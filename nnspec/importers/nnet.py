@@ -14,7 +14,7 @@ import numpy as np
 
 from nnspec import limits
 from nnspec.errors import FileError, quoted
-from nnspec.files import reading
+from nnspec.files import unpacking
 from nnspec.formats.stored import Stored
 from nnspec.typing import Array
 
@@ -78,12 +78,12 @@ def _number(cell: str) -> float:
 
 
 def read(path: Path) -> Stored:
-    with reading(path, ".nnet"):
-        limits.TEXT_BYTES.check(path.stat().st_size, path)
-        with path.open("rb") as start:
+    with unpacking(path, ".nnet", limits.TEXT_BYTES) as plain:
+        limits.TEXT_BYTES.check(plain.stat().st_size, path)
+        with plain.open("rb") as start:
             encoding = json.detect_encoding(start.read(4))
         # Only comments hold more than ASCII, so their encoding does not matter.
-        with path.open(encoding=encoding, errors="replace") as file:
+        with plain.open(encoding=encoding, errors="replace") as file:
             return Stored(_spec(_Lines(file, path), path))
 
 

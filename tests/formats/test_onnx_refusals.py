@@ -109,7 +109,7 @@ def test_model(change, cause, tmp_path):
 
 @pytest.mark.parametrize(
     ("data", "cause"),
-    [(b"", "empty"), (b"<html>", "not a readable ONNX file"), (b"version https://git-lfs", "git lfs pull")],
+    [(b"", "empty"), (b"\xff\xff", "not a readable ONNX file"), (b"version https://git-lfs", "git lfs pull")],
 )
 def test_file(data, cause, tmp_path):
     (path := tmp_path / "model.onnx").write_bytes(data)

@@ -9,7 +9,7 @@ import numpy as np
 
 from nnspec import limits
 from nnspec.errors import spec_error
-from nnspec.files import reading
+from nnspec.files import check_packing, unpacking
 from nnspec.formats.stored import Stored
 from nnspec.importers.draft import blaming
 from nnspec.importers.keras import config, graph, hdf5, weights
@@ -19,11 +19,11 @@ _MOST_IN_MEMORY = 64 << 20
 
 
 def read(path: Path) -> Stored:
-    with reading(path, "Keras"), blaming(path), np.errstate(all="ignore"):
-        with path.open("rb") as file:
+    with unpacking(path, "Keras", limits.ARRAY_BYTES) as plain, blaming(path), np.errstate(all="ignore"):
+        with plain.open("rb") as file:
             # The suffix does not tell: until 2.13, Keras wrote HDF5 under the name .keras too.
             zipped = file.read(2) == b"PK"
-        return _read_archive(path) if zipped else _read_hdf5(path)
+        return _read_archive(plain) if zipped else _read_hdf5(plain)
 
 
 def _read_hdf5(path: Path) -> Stored:
@@ -50,9 +50,8 @@ def _read_archive(path: Path) -> Stored:
             raise spec_error("it is compressed by a method other than deflate; pack it as a plain zip file")
         limits.CONFIG_BYTES.check(metadata.file_size + layers.file_size, "its description")
         limits.ARRAY_BYTES.check(arrays.file_size, arrays.filename)
-        if arrays.file_size > _MOST_IN_MEMORY:  # The shapes lie inside, and show only once all is unpacked.
-            packed_size = min(arrays.compress_size, path.stat().st_size)
-            limits.PACKING.check(arrays.file_size // max(packed_size, 1), arrays.filename)
+        # The shapes lie inside, and show only once all is unpacked.
+        check_packing(arrays.file_size, min(arrays.compress_size, path.stat().st_size), arrays.filename)
         version = config.decoded(_text(archive, metadata)).get("keras_version", "")
         model = config.parse(_text(archive, layers), config.Writer.of(version, "tensorflow"))
         graph.check_supported(model)

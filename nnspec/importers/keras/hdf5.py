@@ -12,6 +12,7 @@ import numpy as np
 
 from nnspec import limits
 from nnspec.errors import optional_module, quoted, spec_error
+from nnspec.signatures import CUT_SHORT
 from nnspec.typing import Array
 
 h5py = optional_module("h5py", "keras")
@@ -26,7 +27,12 @@ _HEAP_HEADER = struct.Struct("<H6xQ")
 
 
 def opened(source: Path | IO[bytes]) -> Any:
-    return h5py.File(source, "r", locking=False)
+    try:
+        return h5py.File(source, "r", locking=False)
+    except OSError as error:
+        if "truncated file" in str(error):
+            raise spec_error(CUT_SHORT) from error
+        raise
 
 
 def check_heaps(path: Path) -> None:

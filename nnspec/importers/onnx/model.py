@@ -8,25 +8,29 @@ from itertools import chain
 from pathlib import Path
 
 import onnx
+from google.protobuf.message import DecodeError
 from onnx import GraphProto, ModelProto, NodeProto, inliner
 
 from nnspec import limits
 from nnspec.errors import FileError
-from nnspec.files import reading
+from nnspec.files import reading, unpacking
 from nnspec.importers.onnx.tensors import cells
 
 OLDEST_OPSET = 6
 
-_WEIGHTED = ("Gemm", "MatMul", "Conv", "BatchNormalization", "LayerNormalization", "MaxPool", "AveragePool")
+WEIGHTED = ("Gemm", "MatMul", "Conv", "BatchNormalization", "LayerNormalization", "MaxPool", "AveragePool")
 _ACTIVATIONS = ("Relu", "LeakyRelu", "Sigmoid", "Tanh", "Elu", "Selu", "Softplus", "Softmax", "Gelu")
 
 
 def open_model(path: Path) -> ModelProto:
-    with reading(path, "ONNX"):
-        limits.ONNX_BYTES.check(path.stat().st_size, path)
-        model = onnx.load_model_from_string(path.read_bytes())
-    if not model.graph.output:
-        raise FileError(f"{path}: not a readable ONNX file: it holds no graph with an output")
+    with unpacking(path, "ONNX", limits.ONNX_BYTES) as plain:
+        limits.ONNX_BYTES.check(plain.stat().st_size, path)
+        try:
+            model = onnx.load_model_from_string(plain.read_bytes())
+        except DecodeError:
+            raise ValueError("it is cut short, as an unfinished download is, or damaged") from None
+        if not model.graph.output:
+            raise ValueError("it holds no graph with an output")
     limits.NODES.check(len(model.graph.node), path)
     if model.functions:
         _check_inlined(model, path)
@@ -39,7 +43,7 @@ def open_model(path: Path) -> ModelProto:
         raise FileError(f"{path}: opset {version} is newer than {newest}; run `pip install --upgrade onnx`")
     # A layer has at most one operator of each group, so this refuses a huge graph before it is walked.
     counts = Counter(node.op_type for node in model.graph.node)
-    limits.LAYERS.check(max(sum(counts[op] for op in group) for group in (_WEIGHTED, _ACTIVATIONS)), path)
+    limits.LAYERS.check(max(sum(counts[op] for op in group) for group in (WEIGHTED, _ACTIVATIONS)), path)
     limits.PARAMETERS.check(cells(model.graph.initializer), path)
     return model
 

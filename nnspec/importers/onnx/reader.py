@@ -16,7 +16,7 @@ from nnspec.formats.stored import Stored
 from nnspec.importers.draft import Draft, Value, blaming
 from nnspec.importers.onnx import EXPORTED_FIELDS
 from nnspec.importers.onnx.merging import MERGES
-from nnspec.importers.onnx.model import open_model, opsets
+from nnspec.importers.onnx.model import WEIGHTED, open_model, opsets
 from nnspec.importers.onnx.node import Scope
 from nnspec.importers.onnx.tensors import element_type
 from nnspec.importers.onnx.values import Batch, Flow, Label, Length, MixesRows, NeedsOneRow, Refused
@@ -60,10 +60,25 @@ def _input(graph: GraphProto) -> ValueInfoProto:
     read = {name for node in graph.node for name in node.input} | {output.name for output in graph.output}
     read -= {tensor.name for tensor in graph.initializer}
     inputs: list[ValueInfoProto] = [source for source in graph.input if source.name in read]
+    if len(inputs) > 1 and (unfilled := _used_as_weights(graph, inputs[1:])):
+        raise spec_error(
+            f"it was exported without its weights: {quoted(unfilled)} are inputs with no values; "
+            "export it again with them, as PyTorch does unless export_params=False"
+        )
     if len(inputs) != 1:
         names = quoted([source.name for source in inputs])
         raise spec_error(f"it has {len(inputs)} inputs {names}, and a network has one")
     return inputs[0]
+
+
+def _used_as_weights(graph: GraphProto, inputs: list[ValueInfoProto]) -> list[str]:
+    """Those inputs of a fixed shape that stand where an operator takes its weights."""
+    sources = {
+        n.output[0]: n.input[0] for n in graph.node if n.op_type == "Transpose" and n.input and n.output
+    }
+    weights = {sources.get(name, name) for n in graph.node if n.op_type in WEIGHTED for name in n.input[1:]}
+    fixed = (x.name for x in inputs if all(axis.dim_value > 0 for axis in x.type.tensor_type.shape.dim))
+    return [name for name in fixed if name in weights]
 
 
 def _lengths(source: ValueInfoProto) -> tuple[Length | None, list[int]]:
