@@ -19,7 +19,7 @@ from nnspec.compiler.record import read_record
 from nnspec.compiler.weight_files import read_weight_files
 from nnspec.compiler.weights import make_weights
 from nnspec.errors import InputError, suggestion
-from nnspec.rows import as_rows, as_target, by_name
+from nnspec.rows import as_rows, as_target
 from nnspec.spec import ModelSpec
 from nnspec.trace import MeanLoss, Trace
 from nnspec.typing import Array, DType, Shape
@@ -167,7 +167,7 @@ class BaseNetwork:
 
     def input_rows(self, x: Any) -> tuple[Array, bool]:
         """The input as (rows, *shape), and whether it was one row on its own."""
-        return as_rows(by_name(x, self.input_names, "input"), self.input_shape, self.dtype)
+        return as_rows(x, self.input_shape, self.dtype, names=self.input_names)
 
     def require_loss(self, user: str) -> None:
         if self.spec.loss is None:
@@ -180,8 +180,7 @@ class BaseNetwork:
         self.require_loss("a target")
         if rows == 0:
             raise InputError("a loss is a mean over rows, so it needs at least one")
-        classes = self.spec.loss == "cross_entropy"
-        return as_target(target, rows, self.output_shape, self.dtype, self.output_names, classes)
+        return as_target(target, rows, self.output_shape, self.dtype, self.output_names, self.spec.loss)
 
     def replay(self, given: Mapping[str, Array], names: Iterable[str]) -> Trace:
         """The values of `names` as they follow from `given`: any trace values of (rows, *shape) that suffice."""

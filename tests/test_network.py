@@ -130,7 +130,7 @@ def test_a_frames_columns_are_matched_by_name(library):
     frame, net = pytest.importorskip(library).DataFrame, nnspec.load("example:mazur")
     shuffled = frame({"o2": [0.99], "I2 ": [0.1], "note": ["x"], "i1": [0.05], "o1": [0.01]})
     assert net.trace(shuffled, shuffled) == net.trace([0.05, 0.1], [0.01, 0.99])
-    assert net(frame({"p": [0.05], "q": [0.1]})).tolist() == net([[0.05, 0.1]]).tolist()
+    assert net(frame(np.array([[0.05, 0.1]]))).tolist() == net([[0.05, 0.1]]).tolist()
     with pytest.raises(nnspec.InputError, match="no column 'i2'"):
         net(frame({"i_2": [0.1], "i1": [0.05]}))
 

@@ -70,13 +70,13 @@ class RowArguments:
     def reader(self, network: "Network", keep: tuple[str, ...] = ()) -> "Reader":
         """The rows in blocks."""
         from nnspec.formats.examples import PREFIX, resolve
+        from nnspec.rows import takes_classes
         from nnspec.tables import Options, Reader, Wanted
         from nnspec.tables.sources import split_words
 
         if self.target is not None:
             network.require_loss("--target")
         shape = network.output_shape
-        takes_classes = network.spec.loss == "cross_entropy" and len(shape) == 1 and shape[0] > 1
         columns = split_words(self.columns or "")
         kept = tuple(word for text in keep for word in split_words(text))
         inputs = [resolve(x) if isinstance(x, str) and x.startswith(PREFIX) else x for x in self.inputs]
@@ -85,7 +85,7 @@ class RowArguments:
             Wanted(network.input_shape, network.input_names, network.dtype),
             Options(columns, kept, self.header, self.delimiter, self.decimal, self.drop_missing),
             self.target,
-            Wanted(shape, network.output_names, classes=takes_classes),
+            Wanted(shape, network.output_names, classes=takes_classes(network.spec.loss, shape)),
         )
 
     def around(self, network: "Network", row: int, margin: int = 0) -> tuple[Any, Any]:

@@ -36,7 +36,7 @@ def _values(spec: ModelSpec, graph: Graph, name: str, given: Array, rows: int) -
         return as_rows(given, graph.input.shape, graph.dtype)[0]
     if name == "target":
         names = spec.output.names if spec.output else None
-        return as_target(given, rows, graph.target.shape, graph.dtype, names, spec.loss == "cross_entropy")
+        return as_target(given, rows, graph.target.shape, graph.dtype, names, spec.loss)
 
     view = graph.values.get(name) or graph.gradient_shapes.get(name)
     if view is None and name != "loss":

@@ -12,7 +12,7 @@ from nnspec.typing import Array
 def _target(value: Any) -> Array | tuple[str, ...]:
     if isinstance(value, str):
         return (text(value),)
-    if isinstance(value, list | tuple) and value and isinstance(value[0], str):
+    if isinstance(value, list | tuple) and any(isinstance(name, str) for name in value):
         return tuple(text(name, index) for index, name in enumerate(value))
     return numbers(value)
 

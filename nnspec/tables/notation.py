@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnspec.errors import InputError, quoted
+from nnspec.names import TRUTHS
 from nnspec.typing import Array
 
 _OTHER_MARK = {".": ",", ",": "."}
@@ -18,7 +19,6 @@ _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other}{_GROUP_SIGNS}])\d{{3}}(\1\d{{3}})*([{mark}]\d+)?")
     for mark, other in _OTHER_MARK.items()
 }
-TRUTHS = {"true": 1.0, "false": 0.0}
 _MISSING = re.compile(
     r"|n/?a|<na>|null|none|[-+]?(nan|inf|infinity)|[-?.]|#(n/a|[a-z/0]+[!?]|##+)", re.IGNORECASE
 )

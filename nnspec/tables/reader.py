@@ -10,13 +10,14 @@ import numpy as np
 
 from nnspec import limits
 from nnspec.errors import InputError
-from nnspec.rows import folded, one_hot
+from nnspec.names import Classes, folded
+from nnspec.rows import one_hot
 from nnspec.tables import sources
 from nnspec.tables.ahead import ahead
 from nnspec.tables.columns import Columns
 from nnspec.tables.heading import Hints
 from nnspec.tables.request import Options, Wanted
-from nnspec.tables.scan import Classes, Scan, Scanned
+from nnspec.tables.scan import Scan, Scanned
 from nnspec.tables.table import Table, finite_rows
 from nnspec.typing import Array
 
@@ -205,7 +206,11 @@ def _column_words(target: Source | None) -> tuple[str, ...]:
 
 
 def _label(columns: Sequence[int], wanted: Wanted) -> tuple[int, Classes] | None:
-    return (columns[0], Classes(wanted)) if wanted.classes and len(columns) == 1 else None
+    return (
+        (columns[0], Classes(wanted.size or 0, wanted.names))
+        if wanted.classes and len(columns) == 1
+        else None
+    )
 
 
 def _kept_name(table: Table, column: int) -> str:

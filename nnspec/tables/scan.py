@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnspec.arrays import rounded
-from nnspec.errors import InputError, quoted, suggestion
-from nnspec.rows import folded
+from nnspec.errors import InputError
+from nnspec.names import Classes
 from nnspec.tables.notation import Notation, find_notation, is_missing, is_number
 from nnspec.tables.request import Options, Wanted
 from nnspec.tables.table import Cells, Table, finite_rows
@@ -26,44 +26,6 @@ class Scanned:
     """The columns read as numbers, and then the class index if there is one. NaN marks rows to drop."""
     texts: list[list[str]]
     done: float
-
-
-class Classes:
-    """The index of the class that a cell names."""
-
-    def __init__(self, wanted: Wanted) -> None:
-        self.size, self.names = wanted.size or 0, wanted.names or ()
-        self._exact = {name: index for index, name in enumerate(self.names)}
-        self._loose = {self._key(name): index for index, name in enumerate(self.names)}
-        if len(self._loose) < len(self._exact):
-            self._loose = {}
-        # Among classes called 3 to 8, a 5 is a name; to take some cells for indices would mix them up.
-        self._takes_indices = not any(map(is_number, self.names))
-
-    @staticmethod
-    def _key(cell: str) -> str | float:
-        return folded(cell) if math.isnan(value := Notation().number(cell)) else value
-
-    def index(self, cell: str) -> float:
-        """NaN if the cell is no class."""
-        key = self._key(cell)
-        if (index := self._exact.get(cell.strip(), self._loose.get(key))) is not None:
-            return index
-        if isinstance(key, float) and self._takes_indices and key.is_integer() and 0 <= key < self.size:
-            return key
-        return math.nan
-
-    def indices(self, cells: list[str]) -> Array:
-        known = {cell: self.index(cell) for cell in set(cells)}
-        return np.fromiter(map(known.__getitem__, cells), np.float64, len(cells))
-
-    def complaint(self, cell: str) -> str:
-        if is_number(cell) and self._takes_indices:
-            return f"{quoted(cell)} is not a class index from 0 to {self.size - 1}"
-        fix = "give class indices, or add `output: {names: [...]}` to the spec"
-        return (
-            f"{quoted(cell)} is not an output's name; {suggestion(cell, self.names) if self.names else fix}"
-        )
 
 
 class Scan:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnspec.errors import InputError
+from nnspec.frames import by_name, is_series, labels_of
 from nnspec.network import BaseNetwork
 from nnspec.numerics import seeded
 from nnspec.trace import Trace
@@ -16,9 +17,14 @@ class Dataset(NamedTuple):
     target: Array
 
     @staticmethod
-    def checked(network: BaseNetwork, x: Any, target: Any) -> "Dataset":
+    def checked(network: BaseNetwork, x: Any, target: Any, like: tuple[Any, Any] | None = None) -> "Dataset":
+        """`like` is an earlier input and target, whose labels serve where the spec has no names."""
         if target is None:
             raise InputError("training needs a target for each row; give one")
+        if like and not network.input_names:
+            x = by_name(x, labels_of(like[0]), "input")
+        if like and not network.output_names and not is_series(like[1]) and not is_series(target):
+            target = by_name(target, labels_of(like[1]), "target")
         rows = network.input_rows(x)[0]
         found = Dataset(rows, network.target_rows(target, len(rows)))
         Trace({name: array.view() for name, array in found._asdict().items()}).require_finite()

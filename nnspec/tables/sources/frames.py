@@ -6,7 +6,8 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
-from nnspec.tables.notation import TRUTHS, Notation
+from nnspec.names import TRUTHS
+from nnspec.tables.notation import Notation
 from nnspec.typing import Array
 
 FRAME_VALUES = 1 << 20
