@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from nnspec.arrays import shape_text
 from nnspec.errors import InputError, quoted, suggestion
-from nnspec.names import folded
+from nnspec.rows.names import folded
 from nnspec.tables.notation import is_number
 from nnspec.tables.request import Wanted
 from nnspec.tables.table import Table

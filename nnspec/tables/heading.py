@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from nnspec import limits
 from nnspec.errors import InputError, quoted
-from nnspec.names import folded
+from nnspec.rows.names import folded
 from nnspec.tables.notation import is_missing, is_number
 from nnspec.tables.table import Line, Table, is_blank
 from nnspec.wording import first_few

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnspec.errors import InputError, quoted
-from nnspec.names import TRUTHS
+from nnspec.rows.names import TRUTHS
 from nnspec.typing import Array
 
 _OTHER_MARK = {".": ",", ",": "."}

@@ -10,8 +10,8 @@ import numpy as np
 
 from nnspec import limits
 from nnspec.errors import InputError
-from nnspec.names import Classes, folded
 from nnspec.rows import one_hot
+from nnspec.rows.names import Classes, folded
 from nnspec.tables import sources
 from nnspec.tables.ahead import ahead
 from nnspec.tables.columns import Columns

@@ -9,7 +9,7 @@ import numpy as np
 
 from nnspec.arrays import rounded
 from nnspec.errors import InputError
-from nnspec.names import Classes
+from nnspec.rows.names import Classes
 from nnspec.tables.notation import Notation, find_notation, is_missing, is_number
 from nnspec.tables.request import Options, Wanted
 from nnspec.tables.table import Cells, Table, finite_rows

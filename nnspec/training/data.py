@@ -5,9 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnspec.errors import InputError
-from nnspec.frames import by_name, is_series, labels_of
 from nnspec.network import BaseNetwork
 from nnspec.numerics import seeded
+from nnspec.rows.frames import by_name, is_series, labels_of
 from nnspec.trace import Trace
 from nnspec.typing import Array
 

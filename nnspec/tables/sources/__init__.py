@@ -16,7 +16,7 @@ import numpy as np
 from nnspec import limits
 from nnspec.errors import FileError, InputError, quoted
 from nnspec.files import reading
-from nnspec.names import folded
+from nnspec.rows.names import folded
 from nnspec.tables.ahead import ahead
 from nnspec.tables.heading import Hints
 from nnspec.tables.request import Options, Wanted

@@ -6,7 +6,7 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
-from nnspec.names import TRUTHS
+from nnspec.rows.names import TRUTHS
 from nnspec.tables.notation import Notation
 from nnspec.typing import Array
 

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnspec.errors import InputError, quoted, suggestion
-from nnspec.names import Header, is_index, is_numbering
+from nnspec.rows.names import Header, is_index, is_numbering
 from nnspec.typing import Array
 
 

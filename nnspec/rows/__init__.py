@@ -10,8 +10,8 @@ import numpy as np
 
 from nnspec.arrays import rounded
 from nnspec.errors import InputError
-from nnspec.frames import as_array, by_name, is_series
-from nnspec.names import Classes
+from nnspec.rows.frames import as_array, by_name, is_series
+from nnspec.rows.names import Classes
 from nnspec.typing import Array, DType, Shape
 
 
