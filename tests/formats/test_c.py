@@ -17,18 +17,23 @@ STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
 IS_X86 = platform.machine() == "x86_64"
 FAST = ["-O2", "-march=native"] if IS_X86 else ["-O2"]
 CROSS = "aarch64-linux-gnu-gcc"
+FOR_ARM = "--target=aarch64-linux-gnu"
+
+
+def require(program):
+    if not shutil.which(program):
+        pytest.skip(f"needs {program}")
 
 
 def build(compiler, *arguments):
-    if not shutil.which(compiler):
-        pytest.skip(f"needs {compiler}")
+    require(compiler)
     return subprocess.run([compiler, *STRICT, *map(str, arguments)], capture_output=True, encoding="utf-8")
 
 
 def run(path, compiler, *flags):
-    program, emulator = path.with_suffix(".exe"), ["qemu-aarch64"] * (compiler == CROSS)
-    if emulator and not shutil.which(emulator[0]):
-        pytest.skip("needs qemu")
+    program, emulator = path.with_suffix(".exe"), ["qemu-aarch64"] * (compiler == CROSS or FOR_ARM in flags)
+    if emulator:
+        require(emulator[0])
     built = build(compiler, *flags, *["-static"] * len(emulator), path, "-o", program)
     assert built.returncode == 0, built.stderr
     return subprocess.run([*emulator, program], capture_output=True)
@@ -154,10 +159,70 @@ def test_flags_that_change_the_bits_are_refused(flag, tmp_path):
     assert built.returncode and "would change the results" in built.stderr
 
 
-def test_clang_that_reorders_sums_is_refused(tmp_path):
-    path = saved(nnspec.load("example:xor"), tmp_path)
-    built = build("clang", "-O2", "-funsafe-math-optimizations", "-c", path, "-o", tmp_path / "x")
-    assert built.returncode and "would change the results" in built.stderr
+def delicate(folder):
+    """An export whose record shows a fused sum, a division by way of a reciprocal, and the sign of a zero."""
+    branches = [{"type": "activation", "name": name, "activation": name} for name in ACTIVATIONS]
+    branches += [{"type": "normalize", "name": "thirds", "mean": 0, "std": 3}, {"name": "sums", "units": 8}]
+    layers = [branch | {"from": "input"} for branch in branches]
+    layers.append({"type": "concat", "from": [branch["name"] for branch in branches]})
+    net = network({"seed": 1, "dtype": "float32", "input": 4, "layers": layers})
+    x = [[0.0, -0.0, 1e-40, -1e-44], [3e18, -3e18, 1e10, 88], *np.random.default_rng(0).normal(0, 3, (6, 4))]
+    return saved(net, folder, record=net.trace(np.array(x), names=["input", "output"]))
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize(
+    "flag",
+    [
+        "-funsafe-math-optimizations",
+        "-freciprocal-math",
+        "-fno-signed-zeros",
+        "-fno-honor-nans",
+        "-fno-honor-infinities",
+        "-fdenormal-fp-math=preserve-sign",
+    ],
+)
+def test_liberties_that_no_macro_shows_keep_the_bits_or_are_refused(flag, level, tmp_path):
+    path = delicate(tmp_path)
+    built = build("clang", level, flag, "-DNNSPEC_SELFTEST", path, "-o", tmp_path / "net.exe")
+    if built.returncode:
+        assert "would change the results" in built.stderr
+    else:
+        assert subprocess.run([tmp_path / "net.exe"]).returncode == 0
+
+
+@pytest.mark.parametrize("level", ["-O0", "-O2"])
+@pytest.mark.parametrize("compiler", ["clang", "clang-19"])
+def test_clang_does_not_fuse_on_aarch64(compiler, level, tmp_path):
+    require(CROSS)
+    assert selftest(delicate(tmp_path), compiler, FOR_ARM, level, "-ffp-contract=fast") == 0
+
+
+@pytest.mark.parametrize(("change", "verdict"), [(0, "ok: "), (1e-6, "FAILED: ")])
+def test_the_verdict_is_true_where_double_has_32_bits(change, verdict, tmp_path):
+    require("simavr")
+    layers = [
+        {"units": 3, "activation": "gelu"},
+        {"type": "layernorm"},
+        {"units": 2, "activation": "softmax"},
+    ]
+    net = network({"seed": 1, "dtype": "float32", "input": 2, "layers": layers, "loss": "mse"})
+    record = dict(net.trace(*np.random.default_rng(0).random((2, 12, 2)), gradients=True))
+    path = saved(net, tmp_path, record=record | {"dense1.pre": record["dense1.pre"] + np.float32(change)})
+    (board := tmp_path / "board.c").write_text(
+        """#include <avr/interrupt.h>
+        #include <avr/sleep.h>
+        #include <stdio.h>
+        static int put(char c, FILE *file) { while (!(UCSR0A & 1 << UDRE0)); UDR0 = c; return !file; }
+        __attribute__((constructor)) static void begin(void) { UCSR0B = 1 << TXEN0; fdevopen(put, NULL); }
+        __attribute__((destructor)) static void end(void) { cli(); sleep_mode(); }\n""",
+        encoding="utf-8",
+    )
+    program = tmp_path / "net.elf"
+    built = build("avr-gcc", "-mmcu=atmega1284p", "-Os", "-DNNSPEC_SELFTEST", path, board, "-o", program)
+    assert built.returncode == 0, built.stderr
+    done = subprocess.run(["simavr", "-m", "atmega1284p", program], capture_output=True, timeout=60)
+    assert verdict.encode() in done.stderr and b"sums over rows are left out" in done.stderr
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang", CROSS])

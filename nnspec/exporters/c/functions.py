@@ -106,7 +106,17 @@ class Functions:
         self._dtype, self._names = dtype, names
         self._defined: dict[Formula | str, str] = {}
         self._definitions: list[str] = []
-        for name in (*_PRIMITIVES, "real", "bits", "mode", "get_mode", "set_mode", "enter", "leave"):
+        for name in (
+            *_PRIMITIVES,
+            "real",
+            "bits",
+            "mode",
+            "get_mode",
+            "set_mode",
+            "enter",
+            "leave",
+            "rounded",
+        ):
             names.new(f"nn_{name}")
 
     def definitions(self) -> str:
@@ -185,6 +195,8 @@ class Functions:
                 level = _LEVELS.get(sign, _BITS)
                 # A sum on the right keeps its brackets, which fix the order of rounding.
                 left, right = (min(level, _SUM), level - 1) if level < _BITS else (_ATOM, _ATOM)
-                return _Expression(f"{operands[0].within(left)} {sign} {operands[1].within(right)}", level)
+                text = f"{operands[0].within(left)} {sign} {operands[1].within(right)}"
+                is_product = level == _PRODUCT and node.kind == "real"
+                return _Expression(f"NN_ROUNDED({text})") if is_product else _Expression(text, level)
         function = node.detail if node.operation == "call" else node.operation
         return _Expression(self.call(function, *(operand.text for operand in operands)))

@@ -9,7 +9,8 @@ OPENING = """
     || defined(_M_FP_FAST)
 #error "-ffast-math and its parts would change the results; compile this file without them"
 #endif
-#if defined(FLT_EVAL_METHOD) && FLT_EVAL_METHOD != 0 && FLT_EVAL_METHOD != 16 && FLT_EVAL_METHOD != 32
+#if (defined(FLT_EVAL_METHOD) && FLT_EVAL_METHOD != 0 && FLT_EVAL_METHOD != 16 && FLT_EVAL_METHOD != 32) \\
+    || (defined(__i386__) && !defined(__SSE2_MATH__))
 #error "excess precision would change the results; on 32-bit x86, add -msse2 -mfpmath=sse"
 #endif
 
@@ -18,10 +19,20 @@ OPENING = """
 #pragma clang diagnostic ignored "-Wunknown-attributes"
 #pragma clang diagnostic ignored "-Wunknown-pragmas"
 #pragma clang diagnostic ignored "-Wignored-pragmas"
-/* No macro shows that Clang may reorder sums, so see whether it does. */
-__attribute__((error("-funsafe-math-optimizations would change the results"))) void nn_unsafe_math(void);
-__attribute__((used)) static void nn_refuse_reordering(nn_real x) {
-    if (__builtin_constant_p(x + 1 - x)) nn_unsafe_math();
+#pragma clang diagnostic ignored "-Wunknown-warning-option"
+#pragma clang diagnostic ignored "-Wnan-infinity-disabled"
+/* No macro shows which liberties Clang may take, and no pragma withdraws them all. So see what it does. */
+__attribute__((error("this part of -ffast-math would change the results"))) void nn_unsafe_math(void);
+__attribute__((used)) static void nn_refuse_liberties(nn_real x, nn_real y, nn_real z) {
+    union { nn_real real; nn_bits bits; } a = {x / 3}, b = {x * ((nn_real)1 / 3)}, c = {y + 0}, d = {y}, tiny;
+    tiny.bits = 2;
+    tiny.real /= 2;
+    if (__builtin_constant_p(x + 1 - x)) nn_unsafe_math(); /* -funsafe-math-optimizations */
+    if (__builtin_constant_p(a.bits - b.bits)) nn_unsafe_math(); /* -freciprocal-math */
+    if (__builtin_constant_p(c.bits - d.bits)) nn_unsafe_math(); /* -fno-signed-zeros */
+    if (__builtin_constant_p(z != z)) nn_unsafe_math(); /* -fno-honor-nans */
+    if (__builtin_constant_p(z + __builtin_inff())) nn_unsafe_math(); /* -fno-honor-infinities */
+    if (__builtin_constant_p(tiny.bits) && !tiny.bits) nn_unsafe_math(); /* -fdenormal-fp-math */
 }
 #pragma float_control(precise, on)
 #pragma STDC FP_CONTRACT OFF
@@ -34,10 +45,22 @@ __attribute__((used)) static void nn_refuse_reordering(nn_real x) {
 #elif defined(__GNUC__) /* Its vectorizer of straight-line code has fused in spite of fp-contract. */
 #pragma GCC push_options
 #pragma GCC optimize("fp-contract=off", "no-tree-slp-vectorize")
+#if __GNUC__ < 12 /* These define no macro for the parts of -ffast-math. */
+#pragma GCC optimize("no-unsafe-math-optimizations", "no-associative-math", "no-reciprocal-math", "signed-zeros")
+#endif
 #elif defined(_MSC_VER)
 #pragma fp_contract(off)
 #else
 #pragma STDC FP_CONTRACT OFF
+#endif
+
+/* A product or a quotient, rounded before anything is added to it. On AArch64 no pragma stops Clang from
+ * fusing the two under -ffp-contract=fast, but it cannot see through an empty instruction. */
+#if defined(__clang__) && defined(__aarch64__)
+static inline nn_real nn_rounded(nn_real x) { __asm__("" : "+w"(x)); return x; }
+#define NN_ROUNDED(x) nn_rounded(x)
+#else
+#define NN_ROUNDED(x) (x)
 #endif
 
 /* In a program that is linked with -ffast-math, the processor flushes tiny numbers to zero.
@@ -62,8 +85,8 @@ static void nn_set_mode(nn_mode m) { (void)m; }
 static nn_mode nn_enter(void) {
     const nn_mode mode = nn_get_mode();
     if (mode & NN_ODD_MODES) nn_set_mode(mode & ~NN_ODD_MODES);
-#ifdef __clang__ /* Some versions heed no pragma against -ffp-contract=fast on ARM. Stop, if this one fuses. */
-    volatile nn_real third = (nn_real)1 / 3, rest = third * 3 - 1;
+#ifdef __clang__ /* Stop, if on some other processor it fuses in spite of all this. */
+    volatile nn_real third = (nn_real)1 / 3, rest = NN_ROUNDED(third * 3) - 1;
     if (rest != 0) __builtin_trap();
 #endif
     return mode;

@@ -57,7 +57,7 @@ class Loops:
         every = group + neuron + positions
         out = self._cell(step.out, every)
         weight = self._cell(step.weights, group + neuron + terms)
-        product = f"{weight} * {self._cell(step.values, group + positions + terms)}"
+        product = f"NN_ROUNDED({weight} * {self._cell(step.values, group + positions + terms)})"
         bias = self._cell(step.bias, group + neuron) if step.bias else None
         if work(step) < WIDE:
             last = f"{out} = sum + {bias};" if bias else f"{out} = sum;"

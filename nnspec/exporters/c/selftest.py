@@ -17,7 +17,7 @@ _OWN_ROWS, _OWN_LAYERS, _OWN_WIDEST = 4, 32, 256
 _STEPS_A_FUNCTION = 12
 
 _CHECKING = """
-static long checked, differing;
+static long checked, differing, left_out;
 
 static void check(const struct expectation *e, long index, double computed) {
     const double expected = e->values[index], size = computed < 0 ? -computed : computed;
@@ -44,7 +44,9 @@ int main(void) {{
     }}
     for (const struct expectation *e = expectations; e < end; e++)
         for (long i = 0; i < e->size && e->sums; i++)
-            check(e, i, (nn_real)(e->sums[i] / e->divisor));
+            if (DBL_MANT_DIG < 53) left_out++;
+            else check(e, i, (nn_real)(e->sums[i] / e->divisor));
+    if (left_out) printf("%ld sums over rows are left out: they need a double of 64 bits\\n", left_out);
     printf("%s: %ld of %ld values match\\n", differing ? "FAILED" : "ok", checked - differing, checked);
     return differing > 0;
 }}
