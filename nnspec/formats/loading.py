@@ -42,23 +42,14 @@ def build(cls: type[N], stored: Stored, folder: Path, overrides: Mapping[str, An
     changes = {key: value for key, value in overrides.items() if value not in (None, getattr(spec, key))}
     if changes and stored.redundant:
         build(cls, stored, folder, {}, settings)  # The file's own arrays can be checked only as it stands.
-    if changes and spec.record:
-        changes["record"] = _still_true(spec.record.written(), changes)
-    if changes:
-        spec = _overridden(spec, changes)
+    overridden = _overridden(spec, changes) if changes else spec
+    keys = (*changes, *(["record"] if overridden.record is not spec.record else []))
     network = cls.build(
-        spec, Origin(folder, stored.text if stored.keeps_text else None, tuple(changes)), settings
+        overridden, Origin(folder, stored.text if stored.keeps_text else None, keys), settings
     )
     if not changes:
         _check_redundant(network, stored.redundant)
     return network
-
-
-def _still_true(record: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """Another seed changes everything that was computed; another loss, only the loss and its gradients."""
-    if "seed" in changes:
-        return {name: values for name, values in record.items() if name in ("input", "target")}
-    return {name: values for name, values in record.items() if name != "loss" and not name.endswith(".grad")}
 
 
 def _overridden(spec: ModelSpec, changes: Mapping[str, Any]) -> ModelSpec:

@@ -86,9 +86,19 @@ class ModelSpec(Model):
         return cls(**{str(key): value for key, value in data.items()})
 
     def replace(self, **changes: Any) -> Self:
-        """A validated copy with other values for some keys. `None` removes a key."""
+        """A validated copy with other values for some keys. `None` removes a key.
+
+        Unless a `record` is given, the copy keeps only the recorded values that the changes cannot affect.
+        """
         fields = {name: getattr(self, name) for name in self.model_fields_set} | changes
-        return type(self)(**{name: value for name, value in fields.items() if value is not None})
+        spec = type(self)(**{name: value for name, value in fields.items() if value is not None})
+        if self.record is None or "record" in changes:
+            return spec
+        from nnspec.spec.changes import unaffected
+
+        recorded = self.record.written()
+        kept = unaffected(recorded, self, spec, changes)
+        return spec if len(kept) == len(recorded) else spec.replace(record=kept or None)
 
 
 def layer_names(layers: Sequence[Any]) -> list[str]:
