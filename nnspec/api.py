@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nnspec import suffixes
-from nnspec.backends import Settings
+from nnspec.backends import Settings, require_ieee_mode
 from nnspec.formats import loading
 from nnspec.formats.examples import resolve
 from nnspec.network import BaseNetwork
@@ -72,6 +72,7 @@ class Network(BaseNetwork):
         """What changes from this network to `other`. The result is true if they are the same."""
         from nnspec.checks.diff import diff
 
+        require_ieee_mode()  # Or a subnormal weight would equal 0.
         return diff(self, load(other) if isinstance(other, str | os.PathLike) else other)
 
     def train(

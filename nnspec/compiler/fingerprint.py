@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from nnspec.backends import require_ieee_mode
 from nnspec.compiler.graph import Graph, Node
 from nnspec.spec import ModelSpec
 from nnspec.typing import Array
@@ -31,6 +32,7 @@ def structure(node: Node) -> dict[str, Any]:
 
 
 def fingerprint(spec: ModelSpec, graph: Graph, weights: Mapping[str, Array]) -> str:
+    require_ieee_mode()  # Or a subnormal option would be spelled as 0.
     outline = {
         "dtype": spec.dtype,
         "input": {"shape": graph.input.shape, "names": spec.input.names},

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from nnspec.arrays import rounded
+from nnspec.backends import require_ieee_mode
 from nnspec.compiler.record import read_record
 from nnspec.compiler.weight_files import WeightFiles
 from nnspec.errors import InputError, NnspecError
@@ -26,6 +27,9 @@ class Contents:
     """A record in place of the network's own. An empty one leaves the file without."""
     explicit: bool = False
     """Whether seeded values, and those in other files, are written out."""
+
+    def __post_init__(self) -> None:
+        require_ieee_mode()  # Or a subnormal number would be written as 0.
 
     def data(self, destination: Path | None = None) -> dict[str, Any]:
         """The spec's keys and values. Parameters stay in their files where `destination` can reach them."""
