@@ -3,8 +3,10 @@
 import json
 import os
 import stat
+import sys
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path, PureWindowsPath
 from typing import BinaryIO
 
@@ -12,6 +14,8 @@ from nnspec import limits, signatures
 from nnspec.errors import FileError, LimitError, NnspecError
 
 _PIECE = 1 << 20
+
+_WAITING: ContextVar[ExitStack | None] = ContextVar("waiting", default=None)
 
 
 def format_suffix(path: Path) -> str:
@@ -116,26 +120,85 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 
     A symbolic link is followed, and an existing file's permissions are kept.
     """
-    try:
-        existing = path.stat() if path.exists() else None
-        if existing and not stat.S_ISREG(existing.st_mode):
-            with path.open("wb") as stream:  # A pipe or a device cannot be replaced.
-                yield stream
-            return
-        if existing and not os.access(path, os.W_OK):
-            raise FileError(f"{path}: cannot write it: the file is read-only")
-        target = Path(os.path.realpath(path))
-        draft = target.with_name(f".nnspec-{os.urandom(6).hex()}.part")
+    with ExitStack() as stack:
+        with _writing(path):
+            if path.exists() and not path.is_file():
+                with path.open("wb") as stream:  # A pipe or a device cannot be replaced.
+                    yield stream
+                return
+            if path.exists() and not os.access(path, os.W_OK):
+                raise FileError(f"{path}: cannot write it: the file is read-only")
+            file = stack.enter_context(_draft(path))
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        if (waiting := _WAITING.get()) is not None:
+            waiting.push(stack.pop_all())
+
+
+@contextmanager
+def together() -> Iterator[None]:
+    """Hold back the files that the block writes until it ends, so that a failure changes none of them."""
+    with ExitStack() as waiting:
+        token = _WAITING.set(waiting)
         try:
-            with draft.open("xb") as file:
-                if existing:
-                    draft.chmod(stat.S_IMODE(existing.st_mode))
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
+            yield
+        except BrokenPipeError:
+            waiting.close()  # A reader that has seen enough is no failure.
+            raise
         finally:
-            draft.unlink(missing_ok=True)
+            _WAITING.reset(token)
+
+
+@contextmanager
+def _draft(path: Path) -> Iterator[BinaryIO]:
+    """A new file, which is moved to `path` if the block succeeds, and else removed."""
+    target = Path(os.path.realpath(path))
+    hidden = target.with_name(f".nnspec-{os.urandom(6).hex()}.part")
+    nameless = _nameless_file(target.parent)
+    file = nameless or hidden.open("xb")
+    try:
+        if target.exists():
+            os.chmod(file.fileno() if nameless else hidden, stat.S_IMODE(target.stat().st_mode))  # noqa: PTH101
+        yield file
+        with _writing(path):
+            if nameless:
+                _give_name(nameless, hidden)
+            file.close()
+            hidden.replace(target)
+    finally:
+        with suppress(OSError):  # After a failed write, closing fails too.
+            file.close()
+        hidden.unlink(missing_ok=True)
+
+
+def _nameless_file(folder: Path) -> BinaryIO | None:
+    """On most of Linux's file systems: a file that vanishes with the process, however that ends."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            return os.fdopen(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "r+b")
+    return None
+
+
+def _give_name(file: BinaryIO, path: Path) -> None:
+    try:
+        # Only with a `dir_fd` does Python call linkat, which follows the link. The absolute path overrides it.
+        os.link(f"/proc/self/fd/{file.fileno()}", path, src_dir_fd=file.fileno())
+    except OSError:  # Some sandboxes have no /proc, or forbid hard links.
+        import shutil
+
+        with path.open("xb") as copy:
+            path.chmod(stat.S_IMODE(os.fstat(file.fileno()).st_mode))
+            file.seek(0)
+            shutil.copyfileobj(file, copy)
+            copy.flush()
+            os.fsync(copy.fileno())
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
     except BrokenPipeError:
         raise
     except FileNotFoundError as error:

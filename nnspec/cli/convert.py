@@ -23,5 +23,5 @@ def command(net: str, out: Path, explicit: bool, force: bool) -> None:
     from nnspec.cli.overwriting import check_save
 
     network = nnspec.load(net)
-    check_save(out, network, [net], force, explicit)
+    check_save(out, network, [net], force, recorded=bool(network.record), explicit=explicit)
     network.save(out, explicit=explicit)

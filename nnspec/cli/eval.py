@@ -62,6 +62,7 @@ def command(
       nnspec eval example:divisible_by_3 --input 0,1,1,1,0 --layers --save shared.yaml
       nnspec eval net.yaml --input flowers.csv --keep id --class --output results.csv
     """
+    from nnspec.files import together
     from nnspec.tables import Rows, results
     from nnspec.views.evaluation import Evaluation
 
@@ -81,17 +82,18 @@ def command(
     if reader and sys.stderr.isatty() and not streams_to_screen:
         blocks = _with_progress(reader)
     evaluation = Evaluation(network, layers=layers, gradients=gradients, classes=classes)
-    if save or gradients:
-        found, trace = evaluation.at_once(Rows.joined(blocks))
-        if save:
-            network.save(save, record=trace)
-    else:
-        found = evaluation.in_blocks(blocks)
-    if output:
-        results.write_file(found, output, format)
-    else:
-        results.write_stream(found, sys.stdout.buffer, format)
-        sys.stdout.flush()
+    with together():
+        if save or gradients:
+            found, trace = evaluation.at_once(Rows.joined(blocks))
+            if save:
+                network.save(save, record=trace)
+        else:
+            found = evaluation.in_blocks(blocks)
+        if output:
+            results.write_file(found, output, format)
+        else:
+            results.write_stream(found, sys.stdout.buffer, format)
+            sys.stdout.flush()
 
     report_dropped(reader.dropped if reader else 0)
     if evaluation.loss and (output or (format == "csv" and evaluation.rows > 1)):
@@ -110,7 +112,7 @@ def _check_destinations(
     if output:
         check_output(output, network, sources, force)
     if save:
-        check_save(save, network, sources, force)
+        check_save(save, network, sources, force, recorded=True)
 
 
 def _with_progress(reader: "Reader") -> Iterator["Rows"]:

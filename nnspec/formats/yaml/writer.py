@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from nnspec import limits
-from nnspec.errors import Location, NnspecError
+from nnspec.errors import Location
 from nnspec.files import replacing
 from nnspec.formats.contents import Contents
 from nnspec.formats.yaml.editing import edit
 from nnspec.formats.yaml.emitter import block
-from nnspec.formats.yaml.parser import parse
 from nnspec.layers.parameter import FileReference
 
 
@@ -47,13 +46,4 @@ def _edited(contents: Contents, data: dict[str, Any]) -> str | None:
                 saved = data["layers"][index][field]
                 if isinstance(saved, np.ndarray) or saved != given.written():
                     changes["layers", index, field] = saved
-    if not changes:
-        return origin.text
-    edited = edit(origin.text, changes)
-    if edited is None or ("*" not in edited and "record" in data):
-        return edited
-    try:
-        parse(edited)
-    except NnspecError:
-        return None  # What was replaced held something that the rest needs, such as an anchor.
-    return edited
+    return edit(origin.text, changes) if changes else origin.text
