@@ -4,11 +4,14 @@ import errno
 import importlib
 import io
 import os
+import re
 import signal
 import sys
 import warnings
 from collections import Counter
-from typing import Any, NoReturn
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn, TextIO
 
 import click
 
@@ -31,6 +34,7 @@ COMMANDS = (
     "schema",
 )
 MISMATCH, BAD_INPUT, INTERRUPTED, CLOSED_PIPE = 1, 2, 130, 141
+_NO_THREAD = re.compile(r"can't start new thread|(could not|failed to) spawn .*thread")
 
 
 class _Commands(click.Group):
@@ -48,42 +52,74 @@ class _Commands(click.Group):
             _refuse_repeats(click.Context(command, ctx, name), rest)
         return name, command, rest
 
-    def invoke(self, ctx: click.Context) -> Any:
-        """The one place where errors become messages and exit statuses."""
+    def main(self, *arguments: Any, **settings: Any) -> Any:
         _prepare_streams()
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that a half-written file is removed.
+        _interrupt_on_signals()
+        settings["windows_expand_args"] = False  # click would take the row [0,1] for a pattern of file names.
+        with _reported():
+            return super().main(*arguments, **settings)
+
+    # click's `main` has its own answer to a closed pipe and to Ctrl-C, so its two steps answer first.
+
+    def make_context(self, *arguments: Any, **settings: Any) -> click.Context:
+        with _reported():
+            return super().make_context(*arguments, **settings)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        with _reported(), warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+            return super().invoke(ctx)
+
+
+@contextmanager
+def _reported() -> Iterator[None]:
+    """The one place where errors become messages and exit statuses."""
+    try:
         try:
-            with warnings.catch_warnings():
-                warnings.showwarning = lambda message, *_, **__: click.echo(f"warning: {message}", err=True)
-                try:
-                    return super().invoke(ctx)
-                finally:
-                    sys.stdout.flush()
-        except NnspecError as error:
-            report(error)
-            sys.exit(BAD_INPUT)
-        except click.UsageError as error:
-            options = error.ctx.command.params if error.ctx else []
-            if "extra argument" in error.message and any("--input" in option.opts for option in options):
-                fix = 'give rows without spaces, as in --input "0,1;1,1"'
-                raise click.UsageError(f"{error.message}; {fix}", error.ctx) from None
+            yield
+        finally:
+            sys.stdout.flush()
+    except NnspecError as error:
+        _fail(error)
+    except click.UsageError as error:
+        options = error.ctx.command.params if error.ctx else []
+        if "extra argument" in error.message and any("--input" in option.opts for option in options):
+            fix = 'give rows without spaces, as in --input "0,1;1,1"'
+            raise click.UsageError(f"{error.message}; {fix}", error.ctx) from None
+        raise
+    except MemoryError:
+        _fail("out of memory; use fewer rows at a time, or a smaller network")
+    except KeyboardInterrupt:
+        _say("interrupted")
+        sys.exit(INTERRUPTED)
+    except OSError as error:
+        _abandon(sys.stdout)
+        if _is_closed_pipe(error):
+            _abandon(sys.stderr)
+            sys.exit(CLOSED_PIPE)
+        cause = "it is closed" if error.errno == errno.EBADF else error.strerror or error
+        _fail(f"{error.filename or 'standard output'}: {cause}")
+    except BaseException as error:  # A panic in polars is no `Exception`.
+        if not _NO_THREAD.search(str(error)):
             raise
-        except MemoryError:
-            report("out of memory; use fewer rows at a time, or a smaller network")
-            sys.exit(BAD_INPUT)
-        except KeyboardInterrupt:
-            click.echo("interrupted", err=True)
-            sys.exit(INTERRUPTED)
-        except OSError as error:
-            if _is_closed_pipe(error):
-                _abandon_output(CLOSED_PIPE)
-            report(f"{error.filename or 'standard output'}: {error.strerror or error}")
-            _abandon_output(BAD_INPUT)
+        _fail("the system will not start another thread; raise its limit on processes or on memory")
+
+
+def _fail(error: object) -> NoReturn:
+    report(error)
+    sys.exit(BAD_INPUT)
 
 
 def report(error: object) -> None:
     for line in str(error).split("\n"):
-        click.echo(f"error: {escaped(line)}", err=True)
+        _say(f"error: {escaped(line)}")
+
+
+def _say(line: str) -> None:
+    try:
+        click.echo(line, err=True)
+    except OSError:  # The exit status must still be told.
+        _abandon(sys.stderr)
 
 
 def _refuse_repeats(ctx: click.Context, args: list[str]) -> None:
@@ -94,8 +130,21 @@ def _refuse_repeats(ctx: click.Context, args: list[str]) -> None:
             ctx.fail(f"{'/'.join(option.opts + option.secondary_opts)} is given {count} times; give it once")
 
 
+def _interrupt_on_signals() -> None:
+    """Unwind as on Ctrl-C, so that a half-written file is removed. What nohup ignores stays ignored."""
+    for name in ("SIGTERM", "SIGHUP", "SIGBREAK"):
+        if (number := getattr(signal, name, None)) and signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, signal.default_int_handler)
+
+
 def _prepare_streams() -> None:
     """Files and pipes get the same bytes on every system; a console gets what it can show."""
+    # A closed stream gets a stand-in, or the next file to be opened would take its descriptor.
+    # Standard output's refuses every write, since results must not vanish without a word.
+    stand_ins = {"stdin": (os.O_RDONLY, "r"), "stdout": (os.O_RDONLY, "w"), "stderr": (os.O_WRONLY, "w")}
+    for name, (access, mode) in stand_ins.items():
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, access), mode, encoding="utf-8"))
     for stream in (sys.stdout, sys.stderr):
         if not isinstance(stream, io.TextIOWrapper):
             continue
@@ -110,10 +159,9 @@ def _is_closed_pipe(error: OSError) -> bool:
     return isinstance(error, BrokenPipeError) or on_windows
 
 
-def _abandon_output(status: int) -> NoReturn:
+def _abandon(stream: TextIO) -> None:
     # Python would try once more to flush at exit, and complain.
-    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-    sys.exit(status)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 @click.group("nnspec", cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

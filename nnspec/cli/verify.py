@@ -1,4 +1,6 @@
+import glob
 import sys
+from collections.abc import Iterator
 
 import click
 
@@ -19,7 +21,7 @@ def command(nets: tuple[str, ...]) -> None:
       nnspec verify example:mazur example:xor
     """
     status = 0
-    for source in nets:
+    for source in _expanded(nets) if sys.platform == "win32" else nets:
         try:
             result = nnspec.load(source).verify()
         except nnspec.NnspecError as error:
@@ -29,3 +31,9 @@ def command(nets: tuple[str, ...]) -> None:
             click.echo(f"{source}: {'ok' if result else 'MISMATCH'}: {result}")
             status = max(status, 0 if result else MISMATCH)
     sys.exit(status)
+
+
+def _expanded(patterns: tuple[str, ...]) -> Iterator[str]:
+    """Windows leaves `*` and `?` to the program. There a bracket is part of a name."""
+    for pattern in patterns:
+        yield from sorted(glob.glob(pattern.replace("[", "[[]"), recursive=True)) or [pattern]  # noqa: PTH207

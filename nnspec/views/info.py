@@ -4,6 +4,8 @@ from nnspec.arrays import shape_text
 from nnspec.network import BaseNetwork
 from nnspec.wording import display_width, left_aligned, one_line
 
+_WIDEST = 60
+
 
 def info(network: BaseNetwork) -> str:
     spec = network.spec
@@ -31,7 +33,8 @@ def info(network: BaseNetwork) -> str:
 
 def _table(rows: list[tuple[str, str, str, str, str, str]]) -> list[str]:
     columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
-    widths = [max(map(display_width, column)) for column in columns]
+    # A longer cell, such as the sources of a large concat, pushes aside only the rest of its own row.
+    widths = [max(width for width in map(display_width, column) if width <= _WIDEST) for column in columns]
     return [
         "  ".join([*map(left_aligned, texts, widths), count.rjust(widths[-1])]).rstrip()
         for *texts, count in zip(*columns, strict=True)
