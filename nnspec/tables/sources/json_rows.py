@@ -59,6 +59,8 @@ def _check_width(row: re.Pattern[bytes], text: bytes, name: str) -> None:
 
 
 def _decode(text: str, name: str, first_line: int) -> Any:
+    if opening := re.match(r"[\[\s]+", text):  # How deep the decoder goes depends on the version of Python.
+        limits.NESTING.check(opening[0].count("["), name)
     try:
         return _DECODER.decode(text)
     except RecursionError:
