@@ -4,6 +4,8 @@ from hypothesis import HealthCheck, settings
 
 from nnspec.cli import main
 
+pytest_plugins = ["expected_skips"]
+
 settings.register_profile(
     "quick",
     derandomize=True,

@@ -22,7 +22,7 @@ jobs:
       fail-fast: false
       matrix:
         os: [ubuntu-latest, ubuntu-24.04-arm, macos-latest, windows-latest]
-        python: ["3.11", "3.13"]
+        python: ["3.11", "3.14"]
     runs-on: ${{ matrix.os }}
     steps:
       - uses: actions/checkout@v4
@@ -31,14 +31,13 @@ jobs:
       - run: pip install -e ".[dev]"
       - run: pytest -q -n auto
 
-  pytorch:
+  musl:
     runs-on: ubuntu-latest
+    container: python:3.13-alpine
     steps:
       - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
-        with: {python-version: "3.12"}
-      - run: pip install -e ".[dev,benchmarks]"
-      - run: pytest -q -n auto
+      - run: pip install . hypothesis mpmath pytest
+      - run: pytest -q tests/conformance tests/numerics
 
   oldest-dependencies:
     runs-on: ubuntu-latest
