@@ -91,6 +91,7 @@ class Draft:
         self.input = Value.of(INPUT, shape)
         self.entries: list[Entry] = []
         self._settled: dict[Value, int] = {}
+        self._waiting_names: dict[Value, str] = {}
         self._parameters = 0
 
     def layer(self, type: str, *sources: Value, name: str | None = None, **fields: Any) -> Value:
@@ -170,6 +171,8 @@ class Draft:
                 source = self._add(type, [source], None, fields).source
             if not x.in_order:
                 source = self._add("transpose", [source], None, {"axes": x.axes}).source
+            if source != x.source:
+                self._amend(source, name=self._waiting_names.get(x))
             self._settled[x] = source
         return self._settled[x]
 
@@ -178,8 +181,32 @@ class Draft:
         source = self.settle(x)
         if source == INPUT or self.entries[source].sealed:
             source = self._add("activation", [source], None, {}).source
-        self.entries[source] = replace(self.entries[source], name=name, sealed=True)
+        self._amend(source, name=name, sealed=True)
         return Value.of(source, x.shape)
+
+    def flatten(self, x: Value, name: str) -> Value:
+        """A layer of this name, even if `x` is flat already."""
+        flat = self.reshape(x, [x.size])
+        return self._add("flatten", [flat.source], name, {})
+
+    def named(self, x: Value, name: str, since: int, chosen: bool) -> Value:
+        """Leave a foreign layer's name to its result `x`, which it made with the entries from `since` on.
+
+        A name that its author has `chosen` keeps a layer to itself, even for a reshape that could have waited.
+        """
+        holders = [number for number in range(since, len(self.entries)) if self.entries[number].name == name]
+        if not holders and not chosen:
+            self._waiting_names.setdefault(x, name)
+            return x
+        if not holders:
+            source = self.settle(x)
+            if source < since:
+                source = self._add("activation", [source], None, {}).source
+            holders, x = [source], Value.of(source, x.shape)
+        for step in holders[:-1]:
+            self._amend(step, name=None)
+        self._amend(holders[-1], name=name, chosen=chosen)
+        return x
 
     def data(self, output: Value, merges: Sequence[Merge] = ()) -> dict[str, Any]:
         """The spec's keys and values, without the layers that `output` does not depend on."""
@@ -196,6 +223,9 @@ class Draft:
 
     def shape_of(self, source: int) -> Shape:
         return self.input.shape if source == INPUT else self.entries[source].shape
+
+    def _amend(self, number: int, **changes: Any) -> None:
+        self.entries[number] = replace(self.entries[number], **changes)
 
     def _with_axis(self, x: Value, axis: int) -> tuple[Value, int]:
         """`x`, from a layer that has this axis of it as an axis of its own, and that axis's number."""

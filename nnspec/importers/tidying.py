@@ -33,6 +33,8 @@ class Entry:
     name: str | None
     sealed: bool = False
     """Whether its output keeps a place in the trace, so that no later entry is merged into it."""
+    chosen: bool = False
+    """Whether an author chose its name, so that it is not merged into an entry that has another."""
 
 
 Merge = Callable[[Entry, Entry], Layer | None]
@@ -69,6 +71,8 @@ def _merged(entries: Sequence[Entry], merges: Sequence[Merge]) -> dict[int, Entr
         host = kept.get(first)
         if not host or host.sealed or readers[first] > 1 or not host.layer.activation.is_identity:
             continue
+        if entry.chosen and host.name:
+            continue
         if layer := next(filter(None, (merge(host, entry) for merge in merges)), None):
             name = entry.name if entry.sealed else host.name or entry.name
             kept[number] = replace(entry, layer=layer, sources=host.sources + entry.sources[1:], name=name)
@@ -93,10 +97,14 @@ def _names(entries: Mapping[int, Entry]) -> dict[int, str]:
         else:
             made[number] = f"{entry.layer.type}{places[entry.layer.type]}"
     last = max(entries)
-    taken, repeats, names = {"input", "target", "loss"}, Counter[str](), {}
-    for number, wanted in (given | made).items():
+    # A second layer of one name must not take the `NAME_2` that a later one has for its own.
+    taken, spoken_for = {"input", "target", "loss"}, set(given.values())
+    repeats, names = Counter[str](), {}
+    for number, wanted in sorted((given | made).items(), key=lambda item: not entries[item[0]].chosen):
         name = wanted
-        while name in taken or (name == "output" and number != last):
+        while (
+            name in taken or (name == "output" and number != last) or (name != wanted and name in spoken_for)
+        ):
             repeats[wanted] += 1
             name = f"{wanted[:190]}_{repeats[wanted] + 1}"
         taken.add(name)

@@ -59,10 +59,10 @@ def test_the_spec_reads_as_if_written_by_hand(h5):
     model = functional(
         input_layer([4, 4, 2]),
         layer("Conv2D", "first", kernel, **conv).on("in"),
-        layer("Activation", "relu", activation="relu").on("first"),
-        layer("Dropout", "drop", rate=0.1).on("relu"),
+        layer("Activation", "activation_7", activation="relu").on("first"),
+        layer("Dropout", "drop", rate=0.1).on("activation_7"),
         layer("Conv2D", "block 1.conv", kernel, **conv).on("drop"),
-        layer("Add", "sum").on("relu", "block 1.conv"),
+        layer("Add", "sum").on("activation_7", "block 1.conv"),
         layer("GlobalAveragePooling2D", "pool").on("sum"),
         layer("Softmax", "softmax").on("pool"),
     )

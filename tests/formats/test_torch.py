@@ -98,7 +98,7 @@ def test_nested_sequentials_keep_their_names_and_are_left_as_they_were():
     assert [node.name for node in net.layers] == [
         "body_0",
         "body_1",
-        "flatten1",
+        "head_0",
         "head_2",
         "head_3",
         "head_5",
@@ -171,3 +171,51 @@ def test_a_sequential_inside_itself_is_refused():
     model = nn.Sequential()
     with pytest.raises(nnspec.LimitError, match="nesting"):
         nnspec.from_torch(model.append(model), 4)
+
+
+def test_named_modules_keep_their_names_and_values():
+    parts = OrderedDict(fc=nn.Linear(7, 3), act=nn.ReLU(), flat=nn.Flatten(), grid=nn.Unflatten(1, (2, 6)))
+    x = torch.randn(2, *ROWS)
+    trace = nnspec.from_torch(nn.Sequential(parts), ROWS).trace(x.numpy())
+    for name, module in parts.items():
+        x = module(x)
+        np.testing.assert_allclose(trace[f"{name}.out"], x.detach(), atol=1e-6)
+
+
+def always_training(base):
+    return type("Always", (base,), {"train": lambda self, mode=True: base.train(self, True)})
+
+
+def switched_on_again():
+    model = nn.Sequential(nn.Sequential(nn.Dropout())).eval()
+    model[0][0].train()
+    return model
+
+
+def patched():
+    dropout = nn.Dropout()
+    dropout.train = lambda mode=True: dropout
+    return nn.Sequential(dropout)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        *(nn.Sequential(always_training(kind)()) for kind in (nn.Dropout, nn.RReLU)),
+        nn.Sequential(always_training(nn.Dropout)()).eval(),
+        always_training(nn.BatchNorm1d)(4).eval(),
+        always_training(nn.Sequential)(nn.AlphaDropout()),
+        switched_on_again(),
+        patched(),
+    ],
+)
+def test_a_module_that_stays_in_training_is_refused(model):
+    with pytest.raises(nnspec.InputError, match="stays in training mode"):
+        nnspec.from_torch(model, LIST)
+
+
+def test_a_train_method_that_changes_no_value_is_harmless():
+    frozen = type(
+        "Frozen", (nn.BatchNorm1d,), {"train": lambda self, mode=True: nn.Module.train(self, False)}
+    )
+    assert_matches(nn.Sequential(frozen(4), always_training(nn.Linear)(4, 2)), LIST)

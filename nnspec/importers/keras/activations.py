@@ -5,7 +5,7 @@ from typing import Any
 from nnspec.errors import quoted, spec_error
 from nnspec.importers import composites
 from nnspec.importers.draft import Value
-from nnspec.importers.keras.config import is_own, layer_of
+from nnspec.importers.keras.config import is_own
 from nnspec.importers.keras.options import Options
 from nnspec.importers.keras.site import Converter, Site
 
@@ -38,19 +38,19 @@ def by_name(site: Site, x: Value, given: str, name: str | None) -> Value:
 def activated(site: Site, x: Value, name: str | None = None) -> Value:
     """Apply the layer's `activation` option: a name, a function, or a whole layer."""
     given = site.options.get("activation", "linear")
-    if not isinstance(given, dict):
-        return by_name(site, x, str(given), name)
-    if given.get("class_name") == "function":
+    if inner := site.layer.wrapped:
+        if inner.kind not in LAYERS or inner.kind == "PReLU":
+            raise spec_error(f"{quoted(inner.kind)} is not supported as an activation")
+        options = Options(inner.options, site.options.outer_axes)
+        return Site(site.draft, inner, options, [x], name or inner.name).run(LAYERS[inner.kind])
+    if isinstance(given, dict):
         # Outside keras.activations, `gelu` may be either of the two.
         if not is_own(given) or given.get("config") == "gelu":
             raise spec_error(
                 f"the activation {quoted(given.get('config'))} is defined by code, which is not run"
             )
-        return by_name(site, x, str(given.get("config")), name)
-    inner = layer_of(given, site.layer.writer)
-    if inner.kind not in LAYERS or inner.kind == "PReLU":
-        raise spec_error(f"{quoted(inner.kind)} is not supported as an activation")
-    return Site(site.draft, inner, Options(inner.options), [x], name or inner.name).run(LAYERS[inner.kind])
+        given = given.get("config")
+    return by_name(site, x, str(given), name)
 
 
 def _relu(site: Site) -> Value:
@@ -68,10 +68,10 @@ def _relu(site: Site) -> Value:
     if top is not None:
         if slope < 0:
             raise options.unsupported("negative_slope")
-        y = draft.cellwise("clip", y, max=top)
+        y = draft.cellwise("clip", y, site.name, max=top)
     if threshold and slope:
         below = draft.cellwise("clip", draft.cellwise("scale", x, shift=-threshold), max=0.0)
-        y = draft.along("add", y, draft.cellwise("scale", below, factor=slope))
+        y = draft.along("add", y, draft.cellwise("scale", below, factor=slope), name=site.name)
     return y
 
 

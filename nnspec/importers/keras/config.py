@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from nnspec import limits
 from nnspec.errors import SpecError, quoted, spec_error
 from nnspec.importers.keras import version1
+from nnspec.importers.keras.namesakes import is_namesake
 
 T = TypeVar("T")
 
@@ -24,6 +25,8 @@ class Writer:
 
     version: tuple[int, int]
     backend: str
+    spells_out: bool = False
+    """Whether it writes options that have their default, as Keras does and other tools need not."""
     data_formats: set[str] = field(default_factory=set)
     """Those that its layers state. A few layers state none, and followed the installation's."""
     shared: dict[int, tuple[str, list["Call"]]] = field(default_factory=dict)
@@ -68,6 +71,9 @@ class Layer:
     layers: list["Layer"] = field(default_factory=list)
     inputs: list[Source] = field(default_factory=list)
     outputs: list[Source] = field(default_factory=list)
+    is_custom: bool = False
+    wrapped: "Layer | None" = None
+    """The layer that a TimeDistributed repeats, or that serves as this one's activation."""
 
     @property
     def is_model(self) -> bool:
@@ -80,6 +86,18 @@ class Layer:
             self.options.keys() & {"trainable", "dtype"} or self.is_model or self.kind == "InputLayer"
         )
         return self.kind in ("TFOpLambda", "TensorFlowOpLayer") or (bare and self.writer.version >= (3, 0))
+
+    @property
+    def stem(self) -> str:
+        """What Keras makes names from: `re_lu` for a ReLU."""
+        if self.writer.version < (2, 0):
+            return self.kind.lower()
+        return re.sub("(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", self.kind).lower()
+
+    @property
+    def has_chosen_name(self) -> bool:
+        """Whether its author named it, and not Keras."""
+        return re.sub(r"_\d+$", "", self.name) not in ("", self.stem) and not self.is_operation
 
     def leaves(self, uses: int = 1) -> Iterator[tuple["Layer", int]]:
         """The layers in it that are not models, each with how often it runs."""
@@ -104,7 +122,8 @@ def decoded(text: str) -> Any:
 
 
 def parse(text: str, writer: Writer) -> Layer:
-    model = layer_of(decoded(text), writer)
+    writer.spells_out = '"sparse"' in text or '"kernel_initializer"' in text
+    model = _layer(decoded(text), writer)
     if not model.is_model:
         raise spec_error(f"{quoted(model.kind)} is defined by code; save a Sequential or Functional model")
     limits.LAYERS.check(sum(uses for leaf, uses in model.leaves() if leaf.kind != "InputLayer"), "the model")
@@ -116,7 +135,7 @@ def is_own(entry: dict[str, Any]) -> bool:
     return _OWN_MODULE.fullmatch(str(entry.get("module", "keras"))) is not None
 
 
-def layer_of(entry: Any, writer: Writer, depth: int = 0) -> Layer:
+def _layer(entry: Any, writer: Writer, depth: int = 0) -> Layer:
     limits.NESTING.check(depth, "the model")
     kind, options = _as(str, _as(dict, entry, "a layer").get("class_name"), "class_name"), entry.get("config")
     if kind == "Sequential" and isinstance(options, list):  # As it was written until Keras 2.2.2.
@@ -124,12 +143,18 @@ def layer_of(entry: Any, writer: Writer, depth: int = 0) -> Layer:
     name = _as(str, entry.get("name") or _as(dict, options, "config").get("name") or "", "name")
     built_for = _as(dict, entry.get("build_config") or {}, "build_config").get("input_shape")
     layer = Layer(kind, name, _as(dict, options, "config"), writer, built_for)
-    if not is_own(entry):
-        layer.kind = f"{entry['module'] or 'custom'}.{kind}"
+    unattributed = "module" not in entry and writer.spells_out
+    if not is_own(entry) or (unattributed and is_namesake(kind, layer.options, writer.version)):
+        layer.kind, layer.is_custom = f"{entry.get('module') or 'custom'}.{kind}", True
     with layer.blamed():
         layer.calls = [_call(node) for node in _as(list, entry.get("inbound_nodes", []), "inbound_nodes")]
         if writer.version < (2, 0):
             layer.kind, layer.options = version1.modernized(layer.kind, layer.options)
+        inner = layer.options.get("layer" if layer.kind == "TimeDistributed" else "activation")
+        if layer.kind == "TimeDistributed" or (
+            isinstance(inner, dict) and inner.get("class_name") != "function"
+        ):
+            layer.wrapped = _layer(inner, writer, depth + 1)
     if isinstance(data_format := layer.options.get("data_format"), str):
         writer.data_formats.add(data_format)
     if layer.is_model:
@@ -142,7 +167,7 @@ def _fill(model: Layer, depth: int) -> None:
     limits.LAYERS.check(len(entries) - 1, "the model")  # One is its input.
     if not entries:
         raise spec_error(f"the model {quoted(model.name)} has no layers")
-    model.layers = [layer_of(entry, model.writer, depth + 1) for entry in entries]
+    model.layers = [_layer(entry, model.writer, depth + 1) for entry in entries]
     if model.kind != "Sequential":
         model.inputs, model.outputs = (
             _flat(model.options.get(key)) for key in ("input_layers", "output_layers")

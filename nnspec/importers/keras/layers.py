@@ -9,18 +9,17 @@ from nnspec.errors import quoted, spec_error
 from nnspec.importers import composites
 from nnspec.importers.draft import Value
 from nnspec.importers.keras import activations, spatial
-from nnspec.importers.keras.config import layer_of
 from nnspec.importers.keras.options import Options
 from nnspec.importers.keras.site import Converter, Site
 from nnspec.ir.memory import completed
 
 _SMALLEST_STD = 1e-7  # keras.backend.epsilon()
-_ONLY_IN_TRAINING = (
-    *("Identity", "ActivityRegularization", "GaussianNoise"),
+LEFT_OUT = (
+    *("InputLayer", "Identity", "ActivityRegularization", "GaussianNoise"),
     *("Dropout", "AlphaDropout", "GaussianDropout", "SpatialDropout1D", "SpatialDropout2D"),
     *(f"Random{what}" for what in ("Flip", "Rotation", "Translation", "Zoom", "Contrast", "Brightness")),
 )
-_ALIKE_AT_EACH_STEP = ("Dense", "Activation", "LeakyReLU", "ReLU", "Dropout")
+_ALIKE_AT_EACH_STEP = ("Dense", "Activation", "LeakyReLU", "ReLU", "ELU", "Softmax", "Dropout")
 
 
 def _unchanged(site: Site) -> Value:
@@ -36,10 +35,15 @@ def _dense(site: Site) -> Value:
 
 
 def _time_distributed(site: Site) -> Value:
-    inner = layer_of(site.options.get("layer"), site.layer.writer)
+    inner = site.layer.wrapped
+    assert inner
+    site.options.pass_over("layer")
+    if len(site.x.shape) < 2:
+        raise spec_error("its steps have no axis of their own; put a Reshape before it")
     if inner.kind not in _ALIKE_AT_EACH_STEP:
         raise spec_error(f"it wraps {quoted(inner.kind)}, but may wrap only {', '.join(_ALIKE_AT_EACH_STEP)}")
-    return replace(site, options=Options(inner.options)).run(LAYERS[inner.kind])
+    step = replace(inner, weights=site.layer.weights)
+    return replace(site, layer=step, options=Options(inner.options, outer_axes=1)).run(LAYERS[inner.kind])
 
 
 def _batch_normalization(site: Site) -> Value:
@@ -101,14 +105,19 @@ def _normalization(site: Site) -> Value:
 
 def _rescaling(site: Site) -> Value:
     factor, shift = site.options.array("scale"), site.options.array("offset", 0.0)
-    if site.version >= (3, 0) and factor.ndim and site.layer.writer.data_formats == {"channels_first"}:
-        raise spec_error("a list of scales is supported with channels last only")
+    # Keras 3 lays a list along the channels of its `image_data_format`, which only other layers give away.
+    stated, shape = site.layer.writer.data_formats, site.x.shape
+    if site.version >= (3, 0) and factor.ndim:
+        if "channels_first" in stated:
+            raise spec_error("a list of scales is supported with channels last only")
+        if not stated and len(shape) == 3 > factor.ndim and shape[0] == len(factor) > 1:
+            raise spec_error("the file does not tell whether its scales go with the first axis or the last")
     return site.draft.cellwise("scale", site.x, site.name, factor=factor, shift=shift)
 
 
 def _flatten(site: Site) -> Value:
     channels_first = site.options.choice("data_format", "channels_last", "channels_first") != "channels_last"
-    return site.draft.reshape(site.x.moved(0, -1) if channels_first else site.x, [site.x.size])
+    return site.draft.flatten(site.x.moved(0, -1) if channels_first else site.x, site.name)
 
 
 def _reshape(site: Site) -> Value:
@@ -158,7 +167,7 @@ def _minimum(site: Site) -> Value:
 
 
 LAYERS: dict[str, Converter] = {
-    **dict.fromkeys(("InputLayer", *_ONLY_IN_TRAINING), _unchanged),
+    **dict.fromkeys(LEFT_OUT, _unchanged),
     **activations.LAYERS,
     **spatial.LAYERS,
     "Dense": _dense,

@@ -22,6 +22,12 @@ _WITHOUT_OPTIONS = (
     *("relu6", "selu", "silu", "swish", "sigmoid", "tanh", "softplus", "softsign"),
     *("hard_sigmoid", "hard_silu"),
 )
+_CLASSES = (
+    *("Add", "Subtract", "Multiply", "Divide", "TrueDivide", "Negative", "Concatenate"),
+    *("ReLU", "Relu", "Relu6", "LeakyRelu", "Elu", "Selu", "Gelu", "Silu", "HardSilu"),
+    *("Sigmoid", "HardSigmoid", "Tanh", "Softplus", "Softsign", "Softmax", "LogSoftmax"),
+)
+"""Keras 3's own spellings. Any other, such as `GELU`, is a user's class."""
 
 
 def _named(activation: str) -> Converter:
@@ -64,12 +70,18 @@ def function(layer: Layer) -> str:
     match layer.options:
         case {"function": given} | {"node_def": {"op": given}}:
             pass
-        case _:
+        case _ if layer.kind in _CLASSES:
             given = layer.kind
+        case _:
+            raise spec_error(f"the operation {quoted(layer.kind)} is not supported")
     name = str(given).rpartition(".")[2].lower().replace("_", "")
     if name not in _ARITHMETIC and name not in _FUNCTIONS:
         raise spec_error(f"the operation {quoted(given)} is not supported")
     return name
+
+
+def is_division(layer: Layer) -> bool:
+    return _ARITHMETIC.get(function(layer)) == "÷"
 
 
 def convert(draft: Draft, layer: Layer, arguments: list[Any], keywords: dict[str, Any]) -> Value:

@@ -20,8 +20,9 @@ _NO_EFFECT_ON_OUTPUTS = re.compile(
 
 
 class Options:
-    def __init__(self, given: dict[str, Any]) -> None:
-        self.given = given
+    def __init__(self, given: dict[str, Any], outer_axes: int = 0) -> None:
+        """`outer_axes` are the first axes of a row, which the layer does not see: a TimeDistributed's steps."""
+        self.given, self.outer_axes = given, outer_axes
         self._read: set[str] = set()
 
     def get(self, key: str, default: Any = None) -> Any:
@@ -70,8 +71,8 @@ class Options:
     def axes(self, key: str, rank: int, default: Any = -1) -> list[int]:
         """Axes of a row with `rank` of them, in rising order. Keras counts the batch's axis too."""
         given = self.integers(key, default, least=-limits.AXES.most)
-        found = sorted({axis - 1 if axis >= 0 else axis + rank for axis in given})
-        if len(found) < len(given) or not 0 <= found[0] <= found[-1] < rank:
+        found = sorted({axis - 1 + self.outer_axes if axis >= 0 else axis + rank for axis in given})
+        if len(found) < len(given) or not self.outer_axes <= found[0] <= found[-1] < rank:
             raise spec_error(
                 f"{key} = {list(given)} must name axes of one row, not the batch's, and each once"
             )

@@ -10,7 +10,7 @@ from typing import Any
 from nnspec import limits
 from nnspec.errors import quoted, spec_error
 from nnspec.importers.keras import hdf5
-from nnspec.importers.keras.config import Layer, layer_of
+from nnspec.importers.keras.config import Layer
 from nnspec.importers.keras.hdf5 import Group
 from nnspec.importers.keras.options import Options
 
@@ -25,8 +25,8 @@ _CONTAINERS = ("layers", "_layer_checkpoint_dependencies")  # Keras 2.14 and ear
 def roles(layer: Layer) -> list[str]:
     """The arrays that a layer has, in the order in which Keras stores them."""
     options = Options(layer.options)
-    if layer.kind == "TimeDistributed":
-        return roles(layer_of(options.get("layer"), layer.writer))
+    if layer.kind == "TimeDistributed" and layer.wrapped:
+        return roles(layer.wrapped)
     if layer.kind == "Dense" or re.fullmatch("(Depthwise|Separable)?Conv[12]D", layer.kind):
         kernels = ["kernel", "pointwise_kernel"] if layer.kind.startswith("Separable") else ["kernel"]
         return [*kernels, "bias"] if options.flag("use_bias", True) else kernels
@@ -151,11 +151,11 @@ def assign_by_class(model: Layer, file: Group) -> None:
         holders = [layer for layer in model.layers if _slots(layer)]
         container = path + next((name for name in _CONTAINERS if path + name in children), "")
         stored = _by_class(children[container]) if container != path else {}
-        needed = Counter(_snake_case(layer.kind) for layer in holders)
+        needed = Counter(layer.stem for layer in holders)
         # A layer that several models share is stored only where it is first met.
         short = {kind for kind, count in needed.items() if len(stored.get(kind, ())) < count}
         for layer in holders:
-            kind = _snake_case(layer.kind)
+            kind = layer.stem
             with layer.blamed():
                 if kind in short and _share(layer, seen):
                     continue
@@ -212,7 +212,3 @@ def _by_class(names: set[str]) -> dict[str, list[str]]:
     for name in sorted(names, key=lambda name: (len(name), name), reverse=True):
         found[re.sub(r"_\d+$", "", name)].append(name)
     return found
-
-
-def _snake_case(kind: str) -> str:
-    return re.sub("(?<=.)(?=[A-Z][a-z])|(?<=[a-z])(?=[A-Z])", "_", kind).lower()

@@ -9,7 +9,7 @@ from nnspec.importers.torch import activations, spatial
 from nnspec.importers.torch.site import Converter, Site
 from nnspec.ir.memory import completed
 
-_ONLY_IN_TRAINING = ("Dropout", "Dropout1d", "Dropout2d", "AlphaDropout", "FeatureAlphaDropout")
+LEFT_OUT = ("Identity", "Dropout", "Dropout1d", "Dropout2d", "AlphaDropout", "FeatureAlphaDropout")
 
 
 def _batch_norm(site: Site) -> Value:
@@ -44,6 +44,8 @@ def _layer_norm(site: Site) -> Value:
 
 def _flatten(site: Site) -> Value:
     first, last, shape = site.axis(site.module.start_dim), site.axis(site.module.end_dim), site.x.shape
+    if site.name and (first, last) == (0, len(shape) - 1):
+        return site.draft.flatten(site.x, site.name)
     return site.draft.reshape(
         site.x, [*shape[:first], math.prod(shape[first : last + 1]), *shape[last + 1 :]]
     )
@@ -56,7 +58,7 @@ def _unflatten(site: Site) -> Value:
 
 
 MODULES: dict[str, Converter] = {
-    **dict.fromkeys(("Identity", *_ONLY_IN_TRAINING), lambda site: site.x),
+    **dict.fromkeys(LEFT_OUT, lambda site: site.x),
     **activations.MODULES,
     **spatial.MODULES,
     "Linear": lambda site: site.weighted("dense"),

@@ -23,12 +23,12 @@ def batch_normalization(
     variance: Floats,
     *,
     epsilon: float = _EPSILON,
-    is_test: bool = True,
+    is_test: bool = False,
     momentum: float = 0.9,
     spatial: bool = True,
     training_mode: bool = False,
 ) -> Flow:
-    if training_mode or not is_test or any(node.proto.output[1:]):
+    if training_mode or (node.opset < 7 and not is_test) or any(node.proto.output[1:]):
         raise spec_error("it is in training mode; export the model for inference, as after model.eval()")
     parameters = {"gamma": gamma, "beta": beta, "mean": mean, "variance": variance}
     axes = [x.inner_axis(axis) for axis in range(1, 2 if spatial or gamma.ndim == 1 else x.rank)]
