@@ -1,5 +1,6 @@
 """The pydantic base of every part of a spec: frozen, closed to unknown keys, and plain in its messages."""
 
+import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -9,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_
 from pydantic_core import CoreSchema, ErrorDetails, InitErrorDetails, PydanticCustomError, core_schema
 
 from nnspec.errors import Location, quoted, suggestion
+from nnspec.wording import first_few
 
 _MOST_ERRORS_KEPT = 200
 _EXPECTED = {
@@ -47,9 +49,29 @@ def one_of(value: object, known: Collection[str], what: str, *location: str | in
         raise expected(f"the name of {'an' if what[0] in 'aeiou' else 'a'} {what}", value, *location)
     if value not in known:
         # Between two choices, the nearer is a mere guess.
-        fix = f"use {' or '.join(known)}" if len(known) == 2 else suggestion(value, known)
+        if len(known) == 2:
+            fix = f"use {' or '.join(known)}"
+        elif meant := misspelt(value, known):
+            fix = f"did you mean {meant!r}?"
+        else:
+            fix = f"choose from {first_few(list(known), 24)}"
         raise Invalid(f"unknown {what} {quoted(value)}; {fix}", *location)
     return value
+
+
+def misspelt(word: str, known: Iterable[str]) -> str | None:
+    """The name of which `word` is another spelling or a slip of the fingers.
+
+    A name that is merely alike is another function: `sign` is no `softsign`, and `relu6` no `relu`.
+    """
+    import difflib
+
+    folded = re.sub(r"[\W_]|[12]d$", "", word[:100].casefold())
+    names = {name.replace("_", ""): name for name in known}
+    swapped = [name for name in names if sorted(name) == sorted(folded)]
+    longer = [name for name in names if len(name) > 4 and name not in folded[1:]]
+    found = swapped or difflib.get_close_matches(folded, longer, n=1, cutoff=0.82)
+    return names[found[0]] if found else None
 
 
 @dataclass(frozen=True)

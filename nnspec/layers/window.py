@@ -35,19 +35,26 @@ Padding = Annotated[WrittenPadding, Parsed(_padding, lambda: int | Literal["same
 def spatial(shape: Shape) -> Shape:
     """The axes after the channels."""
     if len(shape) not in (2, 3):
+        fix = with_one_channel(shape) if len(shape) == 1 else "put a reshape layer before it"
         raise spec_error(
             f"its input has shape {list(shape)}, but it needs [channels, length] or [channels, height, width]; "
-            "put a reshape layer before it"
+            f"{fix}"
         )
     return shape[1:]
+
+
+def with_one_channel(shape: Shape) -> str:
+    return f"for one channel, make it {[1, *shape]}, in `input` or with a reshape layer"
 
 
 def per_axis(value: Any, space: Shape, field: str) -> tuple[Any, ...]:
     if not isinstance(value, tuple):
         return (value,) * len(space)
     if len(value) != len(space):
+        is_image = len(value) == 2 and field != "padding"
+        fix = "; channels come first, so an image with one is [1, height, width]" if is_image else ""
         raise spec_error(
-            f"has {len(value)} entries, but needs one for each of {len(space)} spatial axes", field
+            f"has {len(value)} entries, but needs one for each of {len(space)} spatial axes{fix}", field
         )
     return value
 

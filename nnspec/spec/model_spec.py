@@ -7,11 +7,12 @@ from typing import Annotated, Any, Literal, Self, Union
 from pydantic import ValidationError
 
 from nnspec import limits
-from nnspec.errors import Location, Problem, SpecError, spec_error
+from nnspec.errors import Location, Problem, SpecError, quoted, spec_error
 from nnspec.layers import kind, kind_names
+from nnspec.layers.activation import ACTIVATION_NAMES
 from nnspec.layers.fields import Layout, Text, choice, integer
 from nnspec.layers.layer import Layer
-from nnspec.layers.model import Model, Parsed, expected, one_of
+from nnspec.layers.model import Invalid, Model, Parsed, expected, misspelt, one_of
 from nnspec.layers.parameter import Initializer, Spread
 from nnspec.spec.ends import InputField, Output
 from nnspec.spec.recipe import Recipe
@@ -24,9 +25,27 @@ LOSS_NAMES = ("mse", "half_sse", "mae", "cross_entropy", "binary_cross_entropy")
 def _layer(value: Any) -> Layer:
     if isinstance(value, Layer):
         return value
+    if isinstance(value, str):
+        _refuse_activation(value)
     if not isinstance(value, dict):
         raise expected("a layer, such as {units: 3, activation: relu}", value)
-    return kind(one_of(value.get("type", "dense"), kind_names(), "layer type", "type")).model_validate(value)
+    type_name = value.get("type", "dense")
+    if isinstance(type_name, str) and type_name not in kind_names():
+        _refuse_activation(type_name, "type")
+    return kind(one_of(type_name, kind_names(), "layer type", "type")).model_validate(value)
+
+
+def _refuse_activation(word: str, *location: str) -> None:
+    """Other frameworks make a layer of each activation."""
+    meant = misspelt(word, ACTIVATION_NAMES)
+    if meant == "linear":  # PyTorch's word for a dense layer.
+        raise Invalid(f"unknown layer type {quoted(word)}; did you mean 'dense'?", *location)
+    if meant:
+        raise Invalid(
+            f"{meant} is an activation, not a layer type; add `activation: {meant}` to the layer before it, "
+            f"or write `{{type: activation, activation: {meant}}}`",
+            *location,
+        )
 
 
 def _any_layer() -> Any:

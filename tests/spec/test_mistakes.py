@@ -135,3 +135,48 @@ def test_arrays_of_other_things_than_numbers(array):
 def test_replace_validates():
     with pytest.raises(nnspec.SpecError, match="seed"):
         nnspec.load("example:xor").spec.replace(seed=-1)
+
+
+@pytest.mark.parametrize("layer", ["type: relu", "type: ReLU", "relu"])
+def test_an_activation_in_place_of_a_layer(layer):
+    (problem,) = problems(with_layers("units: 2", layer))
+    assert problem.line == 5
+    assert "`activation: relu`" in problem.cause
+
+
+@pytest.mark.parametrize(
+    "name", ["sign", "relu6", "prelu", "celu", "hardtanh", "log_sigmoid", "softmin", "tan"]
+)
+def test_another_function_is_no_misspelling(name):
+    (problem,) = problems(with_layers(f"{{units: 2, activation: {name}}}"))
+    assert "choose from" in problem.cause
+    assert "step" in problem.cause
+
+
+@pytest.mark.parametrize(
+    ("layer", "meant"),
+    [
+        ("activation: LeakyReLU", "leaky_relu"),
+        ("activation: sigmod", "sigmoid"),
+        ("activation: tahn", "tanh"),
+        ("type: MaxPool2d", "max_pool"),
+        ("type: Linear", "dense"),
+    ],
+)
+def test_another_spelling(layer, meant):
+    assert f"did you mean {meant!r}" in problems(with_layers(layer))[0].cause
+
+
+@pytest.mark.parametrize(
+    ("fields", "nested"),
+    [
+        ("weights: [[1, 0], [0, 1]]", True),
+        ("weights: [[[1, 0], [0, 1]]]", True),
+        ("weights: [[[[1, 0], [0, 1]]]]", False),
+        ("filters: 1, kernel: [2, 2]", False),
+    ],
+)
+def test_an_image_without_its_channel_axis(fields, nested):
+    (problem,) = problems(with_layers(f"{{type: conv, {fields}}}", top="input: [3, 3]"))
+    assert "[1, 3, 3]" in problem.cause
+    assert ("[1, 1, 2, 2]" in problem.cause) == nested

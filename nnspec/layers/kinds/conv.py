@@ -9,7 +9,7 @@ from nnspec.ir.steps import Dot
 from nnspec.layers.fields import Count, Extent
 from nnspec.layers.layer import Context, Layer
 from nnspec.layers.parameter import Bias, Parameter
-from nnspec.layers.window import Padding, per_axis, spatial, window_padding
+from nnspec.layers.window import Padding, per_axis, spatial, window_padding, with_one_channel
 from nnspec.typing import Shape
 
 
@@ -33,11 +33,9 @@ class Conv(Layer):
 
     def resolved(self, context: Context, shapes: list[Shape]) -> Self:
         channels, space = shapes[0][0], spatial(shapes[0])
+        self._check_axes(shapes[0])
         filters, kernel = self.filters, self.kernel
         if isinstance(self.weights, np.ndarray):
-            if self.weights.ndim != 2 + len(space):
-                axes = "length" if len(space) == 1 else "height, width"
-                raise spec_error(f"must have the axes [filters, channels / groups, {axes}]", "weights")
             filters, kernel = filters or len(self.weights), kernel or self.weights.shape[2:]
         if filters is None or kernel is None:
             raise spec_error("its size is unknown; add filters and kernel, or give weights as an array")
@@ -48,6 +46,27 @@ class Conv(Layer):
         span = tuple((n - 1) * gap + 1 for n, gap in zip(sizes["kernel"], sizes["dilation"], strict=True))
         padding = window_padding(self.padding, space, span, sizes["stride"])
         return self.model_copy(update={"filters": filters, "padding": padding, **sizes})
+
+    def _check_axes(self, shape: Shape) -> None:
+        """Textbooks write an image and its kernel as bare matrices. One message gives all that they lack."""
+        stored = self.weights.shape if isinstance(self.weights, np.ndarray) else ()
+        two_axes = isinstance(self.kernel, tuple) and len(self.kernel) == 2
+        # Three axes are a 1-D kernel's, unless its channels do not fit and it is square.
+        stacked = len(stored) == 3 and stored[1] == stored[2] > 1 and stored[1] * self.groups != shape[0]
+        if len(shape) == 2 and (
+            two_axes or stacked or len(stored) == 4 or (len(stored) == 2 and shape[0] > 1)
+        ):
+            cause = f"its kernel is 2-D, but its input {list(shape)} is [channels, length]"
+            nested = [math.prod(stored[:-2]), 1, *stored[-2:]]
+            also = f", and nest the weights to the shape {nested}" if len(stored) in (2, 3) else ""
+            raise spec_error(f"{cause}; {with_one_channel(shape)}{also}")
+        if stored and len(stored) != len(shape) + 1:
+            axes = "length" if len(shape) == 2 else "height, width"
+            bare = len(stored) == len(shape) - 1 and shape[0] == 1
+            fix = (
+                f"; put two more pairs of brackets round it, for the shape {[1, 1, *stored]}" if bare else ""
+            )
+            raise spec_error(f"must have the axes [filters, channels / groups, {axes}]{fix}", "weights")
 
     def lower(self, context: Context, inputs: list[View]) -> View:
         (x,) = inputs
