@@ -207,11 +207,11 @@ def _writing(path: Path) -> Iterator[None]:
         raise FileError(f"{path}: cannot write it: {_reason(error)}") from error
 
 
-def inside(folder: Path, written: str) -> Path | None:
-    """Where a relative path leads from a real `folder`, links resolved; `None` if it leads out of it."""
+def inside(folder: Path, written: str, start: Path | None = None) -> Path | None:
+    """Where a relative path leads from a real `folder` or from `start`; `None` if that is not in `folder`."""
     if "\0" in written or PureWindowsPath(written).anchor:
         return None
-    path = Path(os.path.realpath(folder / written.replace("\\", "/")))
+    path = Path(os.path.realpath((start or folder) / written.replace("\\", "/")))
     return path if path.is_relative_to(folder) else None
 
 

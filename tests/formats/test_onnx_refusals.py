@@ -126,6 +126,13 @@ def test_missing_extra(tmp_path):
         assert "pip install onnx" in result.stderr
 
 
+@pytest.mark.parametrize("stated", [{}, {"is_test": 0}])
+def test_opset_6_trains_unless_told_otherwise(stated, tmp_path):
+    for operator, inputs in (("BatchNormalization", [np.ones(3, np.float32)] * 4), ("Dropout", [])):
+        g = Graph(["N", 3], opset=6)
+        assert_refused(g.model(g.node(operator, "x", *inputs, **stated)), tmp_path, "training mode")
+
+
 def external(location, dims=(2, 2), **entries):
     g = Graph(["N", dims[0]])
     g.constants.append(weights := TensorProto(name="w", data_type=TensorProto.FLOAT, dims=dims))
@@ -176,6 +183,25 @@ def test_external_data_behind_links(folder, symlink):
     assert_close(load(external("in.bin"), folder)([1, 10]), [20, 31])
     for location in ("out.bin", "up/outside.bin"):
         assert_refused(external(location), folder, "lies outside")
+
+
+def test_external_data_in_a_download_cache(folder, symlink):
+    """As Hugging Face lays it out: each file of a snapshot is a link into one folder of blobs."""
+    (snapshot := folder.parent / "snapshots/main/onnx").mkdir(parents=True)
+    (folder / "1a").write_bytes(external("model.onnx_data").SerializeToString())
+    (folder / "2b").write_bytes((folder / "data/inside.bin").read_bytes())
+    symlink(model := snapshot / "model.onnx", "../../../model/1a")
+    with pytest.raises(nnspec.FileError, match="is missing"):
+        nnspec.load(model)
+    symlink(data := snapshot / "model.onnx_data", "../../../model/2b")
+    assert_close(nnspec.load(model)([1, 10]), [20, 31])
+    data.unlink()
+    symlink(data, "../../../outside.bin")
+    with pytest.raises(nnspec.FileError, match="lies outside"):
+        nnspec.load(model)
+    data.unlink()
+    (folder / "2b").rename(data)
+    assert_close(nnspec.load(model)([1, 10]), [20, 31])
 
 
 @pytest.mark.parametrize(

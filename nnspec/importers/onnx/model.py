@@ -48,6 +48,14 @@ def open_model(path: Path) -> ModelProto:
     return model
 
 
+def data_files(path: Path) -> set[str]:
+    """The files in which a model keeps its larger tensors, as it names them."""
+    graph = open_model(path).graph
+    attributes = [attribute for node in _nested(graph.node) for attribute in node.attribute]
+    tensors = chain(graph.initializer, *((a.t, *a.g.initializer) for a in attributes))
+    return {str(entry.value) for t in tensors for entry in t.external_data if entry.key == "location"}
+
+
 def opsets(model: ModelProto) -> dict[str, int]:
     return {domain(entry.domain): entry.version for entry in model.opset_import}
 

@@ -24,7 +24,7 @@ class Scope:
     rows: Length
     """The length of the input's batch axis."""
     opsets: dict[str, int]
-    folder: Path
+    file: Path
     tensors: dict[str, Tensor] = field(default_factory=dict)
     makers: dict[str, NodeProto] = field(default_factory=dict)
     classes: dict[Value, list[str]] = field(default_factory=dict)
@@ -40,7 +40,7 @@ class Scope:
         limits.PARAMETERS.check(self.stored_cells, "the constants stored up to here")
         if tensor.string_data:  # An array gives each text the room of the longest.
             self.reserve([len(tensor.string_data), max(map(len, tensor.string_data))])
-        return tensors.array(tensor, self.folder)
+        return tensors.array(tensor, self.file)
 
     def reserve(self, shape: Sequence[int]) -> None:
         """Count a constant against the limit, before it is computed."""

@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -28,10 +27,10 @@ _EXTRACT = "cut out the part that you want with onnx.utils.extract_model"
 
 
 def read(path: Path) -> Stored:
-    model, folder = open_model(path), Path(os.path.realpath(path)).parent
+    model = open_model(path)
     with blaming(path):
         source = _input(model.graph)
-        found = _spec(partial(_attempt, model, folder, source), *_lengths(source))
+        found = _spec(partial(_attempt, model, path, source), *_lengths(source))
         if isinstance(found, Refused):
             raise found.error
     return Stored(found)
@@ -97,12 +96,12 @@ def _lengths(source: ValueInfoProto) -> tuple[Length | None, list[int]]:
 
 
 def _attempt(
-    model: ModelProto, folder: Path, source: ValueInfoProto, rows: Length | None, shape: list[int]
+    model: ModelProto, path: Path, source: ValueInfoProto, rows: Length | None, shape: list[int]
 ) -> Outcome:
     """The spec, if the input is a batch of `rows` rows of this shape, or a single row without such an axis."""
     dtype = element_type(source.type.tensor_type.elem_type)
     draft = Draft(shape or [1], np.float64 if dtype == np.float64 else np.float32)
-    scope = Scope(draft, rows or 1, opsets(model), folder)
+    scope = Scope(draft, rows or 1, opsets(model), path)
     whole = draft.reshape(draft.input, shape if rows is None else [1, *shape])
     scope.tensors[source.name] = Flow(whole, None if rows in (None, 1) else 0, dtype)
     walk(model.graph, scope)

@@ -29,12 +29,12 @@ def cells(tensors: Iterable[TensorProto]) -> int:
     return sum(abs(math.prod(tensor.dims[: limits.NESTING.most])) for tensor in tensors)
 
 
-def array(tensor: TensorProto, folder: Path) -> Constant:
-    """The values of a tensor whose size has been counted. `folder` is where the model lies, links resolved."""
+def array(tensor: TensorProto, file: Path) -> Constant:
+    """The values of a tensor of the model in `file`, once its size has been counted."""
     if len(tensor.dims) > limits.NESTING.most or min(tensor.dims, default=0) < 0:
         raise spec_error(f"damaged: its shape is {quoted(list(tensor.dims))}")
     if tensor.data_location == TensorProto.EXTERNAL:
-        return _external(tensor, folder)
+        return _external(tensor, file)
     if tensor.data_type != TensorProto.STRING:
         element_type(tensor.data_type)
     try:
@@ -44,21 +44,33 @@ def array(tensor: TensorProto, folder: Path) -> Constant:
     return values.astype(np.str_) if values.dtype == object else values
 
 
-def _external(tensor: TensorProto, folder: Path) -> Constant:
+def _external(tensor: TensorProto, file: Path) -> Constant:
     entries = {entry.key: str(entry.value) for entry in tensor.external_data}
     location, offset = entries.get("location", ""), entries.get("offset", "0")
     dtype, count = element_type(tensor.data_type).newbyteorder("<"), math.prod(tensor.dims)
     length = str(count * dtype.itemsize)
     if not offset.isdecimal() or len(offset) > 18 or entries.get("length", length) != length:
         raise spec_error("damaged: the offset or length of its external data does not fit its shape")
-    if (path := inside(folder, location)) is None:
-        raise spec_error(f"its data file {quoted(location)} lies outside the model's folder")
+    path = _data_file(file, location)
     try:
-        if not os.path.isfile(path):  # noqa: PTH113  `Path.is_file` raises on a name that is too long.
-            raise spec_error(f"its data file {quoted(location)} is missing; put it beside the model")
         with reading(path, "data"):
             if path.stat().st_size < int(offset) + int(length):
                 raise spec_error(f"its data file {quoted(location)} is cut short")
             return np.fromfile(path, dtype, count, offset=int(offset)).reshape(tuple(tensor.dims))
     except FileError as error:
         raise spec_error(str(error)) from None
+
+
+def _data_file(model: Path, location: str) -> Path:
+    """A model that is a link has two folders, its own and its target's, and its data may lie in either.
+
+    In a download cache, both the model and its data are links into one folder of files named by their hashes.
+    """
+    real, named = Path(os.path.realpath(model)).parent, Path(os.path.realpath(model.parent))
+    places = [inside(real, location), inside(named, location) or inside(real, location, start=named)]
+    for path in places:
+        if path and os.path.isfile(path):  # noqa: PTH113  `Path.is_file` raises on a name that is too long.
+            return path
+    if None in places:
+        raise spec_error(f"its data file {quoted(location)} lies outside the model's folder")
+    raise spec_error(f"its data file {quoted(location)} is missing; put it beside the model")
