@@ -136,6 +136,7 @@ def test_another_suffix(model, load, real, name, what):
 def test_onnx_without_its_weights(tmp_path):
     g = Graph(["n", 2])
     model = g.model(g.Add(g.MatMul("x", g.Transpose("fc.weight")), "fc.bias"))
+    assert_refused(model, tmp_path, "exported without its weights: .*fc.weight")
     for name, shape in {"fc.weight": [3, 2], "fc.bias": [3]}.items():
         model.graph.input.append(onnx.helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape))
     assert_refused(model, tmp_path, "exported without its weights: .*fc.weight")

@@ -59,9 +59,9 @@ def _input(graph: GraphProto) -> ValueInfoProto:
     read = {name for node in graph.node for name in node.input} | {output.name for output in graph.output}
     read -= {tensor.name for tensor in graph.initializer}
     inputs: list[ValueInfoProto] = [source for source in graph.input if source.name in read]
-    if len(inputs) > 1 and (unfilled := _used_as_weights(graph, inputs[1:])):
+    if unfilled := _weights_without_values(graph, inputs):
         raise spec_error(
-            f"it was exported without its weights: {quoted(unfilled)} are inputs with no values; "
+            f"it was exported without its weights: {quoted(unfilled)} have no values; "
             "export it again with them, as PyTorch does unless export_params=False"
         )
     if len(inputs) != 1:
@@ -70,14 +70,17 @@ def _input(graph: GraphProto) -> ValueInfoProto:
     return inputs[0]
 
 
-def _used_as_weights(graph: GraphProto, inputs: list[ValueInfoProto]) -> list[str]:
-    """Those inputs of a fixed shape that stand where an operator takes its weights."""
-    sources = {
-        n.output[0]: n.input[0] for n in graph.node if n.op_type == "Transpose" and n.input and n.output
-    }
-    weights = {sources.get(name, name) for n in graph.node if n.op_type in WEIGHTED for name in n.input[1:]}
-    fixed = (x.name for x in inputs if all(axis.dim_value > 0 for axis in x.type.tensor_type.shape.dim))
-    return [name for name in fixed if name in weights]
+def _weights_without_values(graph: GraphProto, inputs: list[ValueInfoProto]) -> list[str]:
+    """What stands where operators take their weights, and is undefined or a further input of a fixed shape."""
+    nodes = [node for node in graph.node if node.input and node.output]
+    sources = {node.output[0]: node.input[0] for node in nodes if node.op_type == "Transpose"}
+    weights = [
+        sources.get(name, name) for n in nodes if n.op_type in WEIGHTED for name in n.input[1:] if name
+    ]
+    batched = [x for x in inputs if any(axis.dim_value < 1 for axis in x.type.tensor_type.shape.dim)]
+    filled = {x.name for x in (*inputs[:1], *batched, *graph.initializer)}
+    filled |= {name for node in graph.node for name in node.output}
+    return [name for name in dict.fromkeys(weights) if name not in filled]
 
 
 def _lengths(source: ValueInfoProto) -> tuple[Length | None, list[int]]:
