@@ -14,6 +14,7 @@ from nnspec.wording import counted
 if TYPE_CHECKING:
     from nnspec import Network
     from nnspec.tables import Reader, Rows
+    from nnspec.tables.columns import Labels
     from nnspec.typing import Array
 
 _OPTIONS = [
@@ -57,17 +58,19 @@ class RowArguments:
         named = [*self.inputs, *([self.target] if self.target else [])]
         return named + [source.rpartition(":")[0] for source in named if ":" in source]
 
-    def read(self, network: "Network") -> "Rows":
-        """All rows at once, in the network's shapes and dtype."""
+    def read(self, network: "Network", labels: "Labels | None" = None) -> "Rows":
+        """All rows at once, in the network's shapes and dtype. Calls that share `labels` match their columns."""
         from nnspec.tables import Rows
 
         if not self.inputs:
             return self.recorded(network)
-        rows = Rows.joined(self.reader(network))
+        rows = Rows.joined(self.reader(network, labels=labels))
         report_dropped(rows.dropped)
         return rows
 
-    def reader(self, network: "Network", keep: tuple[str, ...] = ()) -> "Reader":
+    def reader(
+        self, network: "Network", keep: tuple[str, ...] = (), labels: "Labels | None" = None
+    ) -> "Reader":
         """The rows in blocks."""
         from nnspec.formats.examples import PREFIX, resolve
         from nnspec.rows import takes_classes
@@ -86,6 +89,8 @@ class RowArguments:
             Options(columns, kept, self.header, self.delimiter, self.decimal, self.drop_missing),
             self.target,
             Wanted(shape, network.output_names, classes=takes_classes(network.spec.loss, shape)),
+            labels,
+            functools.partial(click.echo, err=True),
         )
 
     def around(self, network: "Network", row: int, margin: int = 0) -> tuple[Any, Any]:

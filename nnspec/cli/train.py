@@ -19,6 +19,7 @@ from nnspec.cli.rows import RowArguments, row_options
 from nnspec.errors import FileError, InputError
 
 if TYPE_CHECKING:
+    from nnspec.tables.columns import Labels
     from nnspec.training import Epoch
 
 
@@ -78,9 +79,10 @@ def command(
     held = _validation_rows(rows, validation_input, validation_target, settings["validation"])
     _check_destinations(network, [net, *rows.sources, *(held.sources if held else ())], save, curve, force)
     network.require_loss("training")
-    data = rows.read(network)
+    labels: Labels = {}
+    data = rows.read(network, labels)
     if held:
-        other = held.read(network)
+        other = held.read(network, labels)
         settings["validation"] = (other.input, other.target)
 
     progress = _Progress()

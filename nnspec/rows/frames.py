@@ -41,14 +41,13 @@ def by_name(value: Any, names: Sequence[str] | None, what: str) -> Any:
     if (found := _labelled(value, what)) is None:
         return value
     labels = list(map(str, found.labels))
-    header = Header(f"the {what}", labels, frozenset(at for at, text in enumerate(labels) if is_index(text)))
-    if names and (absent := header.absent(names, what)):
+    header, free = Header(f"the {what}", labels), [at for at, text in enumerate(labels) if not is_index(text)]
+    if names and (absent := header.absent(names, what, free)):
         raise InputError(
             f"the {what} has no column {quoted(absent)}; {suggestion(absent, labels[:1000])}"
             " (an array without labels is taken in the order that it has)"
         )
-    columns = header.matched(names) if names else None
-    return found.take(columns or [at for at in range(len(labels)) if at not in header.spare])
+    return found.take((names and header.matched(names)) or free)
 
 
 def labels_of(value: Any) -> list[str] | None:

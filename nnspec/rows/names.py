@@ -35,10 +35,10 @@ def is_numbering(labels: Sequence[str]) -> bool:
 
 
 class Header:
-    """The labels of some columns. `spare` ones, such as an index, hold no values."""
+    """The labels of some columns."""
 
-    def __init__(self, subject: str, labels: Sequence[str], spare: frozenset[int]) -> None:
-        self.subject, self.labels, self.spare = subject, labels, spare
+    def __init__(self, subject: str, labels: Sequence[str]) -> None:
+        self.subject, self.labels = subject, labels
         self._places: defaultdict[str, list[int]] = defaultdict(list)
         for column, label in enumerate(labels):
             self._places[folded(label)].append(column)
@@ -58,10 +58,10 @@ class Header:
             return exact[0]
         return places[0]
 
-    def absent(self, names: Sequence[str], role: str) -> str | None:
-        """A name that should be here, and is not. None need be where the labels cannot speak against the order."""
+    def absent(self, names: Sequence[str], role: str, free: Sequence[int]) -> str | None:
+        """A name that is missing, unless the `free` columns have no labels that speak against their order."""
         absent = [name for name in names if not self.has(name)]
-        labels = [label for at, label in enumerate(self.labels) if at not in self.spare]
+        labels = [self.labels[column] for column in free] if self.labels else []
         if len(absent) == len(names):
             by_position = not labels or is_numbering(labels) or (role == "target" and len(labels) == 1)
         else:  # A made-up label is one of the names only by chance.

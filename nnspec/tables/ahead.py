@@ -1,9 +1,19 @@
 """Letting the stages of a stream overlap. Reading, parsing, computing and writing all release the GIL."""
 
+import threading
 from collections.abc import Generator, Iterator
 from typing import TypeVar
 
 T = TypeVar("T")
+
+
+def has_thread() -> bool:
+    """Whether the system will start another thread. Without one, polars panics."""
+    try:
+        threading.Thread().start()
+    except RuntimeError:
+        return False
+    return True
 
 
 def ahead(items: Iterator[T]) -> Generator[T, None, None]:
@@ -14,7 +24,11 @@ def ahead(items: Iterator[T]) -> Generator[T, None, None]:
     from concurrent.futures import ThreadPoolExecutor
 
     with ThreadPoolExecutor(1) as pool:
-        coming = pool.submit(next, items, None)
+        try:
+            coming = pool.submit(next, items, None)
+        except RuntimeError:  # The system has no thread to spare.
+            yield from items
+            return
         while (item := coming.result()) is not None:
             coming = pool.submit(next, items, None)
             yield item

@@ -1,43 +1,29 @@
 """Which columns of a table hold the values that are wanted."""
 
 import re
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 
 from nnspec.arrays import shape_text
 from nnspec.errors import InputError, quoted, suggestion
-from nnspec.rows.names import folded
+from nnspec.rows.names import Header, folded, is_numbering
 from nnspec.tables.notation import is_number
 from nnspec.tables.request import Wanted
 from nnspec.tables.table import Table
 from nnspec.wording import counted, first_few
 
 _RANGE = re.compile(r"([0-9]{1,9})\s*-\s*([0-9]{1,9})")
-_MOST_LISTED = 40
+_MOST_LISTED, _MOST_PREAMBLE = 40, 10_000
+
+Labels = dict[str, tuple[str, ...]]
+"""What the columns in use are called, by their role, in the first table that has names for them."""
 
 
-class Columns:
-    def __init__(self, table: Table) -> None:
-        self.table = table
-        self._places: defaultdict[str, list[int]] = defaultdict(list)
-        for column, name in enumerate(table.header or ()):
-            self._places[folded(name)].append(column)
-
-    def has(self, name: str) -> bool:
-        return folded(name) in self._places
-
-    def named(self, name: str) -> int:
-        header, places = self.table.header or [], self._places[folded(name)]
-        if len(places) > 1:  # Letter case counts only where it is all that tells two columns apart.
-            exact = [column for column in places if header[column] == name.strip()]
-            if len(exact) != 1:
-                raise InputError(
-                    f"{self.table.name}: columns {places[0] + 1} and {places[1] + 1} are both called "
-                    f"{quoted(name)}; rename one, or give numbers to --columns"
-                )
-            return exact[0]
-        return places[0]
+class Columns(Header):
+    def __init__(self, table: Table, earlier: Labels) -> None:
+        super().__init__(table.name, table.header or ())
+        self.table, self._earlier = table, earlier
+        self.labels_used: Labels = {}
 
     def picked(self, words: Iterable[str]) -> list[int]:
         """The columns that a user gives by name, by number from 1, or as a range, which is never of names."""
@@ -62,30 +48,65 @@ class Columns:
             fix = f"it has no header, so give numbers from 1 to {table.width}"
         raise InputError(f"{table.name}: there is no column {quoted(word)}; {fix}")
 
-    def wanted(self, wanted: Wanted, picks: Sequence[str], taken: Iterable[int] = ()) -> Sequence[int]:
+    def wanted(self, wanted: Wanted, picks: Sequence[str], taken: Sequence[int] = ()) -> Sequence[int]:
         """The columns picked, or those of the wanted names, or else all that are neither spare nor `taken`."""
         table = self.table
-        if table.row_shape and wanted.shape and not picks:
-            self._check_shape(table.row_shape, wanted)
         if picks:
-            return self.checked(self.picked(picks), wanted, "you chose")
-        if wanted.names and table.header:
-            absent = [name for name in wanted.names if not self.has(name)]
-            if not absent:
-                return self._by_names(wanted.names)
-            if len(absent) < len(wanted.names) or (table.binding_header and wanted.role == "input"):
-                raise self._misfit(f"has no column {quoted(absent[0])}", wanted)
+            return self.chosen(picks, wanted, "you chose")
+        if table.row_shape and wanted.shape:
+            self._check_shape(table.row_shape, wanted)
         passed = table.spare.union(taken)
         free = [at for at in range(table.width) if at not in passed] if passed else range(table.width)
-        return self.checked(free, wanted, f"besides {len(passed)} set aside it has" if passed else "has")
+        names = wanted.names or self._earlier.get(wanted.role)
+        if names and names != self._labels_of(free):
+            if columns := self.matched(names):
+                return self._remembered(columns, wanted)
+            self._check_order(names, wanted, free)
+        if (
+            len(free) == 1
+            and not (taken or wanted.classes)
+            and _may_be_one_row(table, free[0], wanted.size or 1)
+        ):
+            return free  # `Scan` sees whether it is one row, with a value on each line.
+        verb = f"besides {len(passed)} set aside it has" if passed else "has"
+        return self._remembered(self._counted(free, wanted, verb), wanted)
 
-    def _by_names(self, names: Sequence[str]) -> list[int]:
-        columns = [self.named(name) for name in names]
-        if len(set(columns)) < len(columns):
-            raise InputError(f"{self.table.name}: one column matches two names; give numbers to --columns")
+    def chosen(self, picks: Sequence[str], wanted: Wanted, verb: str) -> Sequence[int]:
+        """The columns picked. Numbers must not mean other columns here than in an earlier table."""
+        columns = self._counted(self.picked(picks), wanted, verb)
+        if wanted.role == "target" and sorted(map(folded, picks)) == sorted(map(folded, wanted.names or ())):
+            columns = self.matched(wanted.names or ()) or columns
+        if not all(map(self.has, picks)) or is_numbering(self.labels):
+            for column, label in zip(columns, self._earlier.get(wanted.role, ()), strict=False):
+                if self.has(label) and folded(label) != folded(self.labels[column]):
+                    raise InputError(
+                        f"{self.subject}: column {column + 1} is {quoted(self.labels[column])}, but stands for "
+                        f"{quoted(label)} of the table before it; choose the columns by name"
+                    )
+        return self._remembered(columns, wanted)
+
+    def _labels_of(self, columns: Sequence[int]) -> tuple[str, ...]:
+        return tuple(self.labels[column] for column in columns) if self.labels else ()
+
+    def _remembered(self, columns: Sequence[int], wanted: Wanted) -> Sequence[int]:
+        if (labels := self._labels_of(columns)) and not is_numbering(labels):
+            self.labels_used[wanted.role] = labels
         return columns
 
-    def checked(self, columns: Sequence[int], wanted: Wanted, verb: str) -> Sequence[int]:
+    def _check_order(self, names: Sequence[str], wanted: Wanted, free: Sequence[int]) -> None:
+        """Refuse to take columns by position where anything in the file speaks against it."""
+        if absent := self.absent(names, wanted.role, free):
+            origin = "" if wanted.names else ", as the table before it has"
+            raise self._misfit(f"has no column {quoted(absent)}{origin}", wanted)
+        if text := self.table.preamble[:_MOST_PREAMBLE]:
+            text = _words(text)
+            mentioned = [(at, name) for name in names if (at := text.find(_words(name))) >= 0]
+            for (at, name), (next_at, next_name) in pairwise(mentioned):
+                if next_at < at:
+                    cause = f"the text above its rows has {quoted(next_name)} before {quoted(name)}"
+                    raise self._misfit(cause, wanted)
+
+    def _counted(self, columns: Sequence[int], wanted: Wanted, verb: str) -> Sequence[int]:
         if columns and (wanted.size in (None, len(columns)) or (wanted.classes and len(columns) == 1)):
             return columns
         found = counted(len(columns), "column")
@@ -122,3 +143,14 @@ class Columns:
         scores = [0, *accumulate(is_number(cell) and 2 - cell.strip().isdigit() for cell in row[:10_000])]
         start = 1 + max(range(len(scores) - count), key=lambda at: scores[at + count] - scores[at], default=0)
         return f"{start}-{start + count - 1}" if count > 1 or self.has(str(start)) else str(start)
+
+
+def _may_be_one_row(table: Table, column: int, size: int) -> bool:
+    """Whether the column holds numbers, and is not all that is left of rows with empty cells."""
+    rows = [row for row in table.sample if column < len(row) and (table.header or len(row) != size)]
+    return size > 1 and any(is_number(row[column]) for row in rows)
+
+
+def _words(text: str) -> str:
+    """The text in a form in which `find` meets only whole words."""
+    return " ".join(["", *re.findall(r"[^\W_]+", folded(text)), ""])

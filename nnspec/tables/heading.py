@@ -7,13 +7,12 @@ from dataclasses import dataclass
 
 from nnspec import limits
 from nnspec.errors import InputError, quoted
-from nnspec.rows.names import folded
+from nnspec.rows.names import folded, is_index
 from nnspec.tables.notation import is_missing, is_number
 from nnspec.tables.table import Line, Table, is_blank
 from nnspec.wording import first_few
 
 _STARTS_LIKE_A_NUMBER = re.compile(r"\s*[-+−(]?[.,]?\d")
-_INDEX_NAME = re.compile(r"|#|unnamed: \d+|__index_level_\d+__", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -25,19 +24,38 @@ class Hints:
     """Folded names of the classes that the cells may hold."""
 
 
-def is_remark(row: list[str], width: int) -> bool:
+def _is_remark(row: list[str], width: int) -> bool:
     """Whether the row is a `#` comment or a Markdown fence, and not data that starts with `#N/A` or `#12`."""
     first = row[0].lstrip() if row else ""
     if not first.startswith("#"):
         return first.startswith("```")
-    if is_number(first[1:]) or first == "#":
-        return first[1:2] in ("", " ")
-    return not (is_missing(first) or (len(row) == width and any(map(is_number, row))))
+    return first[1:2] in ("", " ") or not (
+        is_number(first[1:]) or is_missing(first) or _has_values(row, width)
+    )
 
 
-def _is_numbering(names: list[str]) -> bool:
-    """Whether these are the names that pandas makes up: 0, 1, 2..."""
-    return bool(names) and all(name.strip() == str(number) for number, name in enumerate(names))
+def _has_values(row: list[str], width: int) -> bool:
+    """Whether the cells after the first are those of a row of data."""
+    return len(row) >= width > 1 and any(
+        is_number(cell) or (cell and is_missing(cell)) for cell in row[1:width]
+    )
+
+
+def is_data(table: Table, line: Line, numbers: Sequence[int]) -> bool:
+    """Whether a row below the heading is no comment. `# 7,8,9` is one only if its first cell must be a number."""
+    row = line[1]
+    if not _is_remark(row, table.width):
+        return True
+    if _has_values(row, table.width) and 0 not in numbers:
+        raise _comment_or_row(table, line)
+    return False
+
+
+def _comment_or_row(table: Table, line: Line) -> InputError:
+    return InputError(
+        f"{table.place(line[0])}: {quoted(line[1][0])} may begin a comment or a row of data; "
+        "remove such comments, or the # from such rows"
+    )
 
 
 def read_heading(table: Table, lines: list[Line], hints: Hints, delimiter: str = "") -> int:
@@ -46,22 +64,28 @@ def read_heading(table: Table, lines: list[Line], hints: Hints, delimiter: str =
     `lines` are the first rows that are not blank. A sheet has no `delimiter`.
     """
     limits.TABLE_COLUMNS.check(max((len(row) for _, row in lines), default=0), table.name)
-    width = _usual_length([row for _, row in lines if not is_remark(row, 0)] or [row for _, row in lines])
-    plain = [line for line in lines if not is_remark(line[1], width)]
+    width = _usual_length([row for _, row in lines if not _is_remark(row, 0)] or [row for _, row in lines])
+    plain = [line for line in lines if not _is_remark(line[1], width)]
+    doubtful = [line for line in lines if _is_remark(line[1], width) and _has_values(line[1], width)]
+    numeric = _numeric_columns([row for _, row in plain], width)
+    if doubtful and not numeric:
+        raise _comment_or_row(table, doubtful[0])
     if not plain:
         raise InputError(f"{table.name}: holds no rows")
-    numeric = _numeric_columns([row for _, row in plain], width)
     header = None if hints.header is False else _find_header(table, plain, numeric, hints)
     if header:
         body = [line for line in plain if line[0] > header[0]]
     else:
         titles = 0 if hints.header is False else _count_titles([row for _, row in plain], width)
         body = plain[titles:]
-    if hints.header is not False and header is None:
-        above = [line for line in lines if line[0] < plain[0][0]]
-        header = _comment_header(table, above, width, spaced=delimiter == " ")
+    start = body[0][0] if body else lines[-1][0] + 1
+    above = [line for line in lines if line[0] < start]
+    if hints.header is not False:
+        header = header or _comment_header(above, width, delimiter, hints)
+        table.preamble = " ".join(cell for _, row in above for cell in row)
     if hints.header and header is None:
         header, *body = body
+        start = header[0] + 1
     if hints.header is None and header is None:
         _refuse_half_header(table, body, numeric)
     table.sample = [row for _, row in body]
@@ -70,7 +94,7 @@ def read_heading(table: Table, lines: list[Line], hints: Hints, delimiter: str =
     if names and len(names) == width - 1 and delimiter != "," and _counts_rows(table.sample):
         names = ["", *names]
     _set_columns(table, names, width)
-    return body[0][0] if body else lines[-1][0] + 1
+    return min([start, *(number for number, _ in doubtful if not header or number > header[0])])
 
 
 def _usual_length(rows: list[list[str]]) -> int:
@@ -113,6 +137,8 @@ def _find_header(table: Table, lines: list[Line], numeric: list[int], hints: Hin
             wordy.append(line)
         elif len(row) > 1 and is_number(row[0]) and (wordy or not is_blank(row[1:])):
             break  # A row of data, though not a whole one.
+        elif any(map(is_number, used(row))) and all(cell and not _is_text(cell) for cell in used(row)):
+            break
     if full := [line for line in wordy if all(cell.strip() for cell in used(line[1]))]:
         last_run = [line for at, line in enumerate(full) if full[-1][0] - line[0] == len(full) - 1 - at]
         return last_run[0]
@@ -123,24 +149,21 @@ def _find_header(table: Table, lines: list[Line], numeric: list[int], hints: Hin
 
 
 def _is_pandas_header(table: Table, line: Line, body: list[list[str]], hints: Hints) -> bool:
-    """Whether a first row of 0, 1, 2... numbers the columns. It takes floats below it to be sure."""
+    """Whether a first row of 0, 1, 2... numbers the columns. Only an index beside it shows that for sure."""
     number, row = line
     numbered = [at for at, cell in enumerate(row) if is_number(cell)]
-    if not body or not _is_numbering([row[at] for at in numbered]):
+    if not body or not numbered or any(row[at].strip() != str(place) for place, at in enumerate(numbered)):
         return False
     full = [other for other in body if len(other) == len(row)]
-    if hints.header or (not row[0].strip() and full and all(other[0].strip() for other in full)):
+    if hints.header or (not row[0].strip() and full and all(other[0].strip().isdigit() for other in full)):
         return True
     words = [at for at, cell in enumerate(row) if not is_number(cell) and cell.strip()]
     if any(other[at] == row[at] for at in words for other in full):
         return False
-    cells = [other[at].strip() for other in full for at in numbered if is_number(other[at])]
-    floats = [not cell.lstrip("+-").isdigit() for cell in cells]
-    if len(numbered) == 1 and (len(row) > 1 or not all(floats)):
-        return False
-    by_program = len(cells) >= 30 or any(len(cell) > 8 or cell.endswith(".0") for cell in cells)
-    if len(numbered) > 1 and all(floats) and by_program:
-        return True
+    if len(numbered) == 1 and row[0].strip():
+        below = (other[0].strip().lstrip("+-") for other in full)
+        if len(row) > 1 or any(cell.isdigit() for cell in below):
+            return False
     raise InputError(
         f"{table.place(number)}: {first_few(row, 4)} may be a row of data or "
         "the header that pandas writes; say which with --no-header or --header"
@@ -168,20 +191,28 @@ def _count_titles(rows: list[list[str]], width: int) -> int:
     return next((at for at, is_title in enumerate(titles) if not is_title), 0)
 
 
-def _comment_header(table: Table, above: list[Line], width: int, spaced: bool) -> Line | None:
-    """The header that `numpy.savetxt` writes: the last comment above the data."""
-    if not above or not above[-1][1][0].lstrip().startswith("#"):
+def _comment_header(above: list[Line], width: int, delimiter: str, hints: Hints) -> Line | None:
+    """The header that `numpy.savetxt` writes: comments above the data that have a word for each column."""
+    wordy = []
+    for number, (first, *rest) in reversed(above):
+        if not first.lstrip().startswith("#"):
+            continue
+        cells = [first.lstrip().lstrip("#"), *rest]
+        # The header is the user's own text, and often has commas or spaces whatever separates the numbers.
+        text = " ".join(cells).strip()
+        for names, is_prose in ((cells, False), (re.split(r"[,;\t]", text), False), (text.split(), True)):
+            if len(names) != width:
+                continue
+            if any(folded(name) in hints.names for name in names):
+                return number, names
+            if not any(map(is_number, names)) and (delimiter == " " or not is_prose):
+                wordy.append((number, names))
+            break
+    if not wordy:
         return None
-    number, row = above[-1]
-    names = [row[0].lstrip().lstrip("#"), *row[1:]]
-    if spaced:  # The header is the user's own text, and often has commas whatever separates the numbers.
-        names = [name for name in names if name]
-    if len(names) != width:
-        names = re.split(r"\s*[,;]\s*|\s+", " ".join(names).strip())
-    if len(names) != width:
-        return None
-    table.binding_header = False
-    return number, names
+    # Nothing tells the line of names from one of units, so a column is called by all that stands above it.
+    columns = zip(*(names for _, names in reversed(wordy)), strict=True)
+    return wordy[0][0], [" ".join(map(str.strip, column)) for column in columns]
 
 
 def _set_columns(table: Table, header: list[str] | None, width: int) -> None:
@@ -195,14 +226,12 @@ def _set_columns(table: Table, header: list[str] | None, width: int) -> None:
 
 
 def name_columns(table: Table, names: list[str]) -> None:
-    """Give the table its header, and mark what pandas added to it: an index, or numbers for names."""
+    """Give the table its header, and mark the index that pandas adds."""
     table.header = names
     first = next((at for at in range(len(names)) if at not in table.spare), 0)
     table.spare |= {
-        at for at, name in enumerate(names) if _INDEX_NAME.fullmatch(name) and (at == first or name)
+        at for at, name in enumerate(names) if is_index(name) or name == "#" or (at, name) == (first, "")
     }
-    if _is_numbering([name for at, name in enumerate(names) if at not in table.spare]):
-        table.binding_header = False
 
 
 def _counts_rows(rows: Sequence[list[str]]) -> bool:

@@ -1,20 +1,21 @@
 """Inputs and their targets, read side by side in blocks."""
 
 import os
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field, replace
+from functools import cache
 from itertools import compress
 
 import numpy as np
 
 from nnspec import limits
-from nnspec.errors import InputError
+from nnspec.errors import InputError, quoted
 from nnspec.rows import one_hot
 from nnspec.rows.names import Classes, folded
 from nnspec.tables import sources
 from nnspec.tables.ahead import ahead
-from nnspec.tables.columns import Columns
+from nnspec.tables.columns import Columns, Labels
 from nnspec.tables.heading import Hints
 from nnspec.tables.request import Options, Wanted
 from nnspec.tables.scan import Scan, Scanned
@@ -57,7 +58,10 @@ class Rows:
 
 
 class Reader:
-    """Iterate once, for blocks of rows. A target is inline, a file, or columns of the inputs."""
+    """Iterate once, for blocks of rows. A target is inline, a file, or columns of the inputs.
+
+    Readers that share their `labels` match the columns of their tables by name. `tell` hears each table's note.
+    """
 
     def __init__(
         self,
@@ -66,7 +70,10 @@ class Reader:
         options: Options,
         target: Source | None = None,
         wanted_target: Wanted | None = None,
+        labels: Labels | None = None,
+        tell: Callable[[str], object] = lambda note: None,
     ) -> None:
+        self._labels, self._tell = {} if labels is None else labels, cache(tell)
         self._inputs, self._wanted, self._options, self._target = inputs, wanted, options, target
         self._wanted_target = replace(wanted_target or Wanted(), role="target", dtype=wanted.dtype)
         if not inputs:
@@ -85,7 +92,8 @@ class Reader:
         # One block is held back, so that a small table gives no results before the last check has passed.
         blocks = self._blocks()
         held, self.done = next(blocks)
-        with closing(blocks), closing(ahead(blocks) if 0 < self.done < 1 else blocks) as following:
+        overlaps = 0 < self.done < 1 and not any(map(sources.is_pipe, (*self._inputs, self._target)))
+        with closing(blocks), closing(ahead(blocks) if overlaps else blocks) as following:
             for block in following:
                 yield held
                 held, self.done = block
@@ -95,48 +103,74 @@ class Reader:
         with ExitStack() as target_files:
             for number, source in enumerate(self._inputs):
                 with ExitStack() as files:
-                    scan, size = self._scan_input(source, files)
+                    scan = self._scan_input(source, files)
                     if self._target is not None and not self._target_is_inside and not self._targets:
                         self._targets = self._open_target(self._target, target_files)
                     for scanned in files.enter_context(closing(scan.blocks())):
-                        yield self._rows(scanned, size), (number + scanned.done) / len(self._inputs)
+                        yield self._rows(scanned), (number + scanned.done) / len(self._inputs)
             if self._targets:
                 self._targets.require_end()
         if not self.rows:
             raise InputError(f"{scan.table.name}: no row is left: each has a missing value; see --columns")
 
-    def _scan_input(self, source: Source | Array, files: ExitStack) -> tuple[Scan, int]:
+    def _scan_input(self, source: Source | Array, files: ExitStack) -> Scan:
         options, wanted = self._options, self._wanted
         words = [*options.columns, *options.keep, *self._target_words]
-        labels = set(map(folded, self._wanted_target.names or ()))
-        names = {folded(word) for word in words if not word.strip().isdigit()} - labels
-        hints = Hints(options.header, names.union(map(folded, wanted.names or ())))
-        opened = sources.open_tables(source, wanted, options, hints, files)
-        return sources.only_fit(opened, lambda table: self._choose(table, opened.columns or options.columns))
+        classes = set(map(folded, self._wanted_target.names or ())) if self._wanted_target.classes else set()
+        names = {folded(word) for word in words if not word.strip().isdigit()} - classes
+        if not options.columns:
+            names.update(map(folded, wanted.names or self._labels.get("input", ())))
+        opened = sources.open_tables(source, wanted, options, Hints(options.header, names), files)
+        return self._only_fit(
+            opened, lambda columns: self._choose(columns, opened.columns or options.columns)
+        )
 
-    def _choose(self, table: Table, picks: Sequence[str]) -> tuple[Scan, int]:
-        columns, wanted_target = Columns(table), self._wanted_target
+    def _only_fit(self, opened: sources.Opened, choose: Callable[[Columns], Scan]) -> Scan:
+        """The scan of the one table that has the columns that `choose` needs."""
+        fits, errors = {}, []
+        for part, table in opened.tables.items():
+            try:
+                fits[part] = choose(columns := Columns(table, self._labels)), columns.labels_used
+            except InputError as error:
+                errors.append(error)
+        if not fits:
+            raise errors[0]
+        if len(fits) > 1:
+            raise InputError(
+                f"{opened.file}: {', '.join(map(quoted, list(fits)[:20]))} would all fit; "
+                f"choose one after a colon, such as {opened.file}:{next(iter(fits))}"
+            )
+        [(scan, labels)] = fits.values()
+        self._labels.update(labels | self._labels)
+        if scan.table.note:
+            self._tell(scan.table.note)
+        return scan
+
+    def _choose(self, columns: Columns, picks: Sequence[str]) -> Scan:
+        table, wanted_target = columns.table, self._wanted_target
         inside = self._target_is_inside
         if inside is None:
             inside = _is_explicit(self._target) or (
                 bool(self._target_words) and all(map(columns.has, self._target_words))
             )
-        target = columns.picked(self._target_words) if inside else []
-        if inside:
-            columns.checked(target, wanted_target, "--target chose")
-        elif self._target_words and table.header and not sources.is_source(self._target, wanted_target):
+        target = list(columns.chosen(self._target_words, wanted_target, "--target chose")) if inside else []
+        if (
+            not inside
+            and self._target_words
+            and table.header
+            and not sources.is_source(self._target, wanted_target)
+        ):
             columns.picked(self._target_words)  # Most likely a misspelt name, which this reports.
-        kept = columns.picked(self._options.keep)
+        keep = self._options.keep
+        kept = list(columns.chosen(keep, Wanted(role="kept text"), "--keep chose")) if keep else []
         numbers = columns.wanted(self._wanted, picks, target + kept)
-        size, label = len(numbers), _label(target, wanted_target)
-        if target and not label:
-            numbers = [*numbers, *target]
-        scan = Scan(table, numbers, kept, label, self._wanted, self._options)
+        label = _label(target, wanted_target)
+        scan = Scan(table, numbers, [] if label else target, kept, label, self._wanted, self._options)
         self._target_is_inside = inside
         self._kept_names = self._kept_names or [_kept_name(table, column) for column in kept]
         if len(set(self._kept_names)) < len(kept):
             raise InputError(f"{table.name}: --keep names two columns with the same name; keep one of them")
-        return scan, size
+        return scan
 
     def _open_target(self, source: Source, files: ExitStack) -> "_Targets":
         wanted = self._wanted_target
@@ -144,16 +178,16 @@ class Reader:
         hints = Hints(header, labels=names) if wanted.classes else Hints(header, names)
         opened = sources.open_tables(source, wanted, self._options, hints, files)
 
-        def choose(table: Table) -> Scan:
-            columns = Columns(table).wanted(wanted, opened.columns)
-            label = _label(columns, wanted)
-            return Scan(table, [] if label else columns, [], label, wanted, self._options)
+        def choose(columns: Columns) -> Scan:
+            chosen = columns.wanted(wanted, opened.columns)
+            label = _label(chosen, wanted)
+            return Scan(columns.table, [] if label else chosen, [], [], label, wanted, self._options)
 
-        scan = sources.only_fit(opened, choose)
+        scan = self._only_fit(opened, choose)
         return _Targets(scan.table.name, files.enter_context(closing(scan.blocks())))
 
-    def _rows(self, scanned: Scanned, size: int) -> Rows:
-        values, texts = scanned.numbers, scanned.texts
+    def _rows(self, scanned: Scanned) -> Rows:
+        values, size, texts = scanned.numbers, scanned.size, scanned.texts
         if self._targets:
             values = np.column_stack([values, self._targets.take(len(values))])
         dropped = 0

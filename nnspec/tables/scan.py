@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Generator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,6 +25,8 @@ _DROP = "--drop-missing skips such rows"
 class Scanned:
     numbers: Array
     """The columns read as numbers, and then the class index if there is one. NaN marks rows to drop."""
+    size: int
+    """How many of those are the row itself. The others are its target."""
     texts: list[list[str]]
     done: float
 
@@ -33,11 +36,14 @@ class Scan:
         self,
         table: Table,
         numbers: Sequence[int],
+        targets: Sequence[int],
         texts: Sequence[int],
         label: tuple[int, Classes] | None,
         wanted: Wanted,
         options: Options,
     ) -> None:
+        self._size, self._wanted = len(numbers), wanted
+        numbers = [*numbers, *targets] if targets else numbers
         self.table, self._numbers, self._texts, self._label = table, numbers, texts, label
         self._dtype, self._drops = wanted.dtype, options.drop_missing
         if options.decimal:
@@ -48,6 +54,25 @@ class Scan:
             self._notation = find_notation(used, every, table.usual_mark, table.name)
 
     def blocks(self) -> Generator[Scanned, None, None]:
+        size = self._wanted.size or 1
+        return self._upright(size) if self._size == 1 < size else self._blocks()
+
+    def _upright(self, size: int) -> Generator[Scanned, None, None]:
+        """The one row that a column of as many values stands for."""
+        values, count = [], 0
+        with closing(self._blocks()) as blocks:
+            while count <= size and (block := next(blocks, None)):
+                values.append(block.numbers[:, 0])
+                count += len(block.numbers)
+        if count != size:
+            raise InputError(
+                f"{self.table.name}: has 1 column of {'more than ' * (count > size)}"
+                f"{counted(min(count, size), 'value')}, but the {self._wanted.role} needs {size:,} a row; "
+                "give each row a line, or give --delimiter if the cells are split wrongly"
+            )
+        yield Scanned(np.concatenate(values)[np.newaxis], size, [], 1.0)
+
+    def _blocks(self) -> Generator[Scanned, None, None]:
         texts = [*self._texts, self._label[0]] if self._label else self._texts
         last, ends_whole = None, False
         for cells in self.table.cells(self._numbers, texts, self._notation):
@@ -60,7 +85,7 @@ class Scan:
                 values, cells.texts = values[rows], [[column[row] for row in rows] for column in cells.texts]
             if rows:
                 last, ends_whole = (cells, rows[-1]), bool(np.isfinite(values[-1]).all())
-                yield Scanned(values, cells.texts, cells.done)
+                yield Scanned(values, self._size, cells.texts, cells.done)
         if last is None:
             raise InputError(f"{self.table.name}: holds no rows of data")
         if ends_whole and self.table.sample:
@@ -72,13 +97,13 @@ class Scan:
         for index in np.flatnonzero(~finite_rows(values)).tolist():
             if (line := cells.line(index)) is None:
                 no_rows.add(index)
-            elif self._has_width(*line):
+            elif self._has_width(*line, is_last=cells.done == 1 and index == len(values) - 1):
                 values[index] = self._values(*line)
             else:
                 values[index] = np.nan
         return no_rows
 
-    def _has_width(self, line: int, row: list[str]) -> bool:
+    def _has_width(self, line: int, row: list[str], is_last: bool) -> bool:
         table = self.table
         if table.fits(row):
             return True
@@ -87,6 +112,7 @@ class Scan:
         counts = f"the row has {counted(len(row), 'cell')}, but "
         counts += f"{'the header has' if table.header else 'the others have'} {table.width:,}"
         if len(row) < table.width:
+            counts += ", as if the file were cut short" * is_last
             raise InputError(f"{table.place(line, len(row))}: {counts}; complete it, or {_DROP}")
         raise InputError(
             f"{table.place(line, table.width)}: {counts}; quote a cell that holds the delimiter, "

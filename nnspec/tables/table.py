@@ -35,8 +35,10 @@ class Table(ABC):
     name: str
     width: int
     header: list[str] | None = None
-    binding_header = True
-    """False if the header may be no more than a comment or a numbering, and need not name the inputs."""
+    preamble = ""
+    """The text above the first row."""
+    note: str | None = None
+    """How the values came about, where the file does not hold them as numbers."""
     spare: frozenset[int] = frozenset()
     """Columns that do not count: a pandas index, and empty ones without a name."""
     row_shape: tuple[int, ...] | None = None
@@ -74,6 +76,8 @@ class Table(ABC):
 
 class ListedTable(Table):
     """A table whose rows come as lists of text."""
+
+    _lines: Iterator[Line]
 
     def __init__(self, name: str, width: int, done: Callable[[int], float]) -> None:
         limits.TABLE_COLUMNS.check(width, name)

@@ -2,11 +2,13 @@
 
 import datetime
 import decimal
+import gzip
+import io
 
 import numpy as np
 import polars as pl
 import pytest
-from table_files import parquet, saved, write, xlsx, xlsx_of_xml, zipped
+from table_files import members, parquet, saved, write, xlsx, xlsx_of_xml, zipped
 
 from nnspec import FileError, InputError, NnspecError
 from nnspec.tables import read_rows
@@ -55,6 +57,7 @@ def test_a_flat_list_is_one_row_unless_the_input_is_one_value():
         ("[[[1], [2]], [[3], [4, 5]]]", r"row 2: .* shape \[2, 1\]"),
         ('{"a": [1, 2], "b": [3]}', r"'a' has 2 value\(s\), but 'b' has 1"),
         ('{"a": {"0": 1, "1": 2}, "b": {"0": 3}}', "'b' has no '1'"),
+        ('{"p": {"a": 1, "b": 2}, "q": {"a": 3, "b": 4}}', "may name rows or columns"),
         ("[]", "holds no rows"),
     ],
 )
@@ -117,10 +120,47 @@ def test_a_sheet_that_misstates_its_size_and_has_a_formatted_cell_far_out():
     assert read_rows(write(xlsx_of_xml(rows, "A1"), "in.xlsx"), 2).input.tolist() == X
 
 
-@pytest.mark.parametrize("cell", [datetime.date(2024, 5, 1), "=1+1"])
-def test_dates_and_uncomputed_formulas_are_not_numbers(cell):
+def test_dates_are_not_numbers():
     with pytest.raises(InputError, match="row 3: column 2"):
-        read_rows(write(xlsx(s=[NAMES, [1, 2], [3, cell]]), "in.xlsx"), 2)
+        read_rows(write(xlsx(s=[NAMES, [1, 2], [3, datetime.date(2024, 5, 1)]]), "in.xlsx"), 2)
+
+
+@pytest.mark.parametrize(
+    ("rows", "cell"),
+    [
+        ([NAMES, [1, 2], ["=A2+1", "=B2+1"], [5, 6]], "A3"),
+        ([["=1", "=2"], [3, 4]], "A1"),
+        ([NAMES, *[[1, 2]] * 300, [3, "=1+1"]], "B302"),
+        ([NAMES, ["=1", "=2"]], "A2"),
+    ],
+)
+def test_formulas_without_saved_values(rows, cell):
+    with pytest.raises(InputError, match=f"the formula in {cell} has no saved value"):
+        read_rows(write(xlsx(s=rows), "in.xlsx"), 2, drop_missing=True)
+
+
+def test_a_formula_matters_only_in_a_column_that_is_used():
+    write(xlsx(s=[[*NAMES, "sum"], [*X[0], "=A2+B2"], [*X[1], "=A3+B3"]]), "in.xlsx")
+    assert read_rows("in.xlsx", names=NAMES).input.tolist() == X
+    with pytest.raises(InputError, match="C2"):
+        read_rows("in.xlsx", names=NAMES, keep="sum")
+
+
+def test_a_zero_is_no_saved_value_in_a_book_that_was_never_computed():
+    parts = members(
+        xlsx_of_xml(
+            '<row><c><v>1</v></c><c><f>1-1</f><v>0</v></c></row><row><c t="str"><f>""</f><v/></c></row>'
+        )
+    )
+    with pytest.raises(InputError, match="B1"):
+        read_rows(write(zipped(parts), "in.xlsx"), 2)
+    parts["xl/workbook.xml"] = parts["xl/workbook.xml"].replace(b'fullCalcOnLoad="1"', b"")
+    assert read_rows(write(zipped(parts), "in.xlsx"), 2).input.tolist() == [[1, 0]]
+
+
+def test_a_sheet_whose_ids_look_like_comments():
+    with pytest.raises(InputError, match="row 3: '# 2' may begin a comment"):
+        read_rows(write(xlsx(s=[["id", *NAMES], ["x", 1, 2], ["# 2", 3, 4]]), "in.xlsx"), names=NAMES)
 
 
 @pytest.mark.parametrize("dtype", ["<f8", ">f8", "f4", "f2", "U8"])
@@ -155,7 +195,14 @@ def test_npz():
         ("in.npy", saved(np.save, X)[:-1], "cut short"),
         ("in.npy", saved(np.save, np.zeros((0, 2))), "holds no rows"),
         ("in.xlsx", b"1,2\n", r"not a \.xlsx file"),
-        ("in.xlsx", xlsx(s=X)[:-30], "not a readable zip"),
+        ("in.xlsx", xlsx(s=X)[:-30], "cut short"),
+        ("in.npz", b"<html>Sign in</html>", "a web page"),
+        ("in.npz", b"Not Found", "this is text, which begins 'Not Found'"),
+        ("in.csv.gz", gzip.compress(b"1,2\n")[:-9], r"^in\.csv\.gz: .*cut short"),
+        ("in.csv.gz", gzip.compress(b"1,2\n3,x\n"), r"^in\.csv\.gz:2: column 2"),
+        ("in.npz.gz", gzip.compress(saved(np.savez, X)[:-9]), r"^in\.npz\.gz: .*cut short"),
+        ("in.pb", b"", "empty"),
+        ("in.pb", b"1,2\n", "not a readable ONNX tensor"),
         ("in.zip", zipped({"in.csv": "1,2"}), "unpack it"),
         ("in.parquet", parquet({"a": [1], "b": [2]})[:-1], "its end is missing"),
         ("in.parquet", b"PAR1\x15" + parquet({"a": np.sin(np.arange(999))})[5000:], "outside the file"),
@@ -165,3 +212,38 @@ def test_npz():
 def test_bad_files(name, content, message):
     with pytest.raises((FileError, InputError), match=message):
         read_rows(write(content, name), 2)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "content"),
+    [
+        ("csv", b"b,a\n-2,1.5\n0.25,3\n"),
+        ("jsonl", b"[1.5, -2]\n[3, 0.25]\n"),
+        ("npy", saved(np.save, X)),
+        ("npz", saved(np.savez, x=X)),
+        ("parquet", parquet({"b": [-2.0, 0.25], "a": [1.5, 3.0]}, compression="uncompressed")),
+        ("xlsx", xlsx(s=X)),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_gzip(suffix, content, monkeypatch):
+    packed = gzip.compress(content)
+    assert read_rows(write(packed, f"in.{suffix}.gz"), names=NAMES).input.tolist() == X
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(packed), "utf-8"))
+    assert read_rows("-", names=NAMES).input.tolist() == X
+
+
+def test_an_onnx_tensor():
+    onnx, images = pytest.importorskip("onnx"), np.arange(24, dtype=np.float32).reshape(2, 3, 2, 2)
+    for tensor in (
+        onnx.numpy_helper.from_array(images),
+        onnx.helper.make_tensor("x", 1, images.shape, images.ravel()),
+    ):
+        assert np.array_equal(
+            read_rows(write(tensor.SerializeToString(), "input_0.pb"), (3, 2, 2)).input, images
+        )
+
+
+def test_an_npz_with_an_array_for_each_name():
+    write(saved(np.savez, y=[-2, 0.25], x=[1.5, 3]), "in.npz")
+    assert read_rows("in.npz", names=["x", "y"]).input.tolist() == X

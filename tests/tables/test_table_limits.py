@@ -1,5 +1,6 @@
 """A table past a limit is refused before it is unpacked or split into cells."""
 
+import gzip
 import tracemalloc
 
 import numpy as np
@@ -50,6 +51,7 @@ def test_at_the_real_limits(name, content, unit):
         ("in.txt", b"[1%b]" % (b"\n" * 50_000), "TEXT_BYTES"),
         ("in.xlsx", xlsx(s=[["x" * 30_000]]), "TEXT_BYTES"),
         ("in.npz", saved(np.savez_compressed, x=np.zeros(10_000)), "ARRAY_BYTES"),
+        ("in.csv.gz", gzip.compress(b"1\n" * 50_000), "ARRAY_BYTES"),
         ("in.parquet", parquet({"repeated": np.zeros(10_000)}), "ARRAY_BYTES"),
         ("in.parquet", parquet({"text": ["0" * 50_000]}, statistics=False), "ARRAY_BYTES"),
     ],

@@ -31,7 +31,6 @@ FORMS = {
     "savetxt with a remark": saved(np.savetxt, X, header='5" disks\nmade by a script today').decode(),
     "pandas index": ",a,b,c\n0,1.5,-2,3\n1,4,0.25,6\n",
     "pandas index, read and saved again": "Unnamed: 0,a,b,c\n0,1.5,-2,3\n1,4,0.25,6\n",
-    "pandas header": "0,1,2\n1.5,-2.0,3.0\n4.0,0.25,6.0\n",
     "pandas header and index": ",0,1,2\n0,1.5,-2,3\n1,4,0.25,6\n",
     "R row numbers": '"a" "b" "c"\n"1" 1.5 -2 3\n"2" 4 0.25 6\n',
     "title": "Measurements, May 2024\n\na,b,c\n1.5,-2,3\n4,0.25,6\n",
@@ -79,10 +78,10 @@ def test_a_bom_before_a_number():
 
 
 def test_text_that_begins_as_ascii_goes_on_as_utf8():
-    text = "x,city\n" + "1,Oslo\n" * 50 + "2,Köln\n"
+    text = "x,city\n" + "1,Oslo\n" * 100 + "2,Köln\n"
     with as_if_large(chunk_bytes=64):
         assert read_rows(write(text), 1, keep="city").kept["city"][-1] == "Köln"
-        with pytest.raises(FileError, match=r"in\.csv:52: this is not utf-8 .* save the file as UTF-8"):
+        with pytest.raises(FileError, match=r"in\.csv:102: this is not utf-8 .* save the file as UTF-8"):
             read_rows(write(text, encoding="cp1252"), 1, keep="city")
 
 
@@ -96,16 +95,17 @@ def test_truth_values():
 
 def test_labels_may_hold_delimiters_quotes_line_ends_and_hashes():
     rows = read_rows(
-        write('id,x\n"a,b",1\n"say ""hi""",2\n"two\nlines",3\n#4,4\n# five,5\n6",6\n'), 1, keep="id"
+        write('id,x\n"a,b",1\n"say ""hi""",2\n"two\nlines",3\n#4,4\n#five,5\n6",6\n'), 1, keep="id"
     )
     assert rows.input.ravel().tolist() == [1, 2, 3, 4, 5, 6]
-    assert rows.kept["id"] == ["a,b", 'say "hi"', "two\nlines", "#4", "# five", '6"']
+    assert rows.kept["id"] == ["a,b", 'say "hi"', "two\nlines", "#4", "#five", '6"']
 
 
 @pytest.mark.parametrize(
     ("text", "message", "readings"),
     [
         ("0,1\n1,0\n", "--no-header or --header", {False: [[0, 1], [1, 0]], True: [[1, 0]]}),
+        ("0,1\n0.5,2.0\n", "--no-header or --header", {False: [[0, 1], [0.5, 2]], True: [[0.5, 2]]}),
         ("0,1\n0.5,0.25\n", "--no-header or --header", {False: [[0, 1], [0.5, 0.25]], True: [[0.5, 0.25]]}),
     ],
 )
@@ -179,9 +179,13 @@ def test_an_unusual_delimiter():
         ('a,b\n1,2\n"3"4,5\n', r"in\.csv:3: .* check its quotes"),
         ("id,a,b\np,1,2\nq,3,4\nTotal,4,6\n", r"in\.csv:4: the last row, 'Total', sums up"),
         ("a,b\n" + "1,2\n" * 200 + "3,\0\n", r"in\.csv:202: holds a NUL"),
-        (b"\x1f\x8b\x08", "gzip"),
+        (b"\x1f\x8b\x08", "cut short"),
         (b"\xd0\xcf\x11\xe0", "old or encrypted Excel"),
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
+        ("\n<!DOCTYPE html>\n<p>1,2", "a web page"),
+        (b"BZh91AY&SY\0\1", "packed with bzip2"),
+        ("a,b\n1,2\n3", "as if the file were cut short"),
+        ("[[1, 2], [3", "as if the file were cut short"),
         (bytes(range(256)), "not text"),
     ],
     ids=lambda value: repr(value[:20]),
@@ -189,3 +193,57 @@ def test_an_unusual_delimiter():
 def test_refusals(content, message):
     with pytest.raises((InputError, FileError), match=message):
         read_rows(write(content), names=["a", "b"])
+
+
+@pytest.mark.parametrize("spelling", ["%g", "%.17g"])
+def test_a_first_row_of_sine_and_cosine_is_never_lost(spelling):
+    angles = np.arange(50) / 10
+    write(saved(np.savetxt, np.column_stack([np.sin(angles), np.cos(angles)]), fmt=spelling, delimiter=","))
+    with pytest.raises(InputError, match="--no-header or --header"):
+        read_rows("in.csv", 2)
+    assert len(read_rows("in.csv", 2, header=False).input) == 50
+
+
+@pytest.mark.parametrize(
+    ("text", "line"),
+    [
+        ("id,a,b\n# 1,1,2\n# 2,3,4\n", 2),
+        ("id,a,b\n# 1,1,2\n2,3,4\n", 2),
+        ("# 1,1,2\nx,3,4\n", 1),
+        ("id,a,b\nx,1,2\n#,3,4\n", 3),
+        ("id,a,b\nx,1,2\n# rose,NA,NA\n", 3),
+        ("id,a,b\n" + "x,1,2\n" * 200 + "# 2,3,4\n", 202),
+    ],
+    ids=range(6),
+)
+def test_a_comment_that_may_be_a_row(text, line):
+    with pytest.raises(InputError, match=rf"in\.csv:{line}: .* may begin a comment or a row"):
+        read_rows(write(text), columns="2-3", drop_missing=True)
+
+
+@pytest.mark.parametrize("text", ["1.5\n-2\n3\n", "value\n1.5\n-2\n\n3", ",0\n0,1.5\n1,-2\n2,3\n"])
+def test_one_row_with_a_value_on_each_line(text):
+    assert read_rows(write(text), 3).input.tolist() == X[:1]
+    assert read_rows("in.csv", 1).input.tolist() == [[1.5], [-2], [3]]
+    for size, count in ((2, "more than 2"), (4, "3")):
+        with pytest.raises(InputError, match=f"1 column of {count} values, but the input needs {size}"):
+            read_rows("in.csv", size)
+
+
+def test_a_missing_value_does_not_move_the_others_up():
+    with pytest.raises(InputError, match="more than 2"):
+        read_rows(write("1\nNA\n3\n"), 2, drop_missing=True)
+
+
+def test_rows_with_an_empty_column_are_not_one_row():
+    with pytest.raises(InputError, match="has 1 column"):
+        read_rows(write("1,\n3,\n"), 2)
+
+
+def test_a_row_with_a_gap_is_no_title():
+    rows = read_rows(
+        write("p,1,NA\nq,unknown,unknown\nr,3,4\n"), columns="2-3", header=False, drop_missing=True
+    )
+    assert rows.dropped == 2
+    with pytest.raises(InputError, match=r"in\.csv:1: column 3"):
+        read_rows("in.csv", columns="2-3")

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-import polars as pl
 
 from nnspec.errors import FileError
+from nnspec.tables.polars import pl
 from nnspec.tables.results.block import Results
 from nnspec.tables.sources.frames import frame_values
 

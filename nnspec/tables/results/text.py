@@ -11,6 +11,7 @@ from typing import IO
 import numpy as np
 
 from nnspec.numerics.text import number_texts, shortest
+from nnspec.tables.ahead import has_thread
 from nnspec.tables.results.block import Results
 from nnspec.tables.results.spool import Spool
 from nnspec.typing import Array
@@ -28,7 +29,7 @@ _dumps = partial(json.dumps, ensure_ascii=False)
 
 
 def _uses_polars(matrix: Array) -> bool:
-    return matrix.size >= (MANY_VALUES // 50 if "polars" in sys.modules else MANY_VALUES)
+    return matrix.size >= (MANY_VALUES // 50 if "polars" in sys.modules else MANY_VALUES) and has_thread()
 
 
 def _number_lines(matrix: Array, delimiter: str) -> bytes:
@@ -41,7 +42,7 @@ def _number_lines(matrix: Array, delimiter: str) -> bytes:
             text = _FIFTH_PLACE.sub(r"0.0000\1\2", text).replace("e-0", "e-")
         return text.encode()
 
-    import polars as pl
+    from nnspec.tables.polars import pl
 
     if matrix.dtype == np.float32 and (((size := np.abs(matrix)) == _MISREAD_FLOAT32) | (size >= 1e13)).any():
         matrix = shortest(matrix)  # From 1e13 on, polars would spell a float32 with an exponent.

@@ -4,18 +4,18 @@ import csv
 import os
 import re
 import sys
-from collections.abc import Callable
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO
 
 import numpy as np
 
-from nnspec import limits
-from nnspec.errors import FileError, InputError, quoted
-from nnspec.files import reading
+from nnspec import limits, signatures
+from nnspec.errors import FileError, InputError, LimitError, quoted
+from nnspec.files import format_suffix, reading, unpacking
 from nnspec.rows.names import folded
 from nnspec.tables.ahead import ahead
 from nnspec.tables.heading import Hints
@@ -24,14 +24,12 @@ from nnspec.tables.sources.inline import inline_table, is_numbers
 from nnspec.tables.table import Table
 from nnspec.typing import Array
 
-__all__ = ["Opened", "is_numbers", "is_source", "only_fit", "open_tables", "split_words"]
-
-T = TypeVar("T")
+__all__ = ["Opened", "is_numbers", "is_pipe", "is_source", "open_tables", "split_words"]
 
 _NPY, _PARQUET, _ZIP = b"\x93NUMPY", b"PAR1\x15", b"PK\x03\x04"
+_PICTURES = (b"\x89PNG", b"\xff\xd8\xff")
 _BINARY_SUFFIXES = {".npy": _NPY, ".parquet": _PARQUET, ".npz": _ZIP, ".xlsx": _ZIP}
 _UNSUPPORTED = {
-    b"\x1f\x8b": "this is a gzip file; unpack it, or pipe it to --input -",
     b"\xd0\xcf\x11\xe0": "this is an old or encrypted Excel file; save it as .xlsx or .csv without a password",
     b"%PDF": "this is a PDF file; save the table as .csv",
 }
@@ -63,6 +61,12 @@ def is_source(source: object, wanted: Wanted) -> bool:
     return is_classes or _file_and_part(text) is not None or not re.fullmatch(r"[^\W\d][^;]*", text)
 
 
+def is_pipe(source: object) -> bool:
+    """Whether reading this may have to wait for another program."""
+    found = _file_and_part(str(source)) if isinstance(source, str | os.PathLike) else None
+    return not os.path.isfile(found[0]) if found else isinstance(source, str) and source == "-"  # noqa: PTH113
+
+
 def _file_and_part(text: str) -> tuple[Path, str] | None:
     file, _, part = text.rpartition(":")
     if os.path.exists(text):  # noqa: PTH110 - never raises, unlike `Path.exists`.
@@ -81,15 +85,13 @@ def open_tables(
 ) -> Opened:
     """Open a file, standard input or inline rows. `files` closes what stays open."""
     if isinstance(source, np.ndarray):
-        from nnspec.tables.sources.arrays import ArrayTable
+        from nnspec.tables.sources.arrays import array_table
 
-        return Opened(
-            "the record", {"": ArrayTable("the record", source.shape, source.dtype, source.view, wanted)}
-        )
+        return Opened("the record", {"": array_table("the record", source, wanted)})
     if source == "-":
         if sys.stdin is None:
             raise FileError("standard input is closed")
-        return _open_stream(sys.stdin.buffer, None, "", wanted, options, hints, files)
+        return _Opener("standard input", "", wanted, options, hints, files).open(sys.stdin.buffer, None)
     if not isinstance(source, str):
         found: tuple[Path, str] | None = Path(source), ""
     else:
@@ -99,125 +101,123 @@ def open_tables(
     path, part = found
     with reading(path, "table"):
         stream = files.enter_context(path.open("rb"))
-    return _open_stream(stream, path, part, wanted, options, hints, files)
-
-
-def _open_stream(
-    stream: IO[bytes],
-    path: Path | None,
-    part: str,
-    wanted: Wanted,
-    options: Options,
-    hints: Hints,
-    files: ExitStack,
-) -> Opened:
-    name, suffix = str(path or "standard input"), path.suffix.lower() if path else ""
-    start = stream.read(8)
-    for magic, cause in _UNSUPPORTED.items():
-        if start.startswith(magic):
-            raise FileError(f"{name}: {cause}")
-    if not start.startswith(_BINARY_SUFFIXES.get(suffix, b"")):
-        raise FileError(f"{name}: not a {suffix} file; give it the suffix of what it holds")
-    if not start.startswith((_NPY, _PARQUET, _ZIP)):
-        size = path.stat().st_size if path else 0
-        table = _open_text(stream, start, name, suffix, size, wanted, options, hints, files)
-        return Opened(name, {"": table}, _picks(part))
-    if not (path and path.is_file()):
-        path = _copy_to_file(stream, start, name, files)
-    if start.startswith(_ZIP):
-        return _open_archive(path, name, part, wanted, hints, files)
-    if start.startswith(_NPY):
-        from nnspec.tables.sources.arrays import npy_table
-
-        return Opened(name, {"": npy_table(path, name, wanted)}, _picks(part))
-    from nnspec.tables.sources.parquet import ParquetTable
-
-    return Opened(name, {"": ParquetTable(path, name)}, _picks(part))
-
-
-def _picks(part: str) -> tuple[str, ...]:
-    return split_words(part) if part else ()
-
-
-def _open_text(
-    stream: IO[bytes],
-    start: bytes,
-    name: str,
-    suffix: str,
-    size: int,
-    wanted: Wanted,
-    options: Options,
-    hints: Hints,
-    files: ExitStack,
-) -> Table:
-    from nnspec.tables.sources.text import chunks_of_lines
-
-    if suffix == ".json":
-        limits.TEXT_BYTES.check(size, name)
-    chunks = chunks_of_lines(
-        stream, start, name, size, limits.TEXT_BYTES if suffix == ".json" else limits.LINE_BYTES
+    return _Opener(str(path), part, wanted, options, hints, files).open(
+        stream, path if path.is_file() else None
     )
-    first = next((chunk for chunk in chunks if not chunk.data.isspace()), None)
-    if first is None:
-        raise InputError(f"{name}: holds no rows")
-    if 0 < first.done < 1:
-        chunks = files.enter_context(closing(ahead(chunks)))
-    if suffix in (".json", ".jsonl", ".ndjson") or _JSON_START.match(first.data):
-        from nnspec.tables.sources.json_rows import json_table
-
-        return json_table(first, chunks, name, wanted)
-    from nnspec.tables.sources.delimited import DelimitedTable
-
-    return DelimitedTable(chain([first], chunks), name, size, options, hints)
 
 
-def _copy_to_file(stream: IO[bytes], start: bytes, name: str, files: ExitStack) -> Path:
-    """Binary formats are not read from front to back, as a pipe must be."""
-    import tempfile
+@dataclass(frozen=True)
+class _Opener:
+    name: str
+    part: str
+    """What follows a colon: columns, a sheet, an array, or how to read a picture."""
+    wanted: Wanted
+    options: Options
+    hints: Hints
+    files: ExitStack
 
-    # Windows cannot remove a file that is still mapped, which must not fail the command.
-    folder = files.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
-    path = Path(folder, Path(name).name)
-    with path.open("wb") as copy:
-        while start:
-            copy.write(start)
-            limits.ARRAY_BYTES.check(copy.tell(), name)
-            start = stream.read(1 << 20)
-    return path
+    def open(self, stream: IO[bytes], path: Path | None) -> Opened:
+        """`path` is the stream's file, if that is a regular one."""
+        name, suffix, start = self.name, format_suffix(Path(self.name)), stream.read(signatures.LENGTH)
+        if start.startswith(signatures.GZIP):
+            path = self._unpacked(path or self._copied(stream, start))
+            stream = self.files.enter_context(path.open("rb"))
+            start = stream.read(signatures.LENGTH)
+        self._refuse_other_kinds(start, suffix)
+        if not start.startswith((_NPY, _PARQUET, _ZIP, *_PICTURES)) and suffix != ".pb":
+            return self._one(self._text(stream, start, suffix, path.stat().st_size if path else 0))
+        path = path or self._copied(stream, start)
+        if start.startswith(_ZIP):
+            return Opened(name, self._archive(path))
+        if start.startswith(_PICTURES):
+            from nnspec.tables.sources.pictures import picture_table
 
+            return Opened(name, {"": picture_table(path, name, split_words(self.part), self.wanted)})
+        if start.startswith(_PARQUET):
+            from nnspec.tables.sources.parquet import ParquetTable
 
-def _open_archive(path: Path, name: str, part: str, wanted: Wanted, hints: Hints, files: ExitStack) -> Opened:
-    import zipfile
+            return self._one(ParquetTable(path, name))
+        from nnspec.tables.sources.arrays import npy_table, tensor_table
 
-    with reading(path, "zip"), zipfile.ZipFile(path) as archive:
-        members = archive.infolist()
-    if all(member.filename.endswith(".npy") for member in members):
-        from nnspec.tables.sources.arrays import npz_tables
+        return self._one((npy_table if start.startswith(_NPY) else tensor_table)(path, name, self.wanted))
 
-        return Opened(name, npz_tables(path, name, part, wanted))
-    if not any(member.filename == "[Content_Types].xml" for member in members):
-        raise FileError(
-            f"{name}: a zip file, but neither .xlsx nor .npz; unpack it, or save the table as .csv"
-        )
-    limits.TEXT_BYTES.check(sum(member.file_size for member in members), name)
-    from nnspec.tables.sources.sheets import sheet_tables
+    def _one(self, table: Table) -> Opened:
+        return Opened(self.name, {"": table}, split_words(self.part))
 
-    return Opened(name, sheet_tables(path, name, part, hints, files))
+    def _refuse_other_kinds(self, start: bytes, suffix: str) -> None:
+        causes = (cause for magic, cause in _UNSUPPORTED.items() if start.startswith(magic))
+        if start and (cause := next(causes, signatures.stand_in(start))):
+            raise FileError(f"{self.name}: {cause}")
+        if not start.startswith(_BINARY_SUFFIXES.get(suffix, b"")):
+            cause = signatures.mismatch(start, suffix) or "give it the suffix of what it holds"
+            raise FileError(f"{self.name}: not a {suffix} file: {cause}")
 
+    def _text(self, stream: IO[bytes], start: bytes, suffix: str, size: int) -> Table:
+        from nnspec.tables.sources.text import chunks_of_lines
 
-def only_fit(opened: Opened, choose: Callable[[Table], T]) -> T:
-    """What `choose` makes of the one table that has the columns it needs."""
-    fits, errors = {}, []
-    for part, table in opened.tables.items():
+        name, longest = self.name, limits.TEXT_BYTES if suffix == ".json" else limits.LINE_BYTES
+        if suffix == ".json":
+            limits.TEXT_BYTES.check(size, name)
+        chunks = chunks_of_lines(stream, start, name, size, longest)
         try:
-            fits[part] = choose(table)
-        except InputError as error:
-            errors.append(error)
-    if not fits:
-        raise errors[0]
-    if len(fits) > 1:
-        raise InputError(
-            f"{opened.file}: {', '.join(map(quoted, list(fits)[:20]))} would all fit; "
-            f"choose one after a colon, such as {opened.file}:{next(iter(fits))}"
-        )
-    return next(iter(fits.values()))
+            first = next((chunk for chunk in chunks if not chunk.data.isspace()), None)
+        except FileError as error:
+            if cause := signatures.mismatch(start, "table"):  # Not before: text may begin like any format.
+                raise FileError(f"{name}: not a table: {cause}") from error
+            raise
+        if first is None:
+            raise InputError(f"{name}: holds no rows")
+        if 0 < first.done < 1:
+            chunks = self.files.enter_context(closing(ahead(chunks)))
+        if suffix in (".json", ".jsonl", ".ndjson") or _JSON_START.match(first.data):
+            from nnspec.tables.sources.json_rows import json_table
+
+            return json_table(first, chunks, name, self.wanted)
+        from nnspec.tables.sources.delimited import DelimitedTable
+
+        return DelimitedTable(chain([first], chunks), name, size, self.options, self.hints)
+
+    def _archive(self, path: Path) -> dict[str, Table]:
+        import zipfile
+
+        with reading(path, "zip"), zipfile.ZipFile(path) as archive:
+            members = archive.infolist()
+        if all(member.filename.endswith(".npy") for member in members):
+            from nnspec.tables.sources.arrays import npz_tables
+
+            return npz_tables(path, self.name, self.part, self.wanted)
+        if not any(member.filename == "[Content_Types].xml" for member in members):
+            raise FileError(
+                f"{self.name}: a zip file, but neither .xlsx nor .npz; unpack it, or save the table as .csv"
+            )
+        limits.TEXT_BYTES.check(sum(member.file_size for member in members), self.name)
+        from nnspec.tables.sources.sheets import sheet_tables
+
+        return sheet_tables(path, self.name, self.part, self.hints, self.files)
+
+    def _copied(self, stream: IO[bytes], start: bytes) -> Path:
+        """Binary formats are not read from front to back, as a pipe must be."""
+        import tempfile
+
+        # Windows cannot remove a file that is still mapped, which must not fail the command.
+        path = Path(self.files.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True)), "copy")
+        with path.open("wb") as copy:
+            while start:
+                copy.write(start)
+                limits.ARRAY_BYTES.check(copy.tell(), self.name)
+                start = stream.read(1 << 20)
+        return self.files.enter_context(self._standing_in(path))
+
+    def _unpacked(self, path: Path) -> Path:
+        # On a stack of its own, or it would take every later error for a sign of a damaged file.
+        self.files.callback((stack := ExitStack()).close)
+        plain = stack.enter_context(unpacking(path, "table", limits.ARRAY_BYTES))
+        return self.files.enter_context(self._standing_in(plain))
+
+    @contextmanager
+    def _standing_in(self, copy: Path) -> Iterator[Path]:
+        """Let errors name the user's file, and not a temporary copy of it."""
+        try:
+            yield copy
+        except (FileError, LimitError) as error:
+            raise type(error)(str(error).replace(str(copy), self.name)) from error

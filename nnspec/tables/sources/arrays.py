@@ -9,8 +9,9 @@ import numpy as np
 
 from nnspec import limits
 from nnspec.arrays import npy_header, read_npz, shape_text
-from nnspec.errors import FileError, InputError, quoted, suggestion
+from nnspec.errors import FileError, InputError, optional_module, quoted, suggestion
 from nnspec.files import reading
+from nnspec.rows.frames import by_name
 from nnspec.tables.notation import Figure, Notation
 from nnspec.tables.request import Wanted
 from nnspec.tables.table import Cells, Line, Table, block_rows
@@ -94,18 +95,31 @@ def npy_table(path: Path, name: str, wanted: Wanted) -> Table:
     return table
 
 
+def array_table(name: str, array: Array, wanted: Wanted) -> Table:
+    return ArrayTable(name, array.shape, array.dtype, array.view, wanted)
+
+
+def tensor_table(path: Path, name: str, wanted: Wanted) -> Table:
+    """A TensorProto, as in the test data that comes with ONNX models."""
+    onnx = optional_module("onnx", "onnx")
+    limits.ONNX_BYTES.check(path.stat().st_size, name)
+    with reading(path, "ONNX tensor"):
+        tensor = onnx.load_tensor_from_string(path.read_bytes())
+        if not tensor.data_type or tensor.data_location == tensor.EXTERNAL:
+            raise ValueError("it holds no values")
+        array = onnx.numpy_helper.to_array(tensor)
+    return array_table(name, array, wanted)
+
+
 def npz_tables(path: Path, name: str, part: str, wanted: Wanted) -> dict[str, Table]:
-    """The array that `part` names, or the one with a usual name, or else all that hold numbers."""
+    """The array that `part` names, those of the wanted names, one with a usual name, or else all of numbers."""
     arrays = read_npz(path)
     if part and part not in arrays:
         raise InputError(f"{name}: there is no array {quoted(part)}; {suggestion(part, arrays)}")
+    if not part and wanted.names and len(wanted.names) > 1 and arrays.keys() >= set(wanted.names):
+        return {"": array_table(name, by_name(arrays, wanted.names, wanted.role), wanted)}
     usual = [key for key in arrays if key.lower() in _USUAL_NAMES[wanted.role]]
     numeric = [key for key, array in arrays.items() if array.dtype.kind in "fiub" and array.size]
     if not (keys := [part] if part else usual or numeric or list(arrays)):
         raise InputError(f"{name}: holds no arrays")
-    return {
-        key: ArrayTable(
-            f"{name}:{key}", arrays[key].shape, arrays[key].dtype, partial(arrays.__getitem__, key), wanted
-        )
-        for key in keys
-    }
+    return {key: array_table(f"{name}:{key}", arrays[key], wanted) for key in keys}

@@ -11,7 +11,8 @@ from typing import Any
 
 from nnspec import limits
 from nnspec.errors import InputError
-from nnspec.tables.heading import Hints, is_remark, read_heading
+from nnspec.tables.ahead import has_thread
+from nnspec.tables.heading import Hints, is_data, read_heading
 from nnspec.tables.notation import Notation, is_number
 from nnspec.tables.request import Options
 from nnspec.tables.sources.text import Chunk
@@ -49,17 +50,21 @@ class DelimitedTable(Table):
             if self._unfinished:
                 chunk, self._unfinished = _joined(self._unfinished, chunk), None
             self._is_large |= len(chunk.data) >= LARGE_FILE_BYTES
-            if self._is_large and (cells := self._quick_cells(chunk, numbers, texts, notation)):
+            if (
+                self._is_large
+                and has_thread()
+                and (cells := self._quick_cells(chunk, numbers, texts, notation))
+            ):
                 yield cells
                 continue
-            lines = (line for line in self._parse(chunk) if self._is_row(line[1]))
+            lines = (line for line in self._parse(chunk) if self._is_row(line, numbers))
             while block := list(islice(lines, block_rows(8 * self.width))):
                 yield self.gather(block, numbers, texts, notation, chunk.done)
         self._require_end()
 
-    def _is_row(self, row: list[str]) -> bool:
+    def _is_row(self, line: Line, numbers: Sequence[int]) -> bool:
         # A lone "" is how an empty cell is written in a table of one column.
-        return not is_remark(row, self._fields) if _has_cells(row) else row == [""] and self.width == 1
+        return is_data(self, line, numbers) if _has_cells(line[1]) else line[1] == [""] and self.width == 1
 
     def _parse(self, chunk: Chunk) -> Iterator[Line]:
         """The chunk's rows. One that ends inside quotes is left for the next chunk."""
@@ -107,7 +112,7 @@ class DelimitedTable(Table):
             if not lines:
                 lines.extend(data.split(b"\n"))
             found = next(self._parse(Chunk(lines[index] + b"\n", chunk.first_line + index, 1, 0.0)), None)
-            return found if found and self._is_row(found[1]) else None
+            return found if found and self._is_row(found, numbers) else None
 
         return Cells(*parsed, line, chunk.done)
 
@@ -133,11 +138,15 @@ def _has_cells(row: list[str]) -> bool:
 
 
 def _reader(lines: Iterable[str], delimiter: str) -> Any:
-    if delimiter == " ":
-        lines = (line.replace("\t", " ").strip(" ") for line in lines)
-    # A stray quote in a comment must not swallow the lines after it.
-    ended = (line.replace('"', "") + "\n" if line.startswith("# ") else line + "\n" for line in lines)
-    return csv.reader(ended, delimiter=delimiter, skipinitialspace=True, strict=True)
+    def prepared(line: str) -> str:
+        if delimiter == " ":
+            line = line.replace("\t", " ").strip(" ")
+        if line.startswith("# "):  # A stray quote in a comment must not swallow the lines after it.
+            line = line.replace('"', "")
+            return f'"{line}"\n' if delimiter == " " else line + "\n"
+        return line + "\n"
+
+    return csv.reader(map(prepared, lines), delimiter=delimiter, skipinitialspace=True, strict=True)
 
 
 def _find_delimiter(data: bytes, decimal: str | None) -> str:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
-import polars as pl
 
 from nnspec.rows.names import TRUTHS
 from nnspec.tables.notation import Notation
+from nnspec.tables.polars import pl
 from nnspec.typing import Array
 
 FRAME_VALUES = 1 << 20

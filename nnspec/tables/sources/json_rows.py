@@ -71,6 +71,8 @@ def _decode(text: str, name: str, first_line: int) -> Any:
         if before.endswith(",") and after.startswith(("]", "}")):
             extras.append("a comma after the last item")
         cause = f"{extras[0]} is not JSON; remove it" if extras else f"not JSON: {error.msg.lower()}"
+        if not after.strip() or error.msg.startswith("Unterminated"):
+            cause = "the JSON ends too early, as if the file were cut short"
         raise FileError(f"{name}:{first_line + error.lineno - 1}: column {error.colno}: {cause}") from error
     except ValueError as error:
         raise FileError(f"{name}: {error}") from error
@@ -104,7 +106,7 @@ def _rows(value: Any, name: str, wanted: Wanted) -> list[Any]:
         if value and all(isinstance(column, list) for column in value.values()):
             return _from_lists(value, name)
         if value and all(isinstance(column, dict) for column in value.values()):
-            return _from_objects(value, name)
+            return _from_objects(value, name, wanted)
     if not isinstance(value, list):
         return [value]
     has_objects = bool(value) and isinstance(value[0], dict)
@@ -135,11 +137,14 @@ def _from_lists(value: dict[str, list[Any]], name: str) -> list[Any]:
     return [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=True)]
 
 
-def _from_objects(value: dict[str, dict[str, Any]], name: str) -> list[Any]:
+def _from_objects(value: dict[str, dict[str, Any]], name: str, wanted: Wanted) -> list[Any]:
     """pandas writes `{column: {row: cell}}` by default, and `{row: {column: cell}}` on request."""
     rows = list(dict.fromkeys(row for column in value.values() for row in column))
-    if all(key.isdigit() for key in value) and not all(row.isdigit() for row in rows):
-        return list(value.values())
+    if not all(row.isdigit() for row in rows):
+        if all(key.isdigit() for key in value):
+            return list(value.values())
+        if len(rows) == len(value) > 1 and not wanted.names:
+            raise InputError(f"{name}: its keys may name rows or columns; save it as a list of rows")
     if all(len(column) == len(rows) for column in value.values()):
         return [{key: column[row] for key, column in value.items()} for row in rows]
     key, row = next((key, row) for key, column in value.items() for row in rows if row not in column)

@@ -5,12 +5,11 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-import polars as pl
-
 from nnspec.errors import FileError
 from nnspec.files import reading
 from nnspec.tables.heading import name_columns
 from nnspec.tables.notation import Notation, cell_text
+from nnspec.tables.polars import pl
 from nnspec.tables.sources.frames import as_floats_or_texts, as_numbers, as_texts, frame_values
 from nnspec.tables.sources.parquet_sizes import RowGroup, row_groups
 from nnspec.tables.table import Cells, Line, Table
