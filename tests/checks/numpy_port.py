@@ -48,11 +48,15 @@ ACTIVATIONS = {
 
 
 def run(net, x, mistakes=(), dtype=np.float32):
-    """The port's trace. `mistakes` are (layer, cause, value), where a value is an activation or an epsilon."""
+    """The port's trace. `mistakes` are (layer, cause, value), where a value is an activation or an epsilon.
+
+    In place of a cause, `parameters`, `input`, `pre` or `out` comes with a function that changes those values.
+    """
     values = {"input": np.asarray(x, dtype)}
     for node in net.layers:
         made = {cause: value for layer, cause, value in mistakes if layer == node.name}
         own = {field: net.weights[f"{node.name}.{field}"].astype(dtype) for field in node.slots}
+        own = made.get("parameters", dict)(own)
         if "transposed_weights" in made:
             own["weights"] = own["weights"].reshape(own["weights"].shape[::-1]).T
         if "flipped_kernel" in made:
@@ -63,8 +67,9 @@ def run(net, x, mistakes=(), dtype=np.float32):
         activation = {"type": "identity"} if "missing_activation" in made else activation
         activation = dict(made.get("wrong_activation", activation))
         with np.errstate(all="ignore"):
-            pre = _body(net, node, [values[name] for name in node.source_names], own, made)
-            out = ACTIVATIONS[activation.pop("type")](pre, **activation)
+            inputs = [made.get("input", np.asarray)(values[name]) for name in node.source_names]
+            pre = made.get("pre", np.asarray)(_body(net, node, inputs, own, made))
+            out = made.get("out", np.asarray)(ACTIVATIONS[activation.pop("type")](pre, **activation))
         assert out.dtype == dtype
         values |= ({f"{node.name}.pre": pre} if node.pre else {}) | {f"{node.name}.out": out}
     return values | {"output": out}

@@ -91,12 +91,13 @@ def test_an_input_with_fewer_digits_than_the_results_may_be_exact_or_rounded():
     net = nnspec.loads("{input: 2, layers: [{name: a, weights: [[1, 1]], activation: gelu}]}")
 
     def findings(text, x, *mistakes):
-        values = {"output": numpy_port.run(net, [x], mistakes)["output"]}
+        values = {"output": numpy_port.run(net, np.reshape(x, (-1, 2)), mistakes)["output"]}
         return net.compare(Text(f"input: {text}\n{numpy_port.printed(values, '%g')}", "log")).findings
 
     assert not findings("1.25 -3.75", [1.25, -3.75]) and not findings("1.25 -3.75", [1.254, -3.746])
     bend = ("a", "wrong_activation", {"type": "gelu_tanh"})
-    assert [finding.cause for finding in findings("3.25 -1.25", [3.25, -1.25], bend)] == ["wrong_activation"]
+    x = [3.25, -1.25, 0.75, -2.25, -1.25, -1.5]
+    assert [finding.cause for finding in findings(" ".join(map(str, x)), x, bend)] == ["wrong_activation"]
 
 
 def test_the_input_is_the_dumps_or_the_callers_or_the_records():

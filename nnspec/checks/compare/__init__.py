@@ -5,11 +5,13 @@ next. Where rounding cannot explain the difference (`judge`), the usual mistakes
 """
 
 import math
+from collections.abc import Callable
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from nnspec.checks.compare.conventions import Reading, conventions, image_shapes
 from nnspec.checks.compare.dump import Dump, Source, read_dump, trace_shapes
 from nnspec.checks.compare.inquiry import Inquiry, worst, worst_text
 from nnspec.checks.compare.judge import Judge, Miss, distance
@@ -38,13 +40,21 @@ def compare(
         given = None if x is None else network.input_rows(x)[0]
         values, rows = _completed(dump, network, given, target)
         plan = Plan(network, gradients=any(name.endswith(".grad") for name in values))
-        for reading in readings(values):
-            inquiry = Inquiry(plan, reading, Judge(reading, dtype, tolerance), rows)
-            inquiry.go_through((*trace_shapes(network), ROW_LOSS))
-            if all(finding.cause != "unknown" for finding in inquiry.findings):
-                break
-        if given is not None and "input" in dump.values:
-            inquiry.findings += _other_input(dump.values["input"], given, dtype, tolerance)
+
+        def inquire(reading: Reading, diagnoses: bool) -> Inquiry:
+            for exact_or_rounded in readings(reading.values):
+                judge = Judge(exact_or_rounded, dtype, tolerance, reading.means)
+                inquiry = Inquiry(plan, exact_or_rounded, judge, rows, diagnoses)
+                inquiry.go_through((*trace_shapes(network), ROW_LOSS))
+                if not inquiry.unknowns:
+                    break
+            if given is not None and "input" in dump.values:
+                inquiry.findings += _other_input(reading.values["input"], given, dtype, tolerance)
+            return inquiry
+
+        images = image_shapes(network.graph, dump.values.keys() | values.keys() - {"input", "target"})
+        candidates = conventions(Reading(values, dump.channels_last), images, given is not None)
+        reading, inquiry = _best_reading(list(candidates), inquire)
     if not inquiry.checked:
         raise InputError(f"{dump.source}: nothing to check: {inquiry.obstacles[0]}")
 
@@ -59,7 +69,26 @@ def compare(
         findings.setdefault((finding.layer, finding.cause), finding)
     ordered = sorted(findings.values(), key=lambda finding: places[finding.layer])
     checked, unchecked = tuple(inquiry.checked), tuple(inquiry.unchecked())
-    return Comparison(tuple(ordered), lines, checked, unchecked, rows, precision, dump.ignored)
+    return Comparison(tuple(ordered), lines, checked, unchecked, rows, precision, dump.ignored, reading.notes)
+
+
+def _best_reading(
+    candidates: list[Reading], inquire: Callable[[Reading, bool], Inquiry]
+) -> tuple[Reading, Inquiry]:
+    """The first of those under which the fewest values are wrong and, after that, the fewest are unexplained."""
+    if len(candidates) > 1:
+        counts = []
+        for reading in candidates:
+            if not (inquiry := inquire(reading, False)).findings:
+                return reading, inquiry
+            counts.append(len(inquiry.failed) + len(inquiry.findings))
+        candidates = [found for found, count in zip(candidates, counts, strict=True) if count == min(counts)]
+    diagnosed = []
+    for reading in candidates:
+        diagnosed.append((reading, inquiry := inquire(reading, True)))
+        if not inquiry.unknowns:
+            break
+    return min(diagnosed, key=lambda pair: pair[1].unknowns)
 
 
 def _completed(

@@ -2,57 +2,84 @@
 
 import itertools
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from nnspec.checks.compare.judge import Judge, Miss, distance
+from nnspec.checks.compare.evidence import Evidence, Luck
+from nnspec.checks.compare.judge import Judge, Miss, distance, seconds
 from nnspec.checks.compare.mistakes import Mistake, applied
-from nnspec.ir.steps import Dot, Program, RowSum, work
+from nnspec.ir.memory import Buffer
+from nnspec.ir.steps import Program
 from nnspec.typing import Array
 
 Guess = tuple[Mistake, ...]
+Sites = Mapping[str, Sequence[Buffer]]
+_T = TypeVar("_T")
 
 _COMBINATIONS = ((2, 0), (1, 1), (3, 0), (2, 1), (0, 2), (1, 2), (0, 3))
 """How many plain mistakes and wrong activations to try at once. Most of the many activations are far-fetched."""
-_ODDS = 1000
-"""Guesses beyond the single mistakes end where the odds of a fit by chance would pass one in this many."""
+_ODDS, _DIRECT_ODDS = 1000, 100
+"""A cause is named if fewer than one in this many searches would have found as good a fit by chance.
+
+Less is asked where one layer lies between the dumped values, because the place is then right in any case.
+"""
 _FITTED_DIGITS = {1: 1e5, 2: 1e7, 3: 1e9, 5: 1e18, 8: 1e18, 17: 1e24}
 _MOST_GUESSES = 2500
-_ROWS = 8
+_ROWS, _WITNESS_ROWS = 8, 64
+_RUNNERS_UP = 8
 _BUDGET = 24.0
 """Estimated seconds for all searches together. A clock would make the result depend on the machine."""
 
 
 class Diagnosis(NamedTuple):
     mistakes: Guess
+    """None if a guess fits, but the values are too little evidence for it."""
     alternatives: Sequence[Guess] = ()
     """Other guesses that these values cannot tell from it."""
 
 
 class Detective:
-    def __init__(self, judge: Judge, rows: int) -> None:
-        self._judge, self._rows = judge, rows
+    def __init__(self, judge: Judge) -> None:
+        self._judge = judge
         self._budget = _BUDGET
         self._habits: Counter[frozenset[str]] = Counter()
 
+    def hidden(self, program: Program, sites: Sites) -> list[str]:
+        """The layers in which a mistake would not show in the values that `program` reproduces."""
+        (result,) = program.outputs.values()
+        inner = {layer: buffers[0] for layer, buffers in sites.items() if buffers[0] is not result.buffer}
+        if not inner:
+            return []
+        rows = _varied(self._judge, program, self._judge.finite_rows(program), _WITNESS_ROWS)
+        evidence = Evidence(self._judge, program, rows)
+        tested = set(_affordable(list(inner), self._judge.seconds(program, 2 * len(rows))))
+        hidden, shows = [], False
+        for layer, site in inner.items():
+            # What shows a layer's mistakes has come through the layers after it.
+            shows = evidence.would_show(site) if layer in tested else shows
+            hidden += [] if shows else [layer]
+        return hidden
+
     def diagnose(
-        self, program: Program, known: Guess, catalogue: Iterable[Mistake], miss: Miss
+        self, program: Program, known: Guess, catalogue: Iterable[Mistake], sites: Sites, miss: Miss
     ) -> Diagnosis | None:
         """`known` are mistakes that the port has already been found to make."""
         taken = {(mistake.layer, mistake.part) for mistake in known}
         mistakes = [mistake for mistake in catalogue if (mistake.layer, mistake.part) not in taken]
         case = _Case(self._judge, program, known, miss)
-        is_total = isinstance(program.steps[-1], RowSum)
-        cost = _seconds(program, self._rows if is_total else len(case.sample))
+        cost = self._judge.seconds(program, len(case.sample))
         allowance = max(int(self._budget / 6 / cost), min(60, int(2 / cost)), 3)
         allowance = min(allowance, 1 + len(mistakes) + int(min(case.evidence / _ODDS, _MOST_GUESSES)))
         for guesses in case.following_leads(self._rounds(mistakes), mistakes):
             found = case.best(itertools.islice(guesses, max(allowance - case.tried, 0)))
             if found:
-                self._habits[frozenset(mistake.detail for mistake in found.mistakes)] += 1
                 break
+        if found and case.false_fits(found.mistakes, sites) * (_ODDS if len(sites) > 1 else _DIRECT_ODDS) > 1:
+            found = Diagnosis(())
+        elif found:
+            self._habits[frozenset(mistake.detail for mistake in found.mistakes)] += 1
         self._budget = max(self._budget - cost * case.tried, 0)
         return found
 
@@ -67,8 +94,8 @@ class Detective:
         everywhere = [tuple(group) for group in alike.values() if len(group) > 1]
         singles = [(mistake,) for mistake in mistakes]
         yield from (singles, everywhere) if len(singles) < 1000 else (everywhere, singles)
-        plain = [mistake for mistake in mistakes if mistake.cause != "wrong_activation"]
-        wild = [mistake for mistake in mistakes if mistake.cause == "wrong_activation"]
+        plain = [mistake for mistake in mistakes if not mistake.is_far_fetched]
+        wild = [mistake for mistake in mistakes if mistake.is_far_fetched]
         for plain_count, wild_count in _COMBINATIONS:
             yield _combinations(plain, plain_count, wild, wild_count)
 
@@ -90,9 +117,10 @@ class _Case:
     def __init__(self, judge: Judge, program: Program, known: Guess, miss: Miss) -> None:
         self._judge, self._program, self._known, self._miss = judge, program, known, miss
         self._rows = judge.finite_rows(program)
-        count = max(1, min(_ROWS, int(2e-3 / _seconds(program, 1, overhead=0))))
-        others = self._rows[self._rows != miss.row]
-        self.sample = np.array([miss.row, *others[:: max(1, len(others) // count)][: count - 1]])
+        self.sample = _varied(judge, program, np.append(miss.row, self._rows), _ROWS)
+        self._scores: dict[Guess, float] = {}
+        self._choices: dict[Guess, int] = {}
+        """For a guess with a fitted number, how many numbers are as short."""
         self._port = judge.port(program, self.sample)
         self.tried = 0
         self._errors = distance(self._port, self._expected(()))
@@ -125,15 +153,42 @@ class _Case:
             self._lead = next(guess for (_, error), guess in scored if error <= 1.1 * least)
         return self._confirmed(scored) or self._confirmed([(self._score(g), g) for g in self._tuned(scored)])
 
+    def false_fits(self, guess: Guess, sites: Sites) -> float:
+        """How many of the guesses so far would fit as well as this one, were the port's mistake none of them."""
+        (result,) = self._program.outputs.values()
+        luck = Luck(self._judge, self._with(guess), self.sample, is_direct=len(sites) <= 1)
+        layers = {mistake.layer for mistake in guess}
+        # Another guess about the same layers is reported as an alternative. One about others is a rival.
+        others = (other for other in self._scores if {mistake.layer for mistake in other} != layers)
+        runners_up = sorted(others, key=self._scores.__getitem__)[:_RUNNERS_UP]
+        total = sum(luck.of_rival(self._with(other)) for other in runners_up)
+        tries = sum(_wildness(other) <= _wildness(guess) for other in self._scores)
+        tries *= self._choices.get(guess, 1)
+        everywhere = list(dict.fromkeys([result.buffer, *itertools.chain(*sites.values())]))
+        cost = self._judge.seconds(self._program, 6 * len(self.sample))
+        # Each of the mistakes must be borne out, and not only all of them together.
+        for mistake in _affordable(guess, 30 * cost):
+            without = self._with(tuple(other for other in guess if other is not mistake))
+            decoys = luck.of_decoys(without, _affordable(everywhere, len(guess) * cost))
+            total += tries * (luck.of_rival(without) + decoys)
+            near = dict.fromkeys([*sites.get(mistake.layer, ()), *everywhere[-2:], result.buffer])
+            total += max(luck.of_fitted_decoys(without, site, guess in self._choices) for site in near)
+            total += max(luck.of_lost_cells(without, site) for site in near)
+        return total
+
+    def _with(self, guess: Guess) -> Program:
+        return applied(self._program, self._known + guess)
+
     def _expected(self, guess: Guess) -> Array:
         self.tried += 1
-        return self._judge.expected(applied(self._program, self._known + guess), self.sample)
+        return self._judge.expected(self._with(guess), self.sample)
 
     def _score(self, guess: Guess) -> tuple[bool, float]:
         """Whether it leaves most of the wrong values as wrong as they were, and how far off it is."""
         errors, wrong = distance(self._port, self._expected(guess)), self._miss.wrong
         mended = errors[0, wrong] < 0.6 * self._errors[0, wrong]
-        return bool(mended.mean() < 0.5), float(np.linalg.norm(errors))
+        self._scores[guess] = float(np.linalg.norm(errors))
+        return bool(mended.mean() < 0.5), self._scores[guess]
 
     def _confirmed(self, scored: list[tuple[tuple[bool, float], Guess]]) -> Diagnosis | None:
         hopeful = [(error, guess) for (is_hopeless, error), guess in scored if not is_hopeless]
@@ -146,7 +201,7 @@ class _Case:
         return Diagnosis(fitting[0], fitting[1:]) if fitting else None
 
     def _holds(self, guess: Guess, rows: Array) -> bool:
-        verdict = self._judge.verdict(applied(self._program, self._known + guess), rows)
+        verdict = self._judge.verdict(self._with(guess), rows)
         return verdict.miss is None and verdict.is_telling
 
     def _tuned(self, scored: list[tuple[tuple[bool, float], Guess]]) -> Iterator[Guess]:
@@ -163,10 +218,12 @@ class _Case:
             if (number := self._fitted(guess)) is None:
                 continue
             # On one row some epsilon fits any wrong variance, but not a round one.
-            roundings = (float(f"{number:.{n}g}") for n in lengths if n <= 2 or not _has_epsilon(guess))
-            short = (_with_number(guess, rounded) for rounded in dict.fromkeys(roundings))
-            hopeful = (guess for guess in short if not self._score(guess)[0])
-            yield from itertools.islice((guess for guess in hopeful if self._holds(guess, self.sample)), 1)
+            for length in (n for n in lengths if n <= 2 or not _has_epsilon(guess)):
+                short = _with_number(guess, float(f"{number:.{length}g}"))
+                if not self._score(short)[0] and self._holds(short, self.sample):
+                    self._choices[short] = 10**length
+                    yield short
+                    break
 
     def _fitted(self, guess: Guess) -> float | None:
         """By least squares, with Gauss-Newton steps."""
@@ -196,7 +253,24 @@ def _with_number(guess: Guess, number: float) -> Guess:
     return tuple(mistake.with_number(number) if mistake.with_number else mistake for mistake in guess)
 
 
-def _seconds(program: Program, rows: int, overhead: float = 1e-4) -> float:
-    each = sum(work(step) * (2e-10 if isinstance(step, Dot | RowSum) else 2e-8) for step in program.steps)
-    weights = sum(buffer.size for buffer in program.constants)
-    return rows * each + overhead * (len(program.steps) + weights / 1e5)
+def _wildness(guess: Guess) -> int:
+    return sum(mistake.is_far_fetched for mistake in guess)
+
+
+def _varied(judge: Judge, program: Program, rows: Array, most: int) -> Array:
+    """The first of the rows, and others from all over whose values differ, as many as replay quickly."""
+    count = max(1, min(most, int(2e-3 / seconds(program, 1, overhead=0))))
+    rows = _spaced(rows, 64 * count)
+    firsts = {
+        values.tobytes(): row for row, values in zip(rows[::-1], judge.port(program, rows[::-1]), strict=True)
+    }
+    return _spaced(np.array(sorted(firsts.values(), key=lambda row: row != rows[0])), count)
+
+
+def _spaced(rows: Array, most: int) -> Array:
+    return rows.take(np.linspace(0, len(rows) - 1, min(most, len(rows))).astype(int))
+
+
+def _affordable(items: Sequence[_T], seconds_each: float) -> Sequence[_T]:
+    """The first, and others at even intervals."""
+    return items[:: 1 + int(len(items) * seconds_each / (_BUDGET / 12))]

@@ -15,6 +15,7 @@ import numpy as np
 
 from nnspec import limits
 from nnspec.arrays import read_npy, read_npz
+from nnspec.checks.compare.conventions import channels_first, image_shapes
 from nnspec.checks.compare.precision import Values, is_padded, printed_digits, shortest_texts
 from nnspec.checks.compare.printed import read_printed
 from nnspec.errors import InputError, quoted, suggestion
@@ -23,6 +24,7 @@ from nnspec.formats import yaml
 from nnspec.formats.loading import located
 from nnspec.network import BaseNetwork
 from nnspec.rows import as_numbers
+from nnspec.rows.frames import by_name, is_series
 from nnspec.trace import has_rows
 from nnspec.typing import Array, Shape
 
@@ -46,8 +48,10 @@ class Dump:
     source: str
     values: dict[str, Values]
     target: Any
-    """As it was given if it holds classes, which take the number of rows to make sense of."""
+    """As it was given if it holds classes or labels, which take the number of rows to make sense of."""
     ignored: tuple[str, ...]
+    channels_last: tuple[str, ...]
+    """The names whose nesting showed their channels to be last. They have been moved to the front."""
 
 
 def standard_input() -> Text:
@@ -91,7 +95,16 @@ def read_dump(source: Source, network: BaseNetwork) -> Dump:
         raise InputError(f"{subject}: nothing to check: it has {seen}; dump values such as {example}")
 
     target = found.pop("target", None)
+    columns = dict.fromkeys(("output", f"{network.layers[-1].name}.out"), network.output_names)
+    for name, labels in (columns | {"input": network.input_names}).items():
+        # A series of single values is a column, whose labels are those of the rows.
+        if name in found and not (is_series(found[name]) and math.prod(shapes[name]) == 1):
+            found[name] = by_name(found[name], labels, name)
     arrays = {name: _numbers(found[name], name, subject) for name in shapes if name in found}
+    images = image_shapes(network.graph, arrays)
+    moved = tuple(name for name, shape in images.items() if _is_channels_last(arrays[name], shape))
+    for name in moved:
+        arrays[name] = channels_first(arrays[name].reshape(-1, math.prod(shapes[name])), shapes[name])
     arrays = {name: _rows(array, name, shapes[name], subject) for name, array in arrays.items()}
     counts = {name: len(array) for name, array in arrays.items() if has_rows(name)}
     for name, count in counts.items():
@@ -108,7 +121,7 @@ def read_dump(source: Source, network: BaseNetwork) -> Dump:
     written = {name: texts[name] if texts else shortest_texts(array) for name, array in arrays.items()}
     digits = printed_digits(written, verbatim=bool(texts))
     values = {name: Values(array, digits[name], is_padded(written[name])) for name, array in arrays.items()}
-    return Dump(subject, values, target, tuple(strangers))
+    return Dump(subject, values, target, tuple(strangers), moved)
 
 
 def _contents(
@@ -177,6 +190,10 @@ def _numbers(value: Any, name: str, subject: str) -> Array:
     return np.asarray(array, f"f{width}")
 
 
+def _is_channels_last(array: Array, shape: Shape) -> bool:
+    return array.shape[-len(shape) :] == (*shape[1:], shape[0]) != shape
+
+
 def _rows(array: Array, name: str, shape: Shape, subject: str) -> Array:
     size = math.prod(shape)
     lengths, wanted = ([n for n in axes if n != 1] for axes in (array.shape, shape))
@@ -193,6 +210,7 @@ def _rows(array: Array, name: str, shape: Shape, subject: str) -> Array:
 
 def _is_like_output(target: Any, network: BaseNetwork, rows: int) -> bool:
     try:
-        return bool(as_numbers(target, "target").size == rows * math.prod(network.output_shape))
+        is_plain = by_name(target, network.output_names, "target") is target
+        return is_plain and bool(as_numbers(target, "target").size == rows * math.prod(network.output_shape))
     except InputError:
         return False

@@ -20,23 +20,32 @@ from nnspec.ir.steps import Program
 
 
 class Inquiry:
-    def __init__(self, plan: Plan, values: Mapping[str, Values], judge: Judge, rows: int) -> None:
+    def __init__(
+        self, plan: Plan, values: Mapping[str, Values], judge: Judge, rows: int, diagnoses: bool
+    ) -> None:
         self._plan, self._values, self._judge = plan, values, judge
-        self._detective, self._rows = Detective(judge, rows), rows
+        self._detective, self._rows = Detective(judge), rows
+        self._diagnoses = diagnoses
         self._known: dict[Buffer, str] = {}
         self._mistakes: defaultdict[str, list[Mistake]] = defaultdict(list)
-        self._failed: set[str] = set()
+        self.failed: set[str] = set()
         self._doubtful_steps: dict[int, str] = {}
         """The steps of which one is wrong in an unknown way, with the name that showed it."""
         self._doubtful_layers: dict[str, str] = {}
         self._differences: dict[str, float] = {}
         self._witnesses: dict[str, str] = {}
         """For a layer whose own values are not dumped, the later name that clears it."""
+        self._hidden: dict[str, str] = {}
+        """For a layer whose mistakes no value would show, the first name that agrees all the same."""
         self._doubts: dict[str, str] = {}
         self.findings: list[Finding] = []
         self.checked: list[str] = []
         self.obstacles: list[str] = []
         """Why some names could not be checked."""
+
+    @property
+    def unknowns(self) -> int:
+        return sum(finding.cause == "unknown" for finding in self.findings)
 
     def go_through(self, names: Iterable[str]) -> None:
         """Check those of the names that are dumped, in their order."""
@@ -67,12 +76,12 @@ class Inquiry:
         else:
             miss, difference, is_telling = self._judge.verdict(applied(program, known), rows)
             if miss and not self._holds_without_failed(name, program, difference):
-                self._failed.add(name)
+                self.failed.add(name)
                 self.checked.append(name)
                 self._blame(name, program, layers, known, miss)
             elif miss or is_telling:
                 self.checked.append(name)
-                self._clear(name, layers, 0.0 if miss else difference)
+                self._clear(name, applied(program, known), layers, 0.0 if miss else difference)
             else:
                 self._pass_over(
                     layers, f"rounding alone could hide a mistake in {name}; dump more digits or layers"
@@ -81,9 +90,9 @@ class Inquiry:
 
     def _holds_without_failed(self, name: str, program: Program, difference: float) -> bool:
         """Whether it is right after all, because a wrong value before it was only printed wrong."""
-        if self._failed.isdisjoint(program.inputs):
+        if self.failed.isdisjoint(program.inputs):
             return False
-        longer = self._plan.program(name, self._known, without=self._failed.intersection(program.inputs))
+        longer = self._plan.program(name, self._known, without=self.failed.intersection(program.inputs))
         if any(source not in self._values for source in longer.inputs):
             return False
         if not len(rows := self._judge.finite_rows(longer)):
@@ -98,10 +107,21 @@ class Inquiry:
             if layer == layers[-1] or not self._agreement(layer):
                 self._doubts.setdefault(layer, f"not checked: {reason}")
 
-    def _clear(self, name: str, layers: Sequence[str], difference: float) -> None:
-        self._differences[layers[-1]] = max(difference, self._differences.get(layers[-1], 0.0))
-        for layer in layers[:-1]:
-            self._witnesses.setdefault(layer, name)
+    def _clear(self, name: str, program: Program, layers: Sequence[str], difference: float) -> None:
+        self._witness(name, program, layers)
+        if layers[-1] not in self._hidden:
+            self._differences[layers[-1]] = max(difference, self._differences.get(layers[-1], 0.0))
+
+    def _witness(self, name: str, program: Program, layers: Sequence[str]) -> None:
+        """Clear those of the layers whose mistakes would show in the values that `program` reproduces."""
+        sites = {layer: found for layer, found in self._plan.sites(program).items() if layer in layers}
+        hidden = set(self._detective.hidden(program, sites))
+        for layer in layers:
+            if layer not in hidden:
+                self._witnesses.setdefault(layer, name)
+                self._hidden.pop(layer, None)
+            elif layer not in self._witnesses:
+                self._hidden.setdefault(layer, name)
 
     def _blame(self, name: str, program: Program, layers: Sequence[str], known: Guess, miss: Miss) -> None:
         is_forward = name != ROW_LOSS and name != "loss" and not name.endswith(".grad")
@@ -114,24 +134,21 @@ class Inquiry:
         cause = next(filter(None, earlier), None)
         catalogue = backward_mistakes if name.endswith(".grad") else forward_mistakes
         diagnosis = None
-        if is_forward or not cause:
+        if self._diagnoses and (is_forward or not cause):
             mistakes = catalogue(self._plan, program, layers)
-            diagnosis = self._detective.diagnose(program, known, mistakes, miss)
+            diagnosis = self._detective.diagnose(program, known, mistakes, self._plan.sites(program), miss)
         facts = self._worst(name, miss)
-        if diagnosis:
-            self._name_mistakes(name, layers, diagnosis, facts)
+        if diagnosis and diagnosis.mistakes:
+            self._witness(name, applied(program, known + diagnosis.mistakes), layers)
+            self._name_mistakes(name, diagnosis, facts)
         elif cause:
             self._pass_over(layers, f"{_shown(name)} depends on the mistake that {_shown(cause)} shows")
         else:
             self._doubtful_steps |= dict.fromkeys(map(id, program.steps), name)
             self._doubtful_layers |= dict.fromkeys(layers, name)
-            self._name_unknown(name, layers, miss, facts)
+            self._name_unknown(name, layers, miss, facts, is_weak=diagnosis is not None)
 
-    def _name_mistakes(
-        self, name: str, layers: Sequence[str], found: Diagnosis, facts: dict[str, Any]
-    ) -> None:
-        for layer in layers:
-            self._witnesses.setdefault(layer, name)
+    def _name_mistakes(self, name: str, found: Diagnosis, facts: dict[str, Any]) -> None:
         others = [", ".join(f"{m.layer}: {m.detail}" for m in guess[:3]) for guess in found.alternatives]
         for mistake in found.mistakes:
             self._mistakes[mistake.layer].append(mistake)
@@ -140,11 +157,17 @@ class Inquiry:
             hint = f" (or, on these rows, {others[0].removeprefix(f'{mistake.layer}: ')})" if others else ""
             self.findings.append(Finding(mistake.layer, mistake.cause, mistake.detail + hint, extra))
 
-    def _name_unknown(self, name: str, layers: Sequence[str], miss: Miss, facts: dict[str, Any]) -> None:
+    def _name_unknown(
+        self, name: str, layers: Sequence[str], miss: Miss, facts: dict[str, Any], is_weak: bool
+    ) -> None:
         detail = worst_text(facts) + _pattern(miss, self._rows)
+        if is_weak:
+            detail += "; not enough evidence for a cause, as many mistakes would give these values"
         if len(layers) > 1:
             span = " or ".join(layers) if len(layers) < 4 else f"one of {layers[0]} to {layers[-1]}"
             detail += f"; the mistake is in {span}, so dump the values between"
+        elif is_weak:
+            detail += "; dump more rows or digits"
         for layer in layers[:-1]:
             self._doubts[layer] = f"not cleared: the mistake that {_shown(name)} shows may be here"
         self.findings.append(Finding(layers[-1], "unknown", detail, facts | {"suspects": list(layers)}))
@@ -167,7 +190,12 @@ class Inquiry:
         return list(self._doubts | dict.fromkeys(name for name in self._plan.nodes if name not in seen))
 
     def _line(self, layer: str) -> str:
-        return "; ".join(filter(None, (self._agreement(layer), self._doubts.get(layer)))) or "not in the dump"
+        if line := "; ".join(filter(None, (self._agreement(layer), self._doubts.get(layer)))):
+            return line
+        if layer in self._hidden:
+            reason = f"{_shown(self._hidden[layer])} is too saturated or coarse to show a mistake here"
+            return f"not checked: {reason}; dump more rows, digits or layers"
+        return "not in the dump"
 
     def _agreement(self, layer: str) -> str:
         if (difference := self._differences.get(layer)) is not None:

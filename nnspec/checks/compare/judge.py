@@ -1,7 +1,7 @@
 """Whether rounding explains the difference between a port's values and their replay."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,8 +10,8 @@ import numpy as np
 from nnspec.arrays import rounded
 from nnspec.backends import Runner, Settings
 from nnspec.checks.compare.precision import Values
-from nnspec.checks.compare.rounding import Probes
-from nnspec.ir.steps import Dot, Program
+from nnspec.checks.compare.rounding import Distortions, Probes
+from nnspec.ir.steps import Dot, Program, RowSum, work
 from nnspec.typing import Array, DType
 
 _RUNGS = (4, 12, 112)
@@ -60,8 +60,11 @@ def distance(port: Array, expected: Array) -> Array:
 class Judge:
     """Holds a port's values against the programs that replay them from its other values."""
 
-    def __init__(self, values: Mapping[str, Values], dtype: DType, tolerance: float | None) -> None:
-        self._values, self._tolerance = values, tolerance
+    def __init__(
+        self, values: Mapping[str, Values], dtype: DType, tolerance: float | None, means: Container[str]
+    ) -> None:
+        """`means` are the sums over rows that the port divides by their number."""
+        self._values, self._tolerance, self._means = values, tolerance, means
         self._float = np.finfo(dtype)
         # In float64 the replay's own rounding is as large as the port's.
         self._unit = float(self._float.eps) / 2 + 2.0**-54
@@ -78,7 +81,21 @@ class Judge:
         return self._values[_name(program)].rows(rows)
 
     def expected(self, program: Program, rows: Array) -> Array:
-        return np.asarray(self._run(program, rows, 1, 0.0)[0])
+        return np.asarray(self.distorted(program, rows, 1, {})[0])
+
+    def distorted(self, program: Program, rows: Array, count: int, distortions: Distortions) -> Array:
+        """The results of `count` variants of the program, as (count, rows, size)."""
+        return self._run(program, rows, count, 0.0, distortions)
+
+    def allowance(self, program: Program, rows: Array) -> Array:
+        """About how far each of the port's values may be from the program's."""
+        expected = self.expected(program, rows)
+        spread = self._spread(program, rows, expected, _RUNGS[0]) if self._tolerance is None else 0.0
+        return np.asarray(self._allowed(program, self.port(program, rows), expected) + spread)
+
+    def seconds(self, program: Program, rows: int) -> float:
+        """About how long a replay of so many rows takes."""
+        return seconds(program, rows * (self._row_count(program) if _is_total(program) else 1))
 
     def verdict(self, program: Program, rows: Array) -> Verdict:
         is_many = len(rows) > _MANY_ROWS and self._tolerance is None
@@ -121,7 +138,7 @@ class Judge:
         count = len(next(iter(inputs.values())))
         inputs = {name: inputs[name].reshape(count, *view.shape) for name, view in program.inputs.items()}
         result = runner.run(inputs, count)[_name(program)]
-        result = rounded(result / count if _name(program) == "loss" else result, program.dtype)
+        result = rounded(result / count if _name(program) in self._means else result, program.dtype)
         return result.reshape(len(rows), -1).astype(np.float64)
 
     def _allowed(self, program: Program, port: Array, expected: Array) -> Array:
@@ -155,7 +172,7 @@ class Judge:
         each = _width(program) * (self._row_count(program) if _is_total(program) else len(rows))
         at_once = 2 * max(1, _BLOCK_CELLS // (2 * each))
         for done in range(0, probes, at_once):
-            strayed = np.abs(self._run(program, rows, min(at_once, probes - done), self._unit) - expected)
+            strayed = np.abs(self._run(program, rows, min(at_once, probes - done), self._unit, {}) - expected)
             spread = np.fmax(spread, np.where(np.isfinite(strayed), strayed, 0).max(axis=0))
         return _MARGIN * spread
 
@@ -171,8 +188,8 @@ class Judge:
     def _row_count(self, program: Program) -> int:
         return len(self._values[next(iter(program.inputs))].array)
 
-    def _run(self, program: Program, rows: Array, count: int, unit: float) -> Array:
-        probes = Probes(program, count, unit, self._noise, _REACH)
+    def _run(self, program: Program, rows: Array, count: int, unit: float, distortions: Distortions) -> Array:
+        probes = Probes(program, count, unit, self._noise, _REACH, distortions)
 
         def run(chosen: Array | slice) -> Array:
             inputs = {name: self._values[name].rows(chosen) for name in program.inputs}
@@ -184,7 +201,13 @@ class Judge:
         total = self._row_count(program)
         for block in _blocks(total, 4 * _BLOCK_CELLS // (count * _width(program))):
             run(block)
-        return probes.total(total) / (total if _name(program) == "loss" else 1)
+        return probes.total(total) / (total if _name(program) in self._means else 1)
+
+
+def seconds(program: Program, rows: int, overhead: float = 1e-4) -> float:
+    each = sum(work(step) * (2e-10 if isinstance(step, Dot | RowSum) else 2e-8) for step in program.steps)
+    weights = sum(buffer.size for buffer in program.constants)
+    return rows * each + overhead * (len(program.steps) + weights / 1e5)
 
 
 def _runner(program: Program) -> Runner:

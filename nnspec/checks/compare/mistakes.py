@@ -47,6 +47,11 @@ class Mistake:
     with_number: "Callable[[float], Mistake] | None" = None
     """The same mistake with another slope or epsilon in place of `number`."""
 
+    @property
+    def is_far_fetched(self) -> bool:
+        """Whether it is one of so many of its kind that each is unlikely."""
+        return self.cause == "wrong_activation"
+
 
 def applied(program: Program, mistakes: Sequence[Mistake]) -> Program:
     if not mistakes:

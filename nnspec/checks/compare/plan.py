@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Container, Mapping, Sequence
+from functools import cached_property
 
 from nnspec.compiler.gradients import differentiate, first_match
 from nnspec.compiler.graph import Node
@@ -97,6 +98,18 @@ class Plan:
     def layers(self, program: Program) -> list[str]:
         """The layers that a program runs forwards, in order."""
         return list(dict.fromkeys(self.owners[id(s)] for s in program.steps if id(s) in self.owners))
+
+    def sites(self, program: Program) -> dict[str, list[Buffer]]:
+        """For each layer, those of its values and their gradients that the program computes, in that order."""
+        sites: defaultdict[str, list[Buffer]] = defaultdict(list)
+        for buffer in dict.fromkeys(step.out.buffer for step in program.steps):
+            if buffer in self._site_layers:
+                sites[self._site_layers[buffer]].append(buffer)
+        return dict(sites)
+
+    @cached_property
+    def _site_layers(self) -> dict[Buffer, str]:
+        return {view.buffer: name.partition(".")[0] for name, view in self.views.items() if "." in name}
 
     def backward_layers(self, name: str, known: Container[str]) -> list[str]:
         """The layers through which a gradient has come since the known ones, the nearest last."""

@@ -36,6 +36,8 @@ class Comparison:
     precision: str
     ignored: Sequence[str] = ()
     """Names in the dump that a trace does not have."""
+    conventions: Sequence[str] = ()
+    """How the dump was read, where that is not as a trace is written."""
 
     def __bool__(self) -> bool:
         return not self.findings
@@ -43,6 +45,7 @@ class Comparison:
     def __str__(self) -> str:
         width = max(map(display_width, self.layers))
         lines = [f"{left_aligned(layer, width)}  {line}" for layer, line in self.layers.items()]
+        lines += [f"read {convention}" for convention in self.conventions]
         if self.ignored:
             names = first_few([escaped(name)[:40] for name in self.ignored], 8)
             lines.append(f"ignored, as no trace has them: {names}")
@@ -71,6 +74,7 @@ class Comparison:
             "checked": list(self.checked),
             "unchecked": list(self.unchecked),
             "ignored": list(self.ignored),
+            "conventions": list(self.conventions),
             "layers": dict(self.layers),
         }
 

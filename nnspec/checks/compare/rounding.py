@@ -6,7 +6,7 @@ Nothing here promises bits, so sums are free to use BLAS.
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -24,16 +24,26 @@ _ROUNDED = frozenset({"add", "subtract", "multiply", "divide", "sqrt", "call"})
 _LIBRARY_FUNCTION = 8
 """A formula with more operations than this stands for a call of a maths library in the port."""
 
+Distortions = Mapping[Buffer, Callable[[Array], Array]]
+"""What becomes of some buffers' values before they are read. It may differ from probe to probe."""
+
 
 class Probes:
-    """Runs a program on arrays of (probes, rows, size). With a `unit` of 0 there is one probe, without errors."""
+    """Runs a program on arrays of (probes, rows, size). With a `unit` of 0 there are no errors."""
 
     def __init__(
-        self, program: Program, count: int, unit: float, noise: np.random.BitGenerator, reach: float = 1.0
+        self,
+        program: Program,
+        count: int,
+        unit: float,
+        noise: np.random.BitGenerator,
+        reach: float,
+        distortions: Distortions,
     ) -> None:
         """`unit` is the port's largest relative rounding error. All errors are multiplied by `reach`."""
         self._program, self._count, self._unit = program, count, unit
-        self._noise, self._reach = noise, reach
+        self._noise, self._reach, self._distortions = noise, reach, distortions
+        self._last_writers = {step.out.buffer: step for step in program.steps}
         (self._result,) = program.outputs.values()
         self._arrays: dict[Buffer, Array] = {}
         self._rows = 0
@@ -47,6 +57,7 @@ class Probes:
             self._rows = len(values)
             given = self._moved(values[None], radius + self._unit * np.abs(values)) if self._unit else values
             arrays[program.inputs[name].buffer] = np.ascontiguousarray(given).reshape(-1, *values.shape)
+            self._distort(program.inputs[name].buffer)
         for step, finished in zip(program.steps, program.last_uses(), strict=True):
             operands = [self._read(view) for view in step.operands]
             match step:
@@ -61,6 +72,8 @@ class Probes:
                 case RowSum():
                     for part, values in zip(self._row_sum, self._sums(operands, (1,)), strict=False):
                         _cells(part, step.out)[...] += values[:, None]
+            if self._last_writers[step.out.buffer] is step and not step.out.buffer.shared:
+                self._distort(step.out.buffer)
             for buffer in finished:
                 if buffer is not self._result.buffer:
                     del arrays[buffer]
@@ -68,12 +81,19 @@ class Probes:
 
     def total(self, rows: int) -> Array:
         """The sum over all the `rows` that have been run."""
-        return self._summed(list(self._row_sum), rows)
+        self._arrays[self._result.buffer] = self._summed(list(self._row_sum), rows)
+        self._distort(self._result.buffer)
+        return self._arrays[self._result.buffer]
+
+    def _distort(self, buffer: Buffer) -> None:
+        if change := self._distortions.get(buffer):
+            self._arrays[buffer] = np.ascontiguousarray(change(self._arrays[buffer]))
 
     def _read(self, view: View) -> Array:
         if view.buffer not in self._arrays:
             constant = self._program.constants[view.buffer]
             self._arrays[view.buffer] = np.ascontiguousarray(constant, _FLOAT64).reshape(1, 1, -1)
+            self._distort(view.buffer)
         return _cells(self._arrays[view.buffer], view)
 
     def _write(self, view: View, values: Array) -> None:
