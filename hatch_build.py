@@ -1,6 +1,7 @@
 """Leaves llvmlite out of a build on musl, as on Alpine Linux, for which it has no wheel.
 
 No environment marker tells musl from glibc. A wheel's tag does, so that build is tagged for musl alone.
+An sdist fixes the list as it was where the sdist was made, so on musl install from a checkout.
 """
 
 from typing import Any
