@@ -6,23 +6,28 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from nnspec.arrays import rounded
 from nnspec.backends import Runner, Settings, require_ieee_mode
+from nnspec.backends.threads import preparing
 from nnspec.compiler.compile import compile_spec
-from nnspec.compiler.graph import Backward, Graph, Node
-from nnspec.compiler.programs import ROW_COUNT, make_program
+from nnspec.compiler.graph import Graph, Node
+from nnspec.compiler.overflow import OVERFLOW, watching_overflow
 from nnspec.compiler.record import read_record
 from nnspec.compiler.weight_files import read_weight_files
 from nnspec.compiler.weights import make_weights
 from nnspec.errors import InputError, suggestion
+from nnspec.ir.names import INPUT, LOSS, OUTPUT, ROW_COUNT, TARGET, Names
 from nnspec.rows import as_rows, as_target
 from nnspec.spec import ModelSpec
 from nnspec.trace import MeanLoss, Trace
 from nnspec.typing import Array, DType, Shape
+
+if TYPE_CHECKING:
+    from nnspec.compiler.gradients import Backward
 
 
 @dataclass(frozen=True)
@@ -107,7 +112,11 @@ class BaseNetwork:
 
     @property
     def layers(self) -> tuple[Node, ...]:
-        return self.graph.nodes
+        return tuple(self.graph.nodes.values())
+
+    @property
+    def names(self) -> Names:
+        return self.graph.names
 
     @property
     def dtype(self) -> DType:
@@ -115,11 +124,11 @@ class BaseNetwork:
 
     @property
     def input_shape(self) -> Shape:
-        return self.graph.input.shape
+        return self.names.inputs[0].shape
 
     @property
     def output_shape(self) -> Shape:
-        return self.graph.target.shape
+        return self.names.outputs[0].shape
 
     @property
     def input_names(self) -> tuple[str, ...] | None:
@@ -142,8 +151,8 @@ class BaseNetwork:
             return output
         rows, is_one = self.input_rows(x)
         if shortcut is None or (output := shortcut(rows)) is None:
-            runner = self.runner(("input",), ("output",))
-            output = runner.run({"input": rows}, len(rows))["output"]
+            runner = self.runner((INPUT,), (OUTPUT,))
+            output = runner.run({INPUT: rows}, len(rows))[OUTPUT]
             if runner.native and shortcut is None:
                 vars(self)["_shortcut"] = runner.native.shortcut()
         return output[0] if is_one else output
@@ -155,13 +164,13 @@ class BaseNetwork:
 
         A target adds `target` and `loss`, and `gradients` adds the loss's gradients.
         """
-        given = {"input": self.input_rows(x)[0]}
-        available = list(self.graph.values)
+        given = {INPUT: self.input_rows(x)[0]}
+        available = list(self.names.forward)
         if gradients and target is None:
             raise InputError("gradients are those of the loss, which needs a target; give one")
         if target is not None:
-            given["target"] = self.target_rows(target, len(given["input"]))
-            available += ["target", "loss", *(self.graph.gradient_shapes if gradients else ())]
+            given[TARGET] = self.target_rows(target, len(given[INPUT]))
+            available += [*self.names.scoring, *(self.names.gradients if gradients else ())]
         wanted = available if names is None else _chosen(names, available)
         return self.replay(given, wanted)
 
@@ -186,13 +195,15 @@ class BaseNetwork:
         """The values of `names` as they follow from `given`: any trace values of (rows, *shape) that suffice."""
         names, rows = list(names), len(next(iter(given.values())))
         computed = tuple(name for name in names if name not in given)
-        inputs = dict(given)
-        if any(name.endswith(".grad") for name in computed):
-            inputs[ROW_COUNT] = np.full(rows, rows, self.dtype)
-        found = self.runner(tuple(inputs), computed).run(inputs, rows) if computed else {}
-        row_losses = found.get("loss")
+        inputs, found = dict(given), {}
+        if computed:
+            runner = self.runner(tuple(given), computed)
+            if ROW_COUNT in runner.program.inputs:
+                inputs[ROW_COUNT] = np.full(rows, rows, self.dtype)
+            found = runner.run(inputs, rows)
+        row_losses = found.get(LOSS)
         if row_losses is not None:
-            found["loss"] = MeanLoss().add(row_losses).value
+            found[LOSS] = MeanLoss().add(row_losses).value
         values = {
             name: given[name].copy() if name in given else rounded(found[name], self.dtype) for name in names
         }
@@ -201,19 +212,27 @@ class BaseNetwork:
     def runner(self, given: tuple[str, ...], wanted: tuple[str, ...]) -> Runner:
         """The runner that computes the trace names `wanted` from those `given`."""
         if (given, wanted) not in self._runners:
-            self._runners[given, wanted] = self.new_runner(self.weights, given, wanted)
+            with preparing:
+                self._runners.setdefault((given, wanted), self.new_runner(self.weights, given, wanted))
         return self._runners[given, wanted]
 
     def new_runner(self, weights: Mapping[str, Array], given: Sequence[str], wanted: Sequence[str]) -> Runner:
-        """A runner over other weights, which it reads in place on every run."""
-        backward = self._backward if ROW_COUNT in given else None
-        return Runner(make_program(self.graph, backward, weights, given, wanted), *self._engine)
+        """A runner over other weights, which it reads in place on every run. Gradients also need `ROW_COUNT`."""
+        program = self.graph.program(weights)
+        if OVERFLOW in wanted:
+            program = watching_overflow(self.graph, program)
+        if not all(name in program.outputs for name in wanted):
+            program, given = self.backward.after(program), [*given, ROW_COUNT]
+        views = {**self.names.views, **program.inputs, **program.outputs}
+        return Runner(
+            program.cut(*({name: views[name] for name in ends} for ends in (given, wanted))), *self._engine
+        )
 
     @cached_property
-    def _backward(self) -> Backward:
-        from nnspec.compiler.gradients import differentiate
+    def backward(self) -> "Backward":
+        from nnspec.compiler.gradients import backward
 
-        return differentiate(self.graph)
+        return backward(self.graph)
 
 
 def _chosen(names: Iterable[str], available: list[str]) -> list[str]:

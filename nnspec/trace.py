@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from nnspec.arrays import first_index, frozen, shape_text
-from nnspec.backends.reference import ordered_sum
 from nnspec.errors import InputError
+from nnspec.ir.interpret import ordered_sum
+from nnspec.ir.names import Names
 from nnspec.typing import Array
 
 
@@ -41,22 +42,19 @@ class Trace(Mapping[str, Array]):
         shapes = [f"{name}: {shape_text(array.shape)}" for name, array in self.items()]
         return f"<Trace {', '.join(shapes if len(shapes) <= 12 else [*shapes[:6], '...', *shapes[-5:]])}>"
 
-    def require_finite(self, first_row: int = 0) -> None:
-        """Raise an `InputError` that names the first value that is infinite or NaN."""
-        for name, array in self.items():
-            if np.isfinite(array).all():
-                continue
-            row = f" in row {first_row + first_index(~np.isfinite(array))[0] + 1}" if has_rows(name) else ""
-            if name in ("input", "target"):
-                raise InputError(f"the {name}{row} is not a finite {array.dtype} number")
-            layer = f"layer {name.partition('.')[0]}: " if "." in name and name != "input.grad" else ""
-            wider = ", or use float64" if array.dtype == np.float32 else ""
-            raise InputError(f"{layer}{name} overflows{row}; scale the input or the weights down{wider}")
 
-
-def has_rows(name: str) -> bool:
-    """Whether the array of a trace name has a row axis."""
-    return name.removesuffix(".grad").rpartition(".")[2] in ("input", "output", "target", "pre", "out")
+def require_finite(values: Mapping[str, Array], names: Names, first_row: int = 0) -> None:
+    """Raise an `InputError` that names the first value that is infinite or NaN."""
+    for name, array in values.items():
+        if np.isfinite(array).all() or name not in names:
+            continue
+        entry = names[name]
+        row = f" in row {first_row + first_index(~np.isfinite(array))[0] + 1}" if entry.has_rows else ""
+        if entry.is_given:
+            raise InputError(f"the {name}{row} is not a finite {array.dtype} number")
+        layer = f"layer {entry.layer}: " if entry.layer else ""
+        wider = ", or use float64" if array.dtype == np.float32 else ""
+        raise InputError(f"{layer}{name} overflows{row}; scale the input or the weights down{wider}")
 
 
 class MeanLoss:

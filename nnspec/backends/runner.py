@@ -3,24 +3,26 @@
 import importlib.util
 import os
 import sys
-import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import TYPE_CHECKING
 
+from nnspec import limits
 from nnspec.backends.ieee import require_ieee_mode
 from nnspec.backends.reference import ReferenceEngine
+from nnspec.backends.threads import preparing
 from nnspec.errors import InputError, NnspecError, quoted
-from nnspec.ir.steps import Dot, Program, Scatter, Step, work
+from nnspec.ir.check import check
+from nnspec.ir.program import Program
+from nnspec.ir.steps import Scan, cost, operations, work
 from nnspec.typing import Array
 
 if TYPE_CHECKING:
     from nnspec.backends.native import NativeEngine
 
 # Rough seconds, measured on a server of 2023. They decide nothing but when to compile.
-_NUMPY_STEP, _NUMPY_PRODUCT, _NUMPY_OPERATION = 20e-6, 1e-9, 0.6e-9
+_NUMPY_STEP, _NUMPY_OPERATION = 20e-6, 0.8e-9
 _IMPORT_LLVM, _COMPILE_KERNELS, _PLAN_STEP = 0.06, 0.08, 60e-6
 
 
@@ -52,11 +54,18 @@ class Runner:
     """Runs one program, from any number of threads."""
 
     def __init__(self, program: Program, engine: str, threads: int) -> None:
+        steps = list(operations(program.steps))
+        limits.ROW_WORK.check(sum(map(work, steps)), "this computation")
+        check(program)
         self.program = program
         self.native: NativeEngine | None = None
         self._engine, self._threads = engine, threads
+        self._reference: ReferenceEngine | None = None
         self._spent = 0.0
-        self._lock = threading.Lock()
+        calls = sum(s.turns * len(s.body) if isinstance(s, Scan) else 1 for s in program.steps)
+        self._seconds_a_call = calls * _NUMPY_STEP
+        self._seconds_a_row = sum(map(cost, steps)) * _NUMPY_OPERATION
+        self._seconds_to_compile = _COMPILE_KERNELS + len(steps) * _PLAN_STEP
 
     def run(self, inputs: Mapping[str, Array], rows: int) -> dict[str, Array]:
         """`inputs` are arrays of (rows, *shape) in the program's dtype."""
@@ -75,30 +84,24 @@ class Runner:
         """For contiguous inputs and outputs that are used many times: a function of (start, stop) that fills
         those rows of the outputs, about `batch` at a time, and adds to the sums over rows."""
         require_ieee_mode()
-        return (self.native or self._reference).bind(arrays, batch)
+        if native := self.native:
+            try:
+                return native.bind(arrays, batch)
+            except PermissionError as error:
+                if self._engine == "native":
+                    raise NnspecError(f"{error}; use the numpy engine, which has the same bits") from None
+                self._engine, self.native = "numpy", None
+        self._reference = self._reference or ReferenceEngine(self.program)
+        return self._reference.bind(arrays, batch)
 
     def expect(self, calls: int, rows: int) -> None:
         """Compile if the time spent so far, with that of work to come of `rows` in all, would have repaid it."""
         if self._engine == "numpy":
             return
-        steps = len(self.program.steps)
-        coming = calls * steps * _NUMPY_STEP + rows * self._seconds_a_row
+        coming = calls * self._seconds_a_call + rows * self._seconds_a_row
         loading = 0 if "llvmlite.binding" in sys.modules else _IMPORT_LLVM
-        if self._engine == "native" or self._spent + coming > loading + _COMPILE_KERNELS + steps * _PLAN_STEP:
-            from nnspec.backends.native import NativeEngine
+        if self._engine == "native" or self._spent + coming > loading + self._seconds_to_compile:
+            with preparing:
+                from nnspec.backends.native import NativeEngine
 
-            with self._lock:
                 self.native = self.native or NativeEngine(self.program, self._threads)
-
-    @cached_property
-    def _reference(self) -> ReferenceEngine:
-        return ReferenceEngine(self.program)
-
-    @cached_property
-    def _seconds_a_row(self) -> float:
-        return sum(work(step) * self._seconds_each(step) for step in self.program.steps)
-
-    def _seconds_each(self, step: Step) -> float:
-        if isinstance(step, Dot | Scatter):
-            return _NUMPY_PRODUCT
-        return _NUMPY_OPERATION * (2 + step.formula.operations(self.program.dtype))

@@ -48,12 +48,12 @@ class Verification:
 
 
 def verify(network: BaseNetwork) -> Verification:
-    record, graph = network.record, network.graph
+    record, table = network.record, network.names
     if record is None or network.spec.record is None:
         return Verification(0)
     tolerance = network.spec.record.tolerance
     # In the order of computing, so that the first mismatch is the cause of the others.
-    every = (*graph.values, "loss", *graph.gradient_shapes)
+    every = (*table.forward, "loss", *table.gradients)
     names = [name for name in every if name in record and name != "input"]
     computed = network.replay({name: record[name] for name in ("input", "target") if name in record}, names)
     first, differing = None, 0

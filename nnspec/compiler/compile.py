@@ -1,40 +1,46 @@
 """From a spec to a graph. Only shapes are handled here, so limits are met before anything is allocated."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from nnspec import limits
 from nnspec.compiler.graph import Graph, Node
-from nnspec.compiler.losses import lower_loss
+from nnspec.compiler.losses import LOSS_ORIGIN, lower_loss
 from nnspec.compiler.problems import Problems
 from nnspec.compiler.wiring import wire
 from nnspec.errors import spec_error
+from nnspec.ir.builder import Builder
 from nnspec.ir.memory import Buffer, View
+from nnspec.ir.names import INPUT, OUT, PRE, Names, qualified
+from nnspec.ir.steps import Origin
 from nnspec.layers.layer import Context, Layer
 from nnspec.spec.model_spec import ModelSpec, layer_names
 from nnspec.typing import Array
 
 
 def compile_spec(spec: ModelSpec, from_files: Mapping[str, Array]) -> Graph:
-    dtype, names, problems = np.dtype(spec.dtype), layer_names(spec.layers), Problems()
-    wiring = wire(spec.layers, names)
+    dtype, layers, problems = np.dtype(spec.dtype), layer_names(spec.layers), Problems()
+    wiring, names = wire(spec.layers, layers), Names()
     values, parameters = math.prod(spec.input.row_shape), 0
     limits.ROW_VALUES.check(values, "input")
-    outs = {"input": View.of(Buffer("input", values), spec.input.row_shape)}
+    first = names.add_input(None, View.new(INPUT, spec.input.row_shape, dtype), spec.input.names)
+    readable = {first.key: first.name}
     constants: dict[Buffer, Array] = {}
-    nodes = []
-    for index, (layer, name, sources) in enumerate(zip(spec.layers, names, wiring, strict=True)):
-        if not all(source in outs for source in sources):
-            continue  # A mistake further up has left its input's shape unknown.
+    nodes = {}
+    for index, (layer, name, sources) in enumerate(zip(spec.layers, layers, wiring, strict=True)):
+        if not all(source in readable for source in sources):
+            continue  # An error further up has left its input's shape unknown.
         context = Context(name, dtype, spec.layout or "out_in")
-        filed = {f: from_files[key] for f in layer.parameter_fields if (key := f"{name}.{f}") in from_files}
+        filed = {
+            f: from_files[key] for f in layer.parameter_fields if (key := qualified(name, f)) in from_files
+        }
         with problems.at("layers", index, layer=name):
-            node = _lower(layer.model_copy(update=filed) if filed else layer, context, sources, outs)
-            nodes.append(node)
-            outs[name] = node.out
+            read = {source: readable[source] for source in sources}
+            node = _lower(layer.model_copy(update=filed) if filed else layer, context, sources, read, names)
+            nodes[name], readable[name] = node, qualified(name, OUT)
             constants |= context.constants
             values += node.out.size
             parameters += sum(slot.view.size for slot in node.slots.values())
@@ -43,24 +49,25 @@ def compile_spec(spec: ModelSpec, from_files: Mapping[str, Array]) -> Graph:
             _check_parameters(node, context, problems, index, any_filed=bool(filed))
     problems.raise_any()
 
-    last = nodes[-1]
-    target, loss = View.of(Buffer("target", last.out.size), last.shape), None
+    output = names.add_output(None, layers[-1], spec.output.names if spec.output else None, spec.loss)
     with problems.at("layout"):
-        _check_layout(spec, nodes)
+        _check_layout(spec, nodes.values())
     with problems.at("output", "names"):
-        if spec.output and len(spec.output.names) != last.out.size:
-            raise spec_error(
-                f"has {len(spec.output.names)} name(s), but the last layer has {last.out.size} values"
-            )
+        if output.labels is not None and len(output.labels) != (size := math.prod(output.shape)):
+            raise spec_error(f"has {len(output.labels)} name(s), but the last layer has {size} values")
+    loss = Builder(LOSS_ORIGIN, dtype)
     with problems.at("loss"):
-        if spec.loss:
-            loss = lower_loss(spec.loss, last, target, dtype, constants)
+        if output.loss:
+            names.add_loss(lower_loss(loss, output.loss, nodes[output.layer], names.views[output.target]))
     problems.raise_any()
-    return Graph(dtype, outs["input"], tuple(nodes), target, loss, constants)
+    return Graph(dtype, names, nodes, tuple(loss.steps), constants | loss.constants)
 
 
-def _lower(layer: Layer, context: Context, sources: tuple[str, ...], outs: Mapping[str, View]) -> Node:
-    inputs = [outs[source] for source in sources]
+def _lower(
+    layer: Layer, context: Context, sources: tuple[str, ...], read: Mapping[str, str], names: Names
+) -> Node:
+    source_names = tuple(read[source] for source in sources)
+    inputs = [names.views[name] for name in source_names]
     layer = layer.resolved(context, [x.shape for x in inputs])
     pre = layer.lower(context, inputs)
     activates = not layer.activation.is_identity
@@ -68,10 +75,17 @@ def _lower(layer: Layer, context: Context, sources: tuple[str, ...], outs: Mappi
     # Each name of a trace has a buffer to itself, so that each has a gradient of its own.
     if not only_activates and (not pre.is_whole or any(pre.buffer is x.buffer for x in inputs)):
         pre = context.copy(pre)
-    out = layer.activation.lower(context, pre)
-    traced_pre = pre if activates and not only_activates else None
+    if activates and not only_activates:
+        context.parts[PRE] = pre
+    context.origin = Origin(context.name, "activation")
+    context.parts[OUT] = layer.activation.lower(context, pre)
+    parameters = {field: slot.view for field, slot in context.slots.items()}
+    names.add_layer(
+        context.name, context.parts, parameters, (f for f in parameters if f not in layer.fixed_fields)
+    )
+    steps = tuple(context.steps)
     return Node(
-        context.name, layer, sources, tuple(inputs), context.slots, tuple(context.steps), traced_pre, out
+        context.name, layer, sources, source_names, tuple(inputs), context.slots, steps, context.parts
     )
 
 
@@ -98,7 +112,7 @@ def _misfit(given: Any, needed: tuple[int, ...], node: Node, context: Context) -
     return f"{cause}, with {rows}; it fits when transposed, so transpose it or set `layout: {other}`"
 
 
-def _check_layout(spec: ModelSpec, nodes: list[Node]) -> None:
+def _check_layout(spec: ModelSpec, nodes: Iterable[Node]) -> None:
     given = [getattr(node.layer, "weights") for node in nodes if node.layer.type == "dense"]  # noqa: B009
     shapes = [matrix.shape for matrix in given if isinstance(matrix, np.ndarray)]
     if spec.layout is None and shapes and all(rows == columns for rows, columns in shapes):

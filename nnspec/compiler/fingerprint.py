@@ -9,6 +9,7 @@ import numpy as np
 
 from nnspec.backends import require_ieee_mode
 from nnspec.compiler.graph import Graph, Node
+from nnspec.ir.names import qualified
 from nnspec.spec import ModelSpec
 from nnspec.typing import Array
 
@@ -35,13 +36,13 @@ def fingerprint(spec: ModelSpec, graph: Graph, weights: Mapping[str, Array]) -> 
     require_ieee_mode()  # Or a subnormal option would be spelled as 0.
     outline = {
         "dtype": spec.dtype,
-        "input": {"shape": graph.input.shape, "names": spec.input.names},
-        "layers": [structure(node) for node in graph.nodes],
+        "input": {"shape": spec.input.row_shape, "names": spec.input.names},
+        "layers": [structure(node) for node in graph.nodes.values()],
         "output": {"names": spec.output and spec.output.names},
     }
     digest = hashlib.sha256(json.dumps(outline, sort_keys=True, separators=(",", ":")).encode())
-    for node in graph.nodes:
+    for node in graph.nodes.values():
         for field, slot in node.slots.items():
-            values = slot.by_neuron(weights[f"{node.name}.{field}"])
+            values = slot.by_neuron(weights[qualified(node.name, field)])
             digest.update(np.ascontiguousarray(values, values.dtype.newbyteorder("<")).data)
     return digest.hexdigest()

@@ -1,15 +1,14 @@
 """A compiled spec: each layer in its place, with its shapes and its steps."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
 
 from nnspec.ir.memory import Buffer, View
+from nnspec.ir.names import OUT, PRE, Names, qualified
+from nnspec.ir.program import Program
 from nnspec.ir.steps import Step
 from nnspec.layers.layer import Layer, Slot
 from nnspec.typing import Array, DType, Shape
-
-TRAINABLE_FIELDS = ("weights", "bias", "gamma", "beta")
 
 
 @dataclass(frozen=True)
@@ -18,88 +17,56 @@ class Node:
     layer: Layer
     """With every option spelled out: sizes as tuples, padding as pairs, axes counted from the front."""
     sources: tuple[str, ...]
-    """The layers that it reads, or `input`."""
+    """The layers and inputs that it reads, as `from` has them."""
+    source_names: tuple[str, ...]
+    """The same as names of a trace."""
     inputs: tuple[View, ...]
     slots: Mapping[str, Slot]
     """Its parameters, by field."""
     steps: tuple[Step, ...]
-    pre: View | None
-    out: View
+    parts: Mapping[str, View]
+    """What it adds to a trace, such as `pre` and `out`."""
+
+    @property
+    def pre(self) -> View | None:
+        return self.parts.get(PRE)
+
+    @property
+    def out(self) -> View:
+        return self.parts[OUT]
 
     @property
     def shape(self) -> Shape:
         return self.out.shape
 
     @property
-    def source_names(self) -> tuple[str, ...]:
-        """The trace names of the values that it reads."""
-        return tuple(source if source == "input" else f"{source}.out" for source in self.sources)
+    def values(self) -> dict[str, View]:
+        """Its parts under their names in a trace."""
+        return {qualified(self.name, part): view for part, view in self.parts.items()}
 
     @property
-    def values(self) -> dict[str, View]:
-        """What it adds to a trace."""
-        return ({f"{self.name}.pre": self.pre} if self.pre else {}) | {f"{self.name}.out": self.out}
-
-
-@dataclass(frozen=True)
-class Loss:
-    name: str
-    steps: tuple[Step, ...]
-    out: View
-    """One row's loss."""
-
-
-@dataclass(frozen=True)
-class Backward:
-    rows: View
-    """An input: the number of rows that the loss is the mean of."""
-    steps: Sequence[Step]
-    constants: Mapping[Buffer, Array]
-    values: Mapping[str, View]
-    """The `.grad` names."""
+    def before_activation(self) -> View:
+        """What its activation reads: `pre`, or the input of a layer that does nothing else."""
+        return self.pre or (self.out if self.layer.activation.is_identity else self.inputs[0])
 
 
 @dataclass(frozen=True)
 class Graph:
     dtype: DType
-    input: View
-    nodes: tuple[Node, ...]
-    target: View
-    loss: Loss | None
+    names: Names
+    nodes: Mapping[str, Node]
+    """By name, in order."""
+    loss_steps: tuple[Step, ...]
     constants: Mapping[Buffer, Array]
 
-    @cached_property
-    def values(self) -> dict[str, View]:
-        """The names of a forward trace, in order."""
-        inner = {name: view for node in self.nodes for name, view in node.values.items()}
-        return {"input": self.input, **inner, "output": self.nodes[-1].out}
+    @property
+    def steps(self) -> list[Step]:
+        return [*(step for node in self.nodes.values() for step in node.steps), *self.loss_steps]
 
-    @cached_property
-    def parameters(self) -> dict[str, View]:
-        return {
-            f"{node.name}.{field}": slot.view for node in self.nodes for field, slot in node.slots.items()
-        }
-
-    @cached_property
-    def trainable(self) -> dict[str, View]:
-        return {name: v for name, v in self.parameters.items() if name.rpartition(".")[2] in TRAINABLE_FIELDS}
-
-    @cached_property
-    def gradient_shapes(self) -> dict[str, View]:
-        """For each `.grad` name, from the output back to the input, the value whose shape it has."""
-        found: dict[str, View] = {}
-        for node in reversed(self.nodes):
-            found |= dict(reversed(node.values.items()))
-            names = (f"{node.name}.{field}" for field in node.slots)
-            found |= {name: self.trainable[name] for name in names if name in self.trainable}
-        return {f"{name}.grad": view for name, view in (found | {"input": self.input}).items()}
-
-    def constants_with(self, weights: Mapping[str, Array]) -> dict[Buffer, Array]:
-        """The values of every buffer that all rows share. The arrays of `weights` are not copied."""
-        return {**self.constants, **{view.buffer: weights[name] for name, view in self.parameters.items()}}
-
-    def forward_steps(self) -> Iterator[Step]:
-        for node in self.nodes:
-            yield from node.steps
-        if self.loss:
-            yield from self.loss.steps
+    def program(self, weights: Mapping[str, Array]) -> Program:
+        """From the inputs and targets to every forward value and each row's loss. It reads `weights` in place."""
+        names, views = self.names, self.names.views
+        constants = {**self.constants, **{views[name].buffer: weights[name] for name in names.parameters}}
+        inputs = {name: views[name] for name in (*(each.name for each in names.inputs), *names.targets)}
+        outputs = {name: views[name] for name in (*names.forward, *names.scoring) if name not in inputs}
+        return Program(self.dtype, inputs, constants, self.steps, outputs)

@@ -1,17 +1,19 @@
 """One row's loss, as steps. The mean over rows is taken afterwards, in float64."""
 
-from nnspec.compiler.graph import Loss, Node
+from nnspec.compiler.graph import Node
 from nnspec.errors import spec_error
 from nnspec.ir.builder import Builder
-from nnspec.ir.memory import Buffer, View
+from nnspec.ir.memory import View
+from nnspec.ir.names import LOSS
+from nnspec.ir.steps import Origin
 from nnspec.layers.activation import log_softmax
 from nnspec.numerics import basic
 from nnspec.numerics.activations import sigmoid, softplus
 from nnspec.numerics.elementary import exp
 from nnspec.numerics.expression import Value, where
 from nnspec.numerics.formula import Formula
-from nnspec.typing import Array, DType
 
+LOSS_ORIGIN = Origin(LOSS, "loss")
 FINAL_ACTIVATIONS = {"cross_entropy": ("softmax", "log_softmax"), "binary_cross_entropy": ("sigmoid",)}
 """The losses that read the values before the last activation, and what that activation must be."""
 
@@ -39,29 +41,29 @@ def _(dy: Value, y: Value, x: Value, target: Value) -> Value:
 
 
 @Formula
-def surprise(x: Value, target: Value) -> Value:
+def cross_entropy(x: Value, target: Value) -> Value:
     """−target · x for a log-probability x. A class that is not wanted costs nothing, even at −∞."""
     return where(target.equals(0.0), 0.0, -(target * x))
 
 
-@surprise.gradient("x")
-def _(dy: Value, y: Value, x: Value, target: Value) -> Value:
+@cross_entropy.gradient("x")
+def by_log_probability(dy: Value, y: Value, x: Value, target: Value) -> Value:
     return 0.0 - dy * target
 
 
 @Formula
-def binary_surprise(x: Value, target: Value) -> Value:
+def binary_cross_entropy(x: Value, target: Value) -> Value:
     """−target · log(p) − (1 − target) · log(1 − p) for p = sigmoid(x)."""
     return target * softplus(-x) + (1.0 - target) * softplus(x)
 
 
-@binary_surprise.gradient("x")
+@binary_cross_entropy.gradient("x")
 def _(dy: Value, y: Value, x: Value, target: Value) -> Value:
     return dy * (sigmoid(x) - target)
 
 
-def lower_loss(name: str, last: Node, target: View, dtype: DType, constants: dict[Buffer, Array]) -> Loss:
-    steps, axes, activation = Builder("loss", dtype), len(last.shape), last.layer.activation
+def lower_loss(steps: Builder, name: str, last: Node, target: View) -> View:
+    axes, activation = len(last.shape), last.layer.activation
     if name in FINAL_ACTIVATIONS and activation.type not in FINAL_ACTIVATIONS[name]:
         wanted = " or ".join(FINAL_ACTIVATIONS[name])
         raise spec_error(
@@ -69,21 +71,13 @@ def lower_loss(name: str, last: Node, target: View, dtype: DType, constants: dic
             f"in the spec, give layer {last.name} `activation: {FINAL_ACTIVATIONS[name][0]}`"
         )
     if name == "cross_entropy":
-        logs = log_softmax(steps, _logits(last), activation.softmax_axis(last.shape))
-        out = steps.sum(steps.map(surprise, logs, target), axes)
-    elif name == "binary_cross_entropy":
-        out = steps.mean(steps.map(binary_surprise, _logits(last), target), axes)
-    elif name == "half_sse":
-        out = steps.map(basic.multiply, steps.sum(steps.map(squared_error, last.out, target), axes), 0.5)
-    else:
-        error = {"mse": squared_error, "mae": absolute_error}[name]
-        out = steps.mean(steps.map(error, last.out, target), axes)
-    constants |= steps.constants
-    return Loss(name, tuple(steps.steps), out)
-
-
-def _logits(last: Node) -> View:
-    return last.pre or last.inputs[0]
+        logs = log_softmax(steps, last.before_activation, activation.softmax_axis(last.shape))
+        return steps.sum(steps.map(cross_entropy, logs, target), axes)
+    if name == "binary_cross_entropy":
+        return steps.mean(steps.map(binary_cross_entropy, last.before_activation, target), axes)
+    if name == "half_sse":
+        return steps.map(basic.multiply, steps.sum(steps.map(squared_error, last.out, target), axes), 0.5)
+    return steps.mean(steps.map({"mse": squared_error, "mae": absolute_error}[name], last.out, target), axes)
 
 
 @Formula
@@ -99,13 +93,13 @@ def by_binary_probability(dy: Value, x: Value, target: Value) -> Value:
     return dy * (against - where(target.equals(0.0), 0.0, target * (1.0 + exp(-x))))
 
 
-def bypassed_gradient(steps: Builder, loss: Loss, last: Node, target: View, dy: View) -> View:
+def bypassed_gradient(steps: Builder, loss: str, last: Node, target: View, dy: View) -> View:
     """The gradient for an output that the loss goes round: what a textbook's first step would give."""
     activation = last.layer.activation
-    if loss.name == "binary_cross_entropy":
+    if loss == "binary_cross_entropy":
         each = steps.map(basic.divide, dy, last.out.size)
-        return steps.map(by_binary_probability, each, _logits(last), target)
+        return steps.map(by_binary_probability, each, last.before_activation, target)
     if activation.type == "log_softmax":
-        return steps.map(surprise.gradients[0], dy, 0.0, 0.0, target)
-    logs = log_softmax(steps, _logits(last), activation.softmax_axis(last.shape))
+        return steps.map(by_log_probability, dy, 0.0, 0.0, target)
+    logs = log_softmax(steps, last.before_activation, activation.softmax_axis(last.shape))
     return steps.map(by_probability, dy, logs, target)

@@ -1,11 +1,14 @@
 """A spec's record, checked against its graph and brought to the shapes of a trace."""
 
+import math
+
 import numpy as np
 
 from nnspec.arrays import rounded
 from nnspec.compiler.graph import Graph
 from nnspec.compiler.problems import Problems
 from nnspec.errors import InputError, spec_error, suggestion
+from nnspec.ir.names import LOSS, OUT, PRE, Spelling, qualified
 from nnspec.rows import as_rows, as_target
 from nnspec.spec import ModelSpec
 from nnspec.typing import Array
@@ -32,33 +35,35 @@ def read_record(spec: ModelSpec, graph: Graph) -> dict[str, Array] | None:
 
 def _values(spec: ModelSpec, graph: Graph, name: str, given: Array, rows: int) -> Array:
     assert spec.record
-    if name == "input":
-        return as_rows(given, graph.input.shape, graph.dtype)[0]
-    if name == "target":
-        names = spec.output.names if spec.output else None
-        return as_target(given, rows, graph.target.shape, graph.dtype, names, spec.loss)
-
-    view = graph.values.get(name) or graph.gradient_shapes.get(name)
-    if view is None and name != "loss":
-        if name.endswith(".pre") and f"{name[:-4]}.out" in graph.values:
-            raise spec_error(f"that layer has no values before an activation; use {name[:-4]}.out")
-        raise spec_error(
-            f"a trace has no such name; {suggestion(name, [*graph.values, 'loss', 'tolerance'][-500:])}"
-        )
-    if name not in graph.values and (spec.record.target is None or spec.loss is None):
+    names = graph.names
+    if (entry := names.get(name)) is None:
+        if (spelled := Spelling.of(name)).part == PRE and spelled.owner in graph.nodes:
+            fix = f"use {qualified(spelled.owner, OUT)}"
+            raise spec_error(f"that layer has no values before an activation; {fix}")
+        if name != LOSS:
+            raise spec_error(
+                f"a trace has no such name; {suggestion(name, [*names.forward, LOSS, 'tolerance'][-500:])}"
+            )
+    elif entry.kind == "parameter" and not entry.gradient_of:
+        raise spec_error("a parameter is no part of a trace; give it in its layer")
+    elif entry.is_given:
+        if entry.kind == "input":
+            return as_rows(given, entry.shape, graph.dtype)[0]
+        (output,) = (output for output in names.outputs if output.target == name)
+        return as_target(given, rows, entry.shape, graph.dtype, output.labels, output.loss)
+    if entry is None or (entry.needs_loss and (spec.record.target is None or spec.loss is None)):
         raise spec_error("needs `target` in the record and `loss` in the spec")
 
     # Figures with a tolerance come from elsewhere, and keep the digits that they were typed with.
-    dtype = graph.dtype if spec.record.tolerance is None else np.dtype(np.float64)
-    if view is None or view.buffer.shared:
-        shape = view.shape if view else ()
+    dtype, shape = graph.dtype if spec.record.tolerance is None else np.dtype(np.float64), entry.shape
+    if not entry.has_rows:
         if given.shape != shape:
             raise spec_error(
                 f"must have shape {list(shape)}, not {list(given.shape)}" if shape else "must be one number"
             )
         return rounded(given, dtype)
-    column = view.size == 1 and given.ndim == 1
-    values, _ = as_rows(given.reshape(-1, 1) if column else given, view.shape, dtype, "value")
+    column = math.prod(shape) == 1 and given.ndim == 1
+    values, _ = as_rows(given.reshape(-1, 1) if column else given, shape, dtype, "value")
     if len(values) != rows:
         raise spec_error(f"has {len(values)} row(s), but the input has {rows}")
     return values

@@ -9,6 +9,7 @@ from nnspec import arrays, limits
 from nnspec.compiler.problems import Problems
 from nnspec.errors import FileError, NnspecWarning, spec_error, suggestion
 from nnspec.files import inside
+from nnspec.ir.names import qualified
 from nnspec.layers.fields import numbers
 from nnspec.layers.model import Invalid
 from nnspec.layers.parameter import FileReference
@@ -91,7 +92,7 @@ def read_weight_files(spec: ModelSpec, folder: Path) -> dict[str, Array]:
         for field in layer.parameter_fields:
             if isinstance(reference := getattr(layer, field), FileReference):
                 with problems.at("layers", index, field, layer=name):
-                    found[f"{name}.{field}"] = files.array(reference)
+                    found[qualified(name, field)] = files.array(reference)
     problems.raise_any()
     files.warn_of_unused()
     return found

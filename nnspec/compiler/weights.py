@@ -8,6 +8,7 @@ from nnspec.arrays import first_index, frozen, rounded
 from nnspec.compiler.graph import Graph, Node
 from nnspec.compiler.problems import Problems
 from nnspec.errors import spec_error
+from nnspec.ir.names import qualified
 from nnspec.layers.parameter import Initializer
 from nnspec.numerics.seeded import stream_key
 from nnspec.spec import ModelSpec
@@ -19,12 +20,12 @@ def make_weights(spec: ModelSpec, graph: Graph) -> dict[str, Array]:
     if spec.seed is None and (name := next(iter(seeded_names(spec, graph)), None)):
         raise spec_error(f"{name} is random, so the spec needs a seed; add a line such as `seed: 42`", "seed")
     problems, weights = Problems(), {}
-    for index, node in enumerate(graph.nodes):
+    for index, node in enumerate(graph.nodes.values()):
         values = {}
         for field in node.slots:
             with problems.at("layers", index, field, layer=node.name):
                 values[field] = _finite(_values(spec, node, field, graph.dtype))
-                weights[f"{node.name}.{field}"] = values[field]
+                weights[qualified(node.name, field)] = values[field]
         if len(values) == len(node.slots):
             with problems.at("layers", index, layer=node.name):
                 _check_options(node, graph.dtype)
@@ -41,7 +42,9 @@ def given(spec: ModelSpec, node: Node, field: str) -> Any:
 
 def seeded_names(spec: ModelSpec, graph: Graph) -> list[str]:
     sources = (
-        (f"{node.name}.{field}", given(spec, node, field)) for node in graph.nodes for field in node.slots
+        (qualified(node.name, field), given(spec, node, field))
+        for node in graph.nodes.values()
+        for field in node.slots
     )
     return [name for name, source in sources if isinstance(source, Initializer) and source.is_random]
 
@@ -54,7 +57,9 @@ def _values(spec: ModelSpec, node: Node, field: str, dtype: DType) -> Array:
         return np.full(slot.shape, rounded(np.array(source), dtype))
     if source.needs_fans and slot.fans is None:
         raise spec_error(f"{source.type} suits only dense and conv layers; use uniform or normal here")
-    drawn = source.draw(stream_key(spec.seed or 0, f"{node.name}.{field}"), slot.view.size, slot.fans, dtype)
+    drawn = source.draw(
+        stream_key(spec.seed or 0, qualified(node.name, field)), slot.view.size, slot.fans, dtype
+    )
     return drawn.reshape(slot.shape[::-1]).T.copy() if slot.transposed else drawn.reshape(slot.shape)
 
 

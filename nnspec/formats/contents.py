@@ -16,7 +16,7 @@ from nnspec.errors import InputError, NnspecError
 from nnspec.layers.parameter import FileReference
 from nnspec.network import BaseNetwork
 from nnspec.spec import FORMAT_VERSION, ModelSpec
-from nnspec.trace import Trace
+from nnspec.trace import Trace, require_finite
 from nnspec.typing import Array
 
 
@@ -60,7 +60,7 @@ class Contents:
             if not isinstance(self.record, Mapping):
                 raise InputError("a record is a trace; pass `record=net.trace(x)`")
             if isinstance(self.record, Trace):
-                self.record.require_finite()
+                require_finite(self.record, self.network.names)
             spec = spec.replace(record=dict(self.record) or None)
             values = read_record(spec, self.network.graph)
         if spec.record is None or values is None:

@@ -16,7 +16,7 @@ from nnspec.formats.contents import Contents
 from nnspec.formats.stored import Stored
 from nnspec.formats.yaml.emitter import block
 from nnspec.formats.yaml.parser import parse
-from nnspec.trace import has_rows
+from nnspec.ir.names import Spelling
 from nnspec.typing import Array
 
 
@@ -69,5 +69,5 @@ def _admit(headers: Headers, path: Path) -> None:
             f"write a spec whose parameters are `{{file: {path.name}, key: NAME}}`"
         )
     limits.TEXT_BYTES.check(spec.dtype.itemsize, path)
-    names = [name for name in headers if "." in name and not has_rows(name) and not name.endswith(".grad")]
+    names = [name for name in headers if Spelling.of(name).is_parameter]
     limits.PARAMETERS.check(sum(headers[name].size for name in names), path)

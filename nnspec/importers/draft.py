@@ -20,7 +20,7 @@ from pydantic import ValidationError
 from nnspec import limits
 from nnspec.errors import FileError, LimitError, Problem, SpecError, spec_error
 from nnspec.importers.tidying import INPUT, Entry, Merge, tidied
-from nnspec.ir.memory import Buffer, View
+from nnspec.ir.memory import View
 from nnspec.layers import kind
 from nnspec.layers.activation import Activation, checked_axis
 from nnspec.layers.layer import Context
@@ -248,7 +248,7 @@ class Draft:
         given = _validated(kind(type).model_validate, {"type": type, **fields, **dict.fromkeys(sound, 0.0)})
         context, shapes = Context(type, self.dtype, "out_in"), [self.shape_of(source) for source in sources]
         layer = given.model_copy(update=sound).resolved(context, shapes)
-        out = layer.lower(context, [View.of(Buffer(type, math.prod(shape)), shape) for shape in shapes])
+        out = layer.lower(context, [View.new(type, shape, self.dtype) for shape in shapes])
         limits.ROW_VALUES.check(out.size, "its output")
         for field, slot in context.slots.items():
             values = getattr(layer, field)

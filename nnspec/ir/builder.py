@@ -1,14 +1,15 @@
 """Writing steps as if they were array operations."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 
 from nnspec import limits
 from nnspec.arrays import frozen, rounded
-from nnspec.ir.memory import Buffer, View
-from nnspec.ir.steps import Fold, Map, Step
+from nnspec.ir.memory import Buffer, View, broadcast_shape
+from nnspec.ir.steps import Dot, Fold, Gather, Map, Origin, Scan, Step, operations
 from nnspec.numerics import basic
 from nnspec.numerics.formula import Formula
 from nnspec.typing import Array, DType, Shape
@@ -18,49 +19,73 @@ Padding = Sequence[tuple[int, int]]
 
 
 class Builder:
-    """Collects the steps of one layer. Only shapes pass through it, so it allocates nothing."""
+    """Collects steps. Only shapes pass through it, so it allocates nothing. Operands stretch as in NumPy."""
 
-    def __init__(self, name: str, dtype: DType) -> None:
-        self.name = name
+    def __init__(self, origin: Origin, dtype: DType) -> None:
+        self.origin = origin
+        """That of the steps to come."""
         self.dtype = dtype
         self.steps: list[Step] = []
         self.constants: dict[Buffer, Array] = {}
 
     def new(self, shape: Shape) -> View:
         """Room for one row's values."""
-        return View.of(Buffer(self.name, math.prod(shape)), shape)
+        return View.new(self.origin.layer, shape, self.dtype)
 
     def constant(self, values: Array | float) -> View:
         array = frozen(rounded(np.array(values), self.dtype))
-        buffer = Buffer(self.name, array.size, shared=True)
-        self.constants[buffer] = array
-        return View.of(buffer, array.shape)
+        view = View.new(self.origin.layer, array.shape, self.dtype, "constant")
+        self.constants[view.buffer] = array
+        return view
 
     def map(self, formula: Formula, *operands: View | float, out: View | None = None) -> View:
-        """Apply `formula` cell by cell. Operands broadcast as in NumPy."""
+        """Apply `formula` cell by cell."""
         views = [operand if isinstance(operand, View) else self.constant(operand) for operand in operands]
-        out = out or self.new(broadcast_shape([view.shape for view in views]))
-        self.steps.append(Map(out, formula, tuple(view.broadcast(out.shape) for view in views)))
+        out = out or self.new(broadcast_shape(*(view.shape for view in views)))
+        self.steps.append(Map(out, formula, tuple(view.broadcast(out.shape) for view in views), self.origin))
         return out
 
     def copy(self, values: View | float, out: View | None = None) -> View:
         return self.map(basic.copy, values, out=out)
 
-    def fold(self, formula: Formula, start: float, *operands: View, axes: int = 1) -> View:
+    def fold(
+        self, formula: Formula, start: float, *operands: View, axes: int = 1, out: View | None = None
+    ) -> View:
         """Reduce the last `axes` axes in index order."""
         shape = operands[0].shape
-        out = self.new(shape[: len(shape) - axes])
-        self.steps.append(Fold(out, formula, start, operands))
+        out = out or self.new(shape[: len(shape) - axes])
+        self.steps.append(Fold(out, formula, start, operands, self.origin))
         return out
 
-    def sum(self, values: View, axes: int = 1) -> View:
-        return self.fold(basic.add, 0.0, values, axes=axes)
+    def sum(self, values: View, axes: int = 1, out: View | None = None) -> View:
+        return self.fold(basic.add, 0.0, values, axes=axes, out=out)
 
     def mean(self, values: View, axes: int = 1) -> View:
         return self.map(basic.divide, self.sum(values, axes), math.prod(values.shape[-axes:]))
 
     def max(self, values: View, axes: int = 1) -> View:
         return self.fold(basic.maximum, -math.inf, values, axes=axes)
+
+    def dot(
+        self, left: View, right: View, bias: View | None = None, axes: int = 1, out: View | None = None
+    ) -> View:
+        """Sum the products over the last `axes` axes in index order, and add the bias."""
+        shape = broadcast_shape(left.shape, right.shape)
+        out = out or self.new(shape[: len(shape) - axes])
+        shape = out.shape + shape[len(shape) - axes :]
+        bias = bias and bias.broadcast(out.shape)
+        self.steps.append(Dot(out, left.broadcast(shape), right.broadcast(shape), bias, self.origin))
+        return out
+
+    def take(self, values: View, indices: View, axis: int) -> View:
+        """The values at `indices`, whose axes take the place of `axis`."""
+        before, after = values.shape[:axis], values.shape[axis + 1 :]
+        out = self.new(before + indices.shape + after)
+        table = values.move_axis(axis, -1).repeat(axis, indices.shape)
+        self.steps.append(
+            Gather(out, table, indices.repeat(len(indices.shape), after).repeat(0, before), self.origin)
+        )
+        return out
 
     def pad(self, values: View, padding: Padding, fill: float = 0.0) -> View:
         """`values` inside a border of `fill`; `values` itself where there is no border."""
@@ -75,8 +100,10 @@ class Builder:
         self.copy(values, out=inner)
         return whole
 
-
-def broadcast_shape(shapes: Sequence[Shape]) -> Shape:
-    """The shape that all of `shapes` stretch to, if they do."""
-    rank = max(map(len, shapes))
-    return tuple(map(max, zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True)))
+    @contextmanager
+    def scan(self) -> Iterator[None]:
+        """The steps of the block take turns along their first axis."""
+        first = len(self.steps)
+        yield
+        if body := tuple(operations(self.steps[first:])):
+            self.steps[first:] = [Scan(body, self.origin)]

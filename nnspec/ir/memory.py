@@ -1,24 +1,30 @@
-"""Where one row's values live: flat buffers, and the strided views through which steps read and write them."""
+"""Where values live: flat buffers, and the strided views through which steps read and write them."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from functools import lru_cache
+from typing import Literal, NamedTuple
 
-from nnspec.typing import Shape
+import numpy as np
+
+from nnspec.typing import Array, DType, Shape
+
+Role = Literal["row", "constant", "total"]
+"""Each row has values of its own; all rows read the same, as they do a parameter; or all rows add to one sum."""
 
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Buffer:
     name: str
-    """The parameter's name, or that of the layer that fills it."""
+    """The parameter's name, or that of the layer that fills it. It is for people, and need not be unique."""
     size: int
-    shared: bool = False
-    """Whether all rows see the same values, as they do with a parameter."""
+    dtype: DType
+    role: Role = "row"
 
 
 class View(NamedTuple):
-    """Element (i, j, ...) is the buffer's value at `offset + i * strides[0] + j * strides[1] + ...`."""
+    """Cell (i, j, ...) is the buffer's value at `offset + i * strides[0] + j * strides[1] + ...`."""
 
     buffer: Buffer
     shape: Shape
@@ -30,15 +36,50 @@ class View(NamedTuple):
         """The whole buffer, in row-major order."""
         return View(buffer, shape, row_major(shape))
 
+    @staticmethod
+    def new(name: str, shape: Shape, dtype: DType, role: Role = "row") -> "View":
+        return View(Buffer(name, math.prod(shape), dtype, role), shape, row_major(shape))
+
     @property
     def size(self) -> int:
         return math.prod(self.shape)
+
+    @property
+    def span(self) -> tuple[int, int]:
+        """The first and the last place in the buffer that it touches."""
+        back, forth = _reach(self.shape, self.strides)
+        return self.offset + back, self.offset + forth
+
+    @property
+    def is_distinct(self) -> bool:
+        """Whether its cells are sure to lie in different places."""
+        return not tangled_axes(self.shape, self.strides)
+
+    @property
+    def covers(self) -> bool:
+        """Whether this is every value of the buffer once, in any order."""
+        return self.size == self.buffer.size and self.is_distinct
 
     @property
     def is_whole(self) -> bool:
         """Whether this is the whole buffer in row-major order."""
         axes = zip(self.shape, self.strides, row_major(self.shape), strict=True)
         return self.size == self.buffer.size and all(n == 1 or a == b for n, a, b in axes)
+
+    def place(self, index: Sequence[int]) -> int:
+        """Where in the buffer a cell lies."""
+        return self.offset + sum(int(i) * stride for i, stride in zip(index, self.strides, strict=True))
+
+    def array(self, storage: Array, axis: int = 0) -> Array:
+        """The cells of a contiguous array that holds the buffer along `axis`. Its other axes stay."""
+        shape, strides, step = storage.shape, storage.strides, storage.strides[axis]
+        return np.ndarray(
+            (*shape[:axis], *self.shape, *shape[axis + 1 :]),
+            storage.dtype,
+            storage,
+            self.offset * step,
+            (*strides[:axis], *(stride * step for stride in self.strides), *strides[axis + 1 :]),
+        )
 
     def on(self, buffer: Buffer) -> "View":
         """The same cells of another buffer."""
@@ -49,6 +90,7 @@ class View(NamedTuple):
         return View.of(self.buffer, shape)
 
     def transpose(self, axes: Sequence[int]) -> "View":
+        """Its axes in another order. One that is left out stays at its first cell."""
         shape, strides = (tuple(values[axis] for axis in axes) for values in (self.shape, self.strides))
         return View(self.buffer, shape, strides, self.offset)
 
@@ -57,21 +99,29 @@ class View(NamedTuple):
         axes.insert(destination % len(axes), axes.pop(source))
         return self.transpose(axes)
 
-    def split_first(self, groups: int) -> "View":
-        """(groups · n, ...) as (groups, n, ...)."""
-        n = self.shape[0] // groups
-        return View(
-            self.buffer, (groups, n, *self.shape[1:]), (n * self.strides[0], *self.strides), self.offset
-        )
+    def split(self, axis: int, groups: int) -> "View":
+        """An axis of groups · n cells as two, of `groups` and of n."""
+        n, stride = self.shape[axis] // groups, self.strides[axis]
+        shape = (*self.shape[:axis], groups, n, *self.shape[axis + 1 :])
+        return View(self.buffer, shape, (*self.strides[:axis], n * stride, *self.strides[axis:]), self.offset)
 
-    def narrow(self, axis: int, start: int, length: int) -> "View":
+    def narrow(self, axis: int, start: int, length: int, step: int = 1) -> "View":
         shape = (*self.shape[:axis], length, *self.shape[axis + 1 :])
-        return View(self.buffer, shape, self.strides, self.offset + start * self.strides[axis])
+        strides = (*self.strides[:axis], self.strides[axis] * step, *self.strides[axis + 1 :])
+        return View(self.buffer, shape, strides, self.offset + start * self.strides[axis])
+
+    def flip(self, axis: int) -> "View":
+        return self.narrow(axis, self.shape[axis] - 1, self.shape[axis], -1)
+
+    def at(self, *index: int) -> "View":
+        """What is left at one place on the first axes."""
+        offset = self.offset + sum(i * stride for i, stride in zip(index, self.strides, strict=False))
+        return View(self.buffer, self.shape[len(index) :], self.strides[len(index) :], offset)
 
     def repeat(self, axis: int, lengths: Shape) -> "View":
         """New axes from position `axis` on, along which the values repeat."""
         shape = (*self.shape[:axis], *lengths, *self.shape[axis:])
-        strides = (*self.strides[:axis], *(0 for _ in lengths), *self.strides[axis:])
+        strides = (*self.strides[:axis], *(0,) * len(lengths), *self.strides[axis:])
         return View(self.buffer, shape, strides, self.offset)
 
     def along(self, axis: int, shape: Shape) -> "View":
@@ -82,9 +132,7 @@ class View(NamedTuple):
         """Stretch to `shape` by NumPy's rule."""
         if self.shape == shape:
             return self
-        full = self.repeat(0, shape[: len(shape) - len(self.shape)])
-        strides = tuple(0 if n == 1 else stride for n, stride in zip(full.shape, full.strides, strict=True))
-        return View(self.buffer, shape, strides, self.offset)
+        return View(self.buffer, shape, _stretched(self.shape, self.strides, shape), self.offset)
 
     def windows(self, size: Shape, stride: Shape, dilation: Shape) -> "View":
         """(channels, *space) as (channels, *positions, *cells of the window)."""
@@ -104,8 +152,53 @@ def completed(shape: Sequence[int], size: int) -> Shape:
     return tuple(rest if n == -1 else n for n in shape)
 
 
+def merge_axes(shape: Shape, strides: Sequence[Shape]) -> tuple[Shape, list[Shape]]:
+    """The same cells in the same order on fewer axes: neighbours merge where every view runs on across them."""
+    axes: list[tuple[int, Shape]] = []
+    for length, steps in zip(shape, zip(*strides, strict=True), strict=True):
+        if length == 1:
+            continue
+        if axes and all(outer == step * length for outer, step in zip(axes[-1][1], steps, strict=True)):
+            length *= axes.pop()[0]
+        axes.append((length, steps))
+    return tuple(n for n, _ in axes), [tuple(steps[i] for _, steps in axes) for i in range(len(strides))]
+
+
+# The layers of a deep network share a few shapes, so the geometry below is worth remembering.
+
+
+@lru_cache(1024)
 def row_major(shape: Shape) -> Shape:
     strides = [1] * len(shape)
     for axis in range(len(shape) - 1, 0, -1):
         strides[axis - 1] = strides[axis] * shape[axis]
     return tuple(strides)
+
+
+@lru_cache(1024)
+def broadcast_shape(*shapes: Shape) -> Shape:
+    """The shape that all of `shapes` stretch to, if they do."""
+    rank = max(map(len, shapes))
+    return tuple(map(max, zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True)))
+
+
+@lru_cache(1024)
+def tangled_axes(shape: Shape, strides: Shape) -> frozenset[int]:
+    """The axes along which cells may meet: those left once each that steps over all shorter ones is set aside."""
+    axes = sorted((axis for axis, n in enumerate(shape) if n > 1), key=lambda axis: abs(strides[axis]))
+    while axes and abs(strides[axes[-1]]) > sum((shape[a] - 1) * abs(strides[a]) for a in axes[:-1]):
+        axes.pop()
+    return frozenset(axes)
+
+
+@lru_cache(1024)
+def _reach(shape: Shape, strides: Shape) -> tuple[int, int]:
+    moves = [(n - 1) * stride for n, stride in zip(shape, strides, strict=True)]
+    return sum(move for move in moves if move < 0), sum(move for move in moves if move > 0)
+
+
+@lru_cache(1024)
+def _stretched(shape: Shape, strides: Shape, wanted: Shape) -> Shape:
+    added = len(wanted) - len(shape)
+    assert all(n in (1, m) for n, m in zip(shape, wanted[added:], strict=True)), (shape, wanted)
+    return (0,) * added + tuple(0 if n == 1 else stride for n, stride in zip(shape, strides, strict=True))

@@ -1,18 +1,24 @@
-"""The five kinds of step. Layers lower themselves to these, and engines know nothing else.
+"""The kinds of step. Layers lower themselves to these, and back ends know nothing else.
 
 A step describes the work for one row. Wherever it loops, it does so in row-major order, which fixes the bits.
+`check.py` has the rules that steps must keep.
 """
 
 import math
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator
+from typing import Literal, NamedTuple, assert_never
 
-import numpy as np
-
-from nnspec.ir.memory import Buffer, View
+from nnspec.ir.memory import View, tangled_axes
 from nnspec.numerics.formula import Formula
-from nnspec.typing import Array, DType, Shape
+from nnspec.typing import Shape
+
+
+class Origin(NamedTuple):
+    """What a step was written for. A step on the way back has the layer and part that it differentiates."""
+
+    layer: str
+    part: Literal["body", "activation", "loss"] = "body"
+    backward: bool = False
 
 
 class Map(NamedTuple):
@@ -21,18 +27,17 @@ class Map(NamedTuple):
     out: View
     formula: Formula
     operands: tuple[View, ...]
+    origin: Origin
 
 
 class Fold(NamedTuple):
-    """`out[i]` begins as `start`; then, for each cell j of a window, `out[i] = formula(out[i], *operands[i, j])`.
-
-    The operands' axes beyond those of `out` are the window.
-    """
+    """`out[i]` begins as `start`; then, for each cell j of a window, `out[i] = formula(out[i], *operands[i, j])`."""
 
     out: View
     formula: Formula
     start: float
     operands: tuple[View, ...]
+    origin: Origin
 
     @property
     def window(self) -> Shape:
@@ -40,95 +45,136 @@ class Fold(NamedTuple):
 
 
 class Dot(NamedTuple):
-    """`out[g, n, p] = (+0 + Σ over k of weights[g, n, k] · values[g, p, k]) + bias[g, n]`.
+    """`out[i] = (+0 + Σ over k of left[i, k] · right[i, k]) + bias[i]`, where i and k are any number of axes.
 
-    For group g and neuron n. The position p and the term k each stand for any number of axes.
+    A factor that does not vary along an axis has a stride of 0 there, as a matrix has along the positions.
     """
 
     out: View
-    weights: View
-    values: View
+    left: View
+    right: View
     bias: View | None
+    origin: Origin
 
     @property
     def operands(self) -> tuple[View, ...]:
-        return (self.weights, self.values, self.bias) if self.bias else (self.weights, self.values)
-
-    @property
-    def positions(self) -> Shape:
-        return self.out.shape[2:]
+        return (self.left, self.right, self.bias) if self.bias else (self.left, self.right)
 
     @property
     def terms(self) -> Shape:
-        return self.weights.shape[2:]
+        return self.left.shape[len(self.out.shape) :]
 
 
-class Scatter(NamedTuple):
-    """`out[j, i] += values[j, i]`, where j is the first `ordered` axes and only different j share a cell."""
+class Gather(NamedTuple):
+    """`out[i] = table[i, indices[i]]`, or NaN where the index is no place on the table's last axis."""
 
     out: View
-    values: View
-    ordered: int
+    table: View
+    indices: View
+    origin: Origin
 
     @property
     def operands(self) -> tuple[View, ...]:
-        return (self.out, self.values)
+        return (self.table, self.indices)
+
+
+class Scatter(NamedTuple):
+    """`out[i] += formula(*arguments[i])` for each i in turn, since cells of `out` may meet.
+
+    With `indices` it adds to `out[i, indices[i]]`, and leaves out an index that is no place on that axis.
+    """
+
+    out: View
+    formula: Formula
+    arguments: tuple[View, ...]
+    indices: View | None
+    origin: Origin
+
+    @property
+    def operands(self) -> tuple[View, ...]:
+        return (*self.arguments, self.indices) if self.indices else self.arguments
+
+    @property
+    def ordered(self) -> int:
+        """How many of the first axes must be taken in turn. At one place on them, no cells of `out` meet."""
+        shape, strides = self.out.shape, self.out.strides
+        return next(n for n in range(len(shape) + 1) if not tangled_axes(shape[n:], strides[n:]))
 
 
 class RowSum(NamedTuple):
-    """`out[i] += float64(formula(*operands[i]))` for each row in turn. `out` is shared and begins as +0."""
+    """`out[i] += float64(formula(*operands[i]))` for each row in turn. `out` is a total, and begins as +0."""
 
     out: View
     formula: Formula
     operands: tuple[View, ...]
+    origin: Origin
 
 
-Step = Map | Fold | Dot | Scatter | RowSum
+Operation = Map | Fold | Dot | Gather | Scatter | RowSum
 
 
-@dataclass(frozen=True)
-class Program:
-    """All that an engine needs. Each input and output is a whole buffer; a shared output is a `RowSum`'s."""
+class Scan(NamedTuple):
+    """Operations that take turns along the first axis of all their views: each does its part of turn 0, and so on.
 
-    dtype: DType
-    inputs: Mapping[str, View]
-    constants: Mapping[Buffer, Array]
-    steps: Sequence[Step]
-    outputs: Mapping[str, View]
+    So one may read what a later one wrote in the turn before. A state is a buffer of turns + 1 lines, read from
+    the first line on and written from the second.
+    """
 
-    def last_uses(self) -> list[list[Buffer]]:
-        """For each step, the buffers of single rows that no later step touches."""
-        last = {
-            view.buffer: index for index, step in enumerate(self.steps) for view in (step.out, *step.operands)
-        }
-        finished: list[list[Buffer]] = [[] for _ in self.steps]
-        for buffer, index in last.items():
-            if not buffer.shared:
-                finished[index].append(buffer)
-        return finished
+    body: tuple[Operation, ...]
+    origin: Origin
 
-    def new_outputs(self, rows: int) -> dict[str, Array]:
-        """An array for each output buffer, under every name that the buffer has."""
+    @property
+    def turns(self) -> int:
+        return self.body[0].out.shape[0]
 
-        def new(view: View) -> Array:
-            return np.zeros(view.shape) if view.buffer.shared else np.empty((rows, *view.shape), self.dtype)
-
-        arrays = {view.buffer: new(view) for view in dict.fromkeys(self.outputs.values())}
-        return {name: arrays[view.buffer] for name, view in self.outputs.items()}
+    def turn(self, number: int) -> list[Operation]:
+        return [with_views(operation, lambda view: view.at(number)) for operation in self.body]
 
 
-def needed(steps: Sequence[Step], inputs: Mapping[str, View], outputs: Mapping[str, View]) -> list[Step]:
-    """The steps on the way from `inputs` to `outputs`."""
-    given = {view.buffer for view in inputs.values()}
-    wanted = {view.buffer for view in outputs.values()}
-    kept = []
-    for step in reversed(steps):
-        if step.out.buffer in wanted and step.out.buffer not in given:
-            kept.append(step)
-            wanted.update(view.buffer for view in step.operands)
-    return kept[::-1]
+Step = Operation | Scan
 
 
-def work(step: Step) -> int:
-    """How many times the step's innermost operation runs for one row."""
-    return step.out.size * math.prod(step.terms) if isinstance(step, Dot) else step.operands[0].size
+def operations(steps: Iterable[Step]) -> Iterator[Operation]:
+    """The steps with each scan's body in its place. Each still says what a cell is made of, though not when."""
+    for step in steps:
+        if isinstance(step, Scan):
+            yield from step.body
+        else:
+            yield step
+
+
+def with_views(step: Operation, change: Callable[[View], View]) -> Operation:
+    """The same operation on other views."""
+    out = change(step.out)
+    match step:
+        case Map() | Fold() | RowSum():
+            return step._replace(out=out, operands=tuple(map(change, step.operands)))
+        case Dot():
+            return Dot(
+                out, change(step.left), change(step.right), step.bias and change(step.bias), step.origin
+            )
+        case Gather():
+            return Gather(out, change(step.table), change(step.indices), step.origin)
+        case Scatter():
+            arguments, indices = tuple(map(change, step.arguments)), step.indices and change(step.indices)
+            return Scatter(out, step.formula, arguments, indices, step.origin)
+        case _:
+            assert_never(step)
+
+
+def work(step: Operation) -> int:
+    """How many times the innermost operation runs for one row."""
+    return math.prod((step.out if isinstance(step, Gather) else step.operands[0]).shape)
+
+
+def cost(step: Operation) -> int:
+    """Roughly what one row takes, counted in the multiply-adds that would take as long."""
+    match step:
+        case Dot():
+            return work(step)
+        case Gather():
+            return 8 * work(step)
+        case Map() | Fold() | Scatter() | RowSum():
+            return work(step) * (2 + step.formula.operations(step.operands[0].buffer.dtype))
+        case _:
+            assert_never(step)

@@ -4,8 +4,7 @@ from functools import reduce
 from typing import ClassVar
 
 from nnspec.errors import spec_error
-from nnspec.ir.builder import broadcast_shape
-from nnspec.ir.memory import View
+from nnspec.ir.memory import View, broadcast_shape
 from nnspec.layers.layer import Context, Layer
 from nnspec.numerics.formula import Formula
 
@@ -16,7 +15,7 @@ class CellwiseJoin(Layer):
 
     def lower(self, context: Context, inputs: list[View]) -> View:
         shapes = [x.shape for x in inputs]
-        whole = broadcast_shape(shapes)
+        whole = broadcast_shape(*shapes)
         # Stretching across different ranks would join a list to the wrong axis without a word.
         if any(
             len(s) != len(whole) or any(n not in (1, m) for n, m in zip(s, whole, strict=True))

@@ -1,6 +1,5 @@
 """What every kind of layer has, and what it is given to lower itself with."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -9,7 +8,9 @@ from typing import Annotated, Any, ClassVar, Self
 from pydantic import Field
 
 from nnspec.ir.builder import Builder
-from nnspec.ir.memory import Buffer, View
+from nnspec.ir.memory import View
+from nnspec.ir.names import qualified
+from nnspec.ir.steps import Origin
 from nnspec.layers.activation import Activation, ActivationField
 from nnspec.layers.fields import Layout, Name, name
 from nnspec.layers.model import Model, Parsed
@@ -39,13 +40,15 @@ class Context(Builder):
     """A builder that also knows the spec's layout, and notes the parameters that a layer asks for."""
 
     def __init__(self, name: str, dtype: DType, layout: Layout) -> None:
-        super().__init__(name, dtype)
-        self.layout = layout
+        super().__init__(Origin(name), dtype)
+        self.name, self.layout = name, layout
+        self.parts: dict[str, View] = {}
+        """What the layer adds to a trace. Each must be a whole buffer of its own."""
         self.slots: dict[str, Slot] = {}
 
     def parameter(self, field: str, shape: Shape, fans: Fans | None = None, transposed: bool = False) -> View:
         stored = shape[::-1] if transposed else shape
-        view = View.of(Buffer(f"{self.name}.{field}", math.prod(shape), shared=True), stored)
+        view = View.new(qualified(self.name, field), stored, self.dtype, "constant")
         self.slots[field] = Slot(view, fans, transposed)
         return view.transpose((1, 0)) if transposed else view
 
@@ -60,6 +63,8 @@ class Layer(Model):
     """A kind of layer declares its fields and lowers itself to steps. The shapes follow from the steps."""
 
     parameter_fields: ClassVar[tuple[str, ...]] = ()
+    fixed_fields: ClassVar[tuple[str, ...]] = ()
+    """The parameters that do not train, such as stored statistics."""
     joins: ClassVar[bool] = False
     """Whether it reads two or more layers instead of one."""
 

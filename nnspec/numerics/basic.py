@@ -131,5 +131,6 @@ def maximum(best: Value, x: Value) -> Value:
 
 
 @Formula
-def add_product(total: Value, a: Value, b: Value) -> Value:
-    return total + a * b
+def minimum(best: Value, x: Value) -> Value:
+    """Keeps the first of equal values, and any NaN."""
+    return where(is_nan(x), x, where(x < best, x, best))

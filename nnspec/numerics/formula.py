@@ -51,6 +51,11 @@ class Formula:
                 del known[operand]
         return known[result]
 
+    def reads(self, argument: int, dtype: DType) -> bool:
+        """Whether the result depends on an argument at all."""
+        inputs, schedule, result = _schedule(self, dtype)
+        return result is inputs[argument] or any(inputs[argument] in finished for _, finished in schedule)
+
     def operations(self, dtype: DType) -> int:
         """How many operations it takes, those of the formulas that it calls included."""
         return _count_operations(self, dtype)

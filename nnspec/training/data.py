@@ -8,7 +8,7 @@ from nnspec.errors import InputError
 from nnspec.network import BaseNetwork
 from nnspec.numerics import seeded
 from nnspec.rows.frames import by_name, is_series, labels_of
-from nnspec.trace import Trace
+from nnspec.trace import require_finite
 from nnspec.typing import Array
 
 
@@ -27,7 +27,7 @@ class Dataset(NamedTuple):
             target = by_name(target, labels_of(like[1]), "target")
         rows = network.input_rows(x)[0]
         found = Dataset(rows, network.target_rows(target, len(rows)))
-        Trace({name: array.view() for name, array in found._asdict().items()}).require_finite()
+        require_finite(found._asdict(), network.names)
         return found
 
     def take(self, indices: Array) -> "Dataset":

@@ -7,14 +7,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nnspec.compiler.programs import ROW_COUNT
 from nnspec.errors import InputError, SpecError, suggestion
+from nnspec.ir.names import ROW_COUNT, gradient_of, qualified
 from nnspec.network import BaseNetwork
 from nnspec.spec.recipe import Optimizer, Recipe
 from nnspec.trace import MeanLoss
 from nnspec.training.data import Dataset, accuracy, hold_out, shuffled
 from nnspec.training.optimizers import optimizer
 from nnspec.typing import Array, DType
+from nnspec.wording import first_few
 
 N = TypeVar("N", bound=BaseNetwork)
 
@@ -58,7 +59,7 @@ def train(
     if validation_rows is None:
         rows, held = hold_out(rows, recipe.validation, seed)
     elif len(validation_rows) == 2:
-        held = Dataset.checked(network, *validation_rows)
+        held = Dataset.checked(network, validation_rows[0], validation_rows[1], like=(x, target))
     else:
         raise InputError("validation is a share of the rows, or a pair of other rows and their targets")
 
@@ -89,13 +90,13 @@ class _Fit:
         trained = {name: network.weights[name] for name in _unfrozen(network, recipe.freeze)}
         self.parameters, live = _in_one_array(trained, network.dtype)
         self.weights = {**network.weights, **live}
-        like_gradients = {f"{name}.grad": array for name, array in trained.items()}
+        like_gradients = {gradient_of(name): array for name, array in trained.items()}
         self._totals, gradients = _in_one_array(like_gradients, np.dtype(np.float64))
         self._update = optimizer(recipe, self.parameters)
 
         given, scored = ("input", "target"), ("loss", "output")
         self._forward = network.new_runner(self.weights, given, scored)
-        backward = network.new_runner(self.weights, (*given, ROW_COUNT), (*scored, *gradients))
+        backward = network.new_runner(self.weights, given, (*scored, *gradients))
         backward.expect(calls=recipe.epochs * math.ceil(count / self._batch), rows=recipe.epochs * count)
         batch_sizes = np.minimum(self._batch, count - np.arange(count) // self._batch * self._batch)
         self._shuffled = Dataset(*(np.empty_like(array, order="C") for array in rows))
@@ -162,16 +163,25 @@ def _unfrozen(network: BaseNetwork, freeze: tuple[str, ...]) -> list[str]:
                 f"cannot freeze {name!r}, which is no layer or parameter; {suggestion(name, sorted(known))}"
             )
     frozen = set(freeze)
-    names = [name for name in network.graph.trainable if frozen.isdisjoint((name, name.partition(".")[0]))]
+    names = [name for name in network.names.trainable if frozen.isdisjoint((name, network.names[name].owner))]
     if not names:
         raise InputError("there is nothing to train: no weights, bias, gamma or beta is left unfrozen")
+    if stuck := set(names).intersection(network.backward.unreached):
+        layers = list(dict.fromkeys(network.names[name].owner for name in names if name in stuck))
+        fix = "use an activation with a slope, such as sigmoid"
+        if len(stuck) < len(names):
+            fix += f", or train the rest with --freeze {','.join(layers[:8])}"
+        raise InputError(
+            f"no gradient reaches the weights of {first_few(layers, 8)}, since a function such as step "
+            f"is flat on every way from there to the loss; {fix}"
+        )
     return names
 
 
 def _trained(network: N, recipe: Recipe, weights: Mapping[str, Array]) -> N:
     """The network with these weights. A record keeps its rows, and gets the values that they now give."""
     layers = [
-        layer.written() | {field: weights[f"{node.name}.{field}"] for field in node.slots}
+        layer.written() | {field: weights[qualified(node.name, field)] for field in node.slots}
         for layer, node in zip(network.spec.layers, network.layers, strict=True)
     ]
     layout = network.spec.layout or "out_in"

@@ -194,7 +194,7 @@ def check(random, path):
     except nnspec.NnspecError as error:
         assert mutations or data != intact, f"a valid model was refused: {error}"
         return False
-    if sum(view.size for view in net.graph.values.values()) > 10**6 or not (result := runtime_result(data)):
+    if sum(view.size for view in net.names.views.values()) > 10**6 or not (result := runtime_result(data)):
         return False
     x, y = result
     assert_close(net(x.reshape(-1, *net.input_shape)).reshape(y.shape), y, 1e-3)

@@ -119,7 +119,7 @@ def use(load):
     """Whether it loaded. What loads must also run, and save as itself."""
     with contextlib.suppress(nnspec.NnspecError):
         net = load()
-        if sum(node.out.size for node in net.layers) + net.graph.input.size < 10_000:
+        if sum(node.out.size for node in net.layers) + np.prod(net.input_shape) < 10_000:
             net.verify(), net.info()
             trace = net.trace(np.ones(net.input_shape), np.ones(net.output_shape) if net.spec.loss else None)
             saved = net.dumps(record=trace)

@@ -94,7 +94,7 @@ def compute(layer, layout, p, x, *others):
 def pytorch_trace(net, rows, target):
     values = {"input": torch.tensor(rows, requires_grad=True)}
     values |= {
-        name: torch.tensor(a, requires_grad=name in net.graph.trainable) for name, a in net.weights.items()
+        name: torch.tensor(a, requires_grad=name in net.names.trainable) for name, a in net.weights.items()
     }
     for node in net.layers:
         parameters = {field: values[f"{node.name}.{field}"] for field in node.slots}

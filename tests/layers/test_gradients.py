@@ -24,7 +24,7 @@ def check(seed, **choices):
         layers = [entry | {field: values} if entry["name"] == layer else entry for entry in data["layers"]]
         return network(data | {"layers": layers}).trace(rows, target)["loss"]
 
-    for name, values in {"input": rows, **{name: net.weights[name] for name in net.graph.trainable}}.items():
+    for name, values in {"input": rows, **{name: net.weights[name] for name in net.names.trainable}}.items():
         direction = rng.normal(size=values.shape)
         slope = (loss(name, values + STEP * direction) - loss(name, values - STEP * direction)) / (2 * STEP)
         assert (trace[f"{name}.grad"] * direction).sum() == pytest.approx(slope, rel=1e-5, abs=1e-6), name

@@ -183,3 +183,15 @@ def test_mistakes(x, target, options, message):
 def test_validation_rows_need_their_targets():
     with pytest.raises(nnspec.InputError, match="a pair of other rows and their targets"):
         nnspec.load("example:mazur").train([[1, 2]], [[0, 1]], validation=([[1, 2]],))
+
+
+def test_weights_behind_a_step_are_refused():
+    layers = [{"name": "hidden", "units": 3, "activation": "step"}, {"name": "last", "units": 1}]
+    net = nnspec.Network(nnspec.ModelSpec(seed=1, input=2, layers=layers, loss="mse"))
+    x, target = [[0, 1], [1, 0], [1, 1]], [1, 1, 0]
+    with pytest.raises(
+        nnspec.InputError, match=r"no gradient reaches the weights of hidden, .*--freeze hidden"
+    ):
+        net.train(x, target)
+    assert (net.train(x, target, freeze="hidden").weights["last.bias"] != 0).all()
+    assert not net.trace(x, target, gradients=True)["hidden.weights.grad"].any()

@@ -1,34 +1,33 @@
-"""A list of kernel calls, and the scratch memory and the tables that their words point to."""
+"""A list of kernel calls, and the scratch memory and the tables that their arguments point to."""
 
 import bisect
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
 
-from nnspec.backends.native.kernels import Driver, Kernel
+from nnspec.backends.native.kernels import Driver, Kernel, Repeat
 from nnspec.backends.native.target import Target
 from nnspec.typing import Array, Shape
 
 ALIGNMENT = 64
 
 
+SCRATCH = ""
+"""The base of addresses in the scratch memory. No input or output has this name."""
+
+
 class Address(NamedTuple):
-    """An address that is known only when the calls run."""
-
     base: str | None
-    """The name of an input or an output, or `None` for the scratch memory."""
+    """The name of an input or an output, or `SCRATCH`, which are placed when the calls run; or `None` for 0."""
     offset: int = 0
+    advance: int = 0
+    """How far it moves with each turn of a scan."""
 
-
-Word = int | Address
-
-
-def moved(address: Word, offset: int) -> Word:
-    return (
-        Address(address.base, address.offset + offset) if isinstance(address, Address) else address + offset
-    )
+    def moved(self, distance: int) -> "Address":
+        return Address(self.base, self.offset + distance, self.advance) if distance else self
 
 
 def address_of(array: Array) -> int:
@@ -46,7 +45,7 @@ def aligned_bytes(size: int) -> Array:
 def offsets(shape: Shape, strides: Sequence[Shape]) -> Array:
     """For every cell of `shape` in row-major order, its offset under each of the `strides`."""
     table = np.zeros((1, len(strides)), np.int64)
-    for length, steps in zip(shape, zip(*strides, strict=True), strict=True):
+    for length, *steps in zip(shape, *strides, strict=True):
         table = (table[:, None] + np.arange(length, dtype=np.int64)[:, None] * steps).reshape(
             -1, len(strides)
         )
@@ -64,25 +63,28 @@ class Scratch:
     def take(self, size: int) -> Address:
         fitting = bisect.bisect_left(self._free, (size, 0))
         if fitting < len(self._free):
-            return Address(None, self._free.pop(fitting)[1])
+            return Address(SCRATCH, self._free.pop(fitting)[1])
         offset = self.size
         self._sizes[offset] = math.ceil(size / ALIGNMENT) * ALIGNMENT
         self.size += self._sizes[offset]
-        return Address(None, offset)
+        return Address(SCRATCH, offset)
 
     def give_back(self, block: Address) -> None:
         bisect.insort(self._free, (self._sizes[block.offset], block.offset))
 
 
 class Calls:
-    """The words that the `Driver` runs."""
+    """The 64-bit arguments that the `Driver` runs."""
 
     def __init__(self, tile: int) -> None:
         self.tile = tile
         self.scratch = Scratch()
-        self.relative: dict[str | None, list[int]] = {None: []}
-        """Which words hold offsets from each base."""
-        self._words = [tile, 0]
+        self.relative: dict[str, list[int]] = {SCRATCH: []}
+        """Which arguments are offsets from each base."""
+        self._arguments = [0, tile, 0]
+        self._count = 2
+        """Which argument counts the calls that are being added."""
+        self._advancing: list[tuple[int, int]] = []
         self._kernels: dict[Kernel, list[int]] = {}
         self._arrays: list[Array] = []
 
@@ -92,22 +94,37 @@ class Calls:
         self._arrays.append(array)
         return address_of(array)
 
-    def add(self, kernel: Kernel, arguments: Sequence[Word]) -> None:
-        words = self._words
-        self._kernels.setdefault(kernel, []).append(len(words))
-        words[1] += 1
-        words += (0, 2 + len(arguments))
-        for word in arguments:
-            if isinstance(word, Address):
-                self.relative.setdefault(word.base, []).append(len(words))
-                words.append(word.offset)
-            else:
-                words.append(word)
+    def add(self, kernel: Kernel, own: Sequence[int | Address]) -> None:
+        arguments = self._arguments
+        self._kernels.setdefault(kernel, []).append(len(arguments))
+        arguments[self._count] += 1
+        arguments += (0, 2 + len(own))
+        for argument in own:
+            if isinstance(argument, int):
+                arguments.append(argument)
+                continue
+            if argument.base is not None:
+                self.relative.setdefault(argument.base, []).append(len(arguments))
+            if argument.advance:
+                self._advancing.append((len(arguments), argument.advance))
+            arguments.append(argument.offset)
+
+    @contextmanager
+    def repeat(self, turns: int) -> Iterator[None]:
+        """The calls of the block run so many times, and their addresses advance after each."""
+        arguments, start, outer = self._arguments, len(self._arguments), self._count
+        self.add(Repeat(), (turns, 0, 0, 0))
+        self._count, self._advancing = len(arguments) - 1, []
+        yield
+        moves = np.array([(8 * (place - start - 2), by) for place, by in self._advancing], np.int64)
+        arguments[start + 1] = len(arguments) - start
+        arguments[start + 3 : start + 5] = len(moves), self.hold(moves)
+        self._count = outer
 
     def link(self, target: Target) -> tuple[int, Array]:
-        """Compile what is missing. Gives the driver's address, and the words with the kernels' filled in."""
+        """Compile what is missing. Gives the driver's address, and the arguments with the kernels' filled in."""
         addresses = target.addresses([Driver(), *self._kernels])
-        words = np.array(self._words, np.int64)
+        arguments = np.array(self._arguments, np.int64)
         for kernel, places in self._kernels.items():
-            words[places] = addresses[kernel]
-        return addresses[Driver()], words
+            arguments[places] = addresses[kernel]
+        return addresses[Driver()], arguments

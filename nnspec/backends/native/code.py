@@ -48,7 +48,10 @@ class Vector(NamedTuple):
 
 
 class Code:
-    """The body of `void kernel(ptr %words, i64 %row, i64 %rows)`, which works on `rows` rows from `row` on."""
+    """The body of `void kernel(ptr %arguments, i64 %row, i64 %rows, ptr %stop)`.
+
+    It works on `rows` rows from `row` on, and gives up soon after another thread has set the word at `stop`.
+    """
 
     def __init__(self) -> None:
         self.declarations: set[str] = set()
@@ -56,11 +59,12 @@ class Code:
         self._block = "%entry"
         self._names = 0
         self._arguments = 0
+        self.parameters = ["ptr %arguments", "i64 %row", "i64 %rows", "ptr %stop"]
 
     def function(self, name: str) -> str:
         body = "\n".join(self._lines)
-        head = f'define void @{name}(ptr %words, i64 %row, i64 %rows) nounwind "prefer-vector-width"="512"'
-        return f"{head} {{\n{body}\nret void\n}}"
+        head = f'define void @{name}({", ".join(self.parameters)}) nounwind "prefer-vector-width"="512"'
+        return f"{head} {{\n{body}\nret void\nstopped:\nret void\n}}"
 
     def __call__(self, instruction: str) -> str:
         name = self._new_name()
@@ -74,6 +78,11 @@ class Code:
         """Make the compiler read memory anew. It costs no instruction."""
         self.do('fence syncscope("singlethread") seq_cst')
 
+    def heed_stop(self, stop: str = "%stop") -> None:
+        is_set = self(f"icmp ne i64 {self(f'load volatile i64, ptr {stop}')}, 0")
+        self.do(f"br i1 {is_set}, label %stopped, label {(label := self._new_name())}")
+        self._start_block(label)
+
     def _new_name(self) -> str:
         self._names += 1
         return f"%v{self._names}"
@@ -85,9 +94,9 @@ class Code:
     # Words and addresses
 
     def argument(self, kind: str = "i64") -> str:
-        """The call's next word."""
+        """The call's next one."""
         self._arguments += 1
-        return self.word("%words", self._arguments - 1, kind)
+        return self.word("%arguments", self._arguments - 1, kind)
 
     def word(self, table: str, index: Operand, kind: str = "i64") -> str:
         return self(f"load {kind}, ptr {self(f'getelementptr i64, ptr {table}, i64 {index}')}")

@@ -1,13 +1,14 @@
-"""The kernels. Each is a small key that says how it is specialized, and reads all else from its call's words.
+"""The kernels. Each is a small key that says how it is specialized, and reads all else from its call's arguments.
 
-Offsets and strides in words and tables are in bytes. Where a length is no multiple of a vector, the last vector
-is moved back to overlap the one before, so that nothing is written past the end.
+Offsets and strides in arguments and tables are in bytes. Where a length is no multiple of a vector, the last
+vector is moved back to overlap the one before, so that nothing is written past the end.
 """
 
+import math
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, NamedTuple, Protocol
 
-from nnspec.backends.native.code import Code, Vector
+from nnspec.backends.native.code import Code, Operand, Vector
 from nnspec.numerics.formula import Formula
 
 
@@ -19,157 +20,251 @@ class Kernel(Protocol):
 class Driver:
     """Runs every call for one tile of rows after another.
 
-    Words: the rows of a tile, the number of calls, and for each call its kernel, its length and its words.
+    Arguments: the word that stops all kernels, the rows of a tile, and the calls. Those are their number, and
+    for each its kernel, its length and its own arguments.
     """
 
     def write(self, code: Code) -> None:
-        tile, calls = code.argument(), code.argument()
-        first, end = code.at("%words", 16), code.plus("%row", "%rows")
+        code.parameters.remove("ptr %stop")
+        tile, end = code.word("%arguments", 1), code.plus("%row", "%rows")
         with code.each("%row", end, tile) as row:
-            rows = code.least(tile, code.minus(end, row))
+            _run_calls(code, 2, row, code.least(tile, code.minus(end, row)), "%arguments")
 
-            def call(_: str, carried: list[str]) -> list[str]:
-                (words,) = carried
-                code.do(
-                    f"call void {code.word(words, 0, 'ptr')}(ptr {code.at(words, 16)}, i64 {row}, i64 {rows})"
-                )
-                return [code.at(words, code.word(words, 1), 8)]
 
-            code.accumulate(calls, "ptr", [first], call)
+@dataclass(frozen=True)
+class Repeat:
+    """Runs some calls again and again, and moves their addresses on in between.
+
+    Arguments: the turns; the length and address of a table of the arguments that move, and how far; the calls.
+    """
+
+    def write(self, code: Code) -> None:
+        turns, count, table = code.argument(), code.argument(), code.argument("ptr")
+
+        def move(times: Operand) -> None:
+            with code.each(0, count) as index:
+                place, distance = code.entry(table, index, 2)
+                argument = code.at("%arguments", place)
+                moved = code.plus(code.word(argument, 0), code.times(distance, times))
+                code.do(f"store i64 {moved}, ptr {argument}")
+
+        with code.each(0, turns):
+            code.heed_stop()
+            _run_calls(code, 3, "%row", "%rows", "%stop")
+            move(1)
+        move(code.minus(0, turns))
+
+
+def _run_calls(code: Code, first: int, row: str, rows: str, stop: str) -> None:
+    def call(_: str, carried: list[str]) -> list[str]:
+        (head,) = carried
+        kernel, own = code.word(head, 0, "ptr"), code.at(head, 16)
+        code.do(f"call void {kernel}(ptr {own}, i64 {row}, i64 {rows}, ptr {stop})")
+        return [code.at(head, code.word(head, 1), 8)]
+
+    code.accumulate(code.word("%arguments", first), "ptr", [code.at("%arguments", 8 * first + 8)], call)
+
+
+class Varies(NamedTuple):
+    """Where within a block of sums an operand has different values."""
+
+    by_line: bool
+    by_column: bool
+    by_lane: bool
 
 
 @dataclass(frozen=True)
 class Sums:
-    """Weighted sums, a block of `height` × `width` vectors at a time, all held in registers.
+    """Sums of products, a block of `height` × `width` vectors at a time, all held in registers.
 
-    One factor of each product is broadcast and belongs to a line of the block; the other is a vector and
-    belongs to a column. Words: the addresses of those two factors, of the result and of the bias; then the
-    length and address of the tables of lines, of columns (offsets of factor, result and bias) and of terms
-    (offsets of both factors).
+    One factor of each product belongs to a line of the block, and is mostly one value for all lanes; the other
+    belongs to a column. Arguments: the addresses of those two factors, of the result and of the bias; then the
+    length and address of the tables of matrices (offsets of all four), of lines and of columns (offsets of
+    factor, result and bias) and of terms (offsets of both factors).
     """
 
     vector: Vector
     height: int
     width: int
-    bias_in_lanes: bool
+    strides: tuple[int, int]
+    """How many values apart the lanes of each factor are: 0 or 1."""
+    bias: Varies
     shares_broadcasts: bool
 
     def write(self, code: Code) -> None:
-        vector = self.vector
-        scalars, vectors, out, bias = (code.argument("ptr") for _ in range(4))
-        (line_count, line_table), (column_count, column_table), (term_count, term_table) = (
-            (code.argument(), code.argument("ptr")) for _ in range(3)
-        )
-        with code.each(0, column_count, self.width) as column, code.each(0, line_count, self.height) as line:
-            lines = [code.plus(line, i) for i in range(self.height)]
-            columns = [code.plus(column, i) for i in range(self.width)]
-            line_starts = [code.at(scalars, code.entry(line_table, i, 3)[0]) for i in lines]
-            column_starts = [code.at(vectors, code.entry(column_table, i, 3)[0]) for i in columns]
-
-            def add_term(term: str, sums: list[str]) -> list[str]:
-                scalar_offset, vector_offset = code.entry(term_table, term, 2)
-                rights = [code.load(vector, code.at(start, vector_offset)) for start in column_starts]
-                updated: list[str] = []
-                for start in line_starts:
-                    for right in rights:
-                        if not self.shares_broadcasts:
-                            code.barrier()
-                        left = code.load(vector, code.at(start, scalar_offset), stride=0)
-                        product = code(f"fmul {vector} {left}, {right}")
-                        updated.append(code(f"fadd {vector} {sums[len(updated)]}, {product}"))
-                return updated
-
-            zeros = ["zeroinitializer"] * (self.height * self.width)
-            sums = iter(code.accumulate(term_count, vector, zeros, add_term))
-            places = [code.entry(column_table, i, 3) for i in columns]
-            if self.bias_in_lanes:
-                biases = [code.load(vector, code.at(bias, place[2])) for place in places]
-            for i in lines:
-                _, out_offset, bias_offset = code.entry(line_table, i, 3)
-                if not self.bias_in_lanes:
-                    biases = [code.load(vector, code.at(bias, bias_offset), stride=0)] * self.width
-                start = code.at(out, out_offset)
-                for place, addend in zip(places, biases, strict=True):
-                    code.store(
-                        vector, code(f"fadd {vector} {next(sums)}, {addend}"), code.at(start, place[1])
+        bases = [code.argument("ptr") for _ in range(4)]
+        matrices, lines, columns, terms = ((code.argument(), code.argument("ptr")) for _ in range(4))
+        with code.each(0, matrices[0]) as matrix:
+            starts = map(code.at, bases, code.entry(matrices[1], matrix, 4))
+            by_line, by_column, out, bias = starts
+            with code.each(0, columns[0], self.width) as column:
+                code.heed_stop()
+                with code.each(0, lines[0], self.height) as line:
+                    own_lines = [code.plus(line, i) for i in range(self.height)]
+                    own_columns = [code.plus(column, i) for i in range(self.width)]
+                    sums = self._sum(
+                        code,
+                        [code.at(by_line, code.entry(lines[1], i, 3)[0]) for i in own_lines],
+                        [code.at(by_column, code.entry(columns[1], i, 3)[0]) for i in own_columns],
+                        *terms,
                     )
+                    places = [code.entry(columns[1], i, 3) for i in own_columns]
+                    self._store(code, sums, out, bias, [(lines[1], i) for i in own_lines], places)
+
+    def _sum(self, code: Code, lines: list[str], columns: list[str], count: str, table: str) -> list[str]:
+        vector = self.vector
+
+        def add_term(term: str, sums: list[str]) -> list[str]:
+            in_line, in_column = code.entry(table, term, 2)
+            rights = [code.load(vector, code.at(start, in_column), self.strides[1]) for start in columns]
+            updated: list[str] = []
+            for start in lines:
+                for right in rights:
+                    if not self.shares_broadcasts:
+                        code.barrier()
+                    left = code.load(vector, code.at(start, in_line), self.strides[0])
+                    product = code(f"fmul {vector} {left}, {right}")
+                    updated.append(code(f"fadd {vector} {sums[len(updated)]}, {product}"))
+            return updated
+
+        return code.accumulate(count, vector, ["zeroinitializer"] * (self.height * self.width), add_term)
+
+    def _store(
+        self,
+        code: Code,
+        sums: list[str],
+        out: str,
+        bias: str,
+        lines: list[tuple[str, str]],
+        columns: list[list[str]],
+    ) -> None:
+        vector, biases = self.vector, {}
+        for i, (table, index) in enumerate(lines):
+            _, line_out, line_bias = code.entry(table, index, 3)
+            start = code.at(out, line_out)
+            for j, (_, column_out, column_bias) in enumerate(columns):
+                if (key := (i * self.bias.by_line, j * self.bias.by_column)) not in biases:
+                    place = code.at(bias, line_bias) if self.bias.by_line else bias
+                    place = code.at(place, column_bias) if self.bias.by_column else place
+                    biases[key] = code.load(vector, place, int(self.bias.by_lane))
+                total = code(f"fadd {vector} {sums[i * self.width + j]}, {biases[key]}")
+                code.store(vector, total, code.at(start, column_out))
+
+
+Action = Literal["map", "fold", "gather", "add", "add_at", "add_rows"]
+"""What becomes of a formula's values: a `Map`, a `Fold`, a `Gather`, a `Scatter` without and with indices, or a
+`RowSum`. Indices are the last operand."""
 
 
 @dataclass(frozen=True)
-class Cells:
+class Cellwise:
     """A formula over strided cells, in three nested loops: a table, a stride, and a run of vectors.
 
-    Words: the lengths of the three loops; the outer table; the window's length and table; and for the result
-    and each operand its address, its middle stride and its stride in the run.
+    Arguments: the lengths of the three loops; the outer table; the window's length and table, or the length and
+    stride of the axis that indices choose from; and for the result and each operand its address, its middle
+    stride and its stride in the run.
     """
 
-    vector: Vector
+    vectors: tuple[Vector, ...]
+    """Where values are added, no cell may be done twice, so each narrower one takes what the last has left."""
     formula: Formula
     strides: tuple[int, ...]
     """How many values apart each operand's lanes are."""
-    over: Literal["cell", "window", "rows"] = "cell"
+    action: Action = "map"
     start: float = 0.0
 
     def write(self, code: Code) -> None:
-        vector, views = self.vector, 1 + len(self.strides)
+        views, widest = 1 + len(self.strides), self.vectors[0]
         outer_count, middle_count, run = (code.argument() for _ in range(3))
-        outer_table, window_count, window_table = code.argument("ptr"), code.argument(), code.argument("ptr")
+        outer_table, count = code.argument("ptr"), code.argument()
+        inner = code.argument("i64" if self.action in ("gather", "add_at") else "ptr")
         bases, middle_strides, run_strides = zip(
             *((code.argument("ptr"), code.argument(), code.argument()) for _ in range(views)), strict=True
         )
-        if vector.lanes > 1:
-            out_stride = 8 if self.over == "rows" else vector.itemsize
-            run_strides = (out_stride, *(stride * vector.itemsize for stride in self.strides))
-        last = code.minus(run, vector.lanes)
+        if widest.lanes > 1:
+            out_stride = 8 if self.action == "add_rows" else widest.itemsize
+            run_strides = (out_stride, *(stride * widest.itemsize for stride in self.strides))
+        lasts = [code.minus(run, vector.lanes) for vector in self.vectors]
+        adds = self.action.startswith("add")
+        stops = [code(f"and i64 {run}, {-vector.lanes}") if adds else run for vector in self.vectors]
         with code.each(0, outer_count) as outer:
-            offsets = code.entry(outer_table, outer, views)
-            starts = [code.at(base, offset) for base, offset in zip(bases, offsets, strict=True)]
+            code.heed_stop()
+            starts = list(map(code.at, bases, code.entry(outer_table, outer, views)))
             with code.each(0, middle_count) as middle:
+                if adds:
+                    code.heed_stop()
                 runs = [code.at(a, middle, stride) for a, stride in zip(starts, middle_strides, strict=True)]
-                with code.each(0, run, vector.lanes) as index:
-                    cell = code.least(index, last) if vector.lanes > 1 else index
-                    out, *operands = (
-                        code.at(a, cell, stride) for a, stride in zip(runs, run_strides, strict=True)
-                    )
-                    self._write_cell(code, out, operands, window_count, window_table)
+                for vector, first, stop, last in zip(self.vectors, ["0", *stops], stops, lasts, strict=False):
+                    with code.each(first, stop, vector.lanes) as index:
+                        cell = index if adds or vector.lanes == 1 else code.least(index, last)
+                        places = [code.at(a, cell, by) for a, by in zip(runs, run_strides, strict=True)]
+                        self._write_cell(code, vector, places[0], places[1:], count, inner)
 
     def _write_cell(
-        self, code: Code, out: str, operands: list[str], window_count: str, window_table: str
+        self, code: Code, vector: Vector, out: str, operands: list[str], count: str, inner: str
     ) -> None:
-        vector, wide = self.vector, Vector(self.vector.lanes, 8)
+        wide = Vector(vector.lanes, 8)
 
-        def load(index: str | None = None) -> list[str]:
-            places = operands
-            if index:
-                offsets = code.entry(window_table, index, len(operands))
-                places = [code.at(operand, offset) for operand, offset in zip(operands, offsets, strict=True)]
-            return [
-                code.load(vector, place, stride) for place, stride in zip(places, self.strides, strict=True)
-            ]
+        def load(places: list[str]) -> list[str]:
+            strides = self.strides if vector.lanes > 1 else (1,) * len(places)
+            return [code.load(vector, place, stride) for place, stride in zip(places, strides, strict=False)]
 
-        def fold(index: str, total: list[str]) -> list[str]:
-            return [code.apply(self.formula, vector, total + load(index))]
+        def in_window(index: str) -> list[str]:
+            return load(list(map(code.at, operands, code.entry(inner, index, len(operands)))))
 
         def add_row(index: str, total: list[str]) -> list[str]:
-            term = code.apply(self.formula, vector, load(index))
+            term = code.apply(self.formula, vector, in_window(index))
             widened = term if vector == wide else code(f"fpext {vector} {term} to {wide}")
             return [code(f"fadd {wide} {total[0]}, {widened}")]
 
-        if self.over == "cell":
-            code.store(vector, code.apply(self.formula, vector, load()), out)
-        elif self.over == "window":
-            code.store(
-                vector, code.accumulate(window_count, vector, [vector.constant(self.start)], fold)[0], out
-            )
-        else:
-            code.store(wide, code.accumulate("%rows", wide, [code.load(wide, out)], add_row)[0], out)
+        def fold(index: str, total: list[str]) -> list[str]:
+            return [code.apply(self.formula, vector, total + in_window(index))]
+
+        match self.action:
+            case "map":
+                code.store(vector, code.apply(self.formula, vector, load(operands)), out)
+            case "fold":
+                code.heed_stop()
+                code.store(
+                    vector, code.accumulate(count, vector, [vector.constant(self.start)], fold)[0], out
+                )
+            case "add_rows":
+                code.store(wide, code.accumulate("%rows", wide, [code.load(wide, out)], add_row)[0], out)
+            case "add":
+                _add(code, vector, code.apply(self.formula, vector, load(operands)), out)
+            case "gather":
+                place, is_valid = _checked_index(code, vector, operands[-1], count)
+                (found,) = load([code.at(operands[0], place, inner)])
+                nan = vector.constant(math.nan)
+                code.store(vector, code(f"select i1 {is_valid}, {vector} {found}, {vector} {nan}"), out)
+            case "add_at":
+                place, is_valid = _checked_index(code, vector, operands[-1], count)
+                term, nothing = code.apply(self.formula, vector, load(operands[:-1])), vector.constant(-0.0)
+                term = code(f"select i1 {is_valid}, {vector} {term}, {vector} {nothing}")
+                _add(code, vector, term, code.at(out, place, inner))
+
+
+def _add(code: Code, vector: Vector, term: str, out: str) -> None:
+    code.store(vector, code(f"fadd {vector} {code.load(vector, out)}, {term}"), out)
+
+
+def _checked_index(code: Code, vector: Vector, pointer: str, count: str) -> tuple[str, str]:
+    """The real at `pointer` as a whole number below `count`, or 0 if it is none; and whether it is one."""
+    real = vector.scalar
+    index = code(f"load {real}, ptr {pointer}")
+    in_range = code(
+        f"and i1 {code(f'fcmp oge {real} {index}, 0.0')}, "
+        f"{code(f'fcmp olt {real} {index}, ' + code(f'sitofp i64 {count} to {real}'))}"
+    )
+    place = code(f"fptosi {real} {code(f'select i1 {in_range}, {real} {index}, {real} 0.0')} to i64")
+    return place, code(f"fcmp oeq {real} {code(f'sitofp i64 {place} to {real}')}, {index}")
 
 
 @dataclass(frozen=True)
 class Transfer:
     """Moves values between an array of rows and a tile, where the rows of each value lie side by side.
 
-    Words: the array's address; how far one row on moves it; the tile's address; the bytes of one value's rows
+    Arguments: the array's address; how far one row on moves it; the tile's address; the bytes of one value's rows
     in the tile; the values of a row.
     """
 

@@ -5,23 +5,32 @@ A tile of one row has no such axis, and fills the lanes with neurons or position
 """
 
 import math
+from typing import NamedTuple, assert_never
 
-import numpy as np
-
-from nnspec.backends.native.calls import Address, Calls, Word, aligned_bytes, moved
-from nnspec.backends.native.cells import CellPlanner, Loop
+from nnspec.backends.native.calls import Address, Calls, aligned_bytes
 from nnspec.backends.native.code import Vector
-from nnspec.backends.native.kernels import Transfer
-from nnspec.backends.native.sums import Geometry, SumPlanner
+from nnspec.backends.native.kernels import Action, Transfer
+from nnspec.backends.native.loops import Loop, LoopPlanner
+from nnspec.backends.native.sums import Axis, Geometry, SumPlanner
 from nnspec.backends.native.target import Target
 from nnspec.ir.memory import Buffer, View, row_major
-from nnspec.ir.steps import Dot, Fold, Map, Program, RowSum, Scatter
+from nnspec.ir.program import Program
+from nnspec.ir.steps import Dot, Fold, Gather, Map, Operation, RowSum, Scan, Scatter
 from nnspec.numerics import basic
-from nnspec.typing import Array, Shape
+from nnspec.numerics.formula import Formula
+from nnspec.typing import Shape
 
 
 def plan(program: Program, tile: int, target: Target) -> Calls:
     return _Planner(program, tile, target).calls
+
+
+class _Orientation(NamedTuple):
+    """Which way round a `Dot` is run."""
+
+    geometry: Geometry
+    is_swapped: bool
+    packed: Axis | None = None
 
 
 class _Planner:
@@ -34,28 +43,63 @@ class _Planner:
         widths = sorted(
             {min(widest, tile) if tile > 1 else widest, self._lanes, self._lanes // 2, 4}, reverse=True
         )
-        self._cells = CellPlanner(self.calls, self._itemsize, [width for width in widths if width > 1])
+        self._loops = LoopPlanner(self.calls, self._itemsize, [width for width in widths if width > 1])
         self._sums = SumPlanner(self.calls, self._itemsize, target)
         # A sum is never −0, so adding +0 leaves it as it is.
-        self._no_bias = self.calls.hold(aligned_bytes(target.vector_bytes))
+        self._no_bias = Address(None, self.calls.hold(aligned_bytes(target.vector_bytes)))
         self._blocks: dict[Buffer, Address] = {}
         self._by_rows: dict[Buffer, Address] = {}
         self._outputs = {view.buffer: name for name, view in program.outputs.items()}
+        self._orientations: dict[tuple[object, ...], _Orientation] = {}
+        self._first = 0
+        """The first axis of a view that a call loops over: 1 in a scan, whose turns move the addresses instead."""
 
-        read = {view.buffer for step in program.steps for view in step.operands}
+        last_uses = program.last_uses()
+        used = {buffer for finished in last_uses for buffer in finished}
         for name, view in program.inputs.items():
-            if view.buffer in read:
+            if view.buffer in used:
                 self._transfer(view.buffer, Address(name), inwards=True)
-        for step, finished in zip(program.steps, program.last_uses(), strict=True):
-            match step:
-                case Dot():
-                    self._dot(step)
-                case RowSum():
-                    self._row_sum(step)
-                case _:
-                    self._over_cells(step)
+        for step, finished in zip(program.steps, last_uses, strict=True):
+            if isinstance(step, Scan):
+                self._scan(step)
+            else:
+                self._add(step)
             for buffer in finished:
                 self._finish(buffer)
+
+    def _scan(self, step: Scan) -> None:
+        for (
+            operation
+        ) in step.body:  # All live through every turn, so none may take the place of a spare block.
+            self._address(operation.out)
+        self._first = 1
+        with self.calls.repeat(step.turns):
+            for operation in step.body:
+                self._add(operation)
+        self._first = 0
+
+    def _add(self, step: Operation) -> None:
+        match step:
+            case Map():
+                self._loop("map", step.formula, step.out, step.operands)
+            case Dot():
+                self._dot(step)
+            case Fold():
+                self._loop("fold", step.formula, step.out, step.operands, step.start)
+            case Gather():
+                table, choices = self._choices(step.table)
+                self._loop("gather", basic.copy, step.out, (table, step.indices), choices=choices)
+            case Scatter() if step.indices:
+                out, choices = self._choices(step.out)
+                self._loop("add_at", step.formula, out, step.operands, choices=choices)
+            case Scatter():
+                self._loop("add", step.formula, step.out, step.operands)
+            case RowSum():
+                self._row_sum(step)
+            case _:
+                assert_never(step)
+
+    # Memory
 
     def _finish(self, buffer: Buffer) -> None:
         if buffer in self._outputs:
@@ -67,23 +111,26 @@ class _Planner:
     def _take(self, values: int) -> Address:
         return self.calls.scratch.take(values * self._tile * self._itemsize)
 
-    def _address(self, view: View) -> Word:
-        buffer = view.buffer
-        if buffer.shared:
-            constant = self._program.constants[buffer]
-            assert constant.dtype == self._program.dtype and constant.size == buffer.size
-            return self.calls.hold(constant) + view.offset * self._itemsize
-        if buffer not in self._blocks:
-            self._blocks[buffer] = self._take(buffer.size)
-        return moved(self._blocks[buffer], view.offset * self._tile * self._itemsize)
+    def _cell_bytes(self, view: View) -> int:
+        return self._itemsize * (self._tile if view.buffer.role == "row" else 1)
 
-    def _strides(self, view: View, rows_at: int | None = None) -> Shape:
+    def _address(self, view: View) -> Address:
+        buffer, cell = view.buffer, self._cell_bytes(view)
+        if buffer.role == "constant":
+            start = Address(None, self.calls.hold(self._program.constants[buffer]))
+        else:
+            start = self._blocks[buffer] = self._blocks.get(buffer) or self._take(buffer.size)
+        if self._first:
+            start = start._replace(advance=view.strides[0] * cell)
+        return start.moved(view.offset * cell)
+
+    def _strides(self, view: View, rows_at: int) -> Shape:
         """In bytes, with the stride of a tile's rows put in as axis `rows_at`."""
-        cell = self._itemsize * (1 if view.buffer.shared else self._tile)
+        cell = self._cell_bytes(view)
         strides = [stride * cell for stride in view.strides]
-        if self._rows and rows_at is not None:
-            strides.insert(rows_at, 0 if view.buffer.shared else self._itemsize)
-        return tuple(strides)
+        if self._rows:
+            strides.insert(rows_at, self._itemsize if view.buffer.role == "row" else 0)
+        return tuple(strides[self._first :])
 
     def _transfer(self, buffer: Buffer, array: Address, inwards: bool) -> None:
         lanes = min(self._lanes, self._tile)
@@ -94,67 +141,104 @@ class _Planner:
         tile = self._address(View.of(buffer, (buffer.size,)))
         self.calls.add(kernel, (array, advance, tile, self._tile * self._itemsize, buffer.size))
 
-    def _over_cells(self, step: Map | Fold | Scatter) -> None:
-        views, rank = (step.out, *step.operands), len(step.out.shape)
-        shape, strides = (*step.out.shape, *self._rows), tuple(self._strides(view, rank) for view in views)
-        if isinstance(step, Map):
-            loop = Loop(step.formula, shape, strides)
-        elif isinstance(step, Fold):
-            loop = Loop(step.formula, shape, strides, "window", step.window, step.start)
-        else:
-            loop = Loop(basic.add, shape, strides, accumulates=True)
-        self._cells.add(loop, [self._address(view) for view in views])
+    # Steps
+
+    def _loop(
+        self,
+        action: Action,
+        formula: Formula,
+        out: View,
+        operands: tuple[View, ...],
+        start: float = 0.0,
+        choices: tuple[int, int] | None = None,
+    ) -> None:
+        views, rank = (out, *operands), len(out.shape)
+        shape, strides = (
+            (*out.shape[self._first :], *self._rows),
+            tuple(self._strides(v, rank) for v in views),
+        )
+        loop = Loop(
+            action, formula, shape, strides, operands[0].shape[rank:], start, choices, _has_slack(operands)
+        )
+        self._loops.add(loop, [self._address(view) for view in views])
+
+    def _choices(self, table: View) -> tuple[View, tuple[int, int]]:
+        """The view at the start of its last axis, and the length and stride of that axis."""
+        first = table.transpose(range(len(table.shape) - 1))
+        return first, (table.shape[-1], table.strides[-1] * self._cell_bytes(table))
 
     def _row_sum(self, step: RowSum) -> None:
         """Rows must be added in order, so here they leave the lanes to the parameter's cells."""
         axes = sorted(range(len(step.out.shape)), key=lambda axis: -step.out.strides[axis])
         out, *operands = (view.transpose(axes) for view in (step.out, *step.operands))
         strides = [tuple(8 * stride for stride in out.strides)]
-        addresses: list[Word] = [Address(self._outputs[out.buffer])]
+        addresses = [Address(self._outputs[out.buffer], 8 * out.offset)]
         for view in operands:
-            if view.buffer not in self._by_rows:
-                self._by_rows[view.buffer] = self._take(view.buffer.size)
-                self._transfer(view.buffer, self._by_rows[view.buffer], inwards=False)
-            strides.append(tuple(stride * self._itemsize for stride in (*view.strides, view.buffer.size)))
-            addresses.append(moved(self._by_rows[view.buffer], view.offset * self._itemsize))
-        loop = Loop(step.formula, out.shape, tuple(strides), "rows", (self._tile,), accumulates=True)
-        self._cells.add(loop, addresses)
+            buffer, has_rows = view.buffer, view.buffer.role == "row"
+            if has_rows and buffer not in self._by_rows:
+                self._by_rows[buffer] = self._take(buffer.size)
+                self._transfer(buffer, self._by_rows[buffer], inwards=False)
+            strides.append(
+                tuple(stride * self._itemsize for stride in (*view.strides, has_rows * buffer.size))
+            )
+            in_rows = has_rows and self._by_rows[buffer].moved(view.offset * self._itemsize)
+            addresses.append(in_rows or self._address(view))
+        loop = Loop("add_rows", step.formula, out.shape, tuple(strides), (self._tile,))
+        self._loops.add(loop._replace(may_overrun=_has_slack(step.operands)), addresses)
 
     def _dot(self, step: Dot) -> None:
-        rank, (groups, neurons) = len(step.positions), step.out.shape[:2]
-        views = (step.out, step.weights, step.values, step.bias)
-        addresses = [self._address(view) if view else self._no_bias for view in views]
-        strides = (
-            self._strides(step.out, 2 + rank),
-            self._strides(step.weights),
-            self._strides(step.values, 1 + rank),
-            self._strides(step.bias) if step.bias else (0, 0),
-        )
-        in_group = (strides[0][1:], strides[1][1:], strides[2][1:], strides[3][1])
-        geometry = Geometry(neurons, (*step.positions, *self._rows), step.terms, *in_group)
-        weights = self._program.constants[step.weights.buffer]
-        # Weights that can still change are being trained, and a packed copy would go stale.
-        may_pack = self._tile == 1 and not weights.flags.writeable
-        by_neuron = may_pack and self._sums.prefers_neurons_in_lanes(geometry)
-        for group in range(groups):
-            out, first, values, bias = (
-                moved(a, group * s[0]) for a, s in zip(addresses, strides, strict=True)
+        rank, factors = len(step.out.shape), [step.left, step.right]
+        shape = (*step.out.shape[self._first :], *self._rows)
+        strides = [self._strides(view, rank) for view in (*factors, step.out)]
+        strides.append(self._strides(step.bias, rank) if step.bias else (0,) * len(shape))
+        key = (shape, step.terms, *strides, may_pack := tuple(map(self._may_pack, factors)))
+        if (orientation := self._orientations.get(key)) is None:
+            orientation = self._orientations[key] = self._orient(
+                Geometry.of(shape, step.terms, *strides), may_pack
             )
-            if by_neuron:
-                matrices = np.ndarray(step.weights.shape, weights.dtype, weights, 0, strides[1])
-                self._dot_by_neuron(geometry, out, matrices[group].reshape(neurons, -1), values, bias)
-            else:
-                self._sums.add_by_position(geometry, out, first, values, bias)
+        geometry, is_swapped, packed = orientation
+        left, right = reversed(factors) if is_swapped else factors
+        addresses = [
+            self._address(view) if view else self._no_bias for view in (left, right, step.out, step.bias)
+        ]
+        if packed:
+            self._packed_dot(geometry, packed, right, addresses)
+        else:
+            self._sums.add(geometry, addresses)
 
-    def _dot_by_neuron(self, geometry: Geometry, out: Word, matrix: Array, values: Word, bias: Word) -> None:
-        if geometry.out[0] == self._itemsize:
-            self._sums.add_by_neuron(geometry, out, matrix, values, bias)
+    def _may_pack(self, view: View) -> bool:
+        if self._tile > 1 or view.buffer.role != "constant" or (self._first and view.strides[0]):
+            return False
+        # Weights that can still change are being trained, and a packed copy would go stale.
+        return not self._program.constants[view.buffer].flags.writeable
+
+    def _orient(self, geometry: Geometry, may_pack: tuple[bool, ...]) -> _Orientation:
+        for is_swapped, turned in ((True, geometry.swapped()), (False, geometry)):
+            if may_pack[not is_swapped] and (axis := self._sums.packed_axis(turned)):
+                return _Orientation(turned, is_swapped, axis)
+        lane = self._sums.lane_axis(geometry)
+        is_swapped = bool(lane and lane.left and not lane.right)
+        return _Orientation(geometry.swapped() if is_swapped else geometry, is_swapped)
+
+    def _packed_dot(self, geometry: Geometry, axis: Axis, right: View, addresses: list[Address]) -> None:
+        values, start = self._program.constants[right.buffer], right.offset * self._itemsize
+        if axis.out == self._itemsize:
+            self._sums.add_packed(geometry, axis, values, start, addresses)
             return
-        # A vector of neurons is stored in one piece, so the result takes a detour with its neurons last.
-        shape = (geometry.neurons, *geometry.positions)
-        spare = self._take(math.prod(shape))
-        *by_position, by_neuron = (self._itemsize * stride for stride in row_major((*shape[1:], shape[0])))
-        adjacent = (by_neuron, *by_position)
-        self._sums.add_by_neuron(geometry._replace(out=adjacent), spare, matrix, values, bias)
-        self._cells.add(Loop(basic.copy, shape, (geometry.out, adjacent)), [out, spare])
+        # A vector is stored in one piece, so the result takes a detour with that axis last.
+        order = sorted(geometry.axes, key=axis.__eq__)
+        shape = tuple(other.length for other in order)
+        detour = {a: a._replace(out=self._itemsize * n) for a, n in zip(order, row_major(shape), strict=True)}
+        spare, out = self._take(math.prod(shape)), addresses[2]
+        turned = geometry._replace(axes=tuple(detour.values()))
+        self._sums.add_packed(turned, detour[axis], values, start, [*addresses[:2], spare, addresses[3]])
+        strides = (tuple(a.out for a in geometry.axes), tuple(detour[a].out for a in geometry.axes))
+        self._loops.add(
+            Loop("map", basic.copy, tuple(a.length for a in geometry.axes), strides), [out, spare]
+        )
         self.calls.scratch.give_back(spare)
+
+
+def _has_slack(operands: tuple[View, ...]) -> bool:
+    """Scratch memory has a little to spare at its end, and the arrays of constants have none."""
+    return not any(view.buffer.role == "constant" and 2 in view.strides for view in operands)

@@ -1,15 +1,17 @@
-"""Planning `Sums` calls: what goes in the lanes, and how large a block of sums is."""
+"""Planning `Sums` calls: which axis of a `Dot` goes in the lanes, and how large a block of sums is."""
 
 import math
+from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 
-from nnspec.backends.native.calls import Calls, Word, aligned_bytes, offsets
+from nnspec.backends.native.calls import Address, Calls, aligned_bytes, offsets
 from nnspec.backends.native.code import Vector
-from nnspec.backends.native.kernels import Sums
+from nnspec.backends.native.kernels import Sums, Varies
 from nnspec.backends.native.target import Target
+from nnspec.ir.memory import merge_axes
 from nnspec.typing import Array, Shape
 
 _LATENCY = 6
@@ -18,103 +20,139 @@ _POINTERS = 10
 """How many lines and columns together have their addresses in registers."""
 
 
+class Axis(NamedTuple):
+    """A length, and each view's stride along it in bytes."""
+
+    length: int
+    left: int
+    right: int
+    out: int = 0
+    bias: int = 0
+
+
 class Geometry(NamedTuple):
-    """One group of a `Dot`, with strides in bytes. In a tile, the rows are the last axis of the positions."""
+    """All about a `Dot` but its addresses. In a tile, the rows are one more axis."""
 
-    neurons: int
-    positions: Shape
-    terms: Shape
-    out: Shape
-    """Over the neurons and the positions."""
-    weights: Shape
-    """Over the neurons and the terms."""
-    values: Shape
-    """Over the positions and the terms."""
-    bias: int
+    axes: tuple[Axis, ...]
+    terms: tuple[Axis, ...]
+
+    @staticmethod
+    def of(shape: Shape, terms: Shape, left: Shape, right: Shape, out: Shape, bias: Shape) -> "Geometry":
+        # Sums are independent, so their axes may stand in any order; that of the result lets the most merge.
+        axes = sorted(map(Axis, shape, left, right, out, bias), key=lambda axis: -abs(axis.out))
+        return Geometry(
+            _merged(axes), _merged(list(map(Axis, terms, left[len(shape) :], right[len(shape) :])))
+        )
+
+    def swapped(self) -> "Geometry":
+        return Geometry(*(tuple(a._replace(left=a.right, right=a.left) for a in axes) for axes in self))
 
 
-class _Plan(NamedTuple):
+class _Planned(NamedTuple):
     kernel: Sums
     tables: tuple[int, ...]
-    packing: Array | None = None
-    """For each block of columns, the neurons in its lanes."""
 
 
 class SumPlanner:
+    """The left factor belongs to the lines of a block, and the right one to its columns and lanes."""
+
     def __init__(self, calls: Calls, itemsize: int, target: Target) -> None:
         self._calls, self._itemsize, self._target = calls, itemsize, target
         self._lanes = target.vector_bytes // itemsize
-        self._plans: dict[tuple[Geometry, bool], _Plan] = {}
+        self._planned: dict[tuple[Geometry, Axis | None], _Planned] = {}
 
-    def prefers_neurons_in_lanes(self, geometry: Geometry) -> bool:
-        """Whether positions would leave so many lanes empty that it pays to pack the weights."""
-        positions, terms = math.prod(geometry.positions), math.prod(geometry.terms)
-        run = self._run(geometry)
-        by_position = self._vectors(run) * (positions // run) * geometry.neurons * terms
-        reordering = 0 if geometry.out[0] == self._itemsize else geometry.neurons
-        return positions * (self._vectors(geometry.neurons) * terms + reordering) < by_position
+    def lane_axis(self, geometry: Geometry) -> Axis | None:
+        """The axis along which all values lie side by side, or repeat."""
+        last = geometry.axes[-1] if geometry.axes else None
+        fits = last and last.out == self._itemsize and {*last[1:]} <= {0, self._itemsize}
+        return last if fits else None
 
-    def add_by_position(self, geometry: Geometry, out: Word, weights: Word, values: Word, bias: Word) -> None:
-        """Positions or rows in the lanes, and the weights broadcast from where they are."""
-        if (geometry, False) not in self._plans:
-            self._plans[geometry, False] = self._by_position(geometry)
-        kernel, tables, _ = self._plans[geometry, False]
-        self._calls.add(kernel, (weights, values, out, bias, *tables))
+    def packed_axis(self, geometry: Geometry) -> Axis | None:
+        """One along which only the right factor varies, if lanes along it repay a copy of that in reading order."""
+        own = [axis for axis in geometry.axes if not axis.left and axis.bias in (0, self._itemsize)]
+        if not own:
+            return None
+        axis, plain = max(own), self.lane_axis(geometry)
+        terms = math.prod(term.length for term in geometry.terms)
+        as_it_is = terms * (self._vectors(plain.length) / plain.length if plain else 1)
+        packed = terms * self._vectors(axis.length) / axis.length + (axis.out != self._itemsize)
+        # A matrix that lies the right way round is still read faster block by block.
+        return axis if packed < as_it_is or axis == plain else None
 
-    def add_by_neuron(self, geometry: Geometry, out: Word, matrix: Array, values: Word, bias: Word) -> None:
-        """Neurons in the lanes, from a copy of the (neurons, terms) `matrix` in reading order."""
-        if (geometry, True) not in self._plans:
-            self._plans[geometry, True] = self._by_neuron(geometry)
-        kernel, tables, packing = self._plans[geometry, True]
-        blocks = matrix[packing].transpose(0, 2, 1)
-        packed = aligned_bytes(blocks.nbytes).view(matrix.dtype).reshape(blocks.shape)
+    def add(self, geometry: Geometry, addresses: Sequence[Address]) -> None:
+        """`addresses` are those of the left and right factors, the result and the bias."""
+        if (planned := self._planned.get((geometry, None))) is None:
+            planned = self._planned[geometry, None] = self._in_place(geometry)
+        self._calls.add(planned.kernel, (*addresses, *planned.tables))
+
+    def add_packed(
+        self, geometry: Geometry, axis: Axis, values: Array, start: int, addresses: Sequence[Address]
+    ) -> None:
+        """Lanes along `axis`, from a copy of the right factor, which begins `start` bytes into `values`."""
+        if (planned := self._planned.get((geometry, axis))) is None:
+            planned = self._planned[geometry, axis] = self._packed(geometry, axis)
+        vector, width = planned.kernel.vector, planned.kernel.width
+        matrices = [other for other in geometry.axes if other.right and other != axis]
+        axes = [*matrices, axis, *geometry.terms]
+        cells = np.ndarray([a.length for a in axes], values.dtype, values, start, [a.right for a in axes])
+        lanes = _padded(_starts(axis.length, vector.lanes), width)[:, None] + np.arange(vector.lanes)
+        cells = cells.reshape(math.prod(a.length for a in matrices), axis.length, -1)
+        blocks = cells[:, lanes.reshape(-1, width * vector.lanes)].swapaxes(2, 3)
+        packed = aligned_bytes(blocks.nbytes).view(values.dtype).reshape(blocks.shape)
         packed[...] = blocks
-        self._calls.add(kernel, (values, self._calls.hold(packed), out, bias, *tables))
+        left, _, out, bias = addresses
+        self._calls.add(planned.kernel, (left, self._calls.hold(packed), out, bias, *planned.tables))
 
-    def _by_position(self, geometry: Geometry) -> _Plan:
-        rank, run = len(geometry.positions), self._run(geometry)
-        vector = self._vector(run)
-        strides = [geometry.values[:rank], geometry.out[1:], (0,) * rank]
-        if run > 1:
-            starts = _starts(run, vector.lanes)[:, None] * (self._itemsize, self._itemsize, 0)
-            columns = (
-                offsets(geometry.positions[:-1], [view[:-1] for view in strides])[:, None] + starts
-            ).reshape(-1, 3)
-        else:
-            columns = offsets(geometry.positions, strides)
-        lines = offsets((geometry.neurons,), [geometry.weights[:1], geometry.out[:1], (geometry.bias,)])
-        terms = offsets(geometry.terms, [geometry.weights[1:], geometry.values[rank:]])
-        kernel = self._kernel(vector, len(lines), len(columns), bias_in_lanes=False)
-        return _Plan(kernel, self._tables(kernel, lines, columns, terms))
+    def _in_place(self, geometry: Geometry) -> _Planned:
+        lane = self.lane_axis(geometry)
+        vector = self._vector(lane.length if lane else 1)
+        others = [axis for axis in geometry.axes if axis is not lane]
+        groups = (
+            [axis for axis in others if axis.left and axis.right],
+            [axis for axis in others if axis.left and not axis.right],
+            [axis for axis in others if not axis.left],
+        )
+        matrices, lines, columns = map(_offsets, groups)
+        if lane:
+            starts = _starts(lane.length, vector.lanes)[:, None] * lane[1:]
+            if lane.left:
+                matrices = (matrices[:, None] + starts).reshape(-1, 4)
+            else:
+                columns = (columns[:, None] + starts).reshape(-1, 4)
+        kernel = self._kernel(vector, lane, lines, columns)
+        return self._with_tables(kernel, matrices, lines, columns, _offsets(geometry.terms))
 
-    def _by_neuron(self, geometry: Geometry) -> _Plan:
-        rank, count = len(geometry.positions), math.prod(geometry.terms)
-        vector = self._vector(geometry.neurons)
-        lines = offsets(geometry.positions, [geometry.values[:rank], geometry.out[1:], (0,) * rank])
-        starts = _starts(geometry.neurons, vector.lanes)
-        kernel = self._kernel(vector, len(lines), len(starts), bias_in_lanes=True)
-        starts = _padded(starts, kernel.width)
-        block, within = np.divmod(np.arange(len(starts), dtype=np.int64), kernel.width)
-        packed = (block * count * kernel.width + within) * vector.bytes
-        columns = np.stack([packed, starts * self._itemsize, starts * geometry.bias], axis=1)
-        terms = offsets(geometry.terms, [geometry.values[rank:]] * 2)
-        terms[:, 1] = np.arange(count, dtype=np.int64) * kernel.width * vector.bytes
-        packing = (starts[:, None] + np.arange(vector.lanes)).reshape(-1, kernel.width * vector.lanes)
-        return _Plan(kernel, self._tables(kernel, lines, columns, terms), packing)
+    def _packed(self, geometry: Geometry, axis: Axis) -> _Planned:
+        vector, others = self._vector(axis.length), [other for other in geometry.axes if other != axis]
+        matrices = _offsets([other for other in others if other.right])
+        lines, terms = _offsets([other for other in others if not other.right]), _offsets(geometry.terms)
+        columns = _starts(axis.length, vector.lanes)[:, None] * axis[1:]
+        kernel = self._kernel(vector, axis._replace(right=self._itemsize), lines, columns)
+        columns = _padded(columns, kernel.width)
+        block, within = np.divmod(np.arange(len(columns)), kernel.width)
+        columns[:, 1] = (block * len(terms) * kernel.width + within) * vector.bytes
+        terms[:, 1] = np.arange(len(terms)) * kernel.width * vector.bytes
+        matrices[:, 1] = np.arange(len(matrices)) * len(columns) * len(terms) * vector.bytes
+        return self._with_tables(kernel, matrices, lines, columns, terms)
 
-    def _kernel(self, vector: Vector, lines: int, columns: int, bias_in_lanes: bool) -> Sums:
-        height, width = _block(lines, columns, self._target.registers)
-        return Sums(vector, height, width, bias_in_lanes, self._target.shares_broadcasts or vector.bytes < 64)
+    def _kernel(self, vector: Vector, lane: Axis | None, lines: Array, columns: Array) -> Sums:
+        height, width = _block(len(lines), len(columns), self._target.registers)
+        left, right, _, bias = (bool(stride) for stride in lane[1:]) if lane else (True,) * 4
+        varies = Varies(bool(lines[:, 3].any()), bool(columns[:, 3].any()), bias)
+        shares = self._target.shares_broadcasts or vector.bytes < 64
+        return Sums(vector, height, width, (int(left), int(right)), varies, shares)
 
-    def _tables(self, kernel: Sums, lines: Array, columns: Array, terms: Array) -> tuple[int, ...]:
-        tables = (_padded(lines, kernel.height), _padded(columns, kernel.width), terms)
-        return tuple(word for table in tables for word in (len(table), self._calls.hold(table)))
-
-    def _run(self, geometry: Geometry) -> int:
-        """How many positions lie side by side in both the values and the result."""
-        last = len(geometry.positions) - 1
-        adjacent = last >= 0 and geometry.values[last] == geometry.out[-1] == self._itemsize
-        return geometry.positions[-1] if adjacent else 1
+    def _with_tables(
+        self, kernel: Sums, matrices: Array, lines: Array, columns: Array, terms: Array
+    ) -> _Planned:
+        tables = (
+            matrices,
+            _padded(lines, kernel.height)[:, [0, 2, 3]],
+            _padded(columns, kernel.width)[:, 1:],
+            terms[:, :2],
+        )
+        held = ((len(table), self._calls.hold(np.ascontiguousarray(table))) for table in tables)
+        return _Planned(kernel, tuple(argument for pair in held for argument in pair))
 
     def _vector(self, length: int) -> Vector:
         return Vector(min(self._lanes, 1 << length.bit_length() - 1), self._itemsize)
@@ -135,6 +173,19 @@ def _block(lines: int, columns: int, registers: int) -> tuple[int, int]:
     blocks = [(h, w) for h in range(1, min(lines, 8) + 1) for w in range(1, min(columns, 8) + 1)]
     fitting = [(h, w) for h, w in blocks if h + w <= _POINTERS and h * w + min(w, 4) + 2 <= registers]
     return min(fitting, key=cost)
+
+
+def _merged(axes: Sequence[Axis]) -> tuple[Axis, ...]:
+    shape, strides = merge_axes(tuple(axis.length for axis in axes), _strides(axes))
+    return tuple(map(Axis, shape, *strides))
+
+
+def _offsets(axes: Sequence[Axis]) -> Array:
+    return offsets(tuple(axis.length for axis in axes), _strides(axes))
+
+
+def _strides(axes: Sequence[Axis]) -> list[Shape]:
+    return [tuple(axis[view] for axis in axes) for view in range(1, 5)]
 
 
 def _starts(length: int, lanes: int) -> Array:

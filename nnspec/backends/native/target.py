@@ -1,6 +1,5 @@
 """The processor that code is built for, and the kernels that have been compiled for it."""
 
-import threading
 from collections.abc import Iterable
 from functools import cache
 from typing import Any
@@ -9,6 +8,7 @@ import llvmlite.binding as llvm
 
 from nnspec.backends.native.code import Code
 from nnspec.backends.native.kernels import Kernel
+from nnspec.backends.threads import preparing
 
 
 class Target:
@@ -25,17 +25,20 @@ class Target:
         self._cpu, self._features = cpu, features
         self._addresses: dict[Kernel, int] = {}
         self._machine_code: list[Any] = []  # Kept so that it is never freed.
-        self._lock = threading.Lock()
 
     def addresses(self, kernels: Iterable[Kernel]) -> dict[Kernel, int]:
         """Where each kernel's code is. Those that are new are compiled together."""
         wanted = list(kernels)
-        with self._lock:
+        with preparing:
             if new := [kernel for kernel in wanted if kernel not in self._addresses]:
                 self._addresses.update(zip(new, self._compile(new), strict=True))
             return {kernel: self._addresses[kernel] for kernel in wanted}
 
     def _compile(self, kernels: list[Kernel]) -> list[int]:
+        try:
+            llvm.check_jit_execution()
+        except OSError:  # LLVM would not notice, and the first call would crash.
+            raise PermissionError("this process may not run machine code that it has made") from None
         functions, declarations = [], set()
         for number, kernel in enumerate(kernels):
             kernel.write(code := Code())

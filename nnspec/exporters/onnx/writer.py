@@ -54,7 +54,8 @@ def _model(net: BaseNetwork) -> ModelProto:
     for node in net.layers:
         _Layer(net, node, model, element).write()
     graph.node.append(helper.make_node("Identity", [f"{net.layers[-1].name}.out"], ["output"], "output"))
-    for name, view in net.graph.values.items():
+    for name in net.names.forward:
+        view = net.names.views[name]
         described = {"input": graph.input, "output": graph.output}.get(name, graph.value_info)
         described.append(helper.make_tensor_value_info(name, element, ["batch", *view.shape]))
     noted = {

@@ -14,6 +14,7 @@ class Batchnorm(Layer):
     """(x − mean) / sqrt(variance + epsilon) · gamma + beta, with stored statistics along the first axis."""
 
     parameter_fields: ClassVar = ("mean", "variance", "gamma", "beta")
+    fixed_fields: ClassVar = ("mean", "variance")
 
     type: Literal["batchnorm"] = "batchnorm"
     epsilon: NotNegative = 1e-5

@@ -35,6 +35,7 @@ class Clip(Cellwise):
     """x held between min and max. Either may be absent."""
 
     parameter_fields: ClassVar = ("min", "max")
+    fixed_fields: ClassVar = parameter_fields
 
     type: Literal["clip"] = "clip"
     min: Parameter | None = None

@@ -5,7 +5,6 @@ import numpy as np
 
 from nnspec.errors import spec_error
 from nnspec.ir.memory import View
-from nnspec.ir.steps import Dot
 from nnspec.layers.fields import Count, Extent
 from nnspec.layers.layer import Context, Layer
 from nnspec.layers.parameter import Bias, Parameter
@@ -74,11 +73,18 @@ class Conv(Layer):
         filters, kernel, groups = sizes.filters, sizes.kernel, self.groups
         channels = x.shape[0] // groups
         fans = (channels * math.prod(kernel), filters * math.prod(kernel))
-        weights = context.parameter("weights", (filters, channels, *kernel), fans).split_first(groups)
-        bias = None if self.bias is False else context.parameter("bias", (filters,), fans).split_first(groups)
+        weights = context.parameter("weights", (filters, channels, *kernel), fans)
+        bias = None if self.bias is False else context.parameter("bias", (filters,), fans)
 
         windows = context.pad(x, sizes.padding).windows(kernel, sizes.stride, sizes.dilation)
-        out = context.new((filters, *windows.shape[1 : len(x.shape)]))
-        values = windows.split_first(groups).move_axis(1, len(x.shape))
-        context.steps.append(Dot(out.split_first(groups), weights, values, bias))
+        positions = windows.shape[1 : len(x.shape)]
+        out = context.new((filters, *positions))
+        # The axes are (group, filter, *positions), and then the terms: (channel, *kernel).
+        context.dot(
+            weights.repeat(1, positions).split(0, groups),
+            windows.split(0, groups).move_axis(1, len(x.shape)).repeat(1, (1,)),
+            bias and bias.repeat(1, positions).split(0, groups),
+            axes=len(x.shape),
+            out=out.split(0, groups),
+        )
         return out

@@ -4,7 +4,6 @@ import numpy as np
 
 from nnspec.errors import spec_error
 from nnspec.ir.memory import View
-from nnspec.ir.steps import Dot
 from nnspec.layers.fields import Count
 from nnspec.layers.layer import Context, Layer
 from nnspec.layers.parameter import Bias, Parameter
@@ -41,8 +40,5 @@ class Dense(Layer):
         assert self.units
         fans = (x.shape[-1], self.units)
         weights = context.parameter("weights", fans[::-1], fans, transposed=context.layout == "in_out")
-        bias = None if self.bias is False else context.parameter("bias", (self.units,), fans).split_first(1)
-        out = context.new((*x.shape[:-1], self.units))
-        by_neuron = out.move_axis(-1, 0).split_first(1)
-        context.steps.append(Dot(by_neuron, weights.split_first(1), x.repeat(0, (1,)), bias))
-        return out
+        bias = None if self.bias is False else context.parameter("bias", (self.units,), fans)
+        return context.dot(weights, x.repeat(len(x.shape) - 1, (1,)), bias)

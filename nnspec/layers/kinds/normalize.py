@@ -14,6 +14,7 @@ class Normalize(Cellwise):
     """(x − mean) / std"""
 
     parameter_fields: ClassVar = ("mean", "std")
+    fixed_fields: ClassVar = parameter_fields
 
     type: Literal["normalize"] = "normalize"
     mean: Parameter

@@ -11,6 +11,7 @@ class Scale(Cellwise):
     """x · factor + shift"""
 
     parameter_fields: ClassVar = ("factor", "shift")
+    fixed_fields: ClassVar = parameter_fields
 
     type: Literal["scale"] = "scale"
     factor: Parameter = 1.0

@@ -56,7 +56,7 @@ def chunks_of_lines(stream: IO[bytes], start: bytes, name: str, size: int, longe
 
 
 def _decoder(head: bytes, name: str) -> codecs.IncrementalDecoder:
-    encoding = chardet.detect(head, max_bytes=len(head), include_encodings=_ENCODINGS)["encoding"]
+    encoding = chardet.detect(head, max_bytes=max(1, len(head)), include_encodings=_ENCODINGS)["encoding"]
     if encoding is None:
         raise FileError(f"{name}: not text, or text with control characters; save the table as CSV in UTF-8")
     return codecs.getincrementaldecoder("utf-8" if encoding == "ascii" else encoding)()

@@ -104,7 +104,7 @@ def link_kind(before: Column, column: Column) -> str:
 def _is_cellwise(node: Node) -> bool:
     return all(
         isinstance(step, Map)
-        and all(view.is_whole or view.buffer.shared for view in (step.out, *step.operands))
+        and all(view.is_whole or view.buffer.role == "constant" for view in (step.out, *step.operands))
         for step in node.steps
     )
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from nnspec.compiler.graph import Node
 from nnspec.ir.memory import Buffer, View
+from nnspec.ir.names import INPUT
 from nnspec.numerics.activations import ELEMENTWISE
 from nnspec.typing import Array
 from nnspec.views.explain import loss
@@ -66,7 +67,7 @@ class Backward:
         return Section(f"Gradients of layer {verbatim(node.name)}", blocks)
 
     def input_section(self) -> Section:
-        view, items = self._example.network.graph.input, []
+        view, items = self._example.network.names.views[INPUT], []
         for cell in (cells := abridged(view.size, MOST_NEURONS)):
             if cell is None:
                 items.append(gap(view.size, cells, "inputs"))
@@ -129,7 +130,7 @@ class Backward:
         if name in ELEMENTWISE:
             a, z = (self._figure(self._example.values[f"{node.name}.{v}"].flat[cell]) for v in ("out", "pre"))
             working = _SLOPES[name](a) if name in _SLOPES else call(f"{name}′", z)
-            yield line(f"{name}′(z)", working, self._figure(slopes[0]))
+            yield line(f"{name}′(z)", working, self._figure(slopes.sum()))
         gradients = self._example.values[f"{node.name}.out.grad"].ravel()[reached]
         yield line("∂L/∂z", self._chain([(gradients, slopes)], True, self._selection.most_terms), result)
 

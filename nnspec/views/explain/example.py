@@ -9,7 +9,7 @@ import numpy as np
 from nnspec.arrays import index_text, shape_text
 from nnspec.errors import InputError, quoted
 from nnspec.network import BaseNetwork
-from nnspec.trace import has_rows
+from nnspec.trace import require_finite
 from nnspec.typing import Array
 from nnspec.views.explain.notation import figure, verbatim
 from nnspec.views.explain.terms import Term, number
@@ -87,9 +87,11 @@ class Example:
         _require_count("row", row, len(rows))
         _require_count("digits", digits, MOST_DIGITS)
         trace = network.trace(*rows.one(row), gradients=gradients)
-        trace.require_finite(row - 1)
+        require_finite(trace, network.names, row - 1)
         self.network, self.digits, self.caption = network, digits, rows.caption(row)
-        self.values = {name: array[0] if has_rows(name) else array for name, array in trace.items()}
+        self.values = {
+            name: array[0] if network.names[name].has_rows else array for name, array in trace.items()
+        }
 
     def figure(self, value: Any) -> Term:
         return number(figure(value, self.digits))

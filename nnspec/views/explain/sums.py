@@ -3,18 +3,17 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
-from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 
 from nnspec.ir.memory import Buffer, View
-from nnspec.ir.steps import Dot, Fold, Map, Step
+from nnspec.ir.steps import Dot, Fold, Map, Operation, Step, operations
 from nnspec.numerics import basic
 from nnspec.numerics.activations import ELEMENTWISE
 from nnspec.numerics.expression import Value
 from nnspec.numerics.formula import Formula
-from nnspec.views.explain.cells import Cells, Index, cell_at
+from nnspec.views.explain.cells import Cells, Index
 from nnspec.views.explain.document import Line, line
 from nnspec.views.explain.example import value_names
 from nnspec.views.explain.terms import Term, call, listed, products, some, total
@@ -87,10 +86,10 @@ class Sums:
         return self._example.figure(self._cells.flat(buffer)[cell])
 
     def _read(self, walk: _Walk, view: View, index: Index) -> Term:
-        buffer, cell = view.buffer, cell_at(view, index)
+        buffer, cell = view.buffer, view.place(index)
         if walk.named and buffer in self._cells.sources:
             return Term(self._example.label(self._cells.sources[buffer], cell))
-        if buffer.shared:
+        if buffer.role == "constant":
             walk.parameters.append((buffer, cell))
         elif buffer in self._statistic_names:
             walk.statistics.extend(self._statistic(walk, buffer, cell))
@@ -121,22 +120,20 @@ class Sums:
         return some(math.prod(shape), self._most, lambda at: term(_unravel(at, shape)))
 
     def _dot(self, walk: _Walk, step: Dot, index: Index) -> Term:
-        neuron, position = index[:2], (index[0], *index[2:])
-
         def term(at: int) -> Term:
             k = _unravel(at, step.terms)
-            return self._read(walk, step.weights, neuron + k) * self._read(walk, step.values, position + k)
+            return self._read(walk, step.left, index + k) * self._read(walk, step.right, index + k)
 
-        weights, values = self._cells.array(step.weights)[neuron], self._cells.array(step.values)[position]
+        weights, values = self._cells.array(step.left)[index], self._cells.array(step.right)[index]
         terms = products(weights, values, self._most, term)
-        return total([*terms, self._read(walk, step.bias, neuron)] if step.bias else terms)
+        return total([*terms, self._read(walk, step.bias, index)] if step.bias else terms)
 
     def _fold(self, walk: _Walk, step: Fold, index: Index) -> Term:
         def operands(k: Index) -> list[Term]:
             return [self._read(walk, operand, index + k) for operand in step.operands]
 
-        if step.formula in (basic.add, basic.add_product):
-            return total(self._each(step.window, lambda k: reduce(operator.mul, operands(k))))
+        if step.formula is basic.add:
+            return total(self._each(step.window, lambda k: operands(k)[0]))
         return call(_name(step.formula), *self._each(step.window, lambda k: listed(operands(k))))
 
     def _apply(self, formula: Formula, arguments: list[Term]) -> Term:
@@ -168,10 +165,10 @@ def _unravel(flat: int, shape: Index) -> Index:
 
 def _statistic_buffers(steps: Sequence[Step]) -> dict[Buffer, str]:
     """Names for the results of sums and maxima that several cells read."""
-    made_by: dict[Buffer, Step] = {}
+    made_by: dict[Buffer, Operation] = {}
     folded: set[Buffer] = set()
     names = {}
-    for step in steps:
+    for step in operations(steps):
         made_by[step.out.buffer] = step
         for view in step.operands:
             if view.buffer in folded and view.size > view.buffer.size:
@@ -181,7 +178,7 @@ def _statistic_buffers(steps: Sequence[Step]) -> dict[Buffer, str]:
     return names
 
 
-def _statistic_name(step: Step, made_by: dict[Buffer, Step]) -> str:
+def _statistic_name(step: Operation, made_by: dict[Buffer, Operation]) -> str:
     if isinstance(step, Dot):
         return "sum"
     assert isinstance(step, Map | Fold)

@@ -1,0 +1,33 @@
+"""Noticing that some layer overflowed, at far less cost than a trace."""
+
+from dataclasses import replace
+
+from nnspec.compiler.graph import Graph
+from nnspec.ir.builder import Builder
+from nnspec.ir.program import Program
+from nnspec.ir.steps import Origin
+from nnspec.numerics import basic
+from nnspec.numerics.expression import Value
+from nnspec.numerics.formula import Formula
+
+OVERFLOW = "overflow"
+"""An output that is 0 for a row whose every layer is finite, and else NaN."""
+
+
+@Formula
+def add_unless_finite(total: Value, x: Value) -> Value:
+    return total + (x - x)
+
+
+def watching_overflow(graph: Graph, forward: Program) -> Program:
+    """The graph's program, with each layer's values looked at as soon as they are made, so that none is kept."""
+    builder, found = Builder(Origin(OVERFLOW), graph.dtype), None
+    for node in graph.nodes.values():
+        builder.steps += node.steps
+        for view in node.parts.values():
+            own = builder.fold(add_unless_finite, 0.0, view.reshape((view.size,)))
+            found = builder.map(basic.add, found, own) if found else own
+    assert found
+    return replace(
+        forward, steps=[*builder.steps, *graph.loss_steps], outputs={**forward.outputs, OVERFLOW: found}
+    )

@@ -1,0 +1,151 @@
+"""Any program that keeps the rules has the bits of plain loops on every back end, and true gradients."""
+
+import functools
+import math
+import platform
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from random_networks import seeds
+from random_programs import KINDS, RandomProgram, bits
+
+from nnspec.backends import Runner
+from nnspec.ir import autodiff, interpret
+from nnspec.ir.steps import Dot, Fold, Gather, Map, RowSum, Scan, operations
+
+
+def by_plain_loops(program, inputs):
+    """Each step as its docstring has it, one cell at a time."""
+    real, rows = program.dtype.type, len(inputs["x"])
+    outputs = program.new_outputs(rows)
+    for row in range(rows):
+        memory = {buffer: array.ravel() for buffer, array in program.constants.items()}
+        memory |= {view.buffer: inputs[name][row].ravel() for name, view in program.inputs.items()}
+        for name, view in program.outputs.items():
+            memory[view.buffer] = (
+                outputs[name].reshape(-1)
+                if view.buffer.role == "total"
+                else outputs[name].reshape(rows, -1)[row]
+            )
+        for step in program.steps:
+            for each in (
+                [op for t in range(step.turns) for op in step.turn(t)] if isinstance(step, Scan) else [step]
+            ):
+                memory.setdefault(each.out.buffer, np.empty(each.out.buffer.size, real))
+                run(each, memory, real)
+    return outputs
+
+
+def run(step, memory, real):
+    def read(index, views=step.operands):
+        return [np.array(memory[view.buffer][view.place(index)]) for view in views]
+
+    out, indices = memory[step.out.buffer], getattr(step, "indices", None)
+    for i in np.ndindex(indices.shape if indices else step.out.shape):
+        if indices:
+            (choice,) = read(i, [indices])
+            chosen = (*i, int(choice)) if choice in (0, 1, 2) else None
+        if isinstance(step, Map):
+            out[step.out.place(i)] = step.formula.evaluate(*read(i))
+        elif isinstance(step, Fold):
+            total = np.array(step.start, real)
+            for j in np.ndindex(step.window):
+                total = step.formula.evaluate(total, *read(i + j))
+            out[step.out.place(i)] = total
+        elif isinstance(step, Dot):
+            total = sum((math.prod(read(i + k, step.operands[:2])) for k in np.ndindex(step.terms)), real(0))
+            out[step.out.place(i)] = total + read(i, [step.bias])[0] if step.bias else total
+        elif isinstance(step, Gather):
+            out[step.out.place(i)] = read(chosen, [step.table])[0] if chosen else np.nan
+        elif isinstance(step, RowSum) or not indices:
+            out[step.out.place(i)] += step.formula.evaluate(*read(i))
+        elif chosen:
+            out[step.out.place(chosen)] += step.formula.evaluate(*read(i, step.arguments))
+
+
+def results(program, inputs, engine):
+    found = Runner(program, engine, 1).run(inputs, len(inputs["x"]))
+    return {name: bits(array) for name, array in found.items()}
+
+
+dtypes = st.sampled_from(["float32", "float64"])
+
+
+@given(seeds, dtypes, st.sampled_from([1, 4, 400]))
+def test_numpy_has_the_bits_of_plain_loops(seed, dtype, few):
+    made = RandomProgram(np.random.default_rng(seed), dtype, steps=3, longest=5)
+    program, inputs = made.with_gradients(), made.rows(2, bad_indices=seed % 4 == 0)
+    with np.errstate(all="ignore"), pytest.MonkeyPatch.context() as patch:
+        patch.setattr(interpret, "_FEW_SUMS", few)
+        patch.setattr(interpret, "_MOST_TERMS", 7 if seed % 2 else 1000)
+        expected = {name: bits(array) for name, array in by_plain_loops(program, inputs).items()}
+        assert results(program, inputs, "numpy") == expected
+
+
+@functools.cache
+def processor(vector_bytes):
+    """Code for any width runs here, since LLVM splits a vector that is wider than the registers."""
+    from nnspec.backends.native import target
+
+    host = target.host()
+    if vector_bytes == host.vector_bytes:
+        return host
+    is_x86 = platform.machine() in ("x86_64", "AMD64")
+    other = target.Target(
+        "x86-64" if is_x86 else "generic", "+avx2" if vector_bytes == 32 < host.vector_bytes else ""
+    )
+    other.vector_bytes, other.registers = vector_bytes, 32 if vector_bytes == 64 else 16
+    other.shares_broadcasts = vector_bytes < 64
+    return other
+
+
+@pytest.mark.parametrize("vector_bytes", [16, 32, 64])
+@given(seeds, dtypes, st.one_of(st.just(1), st.integers(1, 70)))
+@settings(max_examples=settings().max_examples // 2)
+def test_native_code_has_the_bits_of_numpy(vector_bytes, seed, dtype, rows):
+    target = pytest.importorskip("nnspec.backends.native.target")
+    made, built_for = RandomProgram(np.random.default_rng(seed), dtype, longest=37), processor(vector_bytes)
+    program, inputs = made.with_gradients(), made.rows(rows, bad_indices=seed % 4 == 0)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(target, "host", lambda: built_for)
+        assert results(program, inputs, "native") == results(program, inputs, "numpy")
+
+
+@pytest.mark.parametrize("kinds", [*([kind, "map"] for kind in KINDS), KINDS], ids="-".join)
+@given(seeds)
+@settings(max_examples=settings().max_examples // 2)
+def test_gradients_are_those_of_finite_differences(kinds, seed):
+    rng = np.random.default_rng(seed)
+    made = RandomProgram(rng, kinds=kinds, longest=5)
+    forward, inputs = made.forward(), made.rows(3)
+    found = Runner(made.with_gradients(), "numpy", 1).run(inputs, 3)
+
+    def total(view, change):
+        constants, given = dict(forward.constants), dict(inputs)
+        if view.buffer in constants:
+            constants[view.buffer] = constants[view.buffer] + change
+        else:
+            given["x"] = given["x"] + change
+        return Runner(replace(forward, constants=constants), "numpy", 1).run(given, 3)["total"].sum()
+
+    for name, view in {"dx": made.inputs["x"], **{f"d{n}": v for n, v in enumerate(made.parameters)}}.items():
+        direction = rng.normal(size=inputs["x"].shape if name == "dx" else view.shape)
+        slope = (total(view, 1e-7 * direction) - total(view, -1e-7 * direction)) / 2e-7
+        size = 1 + abs(total(view, 0))
+        assert (found.get(name, 0) * direction).sum() == pytest.approx(slope, rel=1e-5, abs=1e-6 * size), name
+
+
+@given(seeds)
+@settings(max_examples=settings().max_examples // 2)
+def test_gradients_made_a_part_at_a_time_have_the_same_bits(seed):
+    made = RandomProgram(np.random.default_rng(seed), "float32", kinds=["dot", "fold"], steps=6)
+    inputs, whole = made.rows(2), made.with_gradients()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(autodiff, "_ALWAYS_FITS", 0)
+        patch.setattr(autodiff, "_MOST_COPIES", 0)
+        in_parts = made.with_gradients()
+    assert len(list(operations(in_parts.steps))) >= len(whole.steps)
+    assert results(in_parts, inputs, "auto" if seed % 2 else "native") == results(whole, inputs, "numpy")
