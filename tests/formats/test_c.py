@@ -1,6 +1,7 @@
 """The C export, compiled and run."""
 
 import platform
+import re
 import shutil
 import subprocess
 
@@ -9,8 +10,8 @@ import pytest
 from random_networks import ACTIVATIONS, KINDS, network, random_rows, random_spec, random_targets
 
 import nnspec
+from nnspec.backends.source.c.text import literals
 from nnspec.exporters.c import is_generated
-from nnspec.exporters.c.text import literals
 from nnspec.formats.examples import examples
 
 STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
@@ -162,12 +163,17 @@ def test_flags_that_change_the_bits_are_refused(flag, tmp_path):
 def delicate(folder):
     """An export whose record shows a fused sum, a division by way of a reciprocal, and the sign of a zero."""
     branches = [{"type": "activation", "name": name, "activation": name} for name in ACTIVATIONS]
-    branches += [{"type": "normalize", "name": "thirds", "mean": 0, "std": 3}, {"name": "sums", "units": 8}]
+    branches += [{"type": "layernorm", "name": "norm"}, {"name": "sums", "units": 8}]
     layers = [branch | {"from": "input"} for branch in branches]
     layers.append({"type": "concat", "from": [branch["name"] for branch in branches]})
-    net = network({"seed": 1, "dtype": "float32", "input": 4, "layers": layers})
-    x = [[0.0, -0.0, 1e-40, -1e-44], [3e18, -3e18, 1e10, 88], *np.random.default_rng(0).normal(0, 3, (6, 4))]
-    return saved(net, folder, record=net.trace(np.array(x), names=["input", "output"]))
+    net = network({"seed": 1, "dtype": "float32", "input": 21, "layers": layers, "loss": "mse"})
+    x = np.array(
+        [[0.0, -0.0, 1e-40, -1e-44, 88, -1e9, *range(15)], *np.random.default_rng(0).normal(0, 3, (6, 21))]
+    )
+    names = ["input", "target", "output", "input.grad"]
+    return saved(
+        net, folder, record=net.trace(x, np.ones((7, *net.output_shape)), gradients=True, names=names)
+    )
 
 
 @pytest.mark.parametrize("level", ["-O0", "-O2"])
@@ -222,7 +228,7 @@ def test_the_verdict_is_true_where_double_has_32_bits(change, verdict, tmp_path)
     built = build("avr-gcc", "-mmcu=atmega1284p", "-Os", "-DNNSPEC_SELFTEST", path, board, "-o", program)
     assert built.returncode == 0, built.stderr
     done = subprocess.run(["simavr", "-m", "atmega1284p", program], capture_output=True, timeout=60)
-    assert verdict.encode() in done.stderr and b"sums over rows are left out" in done.stderr
+    assert verdict.encode() in done.stderr and b"loss is left out" in done.stderr
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang", CROSS])
@@ -266,6 +272,27 @@ def test_a_program_links_it_without_any_library(tmp_path):
         encoding="utf-8",
     )
     assert np.array(run(caller, "gcc", path).stdout.split(), np.float32).tobytes() == net(x).tobytes()
+
+
+def test_a_resnet_8_works_in_the_room_of_three_maps(tmp_path):
+    """MLPerf Tiny's image classifier, whose first block needs three maps of 16×32×32 at once."""
+
+    def conv(filters, stride=1, **more):
+        return {"type": "conv", "filters": filters, "kernel": 3, "stride": stride, "padding": "same"} | more
+
+    norm = {"type": "batchnorm", "activation": "relu", "variance": 2}
+    layers = [conv(16), norm | {"name": "block0"}]
+    for i, (filters, stride) in enumerate([(16, 1), (32, 2), (64, 2)]):
+        layers += [conv(filters, stride), norm, conv(filters), {"type": "batchnorm", "name": f"long{i}"}]
+        short = f"short{i}" if i else "block0"
+        layers += [conv(filters, stride, kernel=1, name=short) | {"from": f"block{i}"}] * bool(i)
+        layers += [
+            {"type": "add", "name": f"block{i + 1}", "from": [short, f"long{i}"], "activation": "relu"}
+        ]
+    layers += [{"type": "avg_pool"}, {"type": "flatten"}, {"units": 10, "activation": "softmax"}]
+    path = saved(network({"seed": 1, "dtype": "float32", "input": [3, 32, 32], "layers": layers}), tmp_path)
+    assert 4 * int(re.search(r"#define NET_WORK (\d+)", path.read_text("utf-8"))[1]) <= 200_000
+    assert selftest(path, "gcc", "-O1") == 0
 
 
 def test_any_names_stay_text(tmp_path):

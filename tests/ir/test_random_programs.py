@@ -7,14 +7,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from compiled_c import compiled
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from random_networks import seeds
 from random_programs import KINDS, RandomProgram, bits
 
 from nnspec.backends import Runner
+from nnspec.backends.source import sums
 from nnspec.ir import autodiff, interpret
-from nnspec.ir.steps import Dot, Fold, Gather, Map, RowSum, Scan, operations
+from nnspec.ir.steps import Dot, Fold, Gather, Map, Origin, RowSum, Scan, operations
 
 
 def by_plain_loops(program, inputs):
@@ -112,6 +114,27 @@ def test_native_code_has_the_bits_of_numpy(vector_bytes, seed, dtype, rows):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(target, "host", lambda: built_for)
         assert results(program, inputs, "native") == results(program, inputs, "numpy")
+
+
+@pytest.mark.parametrize(("dtype", "level"), [("float32", "-O2"), ("float64", "-O0")])
+@pytest.mark.parametrize("wide", [1, 4096], ids=["side by side", "one by one"])
+def test_c_has_the_bits_of_numpy(wide, dtype, level, tmp_path, monkeypatch):
+    monkeypatch.setattr(sums, "_WIDE", wide)
+    monkeypatch.setattr(sums, "_LANES", 2)
+    monkeypatch.setattr(sums, "_MOST_SUMS", 12)
+    cases = []
+    for seed in range(12 if level == "-O2" else 20):
+        rng = np.random.default_rng([seed, wide])
+        made = RandomProgram(rng, dtype)
+        program = made.with_gradients() if seed % 3 else made.forward()
+        # Memory changes hands between layers, so cut the steps into some.
+        layers = (Origin(f"layer{n}") for n in (rng.random(len(program.steps)) < 0.5).cumsum())
+        steps = [step._replace(origin=origin) for step, origin in zip(program.steps, layers, strict=True)]
+        cases.append((replace(program, steps=steps), made.rows(3, bad_indices=seed % 4 == 0)))
+    calls = compiled([program for program, _ in cases], tmp_path, level)
+    for seed, (call, (program, inputs)) in enumerate(zip(calls, cases, strict=True)):
+        found = {name: bits(array) for name, array in call(inputs).items()}
+        assert found == results(program, inputs, "numpy"), seed
 
 
 @pytest.mark.parametrize("kinds", [*([kind, "map"] for kind in KINDS), KINDS], ids="-".join)

@@ -1,6 +1,32 @@
 """The C that holds compilers and processors to the same bits, or else refuses to build or run."""
 
-OPENING = """
+from nnspec.typing import DType
+
+NAMES = [
+    f"nn_{name}"
+    for name in ("real", "bits", "rounded", "mode", "get_mode", "set_mode", "enter", "leave", "unsafe_math")
+]
+"""Those that the text below defines, and that a layer or a formula might come to have."""
+
+
+def real(dtype: DType) -> str:
+    return "float" if dtype.itemsize == 4 else "double"
+
+
+def opening(dtype: DType) -> str:
+    one = "1.0f" if real(dtype) == "float" else "1.0"
+    return _TYPES.format(real=real(dtype), width=8 * dtype.itemsize, bytes=dtype.itemsize, one=one) + _GUARDS
+
+
+_TYPES = """\
+#include <float.h>
+#include <stdint.h>
+
+typedef {real} nn_real;
+typedef uint{width}_t nn_bits;
+typedef char nn_needs_ieee_754[sizeof(nn_real) == {bytes} && sizeof {one} == {bytes} ? 1 : -1];
+"""
+_GUARDS = """
 /* ---- Instructions to the compiler and the processor ---- */
 
 /* The same bits need every operation rounded on its own, in the order written. */

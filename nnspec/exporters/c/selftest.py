@@ -1,23 +1,44 @@
-"""The `main` that replays the record."""
+"""The `main` that replays the record.
 
-from collections.abc import Iterator, Mapping
+It checks the outputs of the network's own function, and then calls the layers one by one to see their values
+before later ones take their place. Whatever is never stored there, such as the loss, has functions of its own.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from nnspec.compiler.programs import ROW_COUNT
-from nnspec.exporters.c import text
-from nnspec.exporters.c.source import Source
+from nnspec.backends.source.c import text
+from nnspec.backends.source.c.printer import Printer
+from nnspec.backends.source.lowering import lower
+from nnspec.backends.source.tree import Routine
+from nnspec.backends.source.variables import Variables
+from nnspec.exporters.c.entry import Entry, functions
+from nnspec.ir.memory import Buffer, View
+from nnspec.ir.names import OUT, ROW_COUNT, qualified
+from nnspec.ir.steps import Origin
 from nnspec.network import BaseNetwork
 from nnspec.numerics import seeded
-from nnspec.trace import has_rows
 from nnspec.typing import Array
 
+NAMES = ["main", "row", "check", "check_row", "check_sums", "checked", "differing"]
+
 _OWN_ROWS, _OWN_LAYERS, _OWN_WIDEST = 4, 32, 256
-_STEPS_A_FUNCTION = 12
 
 _CHECKING = """
-static long checked, differing, left_out;
+/* ---- The self-test ---- */
+
+#ifdef NNSPEC_SELFTEST
+struct expectation {
+    const char *name;
+    const double *values;
+    long rows, size;
+    double tolerance; /* Below zero, the bits must be the same. */
+};
+
+static long checked, differing;
 
 static void check(const struct expectation *e, long index, double computed) {
     const double expected = e->values[index], size = computed < 0 ? -computed : computed;
@@ -29,39 +50,26 @@ static void check(const struct expectation *e, long index, double computed) {
         printf("%s: value %ld of row %ld is %.17g, but should be %.17g\\n", e->name, index % e->size,
                index / e->size, computed, expected);
 }
+
+NN_APART static void check_row(const struct expectation *e, long row, const nn_real *values) {
+    for (long i = 0; i < e->size && row < e->rows; i++) check(e, row * e->size + i, values[i]);
+}
+"""
+_CHECKING_SUMS = """
+NN_APART static void check_sums(const struct expectation *e, const double *sums, double divisor) {
+    if (DBL_MANT_DIG < 53) printf("%s is left out: a sum over rows needs a double of 64 bits\\n", e->name);
+    else for (long i = 0; i < e->size; i++) check(e, i, (nn_real)(sums[i] / divisor));
+}
 """
 _MAIN = """
 int main(void) {{
-    static nn_real work[{workspace}], output[{outputs}];
-    const struct expectation *const end = expectations + sizeof expectations / sizeof *expectations;
-    nn_enter();
+{storage}    nn_enter();
     for (long row = 0; row < {rows}; row++) {{
-        const nn_real *input = test_input + {inputs} * row;
-        {run}(input, output, work);
-{more}        for (const struct expectation *e = expectations; e < end; e++)
-            for (long i = 0; i < e->size && row < e->rows; i++)
-                check(e, row * e->size + i, e->offset < 0 ? output[i] : work[e->offset + i]);
-    }}
-    for (const struct expectation *e = expectations; e < end; e++)
-        for (long i = 0; i < e->size && e->sums; i++)
-            if (DBL_MANT_DIG < 53) left_out++;
-            else check(e, i, (nn_real)(e->sums[i] / e->divisor));
-    if (left_out) printf("%ld sums over rows are left out: they need a double of 64 bits\\n", left_out);
-    printf("%s: %ld of %ld values match\\n", differing ? "FAILED" : "ok", checked - differing, checked);
+{each_row}    }}
+{at_end}    printf("%s: %ld of %ld values match\\n", differing ? "FAILED" : "ok", checked - differing, checked);
     return differing > 0;
 }}
 #endif /* NNSPEC_SELFTEST */
-"""
-_EXPECTATION = """
-static const struct expectation {
-    const char *name;
-    const double *values;
-    long size;
-    double tolerance;   /* Below zero, the bits must be the same. */
-    long rows, offset;  /* For the values of each row: where they lie in the workspace, or -1 for the output. */
-    const double *sums; /* For values over all rows. */
-    double divisor;
-} expectations[] = {
 """
 
 
@@ -71,69 +79,137 @@ class _Expected(NamedTuple):
     tolerance: float = -1.0
 
 
-def selftest(source: Source, network: BaseNetwork, record: Mapping[str, Array] | None) -> Iterator[str]:
-    """`record` is as a file holds it, with any tolerance among its keys."""
-    given = dict(record or {"input": _some_rows(network)})
-    tolerance, x, target = float(given.pop("tolerance", -1)), given.pop("input"), given.pop("target", None)
-    expected = [_Expected(name, values, tolerance) for name, values in given.items()]
-    if tolerance >= 0 or "output" not in given:
-        expected += _own_values(network, x[:_OWN_ROWS], with_layers=not given)
+class SelfTest:
+    def __init__(self, network: BaseNetwork, variables: Variables, printer: Printer) -> None:
+        self._network, self._variables, self._printer = network, variables, printer
+        self._storage: list[str] = []
+        self._each_row: list[str] = []
+        self._at_end: list[str] = []
+        self._expectations: defaultdict[str, list[str]] = defaultdict(list)
+        """For each name of a trace that is yet to be checked, the addresses of what it should be."""
 
-    yield "\n/* ---- The self-test ---- */\n\n#ifdef NNSPEC_SELFTEST\n"
-    yield from text.array("nn_real", "test_input", x)
-    views, calls, loss_sum = dict(network.graph.values), [], source.names.new("loss_over_rows")
-    if later := tuple(name for name in given if name not in views):
-        assert target is not None
-        yield from text.array("nn_real", "test_target", target)
-        program = network.runner(("input", "target", ROW_COUNT), later).program
-        views |= program.outputs
-        source.constants = {**program.constants, **source.constants}
-        size = target[0].size
-        aim, count = (source.place(program.inputs[name].buffer) for name in ("target", ROW_COUNT))
-        calls += [f"memcpy(work + {aim}, test_target + {size} * row, {size} * sizeof *work);"]
-        calls += [f"work[{count}] = {len(x)};"]
-        forward = {id(step) for node in network.layers for step in node.steps}
-        steps = [step for step in program.steps if id(step) not in forward]
-        for start in range(0, len(steps), _STEPS_A_FUNCTION):
-            some = steps[start : start + _STEPS_A_FUNCTION]
-            yield from source.function("loss_steps", "Towards the loss and its gradients.", some, calls)
-        if "loss" in later:
-            yield f"static double {loss_sum}[1];\n"
-            calls.append(f"{loss_sum}[0] += work[{source.place(views['loss'].buffer)}];")
+    def pieces(self, record: Mapping[str, Array] | None, entry: Entry, calls: Sequence[str]) -> Iterator[str]:
+        """`record` is as a file holds it, with any tolerance among its keys. `calls` are those of the entry."""
+        network, names = self._network, self._network.names
+        given, expected = _contents(network, record)
+        rows = len(next(iter(given.values())))
+        yield _CHECKING
+        for each in expected:
+            yield from self._expect(each)
 
-    entries = []
-    for number, (name, values, tolerance) in enumerate(expected):
-        yield f"\n/* {text.in_comment(name)} */\n"
-        yield from text.array("double", f"expected{number}", values.reshape(values.shape or -1))
-        view = views[name]
-        if has_rows(name):
-            place = f"{len(values)}, {-1 if name == 'output' else source.offsets[view.buffer]}, NULL, 1"
-        elif name == "loss":
-            place = f"0, 0, {loss_sum}, {len(x)}"
-        else:
-            place = f"0, 0, {source.arrays[view.buffer]}, 1"
-        entries.append(
-            f"    {{{text.string(name)}, expected{number}, {view.size}, {tolerance!r}, {place}}},\n"
+        yield from self._feed(entry.routine, given, entry.inputs)
+        arguments = ", ".join([*entry.inputs.values(), *entry.outputs.values(), "work"])
+        self._each_row.append(f"{entry.name}({arguments});")
+        for name, argument in entry.outputs.items():
+            self._storage.append(f"static nn_real {argument}[{entry.routine.outputs[name].size}];")
+            self._check(name, argument, rows)
+        self._replay(entry.routine, calls, names.views, rows)
+
+        workspace = entry.routine.workspace
+        if rest := tuple(self._expectations):
+            program = network.runner(tuple(given), rest).program
+            routine, more = lower(program, self._variables), list[str]()
+            used = {each.variable for function in routine.functions for each in function.parameters}
+            needed = [
+                name for name, each in routine.inputs.items() if each in used and name not in entry.inputs
+            ]
+            yield from functions(self._printer, routine, "test", _purpose, more)
+            yield from self._feed(routine, {**given, ROW_COUNT: np.full(rows, rows, network.dtype)}, needed)
+            self._replay(routine, more, program.outputs, rows)
+            workspace = max(workspace, routine.workspace)
+
+        yield _CHECKING_SUMS if self._at_end else ""
+        yield _MAIN.format(
+            storage=_indented([f"static nn_real work[{workspace}];", *self._storage], 1),
+            rows=rows,
+            each_row=_indented(self._each_row, 2),
+            at_end=_indented(self._at_end, 1),
         )
-    yield _EXPECTATION + "".join(entries) + "};\n" + _CHECKING
-    yield _MAIN.format(
-        workspace=source.workspace,
-        inputs=x[0].size,
-        outputs=views["output"].size,
-        rows=len(x),
-        run=source.run,
-        more="".join(f"        {call}\n" for call in calls),
-    )
+
+    def _expect(self, expected: _Expected) -> Iterator[str]:
+        (name, values, tolerance), entry = expected, self._network.names[expected.name]
+        identifier = self._printer.names.new(f"expected_{text.identifier(name)}")
+        array, rows = self._printer.names.new(f"{identifier}_values"), len(values) if entry.has_rows else 1
+        yield "\n"
+        yield from text.array("double", array, values.reshape(values.shape or -1))
+        fields = f"{text.string(name)}, {array}, {rows}, {values.size // rows}, {tolerance!r}"
+        yield text.wrapped(f"static const struct expectation {identifier} = {{{fields}}};")
+        self._expectations[name].append(f"&{identifier}")
+
+    def _feed(self, routine: Routine, given: Mapping[str, Array], inputs: Iterable[str]) -> Iterator[str]:
+        for name in inputs:
+            variable = routine.inputs[name]
+            argument = self._printer.name(variable)
+            array = self._printer.names.new(f"test_{argument}")
+            yield "\n"
+            yield from text.array("nn_real", array, given[name])
+            self._each_row.append(f"const nn_real *{argument} = {array} + {variable.size} * row;")
+
+    def _replay(self, routine: Routine, calls: Sequence[str], views: Mapping[str, View], rows: int) -> None:
+        """Call the functions up to the last that leaves something to check."""
+        names: defaultdict[Buffer, list[str]] = defaultdict(list)
+        for name in (name for name in self._expectations if name in views):
+            names[views[name].buffer].append(name)
+        waiting = []
+        for function, call in zip(routine.functions, calls, strict=True):
+            waiting.append(call)
+            for buffer, variable in function.results.items():
+                if buffer.role == "total":
+                    self._storage.append(f"static double {self._printer.name(variable)}[{variable.size}];")
+                for name in names[buffer]:
+                    self._each_row += waiting
+                    waiting.clear()
+                    self._check(name, self._printer.address(variable, routine), rows)
+
+    def _check(self, name: str, address: str, rows: int) -> None:
+        entry = self._network.names[name]
+        for expectation in self._expectations.pop(name, ()):
+            if entry.has_rows:
+                self._each_row.append(f"check_row({expectation}, row, {address});")
+            elif entry.kind == "loss":
+                total = self._printer.names.new("loss_over_rows")
+                self._storage.append(f"static double {total}[1];")
+                self._each_row.append(f"{total}[0] += *({address});")
+                self._at_end.append(f"check_sums({expectation}, {total}, {rows});")
+            else:
+                self._at_end.append(f"check_sums({expectation}, {address}, 1);")
 
 
-def _some_rows(network: BaseNetwork) -> Array:
-    size = network.graph.input.size
-    rows = _OWN_ROWS if size <= 10_000 else 1
-    return seeded.uniform(0, rows * size, -1.0, 1.0, network.dtype).reshape(rows, *network.input_shape)
+def _indented(lines: Sequence[str], depth: int) -> str:
+    return "".join(f"{'    ' * depth}{line}\n" for line in lines)
 
 
-def _own_values(network: BaseNetwork, x: Array, with_layers: bool) -> list[_Expected]:
-    """Values that nnspec computes, so that the bits are tested even where the record does not hold them."""
-    narrow = [f"{node.name}.out" for node in network.layers[:-1] if node.out.size <= _OWN_WIDEST]
-    trace = network.trace(x, names=[*narrow[:_OWN_LAYERS], "output"] if with_layers else ["output"])
-    return [_Expected(name, np.asarray(values)) for name, values in trace.items()]
+def _purpose(origin: Origin) -> str:
+    if origin.backward:
+        return f"{origin.layer}: gradients"
+    return "the loss" if origin.part == "loss" else f"{origin.layer} again, keeping what the test needs"
+
+
+def _contents(
+    network: BaseNetwork, record: Mapping[str, Array] | None
+) -> tuple[dict[str, Array], list[_Expected]]:
+    """The inputs and targets, and what they should give."""
+    names, values = network.names, dict(record or _some_rows(network))
+    tolerance = float(values.pop("tolerance", -1))
+    given = {name: array for name, array in values.items() if names[name].is_given}
+    expected = [_Expected(name, array, tolerance) for name, array in values.items() if name not in given]
+
+    # Values that nnspec computes have the bits tested even where the record does not hold them.
+    own = [output.name for output in names.outputs if tolerance >= 0 or output.name not in values]
+    if not expected:
+        last = {output.layer for output in names.outputs}
+        narrow = (node for node in network.layers if node.name not in last and node.out.size <= _OWN_WIDEST)
+        own += [qualified(node.name, OUT) for node in narrow][:_OWN_LAYERS]
+    if own:
+        trace = network.replay({each.name: given[each.name][:_OWN_ROWS] for each in names.inputs}, own)
+        expected += [_Expected(name, np.asarray(trace[name])) for name in own]
+    return given, expected
+
+
+def _some_rows(network: BaseNetwork) -> dict[str, Array]:
+    views = {each.name: network.names.views[each.name] for each in network.names.inputs}
+    rows = _OWN_ROWS if sum(view.size for view in views.values()) <= 10_000 else 1
+    return {
+        name: seeded.uniform(seed, rows * view.size, -1.0, 1.0, network.dtype).reshape(rows, *view.shape)
+        for seed, (name, view) in enumerate(views.items())
+    }

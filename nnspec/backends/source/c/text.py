@@ -4,7 +4,7 @@ import re
 import textwrap
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from nnspec.wording import one_line
 
 WIDTH = 110
 _NUMBERS_AT_ONCE = 1 << 16
+_LOCAL = re.compile(r"([a-z]|sum|total)\d*")
+"""Counters and locals, whose names come with the tree."""
 _NOT_FINITE = {"inf": "INFINITY", "-inf": "-INFINITY", "nan": "NAN"}
 
 
@@ -27,13 +29,13 @@ def identifier(text: str) -> str:
 class Names:
     """Hands out each identifier once."""
 
-    def __init__(self) -> None:
-        self._taken: set[str] = set()
+    def __init__(self, taken: Iterable[str]) -> None:
+        self._taken = set(taken)
         self._counts: Counter[str] = Counter()
 
     def new(self, wanted: str) -> str:
         name = wanted
-        while name in self._taken:
+        while name in self._taken or _LOCAL.fullmatch(name):
             self._counts[wanted] += 1
             name = f"{wanted}_{self._counts[wanted] + 1}"
         self._taken.add(name)
@@ -50,13 +52,13 @@ def comment_lines(text: str) -> list[str]:
 
 
 def wrapped(statement: str) -> str:
-    """A long assignment goes on under itself: after its sign and, if need be, before its second factor."""
-    if len(statement) <= WIDTH:
+    """A long assignment goes on under itself: after its sign and, if need be, before each further operand."""
+    head, sign, value = statement.partition("= ")
+    if len(statement) <= WIDTH or statement.lstrip().startswith("if "):
         return f"{statement}\n"
     indent = " " * (len(statement) - len(statement.lstrip()) + 4)
-    head, sign, value = statement.partition("= ")
     if len(indent + value) > WIDTH:
-        value = value.replace("] * ", f"]\n{indent}* ", 1)
+        value = re.sub(r"(?<=\]) (?=[-+*/] )|(?<=\],) ", f"\n{indent}    ", value)
     return f"{head}{sign.rstrip()}\n{indent}{value}\n"
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnspec.exporters.c.text import Names, in_comment, literals
+from nnspec.backends.source.c.text import Names, in_comment, literals
 from nnspec.numerics.expression import Value, unsigned
 from nnspec.numerics.formula import Formula
 from nnspec.typing import DType
@@ -99,7 +99,7 @@ class _Expression(NamedTuple):
         return f"({self.text})" if self.level > level else self.text
 
 
-class Functions:
+class Formulas:
     """Defines each function at its first use, since C compilers warn of any that is unused."""
 
     def __init__(self, dtype: DType, names: Names) -> None:
@@ -132,7 +132,10 @@ class Functions:
         return f"{self._defined[function]}({', '.join(arguments)})"
 
     def apply(self, formula: Formula, *arguments: str) -> str:
-        """A formula of one operation on one or two values is written out, and any other is called."""
+        """A formula of one operation on one or two values is written out, and any other is called.
+
+        An argument is a name, a cell, a number or a call, and so needs no brackets.
+        """
         if formula.operations(self._dtype) > 1 or len(arguments) > 2:
             return self.call(formula, *arguments)
         return formula.replay(self._dtype, list(map(_Expression, arguments)), self._expression).text

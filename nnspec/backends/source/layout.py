@@ -1,0 +1,110 @@
+"""Reading a buffer's cells from somewhere else: from a transposed constant, or from what a border surrounds."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from nnspec.ir.memory import Buffer, View, row_major
+from nnspec.ir.program import Program
+from nnspec.ir.steps import Dot, Map, Operation, Scan, operations
+from nnspec.numerics import basic
+from nnspec.typing import Shape
+
+
+def coordinates(view: View, shape: Shape) -> list[View] | None:
+    """Where the view's cells lie if the buffer has `shape`: for each axis, a view whose places count along it.
+
+    There are none if the view runs over the end of one line into the next.
+    """
+    steps = row_major(shape)
+
+    def digits(number: int) -> Iterator[int]:
+        for step in steps:
+            digit, number = divmod(number, step)
+            yield digit
+
+    offsets, *strides = (tuple(digits(number)) for number in (view.offset, *view.strides))
+    found = [
+        View(view.buffer, view.shape, tuple(stride[axis] for stride in strides), offset)
+        for axis, offset in enumerate(offsets)
+    ]
+    return (
+        found
+        if all(along.span[0] >= 0 and along.span[1] < n for along, n in zip(found, shape, strict=True))
+        else None
+    )
+
+
+def look_up(table: View, places: Sequence[View]) -> View:
+    """The view of `table[places[0], places[1], ...]`."""
+    by_axis = zip(*(along.strides for along in places), strict=True)
+    strides = tuple(table.place(steps) - table.offset for steps in by_axis)
+    return View(table.buffer, places[0].shape, strides, table.place([along.offset for along in places]))
+
+
+class Bound(NamedTuple):
+    """Holds for the cells at which `along` has a place from `start` to before `stop`."""
+
+    start: int
+    along: View
+    stop: int
+
+
+class Padding(NamedTuple):
+    """A buffer of zeros of some shape, with a copy of `values` in it from `corner` on."""
+
+    shape: Shape
+    corner: Shape
+    values: View
+
+    def unpadded(self, view: View) -> tuple[View, list[Bound]] | None:
+        """A view of the padded buffer as one of the values, which may be read only within the bounds."""
+        if not (places := coordinates(view, self.shape)):
+            return None
+        axes = list(zip(places, self.corner, self.values.shape, strict=True))
+        inner = look_up(
+            self.values, [along._replace(offset=along.offset - start) for along, start, _ in axes]
+        )
+        return inner, [Bound(start, along, start + n) for along, start, n in axes]
+
+
+def needless_paddings(program: Program) -> Iterator[tuple[Buffer, Padding, list[Dot]]]:
+    """Each buffer whose border is only ever multiplied by finite constants and summed, with those sums.
+
+    Such a term is ±0, and a sum that began as +0 is never −0, so leaving the term out changes no bit.
+    """
+    writers: defaultdict[Buffer, list[Operation]] = defaultdict(list)
+    readers: defaultdict[Buffer, list[Operation]] = defaultdict(list)
+    for step in operations(program.steps):
+        writers[step.out.buffer].append(step)
+        for view in step.operands:
+            readers[view.buffer].append(step)
+    in_scans = operations(step for step in program.steps if isinstance(step, Scan))
+    kept = {view.buffer for step in in_scans for view in (step.out, *step.operands)}
+    kept |= {view.buffer for view in program.outputs.values()}
+
+    def ignores_zeros(step: Dot, buffer: Buffer) -> bool:
+        other = (step.right if step.left.buffer is buffer else step.left).buffer
+        is_bias = step.bias and step.bias.buffer is buffer
+        return not is_bias and other.role == "constant" and bool(np.isfinite(program.constants[other]).all())
+
+    for buffer, steps in writers.items():
+        if buffer not in kept and (padding := _padding(steps, program)):
+            sums = [step for step in readers[buffer] if isinstance(step, Dot) and ignores_zeros(step, buffer)]
+            if sums and len(sums) == len(readers[buffer]):
+                yield buffer, padding, sums
+
+
+def _padding(writers: Sequence[Operation], program: Program) -> Padding | None:
+    match writers:
+        case [Map(whole, basic.copy, (fill,)), Map(inner, basic.copy, (values,))]:
+            is_zero = fill.buffer.role == "constant" and not program.constants[fill.buffer].any()
+            is_box = inner.shape and inner.strides == whole.strides == row_major(whole.shape)
+            if is_zero and is_box and whole.is_whole and values.buffer is not whole.buffer:
+                places = coordinates(inner, whole.shape)
+                return (
+                    Padding(whole.shape, tuple(along.offset for along in places), values) if places else None
+                )
+    return None

@@ -1,0 +1,54 @@
+"""The order of a `Dot`'s loops. Each sum takes its terms in turn, but many sums may advance side by side."""
+
+import math
+from typing import NamedTuple
+
+from nnspec.ir.steps import Dot, with_views, work
+
+_WIDE = 4096
+"""From this many products on, sums advance side by side, so that a compiler can vectorize them."""
+_LANES = 16
+"""A loop whose length is a multiple of this fills the vectors of any processor."""
+_MOST_SUMS = 512
+"""How many sums are kept apart from the result at once. They should stay in the nearest cache."""
+
+
+class Order(NamedTuple):
+    """The loops are those of `outer`, then those of the terms, then those of `inner`."""
+
+    step: Dot
+    """The same step, perhaps with an axis split in two."""
+    outer: list[int]
+    inner: list[int]
+    is_apart: bool = False
+    """Whether the sums grow in an array of their own, since the result's cells are not in the order of `inner`."""
+
+
+def order(step: Dot, first: int = 0) -> Order:
+    """For the result's axes from `first` on."""
+    shape = step.out.shape
+    axes = [axis for axis in range(first, len(shape)) if shape[axis] > 1]
+    axes.sort(key=lambda axis: -abs(step.out.strides[axis]))
+    if not axes or work(step) < _WIDE * math.prod(shape[:first]):
+        return Order(step, axes, [])
+
+    # A constant can be stored in any order. So where it alone moves, a loop reads straight on with no gaps.
+    last, weights = axes[-1], ("n" if step.left.buffer.role == "constant" else "p")
+    has_weights = "constant" in (step.left.buffer.role, step.right.buffer.role)
+    neurons = [axis for axis in axes if letter(step, axis) == weights and shape[axis] % _LANES == 0]
+    if has_weights and neurons and letter(step, last) != weights:
+        lanes = neurons[-1]
+        run = max(n for n in range(1, max(1, _MOST_SUMS // shape[lanes]) + 1) if shape[last] % n == 0)
+        rank = len(shape)
+        split = with_views(step, lambda view: view.split(last, shape[last] // run).move_axis(last + 1, rank))
+        assert isinstance(split, Dot)
+        return Order(split, [axis for axis in axes if axis != lanes], [rank, lanes], is_apart=True)
+
+    start = max((i + 1 for i, axis in enumerate(axes) if letter(step, axis) != letter(step, last)), default=0)
+    return Order(step, axes[:start], axes[start:])
+
+
+def letter(step: Dot, axis: int) -> str:
+    """n for an axis along which only the left factor moves, as with neurons; p for the right; else g, for groups."""
+    moves = (bool(step.left.strides[axis]), bool(step.right.strides[axis]))
+    return {(True, False): "n", (False, True): "p"}.get(moves, "g")

@@ -1,0 +1,143 @@
+"""Loops over flat arrays, in no language in particular.
+
+Every choice is made by now: the order of the loops, the layout of constants, and where each value lives.
+A printer only spells it out.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from nnspec.ir.memory import Buffer
+from nnspec.ir.steps import Origin
+from nnspec.numerics.formula import Formula
+from nnspec.typing import Array, DType
+
+Title = tuple[str, ...]
+"""The words to name something by, such as a layer and a part. They may be any text, and need not be unique."""
+
+
+@dataclass(frozen=True, eq=False)
+class Variable:
+    """A flat array."""
+
+    title: Title
+    size: int
+    dtype: DType
+    values: Array | None = None
+    """A constant's, in the order in which they are stored."""
+    is_transposed: bool = False
+
+
+class Counter(NamedTuple):
+    """A whole number from 0 up to, but not including, `length`."""
+
+    name: str
+    length: int
+
+
+class Index(NamedTuple):
+    """The sum of each counter times its stride, and the offset."""
+
+    terms: tuple[tuple[Counter, int], ...]
+    offset: int
+
+
+# Expressions
+
+
+class Cell(NamedTuple):
+    variable: Variable
+    place: Index
+
+
+class Local(NamedTuple):
+    name: str
+
+
+class Number(NamedTuple):
+    value: float
+
+
+class Apply(NamedTuple):
+    formula: Formula
+    arguments: Sequence["Expression"]
+
+
+Expression = Cell | Local | Number | Apply
+
+
+# Statements
+
+
+class Declare(NamedTuple):
+    """A local that lasts to the end of the body that it stands in."""
+
+    local: Local
+    value: Expression
+
+
+class Assign(NamedTuple):
+    target: Cell | Local
+    value: Expression
+
+
+class Add(NamedTuple):
+    """`target += value`, in the dtype of the target."""
+
+    target: Cell | Local
+    value: Expression
+
+
+class Loop(NamedTuple):
+    counter: Counter
+    body: Sequence["Statement"]
+
+
+class Within(NamedTuple):
+    """Runs the body if `start <= place < stop`. A bound that always holds is `None`."""
+
+    start: int | None
+    place: Index
+    stop: int | None
+    body: Sequence["Statement"]
+
+
+class Select(NamedTuple):
+    """Runs the body once with the counter at `value`, if that is a value that the counter can have."""
+
+    counter: Counter
+    value: Expression
+    body: Sequence["Statement"]
+
+
+Statement = Declare | Assign | Add | Loop | Within | Select
+
+
+class Parameter(NamedTuple):
+    variable: Variable
+    is_written: bool
+    replaces: Variable | None = None
+    """What it holds on entry, if the function works in place."""
+
+
+class Function(NamedTuple):
+    """The steps of one layer. No two of its parameters overlap."""
+
+    origin: Origin
+    parameters: Sequence[Parameter]
+    body: Sequence[Statement]
+    results: Mapping[Buffer, Variable]
+    """The buffers that it finishes and that are still there when it returns."""
+
+
+class Routine(NamedTuple):
+    """A program: functions to call in order, on the caller's inputs and totals and on one workspace."""
+
+    inputs: Mapping[str, Variable]
+    outputs: Mapping[str, Variable]
+    """A row's own lie in the workspace at the end. The others are totals."""
+    functions: Sequence[Function]
+    offsets: Mapping[Variable, int]
+    workspace: int
+    """Counted in values, as the offsets are."""

@@ -1,0 +1,40 @@
+"""Programs as C, compiled together and called through ctypes."""
+
+import ctypes
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+
+from nnspec.exporters.c.entry import source
+
+
+def compiled(programs, folder, *flags):
+    """For each program, a function from its inputs, rows first, to its outputs."""
+    if not shutil.which("gcc"):
+        pytest.skip("needs gcc")
+    path = folder / "programs.c"
+    path.write_text(source({f"program{i}": program for i, program in enumerate(programs)}), "utf-8")
+    strict = ["-std=c99", "-Wall", "-Wextra", "-Werror", "-pedantic"]
+    subprocess.run(
+        ["gcc", *strict, *flags, "-shared", "-fPIC", path, "-o", folder / "programs.so"], check=True
+    )
+    library = ctypes.CDLL(str(folder / "programs.so"))
+    return [_caller(library, f"program{i}", program) for i, program in enumerate(programs)]
+
+
+def _caller(library, name, program):
+    def call(inputs):
+        rows, size = len(next(iter(inputs.values()))), ctypes.c_long.in_dll(library, f"{name}_work").value
+        outputs = program.new_outputs(rows)
+        for row in range(rows):
+            work = np.full(size + 8, np.nan, program.dtype)
+            arrays = [np.ascontiguousarray(inputs[key][row : row + 1]) for key in program.inputs]
+            for key, view in program.outputs.items():
+                arrays.append(outputs[key] if view.buffer.role == "total" else outputs[key][row:])
+            library[name](*(ctypes.c_void_p(array.ctypes.data) for array in (*arrays, work)))
+            assert np.isnan(work[size:]).all(), "it wrote past its workspace"
+        return outputs
+
+    return call
