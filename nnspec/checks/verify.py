@@ -53,9 +53,9 @@ def verify(network: BaseNetwork) -> Verification:
         return Verification(0)
     tolerance = network.spec.record.tolerance
     # In the order of computing, so that the first mismatch is the cause of the others.
-    every = (*table.forward, "loss", *table.gradients)
-    names = [name for name in every if name in record and name != "input"]
-    computed = network.replay({name: record[name] for name in ("input", "target") if name in record}, names)
+    recorded_names = [name for name in (*table.forward, *table.scoring, *table.gradients) if name in record]
+    names = [name for name in recorded_names if not table[name].is_given]
+    computed = network.replay({name: record[name] for name in recorded_names if table[name].is_given}, names)
     first, differing = None, 0
     for name in names:
         wrong = _differs(record[name], computed[name], tolerance)

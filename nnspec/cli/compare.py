@@ -54,8 +54,9 @@ def command(
         given = rows.read(network)
         x, target = given.input, given.target
     elif rows.target is not None:
-        dumped = values.values.get("input")  # Without --input, the targets go with the dump's own rows.
-        own: Any = [dumped.array.reshape(-1, *network.input_shape)] if dumped else []
+        # Without --input, the targets go with the dump's own rows.
+        dumped = [each for each in network.names.inputs if each.name in values.values]
+        own: Any = [values.values[each.name].array.reshape(-1, *each.shape) for each in dumped]
         target = replace(rows, inputs=own).read(network).target
     result = compare(network, values, x, target, tolerance)
     click.echo(json.dumps(result.data(), indent=2) if form == "json" else result)

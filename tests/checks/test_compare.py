@@ -87,6 +87,22 @@ def test_mistakes_are_found_from_the_output_alone(mistakes):
     assert causes(net.compare({"output": output}, rows(net))) == [mistake[:2] for mistake in mistakes]
 
 
+def test_a_bias_of_zeros_is_not_said_to_be_missing_with_the_others():
+    net = chain(5, *({"units": 4, "activation": "tanh"} | bias for bias in ({}, {"bias": 0}, {})))
+    output = numpy_port.run(net, rows(net), [(layer, "missing_bias", None) for layer in "abc"])["output"]
+    assert causes(net.compare({"output": output}, rows(net))) == [
+        ("a", "missing_bias"),
+        ("c", "missing_bias"),
+    ]
+
+
+def test_the_gradient_before_a_layer_that_only_activates():
+    net = chain(3, {"units": 4}, {"type": "activation", "activation": "tanh"}, loss="mse")
+    trace = dict(net.trace(rows(net), np.eye(4), gradients=True))
+    trace["b.pre.grad"] = trace.pop("a.out.grad")
+    assert net.compare(trace)
+
+
 def test_an_unknown_mistake_has_its_worst_element_and_suspects():
     net = three()
     values = only(numpy_port.run(net, rows(net)), "input", "a.out", "output")

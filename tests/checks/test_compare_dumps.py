@@ -103,7 +103,8 @@ def test_an_input_with_fewer_digits_than_the_results_may_be_exact_or_rounded():
 def test_the_input_is_the_dumps_or_the_callers_or_the_records():
     other = MAZUR.trace([1, 2])
     assert MAZUR.compare(other) and MAZUR.compare({"output": other["output"]}, [1, 2])
-    assert not MAZUR.compare({"output": other["output"]})
+    result = MAZUR.compare({"output": other["output"]})
+    assert not result and "read with the record's input" in str(result)
     assert [finding.layer for finding in MAZUR.compare(other, [2, 1]).findings] == ["input"]
 
 

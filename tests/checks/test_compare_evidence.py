@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from checks import numpy_port, unlisted_bugs
 from checks.test_compare import causes, chain, only, rows, three
+from random_networks import network
 
 from nnspec.checks.compare.dump import Text
 
@@ -46,7 +47,16 @@ def test_saturated_outputs_that_agree_clear_no_layer():
     net = classifier()
     result = net.compare(log(numpy_port.run(net, 1e5 * rows(net))))
     assert result and result.unchecked == ("a", "b", "c", "d") and "too saturated" in result.layers["b"]
+    twice = log(numpy_port.run(net, 1e5 * rows(net)), names=("input", "d.out", "output"))
+    assert not cleared(net.compare(twice))
     assert len(cleared(net.compare(log(numpy_port.run(net, [[14, 1, 90, 600]]))))) == 4
+
+
+def test_only_the_late_layers_of_a_long_fading_chain_are_cleared():
+    layers = [{"type": "scale", "factor": 0.5, "shift": 1}] * 200
+    net = network({"input": 2, "layers": layers})
+    names = cleared(net.compare(log(numpy_port.run(net, rows(net)))))
+    assert 10 < len(names) < 25 and names == [node.name for node in net.layers[-len(names) :]]
 
 
 def test_a_branch_that_is_switched_off_is_not_cleared():

@@ -1,7 +1,8 @@
 """Checking another implementation's values, layer by layer, and naming its mistakes.
 
-Each dumped name is replayed from the nearest dumped names before it (`plan`), so one mistake does not hide the
-next. Where rounding cannot explain the difference (`judge`), the usual mistakes are tried (`diagnosis`).
+Each dumped name is replayed from the nearest dumped names before it (`slicing`), so one mistake does not hide the
+next. Where rounding cannot explain the difference (`judge`), the usual mistakes (`mutations`) are tried (`diagnosis`),
+and one that fits is named if the values could have refuted it (`evidence`).
 """
 
 import math
@@ -11,18 +12,17 @@ from typing import Any
 
 import numpy as np
 
-from nnspec.checks.compare.conventions import Reading, conventions, image_shapes
-from nnspec.checks.compare.dump import Dump, Source, read_dump, trace_shapes
-from nnspec.checks.compare.inquiry import Inquiry, worst, worst_text
-from nnspec.checks.compare.judge import Judge, Miss, distance
-from nnspec.checks.compare.plan import ROW_LOSS, Plan
-from nnspec.checks.compare.precision import Values, arithmetic, readings
+from nnspec.checks.compare.conventions import Reading, conventions
+from nnspec.checks.compare.dump import Dump, Source, read_dump
+from nnspec.checks.compare.given import completed, given_inputs, other_input
+from nnspec.checks.compare.judge import Judge
+from nnspec.checks.compare.localization import Localizer
+from nnspec.checks.compare.precision import arithmetic, precisions
 from nnspec.checks.compare.report import Comparison, Finding
-from nnspec.compiler.programs import ROW_COUNT
+from nnspec.checks.compare.slicing import Slicer
 from nnspec.errors import InputError, quoted
+from nnspec.ir.names import ROW_COUNT
 from nnspec.network import BaseNetwork
-from nnspec.trace import has_rows
-from nnspec.typing import Array, DType
 
 
 def compare(
@@ -37,124 +37,61 @@ def compare(
     with np.errstate(all="ignore"):
         dump = source if isinstance(source, Dump) else read_dump(source, network)
         dtype = arithmetic(dump.values, network.dtype)
-        given = None if x is None else network.input_rows(x)[0]
-        values, rows = _completed(dump, network, given, target)
-        plan = Plan(network, gradients=any(name.endswith(".grad") for name in values))
+        inputs = given_inputs(network, x)
+        values, rows = completed(dump, network, inputs, target)
+        slicer = Slicer(network, gradients=ROW_COUNT in values)
 
-        def inquire(reading: Reading, diagnoses: bool) -> Inquiry:
-            for exact_or_rounded in readings(reading.values):
-                judge = Judge(exact_or_rounded, dtype, tolerance, reading.means)
-                inquiry = Inquiry(plan, exact_or_rounded, judge, rows, diagnoses)
-                inquiry.go_through((*trace_shapes(network), ROW_LOSS))
-                if not inquiry.unknowns:
+        def localize(reading: Reading, diagnoses: bool = True, most_failures: float = math.inf) -> Localizer:
+            for exact_or_rounded in precisions(reading.values):
+                judge = Judge(exact_or_rounded, rows, dtype, tolerance, reading.means)
+                (localizer := Localizer(slicer, exact_or_rounded, judge, diagnoses)).run(most_failures)
+                if not localizer.unknowns:
                     break
-            if given is not None and "input" in dump.values:
-                inquiry.findings += _other_input(reading.values["input"], given, dtype, tolerance)
-            return inquiry
+            for name in (name for name in inputs if name in dump.values):
+                if finding := other_input(name, reading.values[name], inputs[name], dtype, tolerance):
+                    localizer.findings.append(finding)
+                    localizer.failed.add(name)
+            return localizer
 
-        images = image_shapes(network.graph, dump.values.keys() | values.keys() - {"input", "target"})
-        candidates = conventions(Reading(values, dump.channels_last), images, given is not None)
-        reading, inquiry = _best_reading(list(candidates), inquire)
-    if not inquiry.checked:
-        raise InputError(f"{dump.source}: nothing to check: {inquiry.obstacles[0]}")
+        added = (name for name in values if values[name].is_given and name not in dump.values)
+        plain = Reading(values, frozenset([*added, *dump.channels_last]), dump.channels_last)
+        reading, localizer = _best_reading(list(conventions(plain, network.graph, inputs)), localize)
+    if not localizer.checked:
+        raise InputError(f"{dump.source}: nothing to check: {localizer.obstacles[0]}")
 
     is_printed = any(digits.significant < 15 for found in values.values() for digits in found.digits)
     precision = f"as {dtype} with the digits given" if is_printed else f"as {dtype}"
     if tolerance is not None:
         precision = f"within {tolerance:g}"
-    lines = inquiry.lines()
+    lines = localizer.lines()
     places = {layer: place for place, layer in enumerate(lines)}
     findings: dict[tuple[str, str], Finding] = {}
-    for finding in inquiry.findings:
+    for finding in localizer.findings:
         findings.setdefault((finding.layer, finding.cause), finding)
     ordered = sorted(findings.values(), key=lambda finding: places[finding.layer])
-    checked, unchecked = tuple(inquiry.checked), tuple(inquiry.unchecked())
-    return Comparison(tuple(ordered), lines, checked, unchecked, rows, precision, dump.ignored, reading.notes)
+    notes = reading.notes
+    assumed = [e.name for e in network.names.inputs if e.name in values.keys() - {*dump.values, *inputs}]
+    if assumed and findings:  # The port may only have been run on other rows.
+        notes += (
+            f"with the record's {', '.join(assumed)}; if the port ran on other rows, dump them or give --input",
+        )
+    checked, unchecked = tuple(localizer.checked), tuple(localizer.unchecked())
+    return Comparison(tuple(ordered), lines, checked, unchecked, rows, precision, dump.ignored, notes)
 
 
-def _best_reading(
-    candidates: list[Reading], inquire: Callable[[Reading, bool], Inquiry]
-) -> tuple[Reading, Inquiry]:
-    """The first of those under which the fewest values are wrong and, after that, the fewest are unexplained."""
+def _best_reading(candidates: list[Reading], localize: Callable[..., Localizer]) -> tuple[Reading, Localizer]:
+    """The first of those under which the fewest names are wrong and, after that, the fewest are unexplained."""
     if len(candidates) > 1:
-        counts = []
+        counts: list[int] = []
         for reading in candidates:
-            if not (inquiry := inquire(reading, False)).findings:
-                return reading, inquiry
-            counts.append(len(inquiry.failed) + len(inquiry.findings))
+            localizer = localize(reading, diagnoses=False, most_failures=min(counts, default=math.inf))
+            if not localizer.failed:
+                return reading, localizer
+            counts.append(len(localizer.failed))
         candidates = [found for found, count in zip(candidates, counts, strict=True) if count == min(counts)]
     diagnosed = []
     for reading in candidates:
-        diagnosed.append((reading, inquiry := inquire(reading, True)))
-        if not inquiry.unknowns:
+        diagnosed.append((reading, localizer := localize(reading)))
+        if not localizer.unknowns:
             break
     return min(diagnosed, key=lambda pair: pair[1].unknowns)
-
-
-def _completed(
-    dump: Dump, network: BaseNetwork, x: Array | None, target: Any
-) -> tuple[dict[str, Values], int]:
-    """The dump's values, with an input and a target from the caller or the record, and the number of rows."""
-    values, record = dict(dump.values), dict(network.record or {})
-    rows = next((len(found.array) for name, found in values.items() if has_rows(name)), None)
-    origin = "the input"
-    if x is None and "input" not in values and "input" in record:
-        x, origin = record["input"], "the record's input"
-    if x is not None:
-        if len(x) != (rows or len(x)) or not len(x):
-            raise InputError(
-                f"{dump.source}: it has {rows or 1:,} row(s), but {origin} has {len(x):,}; "
-                "dump `input` too, or give the port's rows with --input"
-            )
-        rows = len(x)
-        values.setdefault("input", Values(x.reshape(rows, -1)))
-    rows = rows or 1
-
-    last = f"{network.layers[-1].name}.out"
-    if "output" in values and last not in values:
-        values[last] = values.pop("output")
-    backward = [name for name in values if name == "loss" or name.endswith(".grad")]
-    if not backward:
-        values.pop("target", None)
-        return values, rows
-    if network.spec.loss is None:
-        raise InputError(
-            f"{dump.source}: it has {backward[0]}, but the spec has no loss; add one, or give --loss"
-        )
-    if "target" not in values:
-        target = dump.target if dump.target is not None else target
-        if target is None and "target" in record and _is_recorded(values.get("input"), record["input"]):
-            target = record["target"]
-        if target is not None:
-            values["target"] = Values(network.target_rows(target, rows).reshape(rows, -1))
-    if "loss" in values and (count := len(values["loss"].array)) > 1:
-        if count != rows:
-            raise InputError(f"{dump.source}: loss has {count:,} values; dump one, or one for each row")
-        values[ROW_LOSS] = values.pop("loss")
-    if backward != ["loss"]:
-        values[ROW_COUNT] = Values(np.full((rows, 1), float(rows)))
-    return values, rows
-
-
-def _differences(port: Values, x: Array, unit: float) -> tuple[Array, Array, Array]:
-    """The port's input, the given one, and how far apart they may be."""
-    own, given = port.rows(slice(None)), x.reshape(len(x), -1).astype(np.float64)
-    return own, given, port.radius(own) + unit * np.abs(given)
-
-
-def _is_recorded(port: Values | None, x: Array) -> bool:
-    if port is None or len(port.array) != len(x):
-        return False
-    own, given, allowed = _differences(port, x, 2.0**-23)
-    return bool((distance(own, given) <= allowed).all())
-
-
-def _other_input(port: Values, x: Array, dtype: DType, tolerance: float | None) -> list[Finding]:
-    own, given, allowed = _differences(port, x, float(np.finfo(dtype).eps))
-    allowed = np.maximum(allowed, (tolerance or 0) * np.maximum(1, np.abs(given)))
-    excess = np.nan_to_num(distance(own, given) - allowed, nan=np.inf).max(axis=1)
-    if excess.max() <= 0:
-        return []
-    row = int(excess.argmax())
-    facts = worst("input", Miss(row, own[row], given[row], np.nan_to_num(allowed[row])), x.shape[1:])
-    return [Finding("input", "unknown", worst_text(facts), facts)]

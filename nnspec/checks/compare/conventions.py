@@ -1,14 +1,15 @@
 """Ways in which a sound port may write its values down other than a trace does."""
 
-from collections.abc import Collection, Iterator, Mapping
+import math
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from nnspec.checks.compare.entries import dump_entries
 from nnspec.checks.compare.precision import Values
 from nnspec.compiler.graph import Graph
-from nnspec.compiler.programs import ROW_COUNT
-from nnspec.trace import has_rows
+from nnspec.ir.names import LOSS, ROW_COUNT
 from nnspec.typing import Array, Shape
 from nnspec.wording import first_few
 
@@ -18,15 +19,14 @@ class Reading:
     """A dump's values in a trace's terms."""
 
     values: dict[str, Values]
-    channels_last: tuple[str, ...] = ()
+    in_order: frozenset[str]
+    """The names whose order is not in doubt, as that of the caller's rows is not."""
+    channels_last: tuple[str, ...]
     """The names whose channels have been moved to the front."""
     own_gradients: bool = False
     """Whether each row has the gradients of its own loss, and only the parameters' are divided by the rows."""
-
-    @property
-    def means(self) -> set[str]:
-        """The sums over rows that are still to be divided by their number."""
-        return {name for name in self.values if self.own_gradients and not has_rows(name)} | {"loss"}
+    means: frozenset[str] = frozenset({LOSS})
+    """The sums over rows that are still to be divided by their number."""
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -35,23 +35,21 @@ class Reading:
         return (*notes, own) if self.own_gradients else tuple(notes)
 
 
-def conventions(plain: Reading, images: Mapping[str, Shape], is_input_known: bool) -> Iterator[Reading]:
+def conventions(plain: Reading, graph: Graph, known_inputs: Container[str]) -> Iterator[Reading]:
     """The plain reading, and then each other one that would make a difference."""
-    movable = [name for name in plain.values if name in images and name not in plain.channels_last]
-    results = [name for name in movable if name != "input"]
+    entries, images, values = dump_entries(graph), image_shapes(graph), plain.values
+    movable = tuple(name for name in values if name in images and name not in plain.in_order)
+    results = tuple(name for name in movable if not (values[name].is_given and entries[name].kind == "input"))
     # An input that alone fits channels last may as well be one that the port indexes wrongly.
-    orders = [[], results, movable] if results or is_input_known else [[]]
-    for names in dict.fromkeys(map(tuple, orders)):
-        moved = {
-            n: replace(plain.values[n], array=channels_first(plain.values[n].array, images[n])) for n in names
-        }
-        reading = Reading(plain.values | moved, plain.channels_last + names)
-        yield reading
-        count = plain.values.get(ROW_COUNT)
-        if count and len(count.array) > 1 and any(n.endswith(".grad") and has_rows(n) for n in plain.values):
-            yield Reading(
-                reading.values | {ROW_COUNT: Values(np.ones_like(count.array))}, reading.channels_last, True
-            )
+    corroborated = movable if results else tuple(name for name in movable if name in known_inputs)
+    gradients = [entry for name, entry in entries.items() if name in values and entry.gradient_of]
+    for names in dict.fromkeys([(), results, corroborated]):
+        moved = {n: replace(values[n], array=channels_first(values[n].array, images[n])) for n in names}
+        yield (reading := replace(plain, values=values | moved, channels_last=plain.channels_last + names))
+        if any(entry.has_rows for entry in gradients) and len(values[ROW_COUNT].array) > 1:
+            one = replace(values[ROW_COUNT], array=np.ones_like(values[ROW_COUNT].array))
+            means = plain.means | {entry.name for entry in gradients if not entry.has_rows}
+            yield replace(reading, values=reading.values | {ROW_COUNT: one}, means=means, own_gradients=True)
 
 
 def channels_first(array: Array, shape: Shape) -> Array:
@@ -59,18 +57,18 @@ def channels_first(array: Array, shape: Shape) -> Array:
     return np.moveaxis(array.reshape(-1, *shape[1:], shape[0]), -1, 1).reshape(len(array), -1)
 
 
-def image_shapes(graph: Graph, names: Collection[str]) -> dict[str, Shape]:
-    """Those of the names that have channels: what a window slides over or gives, and all with the same axes."""
+def image_shapes(graph: Graph) -> dict[str, Shape]:
+    """The names that have channels: what a window slides over or gives, and all with the same axes."""
     images: set[str] = set()
-    for node in (*graph.nodes, *reversed(graph.nodes)):
+    for node in (*graph.nodes.values(), *reversed(list(graph.nodes.values()))):
         ends, options = {node.name, *node.sources}, node.layer.options()
         keeps_axes = options.keys().isdisjoint(("axes", "shape", "units"))
         if "stride" in options or (keeps_axes and len(node.shape) > 1 and ends & images):
             images |= ends
-    shapes = {node.name: node.shape for node in graph.nodes} | {"input": graph.input.shape}
-    found = {}
-    for name in names:
-        layer = graph.nodes[-1].name if name in ("output", "target") else name.partition(".")[0]
-        if has_rows(name) and layer in images and 1 < shapes[layer][0] < np.prod(shapes[layer]):
-            found[name] = shapes[layer]
-    return found
+    layers = {name: output.layer for output in graph.names.outputs for name in (output.name, output.target)}
+    return {
+        name: entry.shape
+        for name, entry in dump_entries(graph).items()
+        if entry.has_rows and layers.get(name, entry.owner) in images
+        if len(entry.shape) > 1 and 1 < entry.shape[0] < math.prod(entry.shape)
+    }

@@ -10,7 +10,8 @@ import numpy as np
 
 from nnspec.checks.compare.judge import Judge, distance
 from nnspec.ir.memory import Buffer
-from nnspec.ir.steps import Program
+from nnspec.ir.program import Program
+from nnspec.ir.steps import operations
 from nnspec.typing import Array
 
 _GAINS = np.array([0, -1, 1 / 256, 0.5, 2, 256]).reshape(-1, 1, 1)
@@ -50,7 +51,7 @@ class Evidence:
         return np.asarray(distance(self._port, found) / self._allowed)
 
 
-class Luck(Evidence):
+class NullModel(Evidence):
     """The chance that a wrong program fits the values as well as this one does.
 
     A rival that misses a value by d times what is allowed would have hit it about once in d tries. Those chances
@@ -60,6 +61,8 @@ class Luck(Evidence):
     def __init__(self, judge: Judge, program: Program, rows: Array, is_direct: bool) -> None:
         """`is_direct` if only one layer lies between the dumped values."""
         super().__init__(judge, program, rows)
+        # What is allowed covers the worst rounding. A rival has to come about as close as the program really does.
+        self._allowed *= np.clip(2 * self._misses(judge.expected(program, rows)).max(), 0.25, 1)
         response = self._response()
         self._range = np.linalg.norm(response, axis=0)
         """How far each value can move: not at all if it is saturated or constant."""
@@ -102,7 +105,7 @@ class Luck(Evidence):
     def _fitted(
         self, program: Program, site: Buffer, change: np.ufunc, start: Array
     ) -> tuple[Array, float, float]:
-        """By Gauss-Newton: the numbers, their chance, and what share of numbers of that size fit as well."""
+        """By Gauss-Newton: the numbers, their chance, and what fraction of numbers of that size fit as well."""
         nudges = _NUDGE * np.eye(len(start) + 1, len(start), -1)[:, None]
 
         def linearized(numbers: Array) -> tuple[Array, Array]:
@@ -128,7 +131,9 @@ class Luck(Evidence):
             return np.asarray(x + _NUDGE * noise * np.maximum(np.abs(_finite(x)), 1))
 
         program = self._program
-        starts = [view.buffer for view in (*program.inputs.values(), *program.steps[0].operands)]
+        starts = [
+            view.buffer for view in (*program.inputs.values(), *next(operations(program.steps)).operands)
+        ]
         found = self._judge.distorted(program, self._rows, _DIRECTIONS, dict.fromkeys(starts, nudged))
         moves = (found - self._judge.expected(program, self._rows)) / _NUDGE / np.sqrt(_DIRECTIONS)
         return _finite(moves / self._allowed)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 import numpy as np
 
@@ -11,7 +11,10 @@ from nnspec.arrays import rounded
 from nnspec.backends import Runner, Settings
 from nnspec.checks.compare.precision import Values
 from nnspec.checks.compare.rounding import Distortions, Probes
-from nnspec.ir.steps import Dot, Program, RowSum, work
+from nnspec.checks.compare.slicing import on_buffers
+from nnspec.ir.memory import View
+from nnspec.ir.program import Program
+from nnspec.ir.steps import Dot, Fold, Gather, Map, Operation, RowSum, Scan, Scatter, operations, work
 from nnspec.typing import Array, DType
 
 _RUNGS = (4, 12, 112)
@@ -23,7 +26,7 @@ _MANY_ROWS, _SAMPLE_ROWS = 512, 32
 
 
 @dataclass(frozen=True)
-class Miss:
+class Mismatch:
     """A row that rounding does not explain: the one with the largest difference."""
 
     row: int
@@ -41,7 +44,7 @@ class Miss:
 
 
 class Verdict(NamedTuple):
-    miss: Miss | None
+    mismatch: Mismatch | None
     difference: float
     """The largest one."""
     is_telling: bool
@@ -61,10 +64,16 @@ class Judge:
     """Holds a port's values against the programs that replay them from its other values."""
 
     def __init__(
-        self, values: Mapping[str, Values], dtype: DType, tolerance: float | None, means: Container[str]
+        self,
+        values: Mapping[str, Values],
+        rows: int,
+        dtype: DType,
+        tolerance: float | None,
+        means: Container[str],
     ) -> None:
         """`means` are the sums over rows that the port divides by their number."""
         self._values, self._tolerance, self._means = values, tolerance, means
+        self.rows = rows
         self._float = np.finfo(dtype)
         # In float64 the replay's own rounding is as large as the port's.
         self._unit = float(self._float.eps) / 2 + 2.0**-54
@@ -72,9 +81,9 @@ class Judge:
 
     def finite_rows(self, program: Program) -> Array:
         """The rows that can be replayed. What a port makes of NaN or infinity is its own affair."""
-        finite = np.all(
-            [np.isfinite(self._values[name].array).all(axis=1) for name in program.inputs], axis=0
-        )
+        finite = np.ones(self.rows, bool)
+        for name in program.inputs:
+            finite &= np.isfinite(self._values[name].array).all(axis=1)
         return np.flatnonzero(finite.all(keepdims=True) if _is_total(program) else finite)
 
     def port(self, program: Program, rows: Array) -> Array:
@@ -95,7 +104,7 @@ class Judge:
 
     def seconds(self, program: Program, rows: int) -> float:
         """About how long a replay of so many rows takes."""
-        return seconds(program, rows * (self._row_count(program) if _is_total(program) else 1))
+        return seconds(program, rows * (self.rows if _is_total(program) else 1))
 
     def verdict(self, program: Program, rows: Array) -> Verdict:
         is_many = len(rows) > _MANY_ROWS and self._tolerance is None
@@ -114,13 +123,13 @@ class Judge:
             excess = (errors - allowed - usual * (block >= _SAMPLE_ROWS)[:, None]).max(axis=1)
             if (over := excess > 0).any():
                 pending.append((excess[over], block[over], expected[over]))
-        miss = None
+        mismatch = None
         if pending:
             excess, suspects, expected = map(np.concatenate, zip(*pending, strict=True))
             worst = np.argsort(-excess, kind="stable")
-            miss = self._climb(program, suspects[worst], expected[worst], np.zeros(expected.shape), 0)
+            mismatch = self._climb(program, suspects[worst], expected[worst], np.zeros(expected.shape), 0)
         is_blurred = bool(pending) and difference > 0.05 and squares > 0.1 * signal
-        return Verdict(miss, difference, not is_blurred)
+        return Verdict(mismatch, difference, not is_blurred)
 
     def _replayed(self, program: Program, rows: Array) -> Iterator[tuple[Array, Array]]:
         """Blocks of the rows, each with what the program makes of it."""
@@ -135,7 +144,7 @@ class Judge:
         program = runner.program
         chosen = slice(None) if _is_total(program) else rows
         inputs = {name: rounded(self._values[name].array[chosen], program.dtype) for name in program.inputs}
-        count = len(next(iter(inputs.values())))
+        count = self.rows if _is_total(program) else len(rows)
         inputs = {name: inputs[name].reshape(count, *view.shape) for name, view in program.inputs.items()}
         result = runner.run(inputs, count)[_name(program)]
         result = rounded(result / count if _name(program) in self._means else result, program.dtype)
@@ -151,25 +160,29 @@ class Judge:
         printing = self._values[_name(program)].radius(np.where(np.isfinite(port), port, 0))
         return np.asarray(printing + 2 * self._unit * size + float(self._float.tiny))
 
-    def _climb(self, program: Program, rows: Array, expected: Array, spread: Array, rung: int) -> Miss | None:
+    def _climb(
+        self, program: Program, rows: Array, expected: Array, spread: Array, rung: int
+    ) -> Mismatch | None:
         """Probe ever more on ever fewer rows, depth first, so that a real mistake ends the search early."""
         if rung == len(_RUNGS) or self._tolerance is not None:
             port = self.port(program, rows[:1])[0]
             allowed = self._allowed(program, port, expected[0]) + spread[0]
-            return Miss(int(rows[0]), port, expected[0], allowed)
+            return Mismatch(int(rows[0]), port, expected[0], allowed)
         most = _BLOCK_CELLS // (_RUNGS[rung] * _width(program))
         for block in [slice(1), *_blocks(len(rows), most, start=1)] if rung else _blocks(len(rows), most):
             some, centre = rows[block], expected[block]
             wider = np.maximum(spread[block], self._spread(program, some, centre, _RUNGS[rung]))
             port = self.port(program, some)
             over = (distance(port, centre) > self._allowed(program, port, centre) + wider).any(axis=1)
-            if over.any() and (miss := self._climb(program, some[over], centre[over], wider[over], rung + 1)):
-                return miss
+            if over.any() and (
+                mismatch := self._climb(program, some[over], centre[over], wider[over], rung + 1)
+            ):
+                return mismatch
         return None
 
     def _spread(self, program: Program, rows: Array, expected: Array, probes: int) -> Array:
         spread = np.zeros(expected.shape)
-        each = _width(program) * (self._row_count(program) if _is_total(program) else len(rows))
+        each = _width(program) * (self.rows if _is_total(program) else len(rows))
         at_once = 2 * max(1, _BLOCK_CELLS // (2 * each))
         for done in range(0, probes, at_once):
             strayed = np.abs(self._run(program, rows, min(at_once, probes - done), self._unit, {}) - expected)
@@ -185,29 +198,34 @@ class Judge:
         usual = np.take_along_axis(np.sort(spread, axis=0), middle, axis=0)[0]
         return np.asarray(np.fmin(usual, 0.01 * np.abs(expected).mean(axis=0)))
 
-    def _row_count(self, program: Program) -> int:
-        return len(self._values[next(iter(program.inputs))].array)
-
     def _run(self, program: Program, rows: Array, count: int, unit: float, distortions: Distortions) -> Array:
         probes = Probes(program, count, unit, self._noise, _REACH, distortions)
 
-        def run(chosen: Array | slice) -> Array:
+        total = np.arange(self.rows if _is_total(program) else 0)
+        blocks = _blocks(len(total), 4 * _BLOCK_CELLS // (count * _width(program))) if len(total) else []
+        for chosen in [total[block] for block in blocks] or [rows]:
             inputs = {name: self._values[name].rows(chosen) for name in program.inputs}
             radii = {name: self._values[name].radius(x) if unit else 0.0 for name, x in inputs.items()}
-            return probes.run({name: (x, radii[name]) for name, x in inputs.items()})
-
-        if not _is_total(program):
-            return run(rows)
-        total = self._row_count(program)
-        for block in _blocks(total, 4 * _BLOCK_CELLS // (count * _width(program))):
-            run(block)
-        return probes.total(total) / (total if _name(program) in self._means else 1)
+            probes.replay({name: (x, radii[name]) for name, x in inputs.items()}, len(chosen))
+        result = probes.result(self.rows)
+        return result / self.rows if _name(program) in self._means else result
 
 
 def seconds(program: Program, rows: int, overhead: float = 1e-4) -> float:
-    each = sum(work(step) * (2e-10 if isinstance(step, Dot | RowSum) else 2e-8) for step in program.steps)
+    each = sum(work(step) * _seconds_each(step) for step in operations(program.steps))
     weights = sum(buffer.size for buffer in program.constants)
-    return rows * each + overhead * (len(program.steps) + weights / 1e5)
+    calls = sum(step.turns * len(step.body) if isinstance(step, Scan) else 1 for step in program.steps)
+    return rows * each + overhead * (calls + weights / 1e5)
+
+
+def _seconds_each(step: Operation) -> float:
+    match step:
+        case Dot() | RowSum():  # These go to BLAS.
+            return 2e-10
+        case Map() | Fold() | Gather() | Scatter():
+            return 2e-8
+        case _:
+            assert_never(step)
 
 
 def _runner(program: Program) -> Runner:
@@ -218,10 +236,24 @@ def _compiled(program: Program, rows: int) -> Runner | None:
     """The program as machine code in float64, if so many rows repay that."""
     if rows <= _MANY_ROWS or len(program.steps) <= 3:  # NumPy keeps up over a single layer.
         return None
-    constants = {buffer: values.astype(np.float64) for buffer, values in program.constants.items()}
-    runner = _runner(replace(program, dtype=np.dtype(np.float64), constants=constants))
+    runner = _runner(_in_float64(program))
     runner.expect(calls=0, rows=rows // 4)  # Probes are faster than the NumPy engine, which this estimates.
     return runner if runner.native else None
+
+
+def _in_float64(program: Program) -> Program:
+    dtype = np.dtype(np.float64)
+    views = [*program.inputs.values(), *(step.out for step in operations(program.steps))]
+    wide = {
+        buffer: replace(buffer, dtype=dtype) for buffer in (*program.constants, *(v.buffer for v in views))
+    }
+
+    def ends(views: Mapping[str, View]) -> dict[str, View]:
+        return {name: view.on(wide[view.buffer]) for name, view in views.items()}
+
+    constants = {wide[buffer]: values.astype(dtype) for buffer, values in program.constants.items()}
+    steps = [on_buffers(step, wide) for step in program.steps]
+    return Program(dtype, ends(program.inputs), constants, steps, ends(program.outputs))
 
 
 def _name(program: Program) -> str:
@@ -230,14 +262,16 @@ def _name(program: Program) -> str:
 
 def _is_total(program: Program) -> bool:
     """Whether the result is over all rows, in which case it counts as row 0."""
-    return program.outputs[_name(program)].buffer.shared
+    return program.outputs[_name(program)].buffer.role == "total"
 
 
 def _width(program: Program) -> int:
     """The most values that a step holds for one row."""
-    sizes = [step.out.size for step in program.steps if not step.out.buffer.shared]
-    sizes += [step.values.size for step in program.steps if isinstance(step, Dot)]
-    return max([*sizes, *(math.prod(view.shape) for view in program.inputs.values())])
+    views = (view for step in operations(program.steps) for view in (step.out, *step.operands))
+    rows = (view for view in views if view.buffer.role == "row")
+    return max(
+        (math.prod(n for n, gap in zip(v.shape, v.strides, strict=True) if gap) for v in rows), default=1
+    )
 
 
 def _blocks(count: int, size: int, start: int = 0) -> list[slice]:

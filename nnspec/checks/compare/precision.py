@@ -1,7 +1,7 @@
 """How far a dumped number may lie from the port's own, and in which float type the port computes."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from statistics import median_low
 from typing import NamedTuple
@@ -15,7 +15,6 @@ SAMPLE = 400
 
 _DECIMAL = re.compile(r"[-+]?(\d*)\.?(\d*)(?:e([-+]?\d{1,4}))?", re.IGNORECASE)
 _FULL_LENGTH = 15
-_GIVEN = ("input", "target")
 
 
 class Digits(NamedTuple):
@@ -41,6 +40,8 @@ class Values:
     """One for each notation that they were printed in, and none if they are exact."""
     padded: bool = False
     """Whether a number such as 0.50 shows that they were printed to a fixed length."""
+    is_given: bool = False
+    """Whether the port was given them, and did not compute them."""
 
     def rows(self, rows: Array | slice) -> Array:
         return np.asarray(self.array[rows], np.float64)
@@ -75,15 +76,17 @@ def is_padded(texts: list[str]) -> bool:
     return _style(texts).padded
 
 
-def printed_digits(texts: Mapping[str, list[str]], verbatim: bool) -> dict[str, tuple[Digits, ...]]:
+def printed_digits(
+    texts: Mapping[str, list[str]], verbatim: bool, given: Container[str] = ()
+) -> dict[str, tuple[Digits, ...]]:
     """Each name's precision. Names such as `input: 0.5 1`, too short to show one, take that of the others."""
-    styles = {name: _style(words) for name, words in texts.items()}
-    computed = [style for name, style in styles.items() if name not in _GIVEN and not style.whole]
+    styles = {name: _style(own) for name, own in texts.items()}
+    computed = [style for name, style in styles.items() if name not in given and not style.whole]
     telling = [style for style in computed if style.padded or style.significant > 2] or computed
     typical = median_low([(style.significant, style.digits) for style in telling] or [(17, ())])
 
     def is_short(name: str, style: _Style) -> bool:
-        is_brief = style.significant <= 2 and (style.uneven or name in _GIVEN)
+        is_brief = style.significant <= 2 and (style.uneven or name in given)
         return not style.padded and (style.whole or is_brief or (typical[0] >= _FULL_LENGTH and not verbatim))
 
     def digits(name: str, style: _Style) -> tuple[Digits, ...]:
@@ -117,23 +120,23 @@ def _style(texts: Iterable[str]) -> _Style:
     return _Style(tuple(most), padded, len({digits.places for digits in plain}) > 1, whole and bool(most))
 
 
-def readings(dump: dict[str, Values]) -> Iterator[dict[str, Values]]:
-    """The ways to take a dump, the strictest first. `input: 1.25` beside longer results is exact, or else rounded."""
-    results = [digits for name, values in dump.items() if name not in _GIVEN for digits in values.digits]
+def precisions(dump: dict[str, Values]) -> Iterator[dict[str, Values]]:
+    """How exact a dump may be, the strictest first. `input: 1.25` beside longer results is exact, or else rounded."""
+    results = [digits for values in dump.values() if not values.is_given for digits in values.digits]
     places = max((digits.places for digits in results), default=0)
 
     def is_short(values: Values) -> bool:
         brief = (digits.places < min(places - 1, 4) and digits.significant < 6 for digits in values.digits)
         return any(brief) and not values.padded
 
-    if short := [name for name in _GIVEN if name in dump and is_short(dump[name])]:
-        yield dump | {name: Values(dump[name].array) for name in short}
+    if short := [name for name, values in dump.items() if values.is_given and is_short(values)]:
+        yield dump | {name: Values(dump[name].array, is_given=True) for name in short}
     yield dump
 
 
 def arithmetic(dump: Mapping[str, Values], dtype: DType) -> DType:
     """The narrowest float type that the spec, or any of the port's results, points to."""
-    results = [values for name, values in dump.items() if name not in _GIVEN]
+    results = [values for values in dump.values() if not values.is_given]
     narrowest = min([dtype, *(values.array.dtype for values in results)], key=lambda found: found.itemsize)
     if narrowest != np.float64:
         return narrowest

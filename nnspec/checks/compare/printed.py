@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from nnspec.checks.compare.precision import SAMPLE
 from nnspec.errors import InputError
+from nnspec.ir.names import INPUT, LOSS, TARGET
 
 _LABEL = re.compile(r"""(?<![\w.-])([\w.-]++)["']?(?:\[[\d, ]*+\])*+[ \t]*+[:=]""")
 _WRAPPER = r"(?:np\.)?(?:array|tensor|float\d\d)\("
@@ -21,7 +22,7 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _POINT = re.compile(r"[:=][\s\[({]*-?\d+\.\d+(?:e[-+]?\d+)?[ \t]*(?:$|[-\d,\]])", re.MULTILINE)
 _DECIMAL_COMMA = re.compile(r"[:=][\s\[({]*-?\d+,(?:\d{3,}(?!,\d)|\d+[ \t;]+-?\d+,\d)")
 _TWO_DECIMAL_COMMAS = re.compile(r"[:=][\s\[({]*-?\d+,\d{3,}[ \t;]+-?\d+,\d{3,}\s")
-_ALSO_IN_PROSE = ("input", "target", "loss")
+_ALSO_IN_PROSE = (INPUT, TARGET, LOSS)
 
 
 @dataclass
@@ -33,14 +34,14 @@ class Printed:
     texts: list[str] = field(default_factory=list)
     """The first of them as they were written."""
 
-    def add(self, words: list[str]) -> None:
+    def add(self, tokens: list[str]) -> None:
         try:
-            numbers = list(map(float, words))
+            numbers = list(map(float, tokens))
         except ValueError:
-            numbers = [float.fromhex(word) if "x" in word.lower() else float(word) for word in words]
+            numbers = [float.fromhex(token) if "x" in token.lower() else float(token) for token in tokens]
         self.values.extend(numbers)
         if len(self.texts) < SAMPLE:
-            self.texts += words[:SAMPLE]
+            self.texts += tokens[:SAMPLE]
 
 
 def read_printed(text: str, sizes: Mapping[str, int], source: str) -> dict[str, Printed]:
@@ -58,22 +59,22 @@ def read_printed(text: str, sizes: Mapping[str, int], source: str) -> dict[str, 
                 run, rest = _run(line, 0)
                 if not rest or (depth > 0 and ("]" in run or rest.startswith("..."))):
                     _refuse_abridged(name, run, rest, f"{source}:{number}")
-                    found[name].add(_words(run))
+                    found[name].add(_tokens(run))
                     depth += run.count("[") - run.count("]")
                     heading = heading and (bool(line.strip()) or not found[name].values)
                     continue
                 heading = False
             while label:
                 run, rest = _run(line, label.end())
-                words, size = _words(run), sizes.get(label[1])
+                tokens, size = _tokens(run), sizes.get(label[1])
                 if size:
                     _refuse_abridged(label[1], run, rest, f"{source}:{number}")
                 # As in "input: 784 values" or "output: saved".
-                is_prose = rest[:1].isalpha() and (not words or len(words) % (size or 1) != 0)
-                if size or (words and not is_prose):
-                    found.setdefault(label[1], Printed(number)).add([] if is_prose else words)
+                is_prose = rest[:1].isalpha() and (not tokens or len(tokens) % (size or 1) != 0)
+                if size or (tokens and not is_prose):
+                    found.setdefault(label[1], Printed(number)).add([] if is_prose else tokens)
                 if size and not is_prose:
-                    name, heading = label[1], not words and "[" not in run and not rest
+                    name, heading = label[1], not tokens and "[" not in run and not rest
                     depth = 0 if rest else run.count("[") - run.count("]")
                 label = _LABEL.search(line, len(line) - len(rest)) if rest else None
         except (ValueError, OverflowError):
@@ -93,7 +94,7 @@ def _run(line: str, start: int) -> tuple[str, str]:
     return match[0], line[match.end() :]
 
 
-def _words(run: str) -> list[str]:
+def _tokens(run: str) -> list[str]:
     plain = _DECORATION.sub(" ", run) if "(" in run or "f" in run else run
     return plain.translate(_SEPARATORS).split()
 

@@ -7,11 +7,14 @@ from typing import Any
 
 from nnspec.wording import counted, display_width, escaped, first_few, left_aligned
 
+UNKNOWN = "unknown"
+"""The cause of a finding that has none."""
+
 
 @dataclass(frozen=True)
 class Finding:
     layer: str
-    """A layer's name, or else `input` or `loss`."""
+    """A layer's name, or else an input's, or `loss`."""
     cause: str
     detail: str
     facts: Mapping[str, Any] = field(default_factory=dict)

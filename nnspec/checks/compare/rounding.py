@@ -11,13 +11,15 @@ from functools import cache
 
 import numpy as np
 
-from nnspec.compiler.losses import binary_surprise, by_binary_probability
+from nnspec.compiler.losses import binary_cross_entropy, by_binary_probability
+from nnspec.ir.interpret import Interpreter
 from nnspec.ir.memory import Buffer, View
-from nnspec.ir.steps import Dot, Fold, Map, Program, RowSum, Scatter
+from nnspec.ir.program import Program
+from nnspec.ir.steps import Dot, Fold, Gather, Map, RowSum, Scatter, operations
 from nnspec.numerics import basic
 from nnspec.numerics.elementary import exp
 from nnspec.numerics.formula import Formula
-from nnspec.typing import Array
+from nnspec.typing import Array, Shape
 
 _FLOAT64 = np.dtype(np.float64)
 _ROUNDED = frozenset({"add", "subtract", "multiply", "divide", "sqrt", "call"})
@@ -25,11 +27,11 @@ _LIBRARY_FUNCTION = 8
 """A formula with more operations than this stands for a call of a maths library in the port."""
 
 Distortions = Mapping[Buffer, Callable[[Array], Array]]
-"""What becomes of some buffers' values before they are read. It may differ from probe to probe."""
+"""What becomes of some buffers' values, as (probes, rows, size), before they are read."""
 
 
-class Probes:
-    """Runs a program on arrays of (probes, rows, size). With a `unit` of 0 there are no errors."""
+class Probes(Interpreter):
+    """An interpreter whose lanes are (probes, rows). With a `unit` of 0 there are no errors."""
 
     def __init__(
         self,
@@ -41,84 +43,56 @@ class Probes:
         distortions: Distortions,
     ) -> None:
         """`unit` is the port's largest relative rounding error. All errors are multiplied by `reach`."""
+        super().__init__({}, (count, 0), _FLOAT64)
         self._program, self._count, self._unit = program, count, unit
         self._noise, self._reach, self._distortions = noise, reach, distortions
-        self._last_writers = {step.out.buffer: step for step in program.steps}
-        (self._result,) = program.outputs.values()
-        self._arrays: dict[Buffer, Array] = {}
-        self._rows = 0
-        self._row_sum = np.zeros((2, count, 1, self._result.size if self._result.buffer.shared else 0))
+        (self._result,) = (view.buffer for view in program.outputs.values())
+        self._total, self._total_sizes = np.zeros(
+            (2, self._result.size * (self._result.role == "total"), count, 1)
+        )
+        self._last_writers = {
+            operation.out.buffer: step
+            for step in (program.steps if distortions else ())
+            for operation in operations((step,))
+            if operation.out.buffer in distortions and operation.out.buffer.role == "row"
+        }
 
-    def run(self, inputs: Mapping[str, tuple[Array, Array | float]]) -> Array:
-        """The result for a block of rows, given each input's values and radius. See `total` for a sum over rows."""
-        program = self._program
-        self._arrays = arrays = {}
+    def replay(self, inputs: Mapping[str, tuple[Array, Array | float]], rows: int) -> None:
+        """Run a block of rows, given each input's values and radius."""
+        program, self.lanes = self._program, (self._count, rows)
+        self.arrays = {self._result: self._total} if self._result.role == "total" else {}
         for name, (values, radius) in inputs.items():
-            self._rows = len(values)
-            given = self._moved(values[None], radius + self._unit * np.abs(values)) if self._unit else values
-            arrays[program.inputs[name].buffer] = np.ascontiguousarray(given).reshape(-1, *values.shape)
-            self._distort(program.inputs[name].buffer)
+            given = values.T[:, None]
+            if self._unit:
+                given = self._moved(given, (radius + self._unit * np.abs(values)).T[:, None])
+            self._store(program.inputs[name].buffer, given)
         for step, finished in zip(program.steps, program.last_uses(), strict=True):
-            operands = [self._read(view) for view in step.operands]
-            match step:
-                case Map():
-                    self._write(step.out, self._map(step.formula, operands))
-                case Dot():
-                    self._write(step.out, self._dot(step, operands))
-                case Fold():
-                    self._write(step.out, self._fold(step, operands))
-                case Scatter():
-                    self._scatter(step, operands[1])
-                case RowSum():
-                    for part, values in zip(self._row_sum, self._sums(operands, (1,)), strict=False):
-                        _cells(part, step.out)[...] += values[:, None]
-            if self._last_writers[step.out.buffer] is step and not step.out.buffer.shared:
-                self._distort(step.out.buffer)
+            self.run(step)
+            for buffer in (buffer for buffer, last in self._last_writers.items() if last is step):
+                self._store(buffer, self.arrays[buffer])
             for buffer in finished:
-                if buffer is not self._result.buffer:
-                    del arrays[buffer]
-        return arrays.get(self._result.buffer, self._row_sum[0])
+                if buffer is not self._result:
+                    del self.arrays[buffer]
 
-    def total(self, rows: int) -> Array:
-        """The sum over all the `rows` that have been run."""
-        self._arrays[self._result.buffer] = self._summed(list(self._row_sum), rows)
-        self._distort(self._result.buffer)
-        return self._arrays[self._result.buffer]
+    def result(self, rows: int) -> Array:
+        """As (probes, rows, size): that of the last block or, for a total, of all the `rows` that have been run."""
+        if self._result.role == "total":
+            self._store(self._result, self._summed([self._total, self._total_sizes], rows))
+        return np.ascontiguousarray(self.arrays[self._result].transpose(1, 2, 0))
 
-    def _distort(self, buffer: Buffer) -> None:
-        if change := self._distortions.get(buffer):
-            self._arrays[buffer] = np.ascontiguousarray(change(self._arrays[buffer]))
+    def __getitem__(self, view: View) -> Array:
+        if view.buffer.role == "constant" and view.buffer not in self.arrays:
+            self._store(view.buffer, self._program.constants[view.buffer].reshape(-1, 1, 1))
+        return super().__getitem__(view)
 
-    def _read(self, view: View) -> Array:
-        if view.buffer not in self._arrays:
-            constant = self._program.constants[view.buffer]
-            self._arrays[view.buffer] = np.ascontiguousarray(constant, _FLOAT64).reshape(1, 1, -1)
-            self._distort(view.buffer)
-        return _cells(self._arrays[view.buffer], view)
-
-    def _write(self, view: View, values: Array) -> None:
-        if view.buffer not in self._arrays:
-            self._arrays[view.buffer] = np.empty((self._count, self._rows, view.buffer.size))
-        _cells(self._arrays[view.buffer], view)[...] = values
-
-    def _moved(self, values: Array, radius: Array | float) -> Array:
-        """Each value plus or minus its radius.
-
-        Equal values often carry equal errors, which add up instead of cancelling. So in every other probe the
-        sign is a hash of the value, and in the rest it is random.
-        """
-        signs = self._noise.random_raw((self._count, *values.shape[1:]))
-        factor, offset = self._noise.random_raw((2, (self._count + 1) // 2) + (1,) * (values.ndim - 1))
-        signs[::2] = values[::2].view(np.uint64) * (factor | np.uint64(1)) + offset
-        return np.asarray(values + np.copysign(self._reach * radius, signs.view(_FLOAT64)))
-
-    def _map(self, formula: Formula, operands: list[Array]) -> Array:
+    def map(self, step: Map | Scatter | RowSum, operands: list[Array]) -> Array:
+        formula = step.formula
         if not self._unit or not _rounds(formula):
             return formula.evaluate(*operands)
         # An error in each operand covers any way of arranging the formula, and constants rounded to float32.
         unit, named = self._unit, dict(zip(formula.arguments, operands, strict=True))
         radii = {name: unit * np.abs(values) for name, values in named.items()}
-        if formula in (binary_surprise, by_binary_probability):  # Ports take 1 − p from a rounded p.
+        if formula in (binary_cross_entropy, by_binary_probability):  # Ports take 1 − p from a rounded p.
             radii["x"] = radii["x"] + unit * (1 + np.exp(np.minimum(named["x"], -math.log(unit))))
         y = formula.evaluate(*(self._moved(values, radii[name]) for name, values in named.items()))
         if formula.operations(_FLOAT64) <= _LIBRARY_FUNCTION:
@@ -128,36 +102,54 @@ class Probes:
         floor = 3 * (1 + np.minimum(np.abs(named.get("x", 0.0)), 8)) * np.abs(named.get("dy", 1.0))
         return self._moved(y, unit * (3 * np.abs(y) + (0 if formula is exp else floor)))
 
-    def _dot(self, step: Dot, operands: list[Array]) -> Array:
-        positions, first_term = len(step.positions), 2 + len(step.out.shape)
-        weights = operands[0][(slice(None),) * 4 + (None,) * positions]
-        axes = range(first_term, first_term + len(step.terms))
-        sums = self._sums([operands[1][:, :, :, None], weights], axes)
+    def dot(self, step: Dot, operands: list[Array], shape: Shape) -> Array:
+        sums = self._sums(operands[:2], _window(operands[0], shape))
         if step.bias:
-            bias = operands[2][(..., *(None,) * positions)]
-            sums = [part + term for part, term in zip(sums, (bias, np.abs(bias)), strict=False)]
+            sums = [part + term for part, term in zip(sums, (operands[2], np.abs(operands[2])), strict=False)]
         return self._summed(sums, math.prod(step.terms))
 
-    def _fold(self, step: Fold, operands: list[Array]) -> Array:
-        axes = tuple(range(-len(step.window), 0))
-        if step.formula in (basic.add, basic.add_product):
-            sums = self._sums(operands, [axis % operands[0].ndim for axis in axes])
-            return self._summed(sums, math.prod(step.window))
-        if step.formula is basic.maximum and math.prod(step.window) > 16:
-            return np.asarray(operands[0].max(axes))
-        total = np.array(step.start)
-        for cell in np.ndindex(step.window):
-            total = step.formula.evaluate(total, *(operand[(..., *cell)] for operand in operands))
-        return total
+    def fold(self, step: Fold, operands: list[Array], shape: Shape) -> Array:
+        axes = _window(operands[0], shape)
+        if step.formula is basic.add:
+            return step.start + self._summed(self._sums(operands, axes), math.prod(step.window))
+        if step.formula is basic.maximum:
+            return np.asarray(operands[0].max(axes, initial=step.start))
+        return super().fold(step, operands, shape)
 
-    def _scatter(self, step: Scatter, values: Array) -> None:
-        total = self._arrays[step.out.buffer]
-        sums, shared = [total, np.abs(total)], step.out.shape[: step.ordered]
-        for part, terms in zip(sums, (values, np.abs(values)), strict=True):
-            cells = _cells(part, step.out)
-            for index in np.ndindex(shared):
-                cells[(slice(None), slice(None), *index)] += terms[(slice(None), slice(None), *index)]
-        total[...] = self._summed(sums, math.prod(shared))
+    def gather(self, step: Gather, table: Array, indices: Array) -> Array:
+        return super().gather(step, table, np.rint(indices))  # No port rounds an index.
+
+    def scatter(self, step: Scatter, out: Array, operands: list[Array]) -> None:
+        count = len(step.arguments)
+        terms, indices = self.map(step, operands[:count]), map(np.rint, operands[count:])
+        if self._unit:  # Each term carries its part of the error of adding them in any order.
+            meeting = math.prod((step.indices.shape if step.indices else step.out.shape)[: step.ordered])
+            terms = self._moved(terms, self._unit * (1.5 + meeting) * np.abs(terms))
+        super().scatter(step._replace(formula=basic.copy), out, [terms, *indices])
+
+    def row_sum(self, step: RowSum, out: Array, operands: list[Array]) -> None:
+        factors = operands if step.formula is basic.multiply else [self.map(step, operands)]
+        factors = [np.broadcast_to(factor, (*factor.shape[:-1], self.lanes[-1])) for factor in factors]
+        sums = self._sums(factors, (out.ndim - 1,))
+        for total, part in zip((out, step.out.array(self._total_sizes)), sums, strict=False):
+            total[..., 0] += part
+
+    def _store(self, buffer: Buffer, values: Array) -> None:
+        values = np.asarray(values, _FLOAT64)
+        if change := self._distortions.get(buffer):
+            values = change(values.transpose(1, 2, 0)).transpose(2, 0, 1)
+        self.arrays[buffer] = np.ascontiguousarray(values)
+
+    def _moved(self, values: Array, radius: Array | float) -> Array:
+        """Each value plus or minus its radius.
+
+        Equal values often carry equal errors, which add up instead of cancelling. So in every other probe the
+        sign is a hash of the value, and in the rest it is random.
+        """
+        signs = self._noise.random_raw((*values.shape[:-2], self._count, values.shape[-1]))
+        factor, offset = self._noise.random_raw((2, (self._count + 1) // 2, 1))
+        signs[..., ::2, :] = values[..., ::2, :].view(np.uint64) * (factor | np.uint64(1)) + offset
+        return np.asarray(values + np.copysign(self._reach * radius, signs.view(_FLOAT64)))
 
     def _sums(self, factors: list[Array], axes: Sequence[int]) -> list[Array]:
         """The sum of products over `axes` and, if there are to be errors, the sum of their sizes."""
@@ -178,16 +170,16 @@ class Probes:
         return self._moved(total, self._unit * error)
 
 
+def _window(operand: Array, shape: Shape) -> tuple[int, ...]:
+    """The operand's axes between those of the result and the two of the lanes."""
+    return tuple(range(len(shape) - 2, operand.ndim - 2))
+
+
 @cache
 def _rounds(formula: Formula) -> bool:
     """Whether it does more than compare and choose."""
     start = [False] * len(formula.arguments)
     return formula.replay(_FLOAT64, start, lambda node, found: node.operation in _ROUNDED or any(found))
-
-
-def _cells(array: Array, view: View) -> Array:
-    strides = (*array.strides[:2], *(8 * stride for stride in view.strides))
-    return np.ndarray((*array.shape[:2], *view.shape), _FLOAT64, array, 8 * view.offset, strides)
 
 
 def _without_repeats(array: Array, keep: Sequence[int]) -> Array:

@@ -1,0 +1,215 @@
+"""Going through a dump name by name, and deciding which layer each difference is to be laid at."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from nnspec.checks.compare.descriptions import pattern, worst, worst_text
+from nnspec.checks.compare.diagnosis import Diagnoser, Diagnosis, Guess
+from nnspec.checks.compare.entries import ROW_LOSS
+from nnspec.checks.compare.judge import Judge, Mismatch
+from nnspec.checks.compare.mutations import Mutation, mutated, mutations
+from nnspec.checks.compare.precision import Values
+from nnspec.checks.compare.report import UNKNOWN, Finding
+from nnspec.checks.compare.slicing import Slicer, forward_layers
+from nnspec.errors import InputError
+from nnspec.ir.memory import Buffer
+from nnspec.ir.names import LOSS
+from nnspec.ir.program import Program
+from nnspec.ir.steps import Operation, operations
+
+
+class Localizer:
+    def __init__(self, slicer: Slicer, values: Mapping[str, Values], judge: Judge, diagnoses: bool) -> None:
+        self._slicer, self._values, self._judge = slicer, values, judge
+        self._diagnoser, self._diagnoses = Diagnoser(judge), diagnoses
+        dumped = (slicer.entries[name] for name in values if name in slicer.entries)
+        self._with_gradients = {
+            slicer.views[entry.gradient_of].buffer for entry in dumped if entry.gradient_of
+        }
+        self._known: dict[Buffer, str] = {}
+        self._mutations: defaultdict[str, list[Mutation]] = defaultdict(list)
+        self.failed: set[str] = set()
+        self._doubtful_steps: dict[Operation, str] = {}
+        """The steps of which one is wrong in an unknown way, with the name that showed it."""
+        self._doubtful_layers: dict[str, str] = {}
+        self._differences: dict[str, float] = {}
+        self._witnesses: dict[str, str] = {}
+        """For a layer whose own values are not dumped, the later name that clears it."""
+        self._hidden: dict[str, str] = {}
+        """For a layer whose mistakes no value would show, the first name that agrees all the same."""
+        self._doubts: dict[str, str] = {}
+        self.findings: list[Finding] = []
+        self.checked: list[str] = []
+        self.obstacles: list[str] = []
+        """Why some names could not be checked."""
+
+    @property
+    def unknowns(self) -> int:
+        return sum(finding.cause == UNKNOWN for finding in self.findings)
+
+    def run(self, most_failures: float) -> None:
+        """Check each dumped name in turn, until more than so many have failed."""
+        for name in (name for name, values in self._values.items() if values.is_given):
+            self._trust(name)
+        for name in self._slicer.entries:
+            if name in self._values and not self._values[name].is_given and len(self.failed) <= most_failures:
+                self._check(name)
+
+    def _trust(self, name: str) -> None:
+        """Replay what follows from the port's own values under this name."""
+        self._known[self._slicer.views[name].buffer] = name
+
+    def _check(self, name: str) -> None:
+        slicer, entry = self._slicer, self._slicer.entries[name]
+        program = slicer.slice(name, self._known)
+        layers = forward = forward_layers(program)
+        if entry.gradient_of:
+            layers = slicer.backward_layers(entry.gradient_of, self._with_gradients)
+        known = tuple(mutation for layer in forward for mutation in self._mutations.get(layer, ()))
+        if missing := [source for source in program.inputs if source not in self._values]:
+            reason = (
+                f"{_shown(name)} needs the {missing[0]}; dump it, or give --{slicer.entries[missing[0]].kind}"
+            )
+            if not np.isfinite(self._values[name].array).all():
+                raise InputError(f"{_shown(name)} holds NaN or infinity; to find out why, {reason}")
+            self._pass_over(layers, reason)
+        elif not len(rows := self._judge.finite_rows(program)):
+            self._pass_over(layers, f"the values before {name} are not finite")
+        else:
+            mismatch, difference, is_telling = self._judge.verdict(mutated(program, known), rows)
+            if mismatch and not self._holds_without_failed(name, program, difference):
+                self.failed.add(name)
+                self.checked.append(name)
+                self._blame(name, program, layers, known, mismatch)
+            elif mismatch or is_telling:
+                self.checked.append(name)
+                if entry.kind != "output":  # It only repeats its layer's value, which is dumped too.
+                    self._clear(name, mutated(program, known), layers, 0.0 if mismatch else difference)
+            else:
+                self._pass_over(
+                    layers, f"rounding alone could hide a mistake in {name}; dump more digits or layers"
+                )
+        self._trust(name)
+
+    def _holds_without_failed(self, name: str, program: Program, difference: float) -> bool:
+        """Whether it is right after all, because a wrong value before it was only printed wrong."""
+        if self.failed.isdisjoint(program.inputs):
+            return False
+        longer = self._slicer.slice(name, self._known, without=self.failed.intersection(program.inputs))
+        if any(source not in self._values for source in longer.inputs):
+            return False
+        if not len(rows := self._judge.finite_rows(longer)):
+            return False
+        verdict = self._judge.verdict(longer, rows)
+        # The longer way has the looser bound, so it counts only if it fits far better.
+        return not verdict.mismatch and verdict.is_telling and verdict.difference < 0.1 * difference
+
+    def _pass_over(self, layers: Sequence[str], reason: str) -> None:
+        self.obstacles.append(reason)
+        for layer in layers:
+            if layer == layers[-1] or not self._agreement(layer):
+                self._doubts.setdefault(layer, f"not checked: {reason}")
+
+    def _clear(self, name: str, program: Program, layers: Sequence[str], difference: float) -> None:
+        self._witness(name, program, layers)
+        if layers[-1] not in self._hidden:
+            self._differences[layers[-1]] = max(difference, self._differences.get(layers[-1], 0.0))
+
+    def _witness(self, name: str, program: Program, layers: Sequence[str]) -> None:
+        """Clear those of the layers whose mistakes would show in the values that `program` reproduces."""
+        sites = {layer: found for layer, found in self._slicer.sites(program).items() if layer in layers}
+        hidden = set(self._diagnoser.hidden(program, sites))
+        for layer in layers:
+            if layer not in hidden:
+                self._witnesses.setdefault(layer, name)
+                self._hidden.pop(layer, None)
+            elif layer not in self._witnesses:
+                self._hidden.setdefault(layer, name)
+
+    def _blame(
+        self, name: str, program: Program, layers: Sequence[str], known: Guess, mismatch: Mismatch
+    ) -> None:
+        slicer, entry = self._slicer, self._slicer.entries[name]
+        if entry.needs_loss:
+            # A port takes its loss from its own outputs, and its gradients through its own mistakes.
+            scored = [output.layer for output in slicer.outputs if output.loss and LOSS in layers]
+            earlier = [self._doubtful_layers.get(n) for n in (*layers, *forward_layers(program), *scored)]
+        else:
+            earlier = [self._doubtful_steps.get(step) for step in operations(program.steps)]
+        cause, diagnosis = next(filter(None, earlier), None), None
+        if self._diagnoses and not (entry.needs_loss and cause):
+            nodes = [slicer.nodes[layer] for layer in layers if layer in slicer.nodes]
+            catalogue = mutations(program, nodes, entry)
+            diagnosis = self._diagnoser.diagnose(program, known, catalogue, slicer.sites(program), mismatch)
+        facts = self._worst(name, mismatch)
+        if diagnosis and diagnosis.mutations:
+            self._witness(name, mutated(program, known + diagnosis.mutations), layers)
+            self._name_mistakes(name, diagnosis, facts)
+        elif cause:
+            self._pass_over(layers, f"{_shown(name)} depends on the mistake that {_shown(cause)} shows")
+        else:
+            self._doubtful_steps |= dict.fromkeys(operations(program.steps), name)
+            self._doubtful_layers |= dict.fromkeys(layers, name)
+            self._name_unknown(name, layers, mismatch, facts, is_weak=diagnosis is not None)
+
+    def _name_mistakes(self, name: str, found: Diagnosis, facts: dict[str, Any]) -> None:
+        others = [", ".join(f"{m.layer}: {m.detail}" for m in guess[:3]) for guess in found.alternatives]
+        for mutation in found.mutations:
+            self._mutations[mutation.layer].append(mutation)
+            self._doubtful_layers.setdefault(mutation.layer, name)
+            extra = {**facts, **mutation.facts} | ({"alternatives": others} if others else {})
+            hint = f" (or, on these rows, {others[0].removeprefix(f'{mutation.layer}: ')})" if others else ""
+            self.findings.append(Finding(mutation.layer, mutation.cause, mutation.detail + hint, extra))
+
+    def _name_unknown(
+        self, name: str, layers: Sequence[str], mismatch: Mismatch, facts: dict[str, Any], is_weak: bool
+    ) -> None:
+        detail = worst_text(facts) + pattern(mismatch, self._judge.rows)
+        if is_weak:
+            detail += "; not enough evidence for a cause, as many mistakes would give these values"
+        if len(layers) > 1:
+            span = " or ".join(layers) if len(layers) < 4 else f"one of {layers[0]} to {layers[-1]}"
+            detail += f"; the mistake is in {span}, so dump the values between"
+        elif is_weak:
+            detail += "; dump more rows or digits"
+        for layer in layers[:-1]:
+            self._doubts[layer] = f"not cleared: the mistake that {_shown(name)} shows may be here"
+        self.findings.append(Finding(layers[-1], UNKNOWN, detail, facts | {"suspects": list(layers)}))
+
+    def _worst(self, name: str, mismatch: Mismatch) -> dict[str, Any]:
+        view = self._slicer.views[name]
+        return worst(_shown(name), mismatch, view.shape, has_rows=view.buffer.role == "row")
+
+    def lines(self) -> dict[str, str]:
+        found: defaultdict[str, list[str]] = defaultdict(list)
+        for finding in self.findings:
+            found[finding.layer].append(str(finding))
+        seen = {*found, *self._doubts, *self._witnesses, *self._differences}
+        inputs = [name for name, entry in self._slicer.entries.items() if entry.is_given]
+        layers = [n for n in (*inputs, *self._slicer.nodes, LOSS) if n in self._slicer.nodes or n in seen]
+        return {layer: "; ".join(found[layer]) or self._line(layer) for layer in layers}
+
+    def unchecked(self) -> list[str]:
+        """The layers in which a mistake could have gone unseen."""
+        seen = {*self._differences, *self._witnesses, *(finding.layer for finding in self.findings)}
+        return list(self._doubts | dict.fromkeys(name for name in self._slicer.nodes if name not in seen))
+
+    def _line(self, layer: str) -> str:
+        if line := "; ".join(filter(None, (self._agreement(layer), self._doubts.get(layer)))):
+            return line
+        if layer in self._hidden:
+            reason = f"{_shown(self._hidden[layer])} is too saturated or coarse to show a mistake here"
+            return f"not checked: {reason}; dump more rows, digits or layers"
+        return "not in the dump"
+
+    def _agreement(self, layer: str) -> str:
+        if (difference := self._differences.get(layer)) is not None:
+            return f"ok, within {difference:.2g}" if difference else "ok"
+        return f"ok, as far as {_shown(self._witnesses[layer])} shows" if layer in self._witnesses else ""
+
+
+def _shown(name: str) -> str:
+    return LOSS if name == ROW_LOSS else name

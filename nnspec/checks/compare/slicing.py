@@ -1,0 +1,155 @@
+"""Backward slices of a network's program: the steps that give one dumped value from the nearest others."""
+
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from nnspec.checks.compare.entries import ROW_LOSS, dump_entries
+from nnspec.compiler.graph import Node
+from nnspec.compiler.losses import LOSS_ORIGIN
+from nnspec.ir.derivatives import first_match
+from nnspec.ir.memory import Buffer, View
+from nnspec.ir.names import LOSS, PRE, ROW_COUNT
+from nnspec.ir.program import Program, needed
+from nnspec.ir.steps import Fold, Map, Operation, Origin, RowSum, Scan, Step, operations, with_views
+from nnspec.network import BaseNetwork
+from nnspec.numerics import basic
+
+
+class Slicer:
+    """Here each name of a dump has a buffer of its own, since a port may get any one of them wrong."""
+
+    def __init__(self, network: BaseNetwork, gradients: bool) -> None:
+        graph, names = network.graph, network.names
+        self.entries = dump_entries(graph)
+        self.nodes = {name: _with_pre(node) for name, node in graph.nodes.items()}
+        self.outputs = names.outputs
+        self.views = names.views | {n: v for node in self.nodes.values() for n, v in node.values.items()}
+        self._dtype, self._constants = graph.dtype, dict(graph.program(network.weights).constants)
+        self._steps = [*(step for node in self.nodes.values() for step in node.steps), *graph.loss_steps]
+        self._readers = _readers(self._steps)
+        for output in names.outputs:
+            self.views[output.name] = own = _like(value := names.views[output.name])
+            self._steps.append(Map(own, basic.copy, (value,), Origin(output.layer, "activation")))
+        if names.scoring:
+            total = View.new(LOSS, (), np.dtype(np.float64), "total")
+            self.views |= {LOSS: total, ROW_LOSS: names.views[LOSS]}
+            self.entries[ROW_LOSS] = self.entries[LOSS]
+            self._steps.append(RowSum(total, basic.copy, (names.views[LOSS],), LOSS_ORIGIN))
+        if gradients:
+            self.views |= {ROW_COUNT: network.backward.rows, **network.backward.gradients}
+            self._constants |= network.backward.constants
+            self._steps += _with_own_extremes(network.backward.steps, graph.steps)
+
+        self._names = {view.buffer: name for name, view in self.views.items()}
+        self._writers: defaultdict[Buffer, list[tuple[int, Operation]]] = defaultdict(list)
+        for index, step in enumerate(self._steps):
+            if isinstance(
+                step, RowSum
+            ):  # The gradient of a shared parameter is added up after all its readers.
+                owner = self.entries[self._names[step.out.buffer]].owner
+                self._steps[index] = step._replace(origin=step.origin._replace(layer=owner))
+            for operation in operations((step,)):
+                self._writers[operation.out.buffer].append((index, operation))
+
+    def slice(self, name: str, known: Mapping[Buffer, str], without: Container[str] = ()) -> Program:
+        """What computes `name` from the nearest known values, in a time that grows with its own length only."""
+        wanted = self.views[name]
+        inputs, constants = {}, {}
+        indices: set[int] = set()
+        seen, pending = {wanted.buffer}, [wanted.buffer]
+        while pending:
+            buffer = pending.pop()
+            if buffer in known and known[buffer] not in without:
+                inputs[known[buffer]] = self.views[known[buffer]]
+            elif buffer in self._constants:
+                constants[buffer] = self._constants[buffer]
+            elif buffer not in self._writers:  # An input or a target that the dump lacks.
+                inputs[self._names[buffer]] = self.views[self._names[buffer]]
+            else:
+                indices.update(index for index, _ in self._writers[buffer])
+                read = [view.buffer for _, step in self._writers[buffer] for view in step.operands]
+                pending += [found for found in dict.fromkeys(read) if found not in seen]
+                seen.update(read)
+        given = {view.buffer for view in inputs.values()}
+        steps = needed([self._steps[index] for index in sorted(indices)], given, {wanted.buffer})
+        return Program(self._dtype, inputs, constants, steps, {name: wanted})
+
+    def sites(self, program: Program) -> dict[str, list[Buffer]]:
+        """For each layer, those of its values and gradients that the program computes, in that order."""
+        sites: defaultdict[str, list[Buffer]] = defaultdict(list)
+        for buffer in dict.fromkeys(step.out.buffer for step in operations(program.steps)):
+            if buffer in self._names and (layer := self.entries[self._names[buffer]].layer):
+                sites[layer].append(buffer)
+        return dict(sites)
+
+    def backward_layers(self, value: str, known: Container[Buffer]) -> list[str]:
+        """The layers that a value's gradient has come through since the values with known ones, the nearest last."""
+        places: dict[str, int] = {}
+        pending = [self.views[value].buffer]
+        seen = set(pending)
+        for buffer in pending:
+            for place, step in self._readers.get(buffer, ()):
+                places[step.origin.layer] = place
+                if step.out.buffer not in seen and step.out.buffer not in known:
+                    seen.add(step.out.buffer)
+                    pending.append(step.out.buffer)
+        # The loss of a softmax or sigmoid goes round its values, so nothing need read them.
+        return sorted(places, key=places.__getitem__, reverse=True) or [LOSS]
+
+
+def forward_layers(program: Program) -> list[str]:
+    return list(dict.fromkeys(step.origin.layer for step in program.steps if not step.origin.backward))
+
+
+def _readers(steps: Iterable[Step]) -> dict[Buffer, list[tuple[int, Operation]]]:
+    readers = defaultdict(list)
+    for place, step in enumerate(operations(steps)):
+        for view in step.operands:
+            readers[view.buffer].append((place, step))
+    return readers
+
+
+def _like(view: View) -> View:
+    return View.new(view.buffer.name, view.shape, view.buffer.dtype)
+
+
+def _with_pre(node: Node) -> Node:
+    """A copy stands in for the part that a layer lacks: its activation, or all before that."""
+    if node.pre:
+        return node
+    pre = _like(old := node.before_activation)
+    steps = [on_buffers(step, {old.buffer: pre.buffer}) for step in node.steps]
+    if old is node.out:
+        steps.append(Map(old, basic.copy, (pre,), Origin(node.name, "activation")))
+    else:
+        steps.insert(0, Map(pre, basic.copy, (old,), Origin(node.name)))
+    return replace(node, steps=tuple(steps), parts={**node.parts, PRE: pre})
+
+
+def _with_own_extremes(backward: Sequence[Step], forward: Sequence[Step]) -> list[Step]:
+    """The winner of a window is found from the window alone: a dumped maximum is rounded, and equals none of it."""
+    folds = {step.out.buffer: step for step in forward if isinstance(step, Fold)}
+    steps: list[Step] = []
+    for step in backward:
+        if (
+            isinstance(step, Fold)
+            and step.formula is first_match
+            and (fold := folds.get(step.operands[1].buffer))
+        ):
+            own = {fold.out.buffer: replace(fold.out.buffer)}
+            steps += [on_buffers(fold._replace(origin=step.origin), own), on_buffers(step, own)]
+        else:
+            steps.append(step)
+    return steps
+
+
+def on_buffers(step: Step, buffers: Mapping[Buffer, Buffer]) -> Step:
+    """The same step with other buffers in place of some."""
+
+    def moved(operation: Operation) -> Operation:
+        return with_views(operation, lambda view: view.on(buffers.get(view.buffer, view.buffer)))
+
+    return step._replace(body=tuple(map(moved, step.body))) if isinstance(step, Scan) else moved(step)
