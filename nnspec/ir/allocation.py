@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from heapq import heappop, heappush
 from typing import NamedTuple
 
-_CROWD = 32
+_CROWD = 16
 """How many blocks that live at once are fitted round each other. The time to place one grows with this."""
 
 

@@ -1,27 +1,25 @@
 """A list of kernel calls, and the scratch memory and the tables that their arguments point to."""
 
-import bisect
-import math
+from bisect import bisect
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from nnspec.backends.native.kernels import Driver, Kernel, Repeat
 from nnspec.backends.native.target import Target
+from nnspec.ir.allocation import Block, allocate
 from nnspec.typing import Array, Shape
 
 ALIGNMENT = 64
 
 
-SCRATCH = ""
-"""The base of addresses in the scratch memory. No input or output has this name."""
-
-
 class Address(NamedTuple):
-    base: str | None
-    """The name of an input or an output, or `SCRATCH`, which are placed when the calls run; or `None` for 0."""
+    base: str | int | None
+    """An input's or output's name or a scratch block's number, which are placed later; or `None` for 0."""
     offset: int = 0
     advance: int = 0
     """How far it moves with each turn of a scan."""
@@ -52,25 +50,16 @@ def offsets(shape: Shape, strides: Sequence[Shape]) -> Array:
     return table
 
 
-class Scratch:
-    """Hands out the offsets of blocks in one piece of memory, and reuses those that are given back."""
+class Code(NamedTuple):
+    """Linked calls. Only the addresses of the scratch memory, the inputs and the outputs are left to add."""
 
-    def __init__(self) -> None:
-        self.size = 0
-        self._free: list[tuple[int, int]] = []
-        self._sizes: dict[int, int] = {}
-
-    def take(self, size: int) -> Address:
-        fitting = bisect.bisect_left(self._free, (size, 0))
-        if fitting < len(self._free):
-            return Address(SCRATCH, self._free.pop(fitting)[1])
-        offset = self.size
-        self._sizes[offset] = math.ceil(size / ALIGNMENT) * ALIGNMENT
-        self.size += self._sizes[offset]
-        return Address(SCRATCH, offset)
-
-    def give_back(self, block: Address) -> None:
-        bisect.insort(self._free, (self._sizes[block.offset], block.offset))
+    driver: int
+    arguments: Array
+    scratch_bytes: int
+    in_scratch: Array
+    """Which arguments are offsets into the scratch memory."""
+    in_arrays: dict[str, list[int]]
+    """Which are offsets into each input or output."""
 
 
 class Calls:
@@ -78,15 +67,22 @@ class Calls:
 
     def __init__(self, tile: int) -> None:
         self.tile = tile
-        self.scratch = Scratch()
-        self.relative: dict[str, list[int]] = {SCRATCH: []}
+        self._block_sizes: list[int] = []
+        self._relative: defaultdict[str | int, list[int]] = defaultdict(list)
         """Which arguments are offsets from each base."""
+        self._starts: list[int] = []
+        """Where each call begins. A repeat and all that it holds count as one."""
         self._arguments = [0, tile, 0]
         self._count = 2
         """Which argument counts the calls that are being added."""
         self._advancing: list[tuple[int, int]] = []
         self._kernels: dict[Kernel, list[int]] = {}
         self._arrays: list[Array] = []
+
+    def scratch(self, size: int) -> Address:
+        """A block of bytes that lasts from the first call that is given an address in it to the last."""
+        self._block_sizes.append(size)
+        return Address(len(self._block_sizes) - 1)
 
     def hold(self, array: Array) -> int:
         """The address of an array that stays alive as long as these calls."""
@@ -97,6 +93,7 @@ class Calls:
     def add(self, kernel: Kernel, own: Sequence[int | Address]) -> None:
         arguments = self._arguments
         self._kernels.setdefault(kernel, []).append(len(arguments))
+        self._starts.append(len(arguments))
         arguments[self._count] += 1
         arguments += (0, 2 + len(own))
         for argument in own:
@@ -104,7 +101,7 @@ class Calls:
                 arguments.append(argument)
                 continue
             if argument.base is not None:
-                self.relative.setdefault(argument.base, []).append(len(arguments))
+                self._relative[argument.base].append(len(arguments))
             if argument.advance:
                 self._advancing.append((len(arguments), argument.advance))
             arguments.append(argument.offset)
@@ -120,11 +117,22 @@ class Calls:
         arguments[start + 1] = len(arguments) - start
         arguments[start + 3 : start + 5] = len(moves), self.hold(moves)
         self._count = outer
+        del self._starts[bisect(self._starts, start) :]
 
-    def link(self, target: Target) -> tuple[int, Array]:
-        """Compile what is missing. Gives the driver's address, and the arguments with the kernels' filled in."""
+    def link(self, target: Target) -> Code:
+        """Compile what is missing, and fill in the kernels' addresses and the blocks' offsets."""
         addresses = target.addresses([Driver(), *self._kernels])
         arguments = np.array(self._arguments, np.int64)
         for kernel, places in self._kernels.items():
             arguments[places] = addresses[kernel]
-        return addresses[Driver()], arguments
+
+        uses = {base: places for base, places in self._relative.items() if isinstance(base, int)}
+        blocks = [
+            Block(self._block_sizes[base], bisect(self._starts, places[0]), bisect(self._starts, places[-1]))
+            for base, places in uses.items()
+        ]
+        arena = allocate(blocks, ALIGNMENT)
+        in_scratch = np.fromiter(chain.from_iterable(uses.values()), np.intp)
+        arguments[in_scratch] += np.repeat(np.array(arena.offsets, np.int64), [*map(len, uses.values())])
+        in_arrays = {base: places for base, places in self._relative.items() if isinstance(base, str)}
+        return Code(addresses[Driver()], arguments, arena.size, in_scratch, in_arrays)

@@ -10,7 +10,7 @@ import numpy as np
 
 from nnspec.backends.ieee import require_ieee_mode
 from nnspec.backends.native import target as targets
-from nnspec.backends.native.calls import SCRATCH, address_of, aligned_bytes
+from nnspec.backends.native.calls import address_of, aligned_bytes
 from nnspec.backends.native.planner import plan
 from nnspec.backends.threads import preparing, together
 from nnspec.ir.program import Program
@@ -36,8 +36,8 @@ class _Linked:
 
     def __init__(self, program: Program, tile: int, target: targets.Target) -> None:
         self.calls = plan(program, tile, target)
-        driver, self.arguments = self.calls.link(target)
-        self.driver = _DRIVER(driver)
+        self.code = self.calls.link(target)
+        self.driver = _DRIVER(self.code.driver)
         self.idle: list[_Workspace] = []
 
     def workspace(self) -> "_Workspace":
@@ -52,19 +52,19 @@ class _Workspace:
 
     def __init__(self, linked: _Linked) -> None:
         self._linked = linked
-        self._scratch = aligned_bytes(linked.calls.scratch.size)
-        self._arguments = linked.arguments.copy()
-        self._arguments[linked.calls.relative[SCRATCH]] += address_of(self._scratch)
+        self._scratch = aligned_bytes(linked.code.scratch_bytes)
+        self._arguments = linked.code.arguments.copy()
+        self._arguments[linked.code.in_scratch] += address_of(self._scratch)
         self._addresses: Mapping[str, int] | None = None
         self.address = address_of(self._arguments)
 
     def point_at(self, addresses: Mapping[str, int]) -> None:
         if addresses is not self._addresses:
             self._addresses = addresses
-            for name, places in self._linked.calls.relative.items():
-                if name != SCRATCH:
-                    for place in places:
-                        self._arguments[place] = self._linked.arguments[place] + addresses[name]
+            code = self._linked.code
+            for name, places in code.in_arrays.items():
+                for place in places:
+                    self._arguments[place] = code.arguments[place] + addresses[name]
 
     def stop(self) -> None:
         """Make the kernels that run in it give up. It is of no use afterwards."""

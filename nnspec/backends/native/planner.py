@@ -65,13 +65,10 @@ class _Planner:
             else:
                 self._add(step)
             for buffer in finished:
-                self._finish(buffer)
+                if buffer in self._outputs:
+                    self._transfer(buffer, Address(self._outputs[buffer]), inwards=False)
 
     def _scan(self, step: Scan) -> None:
-        for (
-            operation
-        ) in step.body:  # All live through every turn, so none may take the place of a spare block.
-            self._address(operation.out)
         self._first = 1
         with self.calls.repeat(step.turns):
             for operation in step.body:
@@ -101,15 +98,8 @@ class _Planner:
 
     # Memory
 
-    def _finish(self, buffer: Buffer) -> None:
-        if buffer in self._outputs:
-            self._transfer(buffer, Address(self._outputs[buffer]), inwards=False)
-        for blocks in (self._blocks, self._by_rows):
-            if buffer in blocks:
-                self.calls.scratch.give_back(blocks.pop(buffer))
-
     def _take(self, values: int) -> Address:
-        return self.calls.scratch.take(values * self._tile * self._itemsize)
+        return self.calls.scratch(values * self._tile * self._itemsize)
 
     def _cell_bytes(self, view: View) -> int:
         return self._itemsize * (self._tile if view.buffer.role == "row" else 1)
@@ -137,7 +127,7 @@ class _Planner:
         kernel = Transfer(
             Vector(lanes, self._itemsize), inwards, buffer.size if buffer.size < lanes else None
         )
-        advance = buffer.size * self._itemsize if array.base else 0
+        advance = buffer.size * self._itemsize if isinstance(array.base, str) else 0
         tile = self._address(View.of(buffer, (buffer.size,)))
         self.calls.add(kernel, (array, advance, tile, self._tile * self._itemsize, buffer.size))
 
@@ -236,7 +226,6 @@ class _Planner:
         self._loops.add(
             Loop("map", basic.copy, tuple(a.length for a in geometry.axes), strides), [out, spare]
         )
-        self.calls.scratch.give_back(spare)
 
 
 def _has_slack(operands: tuple[View, ...]) -> bool:
