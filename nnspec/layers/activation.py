@@ -1,5 +1,6 @@
 """The `activation` field that every layer has, and its steps."""
 
+import re
 from typing import Annotated, Any, ClassVar, Literal
 
 from nnspec.errors import spec_error
@@ -23,6 +24,28 @@ _DEFAULTS: dict[str, dict[str, float]] = {
 }
 ACTIVATION_NAMES = (*_DEFAULTS, *_ALIASES)
 
+_SOFTMAX_FORMULAS = {
+    "softmax": "exp(z − max) / Σ exp(z − max)",
+    "log_softmax": "z − max − ln(Σ exp(z − max))",
+}
+_SLOPES = {
+    "sigmoid": "a·(1 − a)",
+    "tanh": "1 − a²",
+    "relu": "1 if z > 0, else 0",
+    "leaky_relu": "1 if z > 0, else slope",
+    "elu": "1 if z > 0, else alpha·e^z",
+    "selu": "1.0507…·(1 if z > 0, else 1.6732…·e^z)",
+    "gelu": "(1 + erf(z / √2)) / 2 + z·exp(−z² / 2) / √(2·π)",
+    "silu": "sigmoid(z)·(1 + z − a)",
+    "softplus": "sigmoid(z)",
+    "softsign": "1 / (1 + |z|)²",
+    "hard_sigmoid": "slope if 0 < a < 1, else 0",
+    "hard_swish": "z / 3 + 1/2 if |z| < 3, else step(z)",
+    "step": "0",
+    "softmax": "a[j]·(1 − a[i]) if j is i, else −a[j]·a[i]",
+    "log_softmax": "1 − exp(a[i]) if j is i, else −exp(a[i])",
+}
+
 
 class Activation(Choice):
     """What a layer applies to its values last."""
@@ -43,13 +66,30 @@ class Activation(Choice):
     def is_identity(self) -> bool:
         return self.type == "identity"
 
+    @property
+    def is_elementwise(self) -> bool:
+        return self.type in ELEMENTWISE
+
+    @property
+    def formula_text(self) -> str:
+        """Its value a as a textbook writes it, in terms of z and of its options."""
+        if not self.is_elementwise:
+            return _SOFTMAX_FORMULAS[self.type]
+        docstring = ELEMENTWISE[self.type][0].__doc__ or f"{self.type}(x)"
+        return re.sub(r"\bx\b", "z", docstring.partition("\n")[0].replace(" · ", "·"))
+
+    @property
+    def slope_text(self) -> str | None:
+        """∂a/∂z, or a softmax's ∂a[j]/∂z[i], where there is a short formula for it."""
+        return _SLOPES.get(self.type)
+
     def softmax_axis(self, shape: Shape) -> int:
         return checked_axis(self.options["axis"], shape, "activation", "axis")
 
     def lower(self, steps: Builder, x: View) -> View:
         if self.is_identity:
             return x
-        if self.type in ELEMENTWISE:
+        if self.is_elementwise:
             return steps.map(ELEMENTWISE[self.type][0], x, *self.options.values())
         lower = softmax if self.type == "softmax" else log_softmax
         return lower(steps, x, self.softmax_axis(x.shape))

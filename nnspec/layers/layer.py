@@ -15,6 +15,7 @@ from nnspec.layers.activation import Activation, ActivationField
 from nnspec.layers.fields import Layout, Name, name
 from nnspec.layers.model import Model, Parsed
 from nnspec.layers.parameter import Fans
+from nnspec.layers.wording import Placement, Wording
 from nnspec.typing import Array, DType, Shape
 
 
@@ -82,6 +83,10 @@ class Layer(Model):
     @abstractmethod
     def lower(self, context: Context, inputs: list[View]) -> View:
         """Add the steps of a resolved layer, and return its values before the activation."""
+
+    def wording(self, at: Placement) -> Wording:
+        """How a resolved layer reads in a worked sum."""
+        return Wording()
 
     def check(self, values: Mapping[str, Array]) -> None:
         """Raise a `SpecError` for parameter values that cannot work."""

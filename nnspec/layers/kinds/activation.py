@@ -2,6 +2,7 @@ from typing import Literal
 
 from nnspec.ir.memory import View
 from nnspec.layers.layer import Context, Layer
+from nnspec.layers.wording import Placement, Wording
 
 
 class Activation(Layer):
@@ -11,3 +12,6 @@ class Activation(Layer):
 
     def lower(self, context: Context, inputs: list[View]) -> View:
         return inputs[0]
+
+    def wording(self, at: Placement) -> Wording:
+        return Wording(f"x, {at.where_x}")

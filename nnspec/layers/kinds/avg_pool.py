@@ -4,6 +4,7 @@ from nnspec.ir.memory import View
 from nnspec.layers.fields import Flag
 from nnspec.layers.layer import Context
 from nnspec.layers.pool import Pool
+from nnspec.layers.wording import Placement, Wording
 from nnspec.numerics import basic
 
 
@@ -22,3 +23,6 @@ class AvgPool(Pool):
         ones = context.constant(1.0).broadcast((1, *x.shape[1:]))
         counts = context.sum(self.windows(context, ones, fill=0.0), axes)
         return context.map(basic.divide, context.sum(windows, axes), counts)
+
+    def wording(self, at: Placement) -> Wording:
+        return Wording(f"mean(x), {at.over_windows}")

@@ -6,6 +6,7 @@ from nnspec.ir.memory import View
 from nnspec.layers.fields import NotNegative
 from nnspec.layers.layer import Context, Layer
 from nnspec.layers.parameter import Parameter
+from nnspec.layers.wording import Placement, Wording
 from nnspec.numerics import basic
 from nnspec.typing import Array
 
@@ -31,6 +32,9 @@ class Batchnorm(Layer):
         std = context.map(basic.deviation, variance, self.epsilon)
         normal = context.map(basic.standardize, x, mean.along(0, x.shape), std.along(0, x.shape))
         return context.map(basic.scale, normal, gamma.along(0, x.shape), beta.along(0, x.shape))
+
+    def wording(self, at: Placement) -> Wording:
+        return Wording(f"((x − mean) / √(variance + epsilon))·gamma + beta, {at.where_x}")
 
     def check(self, values: Mapping[str, Array]) -> None:
         if not (basic.deviation.evaluate(values["variance"], self.epsilon) > 0).all():

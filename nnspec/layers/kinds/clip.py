@@ -6,6 +6,7 @@ from nnspec.ir.memory import View
 from nnspec.layers.cellwise import Cellwise
 from nnspec.layers.layer import Context
 from nnspec.layers.parameter import Parameter
+from nnspec.layers.wording import Placement, Wording
 from nnspec.numerics.expression import Value, at_least, at_most, where
 from nnspec.numerics.formula import Formula
 from nnspec.typing import Array
@@ -47,6 +48,11 @@ class Clip(Cellwise):
             if getattr(self, field) is not None:
                 x = context.map(formula, x, self.spread(context, field, x.shape))
         return x
+
+    def wording(self, at: Placement) -> Wording:
+        raised = "x" if self.min is None else "max(x, min)"
+        held = raised if self.max is None else f"min({raised}, max)"
+        return Wording(f"{held}, {at.where_x}")
 
     def check(self, values: Mapping[str, Array]) -> None:
         if len(values) < 2:

@@ -5,6 +5,7 @@ from nnspec.ir.memory import View
 from nnspec.layers.activation import checked_axis
 from nnspec.layers.fields import Integer
 from nnspec.layers.layer import Context, Layer
+from nnspec.layers.wording import Placement, Wording
 from nnspec.typing import Shape
 
 
@@ -31,3 +32,6 @@ class Concat(Layer):
             context.copy(x, out=out.narrow(self.axis, start, x.shape[self.axis]))
             start += x.shape[self.axis]
         return out
+
+    def wording(self, at: Placement) -> Wording:
+        return Wording(sentence=f"The values of {at.source}, one after another.")

@@ -9,6 +9,7 @@ from nnspec.layers.fields import Count, Extent
 from nnspec.layers.layer import Context, Layer
 from nnspec.layers.parameter import Bias, Parameter
 from nnspec.layers.window import Padding, per_axis, spatial, window_padding, with_one_channel
+from nnspec.layers.wording import Placement, Wording
 from nnspec.typing import Shape
 
 
@@ -88,3 +89,7 @@ class Conv(Layer):
             out=out.split(0, groups),
         )
         return out
+
+    def wording(self, at: Placement) -> Wording:
+        bias = "" if self.bias is False else " + b"
+        return Wording(f"Σ W·x{bias}, {at.over_windows}", is_weighted_sum=True)

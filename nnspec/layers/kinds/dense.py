@@ -7,6 +7,7 @@ from nnspec.ir.memory import View
 from nnspec.layers.fields import Count
 from nnspec.layers.layer import Context, Layer
 from nnspec.layers.parameter import Bias, Parameter
+from nnspec.layers.wording import Placement, Wording
 from nnspec.typing import Shape
 
 
@@ -42,3 +43,8 @@ class Dense(Layer):
         weights = context.parameter("weights", fans[::-1], fans, transposed=context.layout == "in_out")
         bias = None if self.bias is False else context.parameter("bias", (self.units,), fans)
         return context.dot(weights, x.repeat(len(x.shape) - 1, (1,)), bias)
+
+    def wording(self, at: Placement) -> Wording:
+        product = "x·W" if at.layout == "in_out" else "W·x" if len(at.shape) == 1 else "x·Wᵀ"
+        formula = f"{product}{'' if self.bias is False else ' + b'}, {at.where_x}"
+        return Wording(formula, stated=("units",), is_weighted_sum=True, is_matrix_product=True)

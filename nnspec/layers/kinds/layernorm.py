@@ -4,6 +4,7 @@ from nnspec.ir.memory import View
 from nnspec.layers.fields import NotNegative
 from nnspec.layers.layer import Context, Layer
 from nnspec.layers.parameter import Parameter
+from nnspec.layers.wording import Placement, Wording
 from nnspec.numerics import basic
 
 
@@ -25,3 +26,6 @@ class Layernorm(Layer):
         std = context.map(basic.deviation, context.mean(context.map(basic.square, centred)), self.epsilon)
         normal = context.map(basic.divide, centred, std.repeat(last, (1,)))
         return context.map(basic.scale, normal, gamma, beta)
+
+    def wording(self, at: Placement) -> Wording:
+        return Wording(f"((x − mean) / √(variance + epsilon))·gamma + beta, {at.where_x}")

@@ -1,6 +1,7 @@
 from typing import ClassVar, Literal
 
 from nnspec.layers.cellwise_join import CellwiseJoin
+from nnspec.layers.wording import Placement, Wording
 from nnspec.numerics import basic
 
 
@@ -10,3 +11,6 @@ class Multiply(CellwiseJoin):
     formula: ClassVar = basic.multiply
 
     type: Literal["multiply"] = "multiply"
+
+    def wording(self, at: Placement) -> Wording:
+        return Wording("·".join(at.sources))

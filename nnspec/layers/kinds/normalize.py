@@ -6,6 +6,7 @@ from nnspec.ir.memory import View
 from nnspec.layers.cellwise import Cellwise
 from nnspec.layers.layer import Context
 from nnspec.layers.parameter import Parameter
+from nnspec.layers.wording import Placement, Wording
 from nnspec.numerics import basic
 from nnspec.typing import Array
 
@@ -24,6 +25,9 @@ class Normalize(Cellwise):
         (x,) = inputs
         mean, std = (self.spread(context, field, x.shape) for field in self.parameter_fields)
         return context.map(basic.standardize, x, mean, std)
+
+    def wording(self, at: Placement) -> Wording:
+        return Wording(f"(x − mean) / std, {at.where_x}")
 
     def check(self, values: Mapping[str, Array]) -> None:
         if not values["std"].all():

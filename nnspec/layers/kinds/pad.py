@@ -4,6 +4,7 @@ from nnspec.errors import spec_error
 from nnspec.ir.memory import View
 from nnspec.layers.layer import Context, Layer
 from nnspec.layers.window import Padding, pairs
+from nnspec.layers.wording import Placement, Wording
 from nnspec.typing import Shape
 
 
@@ -21,3 +22,6 @@ class Pad(Layer):
     def lower(self, context: Context, inputs: list[View]) -> View:
         (x,) = inputs
         return context.pad(x, pairs(self.padding, x.shape[1:] or x.shape))
+
+    def wording(self, at: Placement) -> Wording:
+        return Wording(sentence=f"The values of {at.source} inside a border of zeros.")

@@ -6,6 +6,7 @@ from nnspec.ir.memory import View, completed
 from nnspec.layers.fields import integers
 from nnspec.layers.layer import Context, Layer
 from nnspec.layers.model import Parsed
+from nnspec.layers.wording import Placement, Wording
 from nnspec.typing import Shape
 
 
@@ -26,3 +27,6 @@ class Reshape(Layer):
 
     def lower(self, context: Context, inputs: list[View]) -> View:
         return inputs[0].reshape(self.shape)
+
+    def wording(self, at: Placement) -> Wording:
+        return Wording(sentence=f"The values of {at.source} in another shape, in row-major order.")

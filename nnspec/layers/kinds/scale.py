@@ -4,6 +4,7 @@ from nnspec.ir.memory import View
 from nnspec.layers.cellwise import Cellwise
 from nnspec.layers.layer import Context
 from nnspec.layers.parameter import Parameter
+from nnspec.layers.wording import Placement, Wording
 from nnspec.numerics import basic
 
 
@@ -21,3 +22,6 @@ class Scale(Cellwise):
         (x,) = inputs
         factor, shift = (self.spread(context, field, x.shape) for field in self.parameter_fields)
         return context.map(basic.scale, x, factor, shift)
+
+    def wording(self, at: Placement) -> Wording:
+        return Wording(f"x·factor + shift, {at.where_x}")

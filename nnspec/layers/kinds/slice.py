@@ -5,6 +5,7 @@ from nnspec.ir.memory import View
 from nnspec.layers.activation import checked_axis
 from nnspec.layers.fields import Integer
 from nnspec.layers.layer import Context, Layer
+from nnspec.layers.wording import Placement, Wording
 from nnspec.typing import Shape
 
 
@@ -30,3 +31,6 @@ class Slice(Layer):
     def lower(self, context: Context, inputs: list[View]) -> View:
         assert self.stop
         return inputs[0].narrow(self.axis, self.start, self.stop - self.start)
+
+    def wording(self, at: Placement) -> Wording:
+        return Wording(sentence=f"A part of {at.source}, from start up to but not including stop.")

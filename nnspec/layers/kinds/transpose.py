@@ -7,6 +7,7 @@ from nnspec.layers.activation import checked_axis
 from nnspec.layers.fields import integers
 from nnspec.layers.layer import Context, Layer
 from nnspec.layers.model import Parsed
+from nnspec.layers.wording import Placement, Wording
 from nnspec.typing import Shape
 
 
@@ -24,3 +25,6 @@ class Transpose(Layer):
 
     def lower(self, context: Context, inputs: list[View]) -> View:
         return inputs[0].transpose(self.axes)
+
+    def wording(self, at: Placement) -> Wording:
+        return Wording(sentence=f"The values of {at.source} with their axes in another order.")
