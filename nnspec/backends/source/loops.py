@@ -48,7 +48,7 @@ class Loops:
         """`paddings` are the buffers that are never made, and `holder` gives the variable that a buffer lies in."""
         self._variables, self._constants = variables, constants
         self._paddings, self._holder = paddings, holder
-        self.temporaries: list[Variable] = []
+        self.temporaries: list[Buffer] = []
         self._locals: defaultdict[str, int] = defaultdict(int)
 
     def of(self, step: Step) -> list[Statement]:
@@ -142,9 +142,10 @@ class Loops:
 
     def _temporary(self, title: Title, counters: Counters, like: Cell) -> Cell:
         shape = tuple(counter.length for counter in counters)
-        view = View.new("", shape, like.variable.dtype)
-        self.temporaries.append(Variable(title, view.size, view.buffer.dtype))
-        return Cell(self.temporaries[-1], _index(view, counters))
+        view = View.new(title[0], shape, like.variable.dtype)
+        self.temporaries.append(view.buffer)
+        self._variables.titles[view.buffer] = title
+        return Cell(self._variables[view.buffer], _index(view, counters))
 
     def _local(self, word: str) -> Local:
         """Each has a name of its own, since no loop need stand between two of them."""

@@ -30,9 +30,11 @@ class _Lowering:
         self._outputs = {view.buffer for view in program.outputs.values()}
         self._homes = self._share_homes()
         """For each buffer, the first of those that lie in the same place, each written over the one before."""
+        self._last_writers = {each.out.buffer: step for step in self._steps for each in operations((step,))}
         self._holders: dict[Buffer, Buffer] = {}
         """Which buffer each home holds by now."""
-        self._last_writers = {each.out.buffer: step for step in self._steps for each in operations((step,))}
+        self._blocks: dict[Buffer, Block] = {}
+        """For each home in the workspace. Times count functions, so that no two parameters of one overlap."""
 
     def routine(self) -> Routine:
         program, variables = self._program, self._variables
@@ -41,56 +43,50 @@ class _Lowering:
         for step in operations(self._steps):
             variables.name_result(step)
 
-        # A block lasts for whole functions, so that a compiler may take their parameters to lie apart.
-        functions: list[Function] = []
-        blocks: dict[Buffer | Variable, Block] = {}
-        homes: dict[Variable, Buffer | Variable] = {}
-        layers = [list(steps) for _, steps in groupby(self._steps, _function_key)]
-        for time, steps in enumerate(layers):
-            function, own = self._function(steps)
-            functions.append(function)
-            for variable, home in own.items():
-                if isinstance(home, Variable) or (home.role == "row" and home not in self._inputs):
-                    homes[variable] = home
-                    blocks[home] = Block(variable.size, blocks[home].first if home in blocks else time, time)
+        layers = groupby(self._steps, _function_key)
+        functions = [self._function(list(steps), time) for time, (_, steps) in enumerate(layers)]
         for home in (self._homes[buffer] for buffer in self._outputs if buffer.role == "row"):
-            blocks[home] = blocks[home]._replace(last=len(layers))
-        arena = allocate(list(blocks.values()))
-        offsets = dict(zip(blocks, arena.offsets, strict=True))
-
+            self._keep(home, until=len(functions))
+        arena = allocate(list(self._blocks.values()))
+        starts = dict(zip(self._blocks, arena.offsets, strict=True))
+        offsets = {variables[buffer]: starts[home] for buffer, home in self._homes.items() if home in starts}
         inputs, outputs = (
             {name: variables[view.buffer] for name, view in ends.items()}
             for ends in (program.inputs, program.outputs)
         )
-        return Routine(
-            inputs, outputs, functions, {v: offsets[home] for v, home in homes.items()}, arena.size
-        )
+        return Routine(inputs, outputs, functions, offsets, arena.size)
 
-    def _function(self, steps: Sequence[Step]) -> tuple[Function, dict[Variable, Buffer | Variable]]:
-        """The function, and the home of each of its variables. A temporary is its own."""
+    def _function(self, steps: Sequence[Step], time: int) -> Function:
+        """Each home that the steps use is one parameter, named for what it holds in the end."""
         variables, homes = self._variables, self._homes
-        used = dict.fromkeys(homes[buffer] for step in steps for buffer in self._touched(step))
-        on_entry = {home: self._holders.get(home, home) for home in used}
-        made_before = {home for home in used if home in self._holders}
+        on_entry = {homes[b]: self._holders.get(homes[b]) for step in steps for b in self._touched(step)}
         written = {homes[step.out.buffer]: step.out.buffer for step in operations(steps)}
         self._holders |= written
-        held = on_entry | written
 
-        loops = Loops(variables, self._program.constants, self._paddings, lambda b: variables[held[homes[b]]])
+        def holder(buffer: Buffer) -> Variable:
+            return variables[self._holders.get(homes[buffer], buffer)]
+
+        loops = Loops(variables, self._program.constants, self._paddings, holder)
         body = [statement for step in steps for statement in loops.of(step)]
-        parameters = [Parameter(variables[held[home]], False) for home in used if home not in written]
+        parameters = [Parameter(holder(home), False) for home in on_entry if home not in written]
         for home, buffer in written.items():
-            is_replaced = home in made_before and on_entry[home] is not buffer
-            parameters.append(
-                Parameter(variables[buffer], True, variables[on_entry[home]] if is_replaced else None)
-            )
-        parameters += [Parameter(temporary, True) for temporary in loops.temporaries]
+            before = on_entry[home]
+            replaced = variables[before] if before and before is not buffer else None
+            parameters.append(Parameter(variables[buffer], True, replaced))
+        for buffer in loops.temporaries:
+            homes[buffer] = buffer
+            parameters.append(Parameter(variables[buffer], True))
+        for home in (*on_entry, *loops.temporaries):
+            if home.role == "row" and home not in self._inputs:
+                self._keep(home, until=time)
+
         own = set(map(id, steps))
         results = {b: variables[b] for b in written.values() if id(self._last_writers[b]) in own}
-        places: dict[Variable, Buffer | Variable] = {variables[buffer]: home for home, buffer in held.items()}
-        return Function(steps[0].origin, parameters, body, results), places | {
-            t: t for t in loops.temporaries
-        }
+        return Function(steps[0].origin, parameters, body, results)
+
+    def _keep(self, home: Buffer, until: int) -> None:
+        first = self._blocks[home].first if home in self._blocks else until
+        self._blocks[home] = Block(home.size, first, until)
 
     def _touched(self, step: Step) -> list[Buffer]:
         """The buffers that the step's loops read or write, but for constants."""

@@ -33,10 +33,10 @@ def order(step: Dot, first: int = 0) -> Order:
         return Order(step, axes, [])
 
     # A constant can be stored in any order. So where it alone moves, a loop reads straight on with no gaps.
-    last, weights = axes[-1], ("n" if step.left.buffer.role == "constant" else "p")
-    has_weights = "constant" in (step.left.buffer.role, step.right.buffer.role)
+    last, roles = axes[-1], (step.left.buffer.role, step.right.buffer.role)
+    weights = "np"[roles.index("constant")] if "constant" in roles else None
     neurons = [axis for axis in axes if letter(step, axis) == weights and shape[axis] % _LANES == 0]
-    if has_weights and neurons and letter(step, last) != weights:
+    if neurons and letter(step, last) != weights:
         lanes = neurons[-1]
         run = max(n for n in range(1, max(1, _MOST_SUMS // shape[lanes]) + 1) if shape[last] % n == 0)
         rank = len(shape)
@@ -44,6 +44,7 @@ def order(step: Dot, first: int = 0) -> Order:
         assert isinstance(split, Dot)
         return Order(split, [axis for axis in axes if axis != lanes], [rank, lanes], is_apart=True)
 
+    # Otherwise the innermost loops write straight on, for as long as one factor stands still.
     start = max((i + 1 for i, axis in enumerate(axes) if letter(step, axis) != letter(step, last)), default=0)
     return Order(step, axes[:start], axes[start:])
 
