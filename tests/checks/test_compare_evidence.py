@@ -59,6 +59,13 @@ def test_only_the_late_layers_of_a_long_fading_chain_are_cleared():
     assert 10 < len(names) < 25 and names == [node.name for node in net.layers[-len(names) :]]
 
 
+def test_steps_clear_their_layer_once_there_are_many():
+    net = chain(3, {"units": 1, "activation": "step"})
+    assert cleared(net.compare(log(numpy_port.run(net, rows(net, 1))))) == []
+    net = chain(3, {"units": 40, "activation": "step"})
+    assert cleared(net.compare(log(numpy_port.run(net, rows(net, 20))))) == ["a"]
+
+
 def test_a_branch_that_is_switched_off_is_not_cleared():
     dead = {"units": 3, "bias": -50, "activation": "relu"}
     net = chain(3, dead, {"units": 3, "from": "input"}, {"type": "add", "from": ["a", "b"]})

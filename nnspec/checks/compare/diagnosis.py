@@ -56,7 +56,7 @@ class Diagnoser:
         rows = _varied(self._judge, program, self._judge.finite_rows(program), _WITNESS_ROWS)
         evidence = Evidence(self._judge, program, rows)
         layers = list(inner)
-        if len(_affordable(layers, self._judge.seconds(program, 2 * len(rows)))) == len(layers):
+        if len(_affordable(layers, self._judge.seconds(program, 4 * len(rows)))) == len(layers):
             return [layer for layer in layers if not evidence.would_show(inner[layer])]
         # Too many to try each. What shows one layer's mistakes has come through those after it.
         if evidence.would_show(inner[layers[0]]):

@@ -36,12 +36,18 @@ class Evidence:
     def would_show(self, site: Buffer) -> bool:
         """Whether the values would be others if those at `site` were wrong."""
 
-        def slipped(x: Array) -> Array:
-            slips = self._random.normal(0, _SLIP, x.shape[1:]) * np.sqrt(np.mean(_finite(x) ** 2))
-            return np.asarray(x + np.stack([slips, -slips]))
+        def slipped(*sizes: float) -> Array:
+            def change(x: Array) -> Array:
+                noise = self._random.normal(size=(len(sizes), *x.shape[1:])) * np.reshape(sizes, (-1, 1, 1))
+                return np.asarray(x + noise * np.sqrt(np.mean(_finite(x) ** 2)))
 
-        found = self._run(self._program, 2, site, slipped)
-        return bool((self._misses(found) > 1).any(axis=(1, 2)).all())
+            return self._run(self._program, len(sizes), site, change)
+
+        exact, *nudged = slipped(0, *[_NUDGE] * 3)
+        if (_SLIP * distance(np.array(nudged), exact) / _NUDGE > self._allowed).any():
+            return True
+        # Saturated values have no slope, but enough of them show any slip by tipping over.
+        return bool((self._misses(slipped(*[_SLIP] * 4)) > 1).any(axis=(1, 2)).all())
 
     def _run(self, program: Program, count: int, site: Buffer, change: Callable[[Array], Array]) -> Array:
         return self._judge.distorted(program, self._rows, count, {site: change})
