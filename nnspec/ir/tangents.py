@@ -1,58 +1,136 @@
 """How values move with one cell of a buffer: the rules of `derivatives.py`, applied forwards."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from heapq import heappop, heappush
+from typing import NamedTuple
 
 import numpy as np
 
 from nnspec.ir.builder import Builder
-from nnspec.ir.derivatives import if_winner, partials
+from nnspec.ir.derivatives import Partial, if_winner, partials
 from nnspec.ir.interpret import Interpreter
 from nnspec.ir.memory import Buffer, View
-from nnspec.ir.steps import Operation, Scan, Step
+from nnspec.ir.steps import Map, Operation, Scan, Step
+from nnspec.numerics.expression import Value
+from nnspec.numerics.formula import Formula
 from nnspec.typing import Array
 
 
+class Tangent(NamedTuple):
+    """The places of a buffer that depend on the one cell, in order, and their derivatives with respect to it."""
+
+    places: Array
+    slopes: Array
+
+
 class Tangents:
-    """For one row, whose values an interpreter holds. It works only on the cells that the one cell reaches."""
+    """For one row, all of whose values an interpreter holds. It visits only the steps and cells that a cell reaches."""
 
-    def __init__(self, values: Interpreter, steps: Iterable[Step], buffer: Buffer, cell: int) -> None:
+    def __init__(self, values: Interpreter, steps: Iterable[Step]) -> None:
         self._values = values
-        self._reached: dict[Buffer, tuple[Array, Array]] = {}
-        for track in self._tracks(View(buffer, (), (), cell)):
-            track[...] = 1
+        self._steps: list[Operation] = []
+        for step in steps:
+            turns = map(step.turn, range(step.turns)) if isinstance(step, Scan) else [[step]]
+            self._steps += (operation for turn in turns for operation in turn)
+        self._last_writer = {step.out.buffer: number for number, step in enumerate(self._steps)}
+        self._readers: defaultdict[Buffer, list[int]] = defaultdict(list)
+        for number, step in enumerate(self._steps):
+            for buffer in {view.buffer for view in step.operands}:
+                self._readers[buffer].append(number)
+        self._rules: dict[tuple[int, frozenset[Buffer]], list[Partial]] = {}
+
+    def of(self, result: Buffer, by: Buffer, cell: int) -> Tangent:
+        reached = {by: Tangent(np.array([cell]), np.ones(1, by.dtype))}
+        waiting, done = list(self._readers[by]), -1
         with np.errstate(all="ignore"):
-            for step in steps:
-                turns = map(step.turn, range(step.turns)) if isinstance(step, Scan) else [[step]]
-                for operation in (operation for turn in turns for operation in turn):
-                    self._carry(operation)
+            while waiting and waiting[0] <= self._last_writer.get(result, -1):
+                if (number := heappop(waiting)) <= done:
+                    continue
+                out, done = self._steps[number].out, number
+                found = [self._carry(rule, out, reached) for rule in self._partials(number, reached)]
+                if not (found := [tangent for tangent in found if len(tangent.places)]):
+                    continue
+                if out.buffer in reached:
+                    found.insert(0, reached[out.buffer])
+                else:
+                    for reader in self._readers[out.buffer]:
+                        heappush(waiting, reader)
+                reached[out.buffer] = _summed(found)
+        return reached.get(result, Tangent(np.empty(0, np.intp), np.empty(0, by.dtype)))
 
-    def of(self, view: View) -> tuple[Array, Array]:
-        """The cells of a value that depend on the one cell, and their derivatives with respect to it."""
-        depends, slope = (track.ravel() for track in self._tracks(view))
-        return np.flatnonzero(depends), slope[depends]
+    def _partials(self, number: int, reached: Mapping[Buffer, Tangent]) -> list[Partial]:
+        step, values = self._steps[number], self._values
+        by = frozenset(view.buffer for view in step.operands if view.buffer in reached)
+        if (number, by) not in self._rules:
+            builder = Builder(step.origin, values.dtype)
+            rules = self._rules[number, by] = list(partials(step, by, builder))
+            if (
+                isinstance(step, Map) and not rules
+            ):  # It is flat, as `step` is, but its cells are still reached.
+                rules += (Partial(view, _flat) for view in step.operands if view.buffer in by)
+            values.arrays |= {buffer: array.reshape(-1, 1) for buffer, array in builder.constants.items()}
+            for own in builder.steps:
+                values.run(own)
+        return self._rules[number, by]
 
-    def _tracks(self, view: View) -> tuple[Array, Array]:
-        if (buffer := view.buffer) not in self._reached:
-            self._reached[buffer] = np.zeros(buffer.size, bool), np.zeros(buffer.size, buffer.dtype)
-        depends, slope = self._reached[buffer]
-        return view.array(depends), view.array(slope)
+    def _carry(self, rule: Partial, out: View, reached: Mapping[Buffer, Tangent]) -> Tangent:
+        """A term for each cell of the operand that is reached. Several may fall on one place of `out`."""
+        places, slopes = reached[rule.operand.buffer]
+        which, index = _cells_at(rule.operand, places)
 
-    def _carry(self, step: Operation) -> None:
-        values, builder = self._values, Builder(step.origin, self._values.dtype)
-        found = list(partials(step, self._reached, builder))
-        values.arrays |= {buffer: array.reshape(-1, 1) for buffer, array in builder.constants.items()}
-        for own in builder.steps:
-            values.run(own)
-        for operand, formula, factors, indices in found:
-            depends, slope = self._tracks(operand)
-            if indices:
-                places = values[indices].astype(np.intp)
-                depends, slope = (np.take_along_axis(track, places, -1) for track in (depends, slope))
-            elif formula is if_winner:
-                depends = depends & (values[factors[0]] == values[factors[1]])[..., 0]
-            # The added axis lets a single number be indexed like any other value.
-            where = np.nonzero(depends[None])
-            changes = formula.evaluate(slope[None][where], *(values[f][None, ..., 0][where] for f in factors))
-            reach, total = (track[None] for track in self._tracks(step.out))
-            reach[where[: reach.ndim]] = True
-            np.add.at(total, where[: reach.ndim], changes)
+        def read(view: View) -> Array:
+            return self._values.arrays[view.buffer].take(_places(view, index))
+
+        if rule.indices or rule.formula is if_winner:
+            first, second = (index[-1], read(rule.indices)) if rule.indices else map(read, rule.factors)
+            which, index = which[first == second], index[:, first == second]
+        changes = rule.formula.evaluate(slopes[which], *map(read, rule.factors))
+        return Tangent(_places(out, index), changes if changes.ndim else np.full(len(which), changes))
+
+
+@Formula
+def _flat(change: Value) -> Value:
+    return change.like(0.0)
+
+
+def _places(view: View, index: Array) -> Array:
+    """Where cells lie, given a line of indices for each axis. Lines beyond the view's axes are passed over."""
+    places: Array = np.array(view.strides, np.intp) @ index[: len(view.shape)] + view.offset
+    return places
+
+
+def _cells_at(view: View, places: Array) -> tuple[Array, Array]:
+    """The cells of a view that lie on any of `places`: on which, and a line of their indices for each axis.
+
+    It settles an axis at a time, from the longest stride down, and keeps the indices from which the other axes can
+    still reach the place. So the time goes with the cells that are found, and not with the view's size.
+    """
+    if view.shape and view.is_whole:
+        return np.arange(len(places)), np.array(np.unravel_index(places, view.shape))
+    first, last = view.span
+    which = np.arange(*np.searchsorted(places, (first, last + 1)))
+    rest, reach = places[which] - first, last - first
+    index = np.zeros((len(view.shape), len(which)), np.intp)
+    long_axes = (axis for axis, length in enumerate(view.shape) if length > 1)
+    for axis in sorted(long_axes, key=lambda axis: -abs(view.strides[axis])):
+        top, stride = view.shape[axis] - 1, abs(view.strides[axis])
+        reach -= top * stride
+        low, high = np.zeros_like(rest), np.full_like(rest, top)
+        if stride:
+            low, high = np.maximum(low, -((reach - rest) // stride)), np.minimum(high, rest // stride)
+        counts = np.maximum(high - low + 1, 0)
+        at = np.arange(counts.sum()) - (counts.cumsum() - counts - low).repeat(counts)
+        which, index, rest = which.repeat(counts), index.repeat(counts, 1), rest.repeat(counts) - at * stride
+        index[axis] = top - at if view.strides[axis] < 0 else at
+    return which, index
+
+
+def _summed(terms: list[Tangent]) -> Tangent:
+    places, slopes = map(np.concatenate, zip(*terms, strict=True)) if terms[1:] else terms[0]
+    if len(places) == 1 or (places[1:] > places[:-1]).all():
+        return Tangent(places, slopes)
+    places, which = np.unique(places, return_inverse=True)
+    sums = np.zeros(len(places), slopes.dtype)
+    np.add.at(sums, which, slopes)
+    return Tangent(places, sums)

@@ -76,7 +76,7 @@ class Activation(Choice):
         if not self.is_elementwise:
             return _SOFTMAX_FORMULAS[self.type]
         docstring = ELEMENTWISE[self.type][0].__doc__ or f"{self.type}(x)"
-        return re.sub(r"\bx\b", "z", docstring.partition("\n")[0].replace(" · ", "·"))
+        return re.sub("(?<![a-z])x(?![a-z])", "z", docstring.partition("\n")[0].replace(" · ", "·"))
 
     @property
     def slope_text(self) -> str | None:

@@ -10,7 +10,7 @@ _WIDEST = 60
 def info(network: BaseNetwork) -> str:
     spec = network.spec
     rows = [("layer", "type", "activation", "from", "shape", "parameters")]
-    rows.append(("input", "", "", "", shape_text(network.input_shape), ""))
+    rows += ((given.key, "", "", "", shape_text(given.shape), "") for given in network.names.inputs)
     for node in network.layers:
         count = sum(slot.view.size for slot in node.slots.values())
         activation = "" if node.layer.activation.is_identity else str(node.layer.activation)
@@ -24,7 +24,7 @@ def info(network: BaseNetwork) -> str:
         "loss": spec.loss,
         "parameters": f"{sum(values.size for values in network.weights.values()):,}",
         "record": network.record
-        and f"{len(network.record['input']):,} row(s), {len(network.record)} name(s)",
+        and f"{len(network.record[network.names.inputs[0].name]):,} row(s), {len(network.record)} name(s)",
         "fingerprint": network.fingerprint,
     }
     lines = [f"{key:<12} {one_line(str(value))}" for key, value in facts.items() if value is not None]

@@ -6,11 +6,15 @@ from typing import NamedTuple
 
 from nnspec.arrays import shape_text
 from nnspec.compiler.graph import Node
+from nnspec.ir.memory import View
+from nnspec.ir.names import Output
 from nnspec.ir.steps import Map
 from nnspec.network import BaseNetwork
+from nnspec.typing import Array
 from nnspec.views.draw import svg
 from nnspec.views.draw.heat import HeatMap
-from nnspec.views.explain.example import value_names
+from nnspec.views.explain.definitions import wording_of
+from nnspec.views.explain.example import Example, value_labels
 from nnspec.views.explain.notation import abridged, left_out
 
 NOTE_SIZE, RANGE_LINE = 13, 18
@@ -34,8 +38,12 @@ class Scale(NamedTuple):
 class Column:
     name: str
     node: Node | None
-    """None for the input, and for a stretch of layers that is left out."""
+    """None for an input, and for a stretch of layers that is left out."""
+    view: View | None
+    """Its values. None for such a stretch."""
     captions: list[str]
+    is_matrix_product: bool = False
+    outputs: Sequence[Output] = ()
     circles: int = 0
     heat: HeatMap | None = None
     names: Sequence[str] = ()
@@ -71,20 +79,33 @@ class Column:
         """How far a first or last column reaches outwards from its middle."""
         return max(self.width / 2 + self.beside, self.caption_width / 2)
 
+    def values(self, example: Example) -> Array:
+        assert self.view
+        return example.arrays[self.view.buffer]
+
     def circle_y(self, cell: int, scale: Scale) -> float:
         return self.y + (cell - (self.circles - 1) / 2) * scale.pitch
 
 
 def columns_for(network: BaseNetwork, has_target: bool) -> tuple[list[Column], Scale]:
-    count = len(network.layers)
-    shown = abridged(count, _MOST_LAYERS if count <= _MOST_LAYERS else _MOST_LAYERS // 2)
-    nodes = [None if index is None else network.layers[index] for index in shown]
-    scale = _scale(network, list(filter(None, nodes)))
-    gap = Column("", None, ["", left_out(count, shown, "layers")])
-    columns = [_column(network, None, scale)]
-    columns += (_column(network, node, scale) if node else gap for node in nodes)
-    if has_target and columns[-1].circles:
-        columns[-1].beside = max(columns[-1].beside, 104)
+    layers, table = network.layers, network.names
+    shown = abridged(len(layers), _MOST_LAYERS if len(layers) <= _MOST_LAYERS else _MOST_LAYERS // 2)
+    columns = [Column(given.key, None, table.views[given.name], []) for given in table.inputs]
+    for index in shown:
+        if index is None:
+            columns.append(Column("", None, None, ["", left_out(len(layers), shown, "layers")]))
+            continue
+        node = layers[index]
+        outputs = [output for output in table.outputs if output.layer == node.name]
+        columns.append(
+            Column(node.name, node, node.out, [], wording_of(network, node).is_matrix_product, outputs)
+        )
+    scale, labels = _scale(columns), value_labels(network)
+    for column in columns:
+        if column.view:
+            _measure(column, column.view.shape, labels.get(column.view.buffer, ()), scale)
+        if has_target and column.circles and any(output.loss for output in column.outputs):
+            column.beside = max(column.beside, 104)
     return columns, scale
 
 
@@ -94,7 +115,7 @@ def link_kind(before: Column, column: Column) -> str:
         return "arrow"
     if not column.node or before.name not in column.sources:
         return "nothing"
-    if column.node.layer.type == "dense":
+    if column.is_matrix_product:
         return "edges" if before.circles and column.circles else "funnel"
     if column.circles and before.circles == column.circles and _is_cellwise(column.node):
         return "wires"
@@ -118,9 +139,10 @@ def _circles(shape: tuple[int, ...]) -> int:
     return shape[0] if len(shape) == 1 and shape[0] <= _MOST_CIRCLES else 0
 
 
-def _scale(network: BaseNetwork, nodes: list[Node]) -> Scale:
-    counts = [_circles(shape) for shape in (network.input_shape, *(node.shape for node in nodes))]
-    matrices = [node.slots["weights"].shape for node in nodes if node.layer.type == "dense"]
+def _scale(columns: list[Column]) -> Scale:
+    nodes = [column.node for column in columns if column.node]
+    counts = [_circles(column.view.shape) for column in columns if column.view]
+    matrices = [c.node.slots["weights"].shape for c in columns if c.node and c.is_matrix_product]
     if len(nodes) > _MOST_ROOMY_LAYERS:
         scale = Scale(36, 16, 132, 2, is_roomy=False)
     elif all(counts) and max(counts) <= 5 and all(min(shape) <= 3 for shape in matrices):
@@ -132,16 +154,16 @@ def _scale(network: BaseNetwork, nodes: list[Node]) -> Scale:
     return scale._replace(name_size=min(max(_WIDEST_NAME // widest, 12), 16))
 
 
-def _column(network: BaseNetwork, node: Node | None, scale: Scale) -> Column:
-    name, shape = (node.name, node.shape) if node else ("input", network.input_shape)
-    notes = [_kind(node, scale)] if node else []
-    column = Column(name, node, [svg.fitted(name, scale.name_size, _WIDEST_NAME, bold=True)])
+def _measure(column: Column, shape: tuple[int, ...], labels: Sequence[str], scale: Scale) -> None:
+    """Give a column its circles or heat map, its captions and its size."""
+    notes = [_kind(column.node, scale)] if column.node else []
+    column.captions = [svg.fitted(column.name, scale.name_size, _WIDEST_NAME, bold=True)]
     if circles := _circles(shape):
         column.circles = circles
         column.width = 2 * scale.radius + 16
         column.height = circles * scale.pitch + (18 if scale.has_figures else 10)
-        is_numbered = node is network.layers[-1] and circles > 4
-        labels = value_names(network, name) or [f"[{cell}]" for cell in range(circles) if is_numbered]
+        is_numbered = column.outputs and circles > 4
+        labels = labels or [f"[{cell}]" for cell in range(circles) if is_numbered]
         column.names = [svg.fitted(label, 15, 190) for label in labels]
         column.beside = max((svg.text_width(label, 15) + 10 for label in column.names), default=0)
     else:
@@ -156,7 +178,6 @@ def _column(network: BaseNetwork, node: Node | None, scale: Scale) -> Column:
     column.caption_width = max(
         svg.text_width(column.captions[0], scale.name_size, bold=True), range_width, *widths
     )
-    return column
 
 
 def _kind(node: Node, scale: Scale) -> str:

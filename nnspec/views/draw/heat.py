@@ -88,13 +88,13 @@ class HeatMap:
         """Each cell's number, if all of them fit."""
         boxes, peak = dict(self.boxes(x, y)), colours.peak_of(values)
         *_, width, height = next(iter(boxes.values()))
-        words = {cell: svg.short(float(values.flat[cell])) for cell in boxes}
-        size = min(12, height - 6, (width - 2) / max(svg.text_width(w, 1) for w in words.values()))
+        labels = {cell: svg.short(float(values.flat[cell])) for cell in boxes}
+        size = min(12, height - 6, (width - 2) / max(svg.text_width(w, 1) for w in labels.values()))
         if size < 9:
             return
         for cell, (left, top, *_) in boxes.items():
             ink = colours.ink_on(int(colours.levels(values.flat[cell], peak)))
-            yield svg.text(words[cell], left + width / 2, top + height / 2, size, fill=ink)
+            yield svg.text(labels[cell], left + width / 2, top + height / 2, size, fill=ink)
 
     def boxes(self, x: float, y: float) -> Iterator[tuple[int, Box]]:
         """Each cell that is shown, with its left, top, width and height."""

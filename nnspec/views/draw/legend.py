@@ -22,9 +22,9 @@ def legend(links: Links, has_values: bool, top: float, width: float) -> Iterator
             yield svg.text(figure(weight, 2), left + 17, y + 19, 11, fill=svg.MUTED)
         x += 260
     shaded = {"value": has_values, "W": links.has_weight_maps}
-    if words := ", ".join(word for word, is_shown in shaded.items() if is_shown):
-        yield svg.text(words, x, y, 13, "start")
-        x += svg.text_width(words, 13) + 10
+    if label := ", ".join(word for word, is_shown in shaded.items() if is_shown):
+        yield svg.text(label, x, y, 13, "start")
+        x += svg.text_width(label, 13) + 10
         yield from _shades(x, y)
         x += _SWATCH * (2 * colours.STEPS + 1) + 28
     if links.has_skips:
@@ -40,5 +40,5 @@ def _shades(x: float, y: float) -> Iterator[str]:
     for count, level in enumerate(levels):
         box: svg.Attributes = {"x": x + _SWATCH * count, "y": y - 6, "width": _SWATCH, "height": 12}
         yield svg.element("rect", **box, fill=colours.shade(level), shape_rendering="crispEdges")
-    for share, words, anchor in ((0, "negative", "start"), (0.5, "0", "middle"), (1, "positive", "end")):
-        yield svg.text(words, x + share * _SWATCH * len(levels), y + 19, 11, anchor, svg.MUTED)
+    for share, label, anchor in ((0, "negative", "start"), (0.5, "0", "middle"), (1, "positive", "end")):
+        yield svg.text(label, x + share * _SWATCH * len(levels), y + 19, 11, anchor, svg.MUTED)

@@ -25,6 +25,11 @@ def edge(weight: float, peak: float, thickest: float, *outline: str | float) -> 
     )
 
 
+def parameter(network: BaseNetwork, column: Column, field: str) -> Array:
+    assert column.node
+    return network.weights[column.node.slots[field].view.buffer.name]
+
+
 class Links:
     def __init__(self, network: BaseNetwork, layout: Layout) -> None:
         self._network, self._layout = network, layout
@@ -57,7 +62,7 @@ class Links:
 
     def _by_neuron(self, column: Column) -> Array:
         assert column.node
-        return column.node.slots["weights"].by_neuron(self._network.weights[f"{column.name}.weights"])
+        return column.node.slots["weights"].by_neuron(parameter(self._network, column, "weights"))
 
     def _edges(self, before: Column, column: Column, scale: Scale) -> Iterator[str]:
         left, right, labels = before.x + scale.radius, column.x - scale.radius, []
@@ -79,7 +84,7 @@ class Links:
 
     def _weight_map(self, before: Column, column: Column, is_on_card: bool) -> str:
         """On a card in front of a funnel, or else above an arrow."""
-        weights = self._network.weights[f"{column.name}.weights"]
+        weights = parameter(self._network, column, "weights")
         heat = HeatMap.of(weights.shape, WEIGHT_MAP_SIDE - 16 if is_on_card else WEIGHT_MAP_SIDE, 3)
         label = svg.fitted(f"W {shape_text(weights.shape)}", 12, WEIGHT_MAP_SIDE + 16)
         x = (before.x + before.width / 2 + column.x - column.width / 2) / 2
@@ -102,8 +107,8 @@ def _card(x: float, y: float, width: float, height: float, radius: float, outlin
 
 
 def _tag(weight: float, x: float, y: float) -> str:
-    words = figure(weight, 1) if 0 < abs(weight) < 0.005 else svg.short(weight)
-    return _card(x, y, svg.text_width(words, 12) + 8, 16, 8, _colour(weight)) + svg.text(words, x, y, 12)
+    label = figure(weight, 1) if 0 < abs(weight) < 0.005 else svg.short(weight)
+    return _card(x, y, svg.text_width(label, 12) + 8, 16, 8, _colour(weight)) + svg.text(label, x, y, 12)
 
 
 def _arrow(start: float, end: float, y: float, width: float) -> str:
@@ -149,6 +154,6 @@ def _skip(skip: Skip) -> str:
 
 def _stub(column: Column, sources: list[str]) -> str:
     """A skip from another band, or from a layer that is left out."""
-    words = svg.fitted(f"from {', '.join(sources[:4])}", 11, max(column.width, column.caption_width) + 12)
+    label = svg.fitted(f"from {', '.join(sources[:4])}", 11, max(column.width, column.caption_width) + 12)
     shaft = svg.path("M", column.x - 8, column.top - 18, "v", 8, stroke=svg.INK, stroke_width=1.8)
-    return shaft + _head_down(column.x - 8, column.top - 2) + svg.text(words, column.x, column.top - 27, 11)
+    return shaft + _head_down(column.x - 8, column.top - 2) + svg.text(label, column.x, column.top - 27, 11)

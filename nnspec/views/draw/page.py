@@ -10,10 +10,10 @@ from nnspec.network import BaseNetwork
 from nnspec.views.draw import svg
 from nnspec.views.draw.columns import Column
 from nnspec.views.draw.scene import Scene
-from nnspec.views.explain.cells import Cells
 from nnspec.views.explain.document import Line, Working, line
 from nnspec.views.explain.example import Candidates, Example
 from nnspec.views.explain.forward import summary
+from nnspec.views.explain.layer_values import LayerValues
 from nnspec.views.explain.notation import figure, translate
 from nnspec.views.explain.selection import MOST_TERMS
 from nnspec.views.explain.sums import Sums
@@ -61,13 +61,14 @@ def _option(rows: Candidates, row: int, is_chosen: bool) -> str:
 
 def _sheet(scene: Scene, example: Example) -> str:
     nodes = {column.name: column.node for column in scene.layout.columns if column.node}
-    sums = cache(lambda name: Sums(Cells(example, nodes[name]), MOST_TERMS))
+    sums = cache(lambda name: Sums(LayerValues(example, nodes[name]), MOST_TERMS))
     detailed = _detailed(scene.layout.columns)
 
     def working(column: Column, cell: int) -> str:
-        label = example.label(column.name, cell)
+        assert column.view
+        label = example.label(column.view.buffer, cell)
         if not column.node:
-            lines = [line("x", example.figure(example.values["input"].flat[cell]))]
+            lines = [line("x", example.figure(column.values(example).flat[cell]))]
         else:
             lines = []
             for worked in (sums(column.name).of_layer(cell), sums(column.name).of_activation(cell)):
@@ -79,7 +80,7 @@ def _sheet(scene: Scene, example: Example) -> str:
             said = working(column, cell)
             return svg.element("g", markup, tabindex=0, data_sum=said, data_neuron=f"{column.name} {cell}")
         assert column.heat
-        values = example.output_of(column.name)
+        values = column.values(example)
         about = translate(summary(column.node)) if column.node else column.captions[1]
         strongest = int(abs(values).argmax())
         said = f"{column.name}: {about}. The value farthest from zero:\n{working(column, strongest)}"
@@ -101,8 +102,8 @@ def _brief(statistic: Line) -> Line:
 
 def _detailed(columns: list[Column]) -> set[str]:
     names, cells = set(), 0
-    for size, name in sorted((column.heat.cells.size, column.name) for column in columns if column.heat):
-        if name != "input" or size <= _LARGEST_DETAILED_INPUT:
+    for size, name, is_layer in sorted((c.heat.cells.size, c.name, bool(c.node)) for c in columns if c.heat):
+        if is_layer or size <= _LARGEST_DETAILED_INPUT:
             if (cells := cells + size) > _MOST_CELLS_A_ROW:
                 break
             names.add(name)

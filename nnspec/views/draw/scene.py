@@ -7,7 +7,7 @@ from nnspec.network import BaseNetwork
 from nnspec.views.draw import colours, legend, svg
 from nnspec.views.draw.columns import NOTE_SIZE, Column
 from nnspec.views.draw.layout import CAPTION_LINE, MARGIN, Band, lay_out
-from nnspec.views.draw.links import Links
+from nnspec.views.draw.links import Links, parameter
 from nnspec.views.explain.example import Candidates, Example
 from nnspec.views.explain.notation import figure, printable
 
@@ -37,7 +37,7 @@ class Scene:
         parts = []
         for column in self.layout.columns:
             if column.heat:
-                values = example.output_of(column.name) if example else None
+                values = column.values(example) if example else None
                 parts.append(wrap(column, None, column.heat.draw(values, column.x, column.y)))
                 if values is not None:
                     extent = f"{figure(values.min(), 3)} to {figure(values.max(), 3)}"
@@ -47,10 +47,10 @@ class Scene:
             ]
         parts += self._names(example)
         if example:
-            loss = f"loss {figure(example.values['loss'], 4)}" if "loss" in example.values else ""
-            words = ", ".join(filter(None, [example.caption, loss]))
+            loss = "" if example.loss is None else f"loss {figure(example.loss, 4)}"
+            label = ", ".join(filter(None, [example.caption, loss]))
             parts.append(
-                svg.text(words, self.layout.width - MARGIN, self.layout.bottom - 12, 13, "end", svg.MUTED)
+                svg.text(label, self.layout.width - MARGIN, self.layout.bottom - 12, 13, "end", svg.MUTED)
             )
         return parts
 
@@ -87,23 +87,23 @@ class Scene:
                 yield svg.text(
                     note, column.x, column.captions_y + count * CAPTION_LINE, NOTE_SIZE, fill=svg.MUTED
                 )
-            if scale.has_figures and column.node and column.node.layer.type == "dense":
-                for cell, bias in enumerate(self._network.weights.get(f"{column.name}.bias", ())):
+            if scale.has_figures and column.is_matrix_product and column.node and "bias" in column.node.slots:
+                for cell, bias in enumerate(parameter(self._network, column, "bias")):
                     y = column.circle_y(cell, scale) + scale.radius + 10
                     yield svg.text(f"bias {svg.short(float(bias))}", column.x, y, 11, fill=svg.MUTED)
 
     def _circles(self, column: Column, example: Example | None) -> Iterator[str]:
         scale = self.layout.scale
         for cell in range(column.circles):
-            y, fill, words = column.circle_y(cell, scale), "#fff", ""
+            y, fill, label = column.circle_y(cell, scale), "#fff", ""
             if example:
-                values = example.output_of(column.name)
+                values = column.values(example)
                 level = int(colours.levels(values[cell], max(colours.peak_of(values), 1)))
                 fill, shown = colours.shade(level), svg.short(float(values[cell]))
                 size = min(0.62 * scale.radius, (2 * scale.radius - 4) / svg.text_width(shown, 1))
-                words = svg.text(shown, column.x, y, size, fill=colours.ink_on(level))
+                label = svg.text(shown, column.x, y, size, fill=colours.ink_on(level))
             outline: svg.Attributes = {"stroke": svg.INK, "stroke_width": 1.3}
-            yield svg.element("circle", cx=column.x, cy=y, r=scale.radius, fill=fill, **outline) + words
+            yield svg.element("circle", cx=column.x, cy=y, r=scale.radius, fill=fill, **outline) + label
 
     def _names(self, example: Example | None) -> Iterator[str]:
         first, *_, last = self.layout.columns
@@ -111,7 +111,7 @@ class Scene:
             yield svg.text(
                 name, first.x - first.width / 2 - 8, first.circle_y(cell, self.layout.scale), 15, "end"
             )
-        target = example.values.get("target") if example else None
+        target = example.values.get(last.outputs[0].target) if example else None
         for cell in range(last.circles):
             x, y = last.x + last.width / 2 + 8, last.circle_y(cell, self.layout.scale)
             apart = 8 if last.names and target is not None else 0

@@ -35,7 +35,7 @@ def _quoted(value: str) -> str:
 
 
 def text(
-    words: str,
+    label: str,
     x: float,
     y: float,
     size: float = 13,
@@ -44,12 +44,12 @@ def text(
     bold: bool = False,
 ) -> str:
     """One line whose middle is at the height `y`."""
-    if not words:
+    if not label:
         return ""
     weight = "bold" if bold else None
     place: Attributes = {"x": x, "y": y + 0.35 * size, "text_anchor": anchor}
     return element(
-        "text", escape(printable(words, 1000)), **place, font_size=size, font_weight=weight, fill=fill
+        "text", escape(printable(label, 1000)), **place, font_size=size, font_weight=weight, fill=fill
     )
 
 
@@ -68,9 +68,9 @@ def path(*commands: str | float, **attributes: str | float | None) -> str:
     return element("path", d=outline, **{"fill": "none", **attributes})
 
 
-def text_width(words: str, size: float, bold: bool = False) -> float:
+def text_width(label: str, size: float, bold: bool = False) -> float:
     """An estimate that holds for the widest of `FONTS`."""
-    return sum(map(_ems, words)) * size * (1.13 if bold else 1)
+    return sum(map(_ems, label)) * size * (1.13 if bold else 1)
 
 
 def _ems(character: str) -> float:
@@ -81,9 +81,9 @@ def _ems(character: str) -> float:
     return 0.64 if character.isascii() and (character.islower() or character.isdigit()) else 0.78
 
 
-def fitted(words: str, size: float, room: float, bold: bool = False) -> str:
-    """`words`, with an ellipsis in their middle if they are wider than `room`."""
-    line = cut = printable(words, 400)
+def fitted(label: str, size: float, room: float, bold: bool = False) -> str:
+    """`label`, with an ellipsis in its middle if it is wider than `room`."""
+    line = cut = printable(label, 400)
     keep = len(line)
     while keep > 2 and text_width(cut, size, bold) > room:
         keep -= 1
@@ -91,10 +91,10 @@ def fitted(words: str, size: float, room: float, bold: bool = False) -> str:
     return cut
 
 
-def wrapped(words: str, size: float, room: float, most_lines: int) -> list[str]:
-    """`words` as lines no wider than `room`."""
+def wrapped(label: str, size: float, room: float, most_lines: int) -> list[str]:
+    """`label` as lines no wider than `room`."""
     lines: list[str] = []
-    for word in printable(words, 1000).split():
+    for word in printable(label, 1000).split():
         if lines and text_width(f"{lines[-1]} {word}", size) <= room:
             lines[-1] += f" {word}"
         else:

@@ -13,7 +13,7 @@ from nnspec.views.explain.document import Prose, Section
 from nnspec.views.explain.example import Candidates, Example
 from nnspec.views.explain.forward import input_section, layer_section
 from nnspec.views.explain.latex import as_latex
-from nnspec.views.explain.loss import loss_section
+from nnspec.views.explain.loss import loss_sections
 from nnspec.views.explain.markdown import as_markdown
 from nnspec.views.explain.notation import verbatim
 from nnspec.views.explain.selection import Neuron as Neuron
@@ -68,15 +68,15 @@ def explain(
     about = selection.is_whole and network.spec.description
     sections = [Section(title, [Prose(verbatim(about, 1000))] if about else [])]
     if selection.is_whole:
-        sections.append(input_section(example))
+        sections += (input_section(example, given) for given in network.names.inputs)
     sections += _layers(selection, lambda shown: layer_section(example, shown, selection))
-    if "loss" in example.values and (selection.is_whole or gradients):
-        sections.append(loss_section(example, selection.most_terms))
+    if selection.is_whole or gradients:
+        sections += loss_sections(example, selection.most_terms)
     if gradients:
         backward = Backward(example, selection)
         sections += reversed(_layers(selection, backward.layer_section))
         if selection.is_whole:
-            sections.append(backward.input_section())
+            sections += map(backward.input_section, network.names.inputs)
     return Explanation(sections)
 
 

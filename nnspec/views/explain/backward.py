@@ -1,52 +1,57 @@
 """The backward pass. Each line is the chain rule: a sum of later gradients, each times a local derivative."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
 from nnspec.compiler.graph import Node
-from nnspec.ir.memory import Buffer, View
-from nnspec.ir.names import INPUT
-from nnspec.numerics.activations import ELEMENTWISE
+from nnspec.ir.memory import Buffer
+from nnspec.ir.names import Input
+from nnspec.ir.steps import Dot, Map, operations
+from nnspec.layers.wording import symbol
 from nnspec.typing import Array
-from nnspec.views.explain import loss
-from nnspec.views.explain.cells import Cells
-from nnspec.views.explain.definitions import activation_slope
+from nnspec.views.explain.definitions import activation_slope, wording_of, worked_slope
 from nnspec.views.explain.document import Block, Line, Section, Working, Workings, arrays, formulas, line
 from nnspec.views.explain.example import Example, place
-from nnspec.views.explain.forward import gap, symbol
+from nnspec.views.explain.forward import gap
+from nnspec.views.explain.layer_values import LayerValues
+from nnspec.views.explain.loss import OutputLoss, losses
 from nnspec.views.explain.notation import abridged, verbatim
 from nnspec.views.explain.selection import MOST_NEURONS, MOST_TERMS, Selection, Shown
 from nnspec.views.explain.sums import Cell, Sums
-from nnspec.views.explain.terms import ONE, Term, call, names, products, total
+from nnspec.views.explain.terms import Term, names, products, total
 
-_SLOPES: dict[str, Callable[[Term], Term]] = {
-    "sigmoid": lambda a: a * (ONE - a),
-    "tanh": lambda a: ONE - a.squared(),
-}
-"""The derivatives that textbooks write in terms of the activation's own value."""
-_WEIGHTED_SUMS = ("dense", "conv")
 
-Shares = tuple[Array, Array]
-"""Gradients, and the local derivative that each is multiplied by."""
+class Path(NamedTuple):
+    """The later values that one cell reaches in a layer: their gradients, and their derivatives by the cell."""
+
+    gradients: Array
+    slopes: Array
 
 
 class Backward:
     def __init__(self, example: Example, selection: Selection) -> None:
         self._example, self._selection, self._figure = example, selection, example.figure
-        self._last = example.network.layers[-1]
-        self._nodes = {node.name: node for node in example.network.layers}
-        self._cells = cache(lambda name: Cells(example, self._nodes[name]))
-        self._readers: defaultdict[str, list[Node]] = defaultdict(list)
-        for node in example.network.layers:
-            for source in dict.fromkeys(node.sources):
-                self._readers[source].append(node)
+        nodes = example.network.graph.nodes
+        self._values = cache(lambda name: LayerValues(example, nodes[name]))
+        self._wording = cache(lambda name: wording_of(example.network, nodes[name]))
+        self._readers: defaultdict[Buffer, list[Node]] = defaultdict(list)
+        """The layers that use a value or a parameter."""
+        for node in nodes.values():
+            for buffer in {
+                view.buffer for view in (*node.inputs, *(slot.view for slot in node.slots.values()))
+            }:
+                self._readers[buffer].append(node)
+        self._losses: defaultdict[Buffer, list[OutputLoss]] = defaultdict(list)
+        for loss in losses(example):
+            self._losses[loss.buffer].append(loss)
 
     def layer_section(self, shown: Shown) -> Section:
         node, seen = shown.node, set[Cell]()
-        sums, items = Sums(self._cells(node.name), self._selection.most_terms), []
+        sums, items = Sums(self._values(node.name), self._selection.most_terms), []
         for cell in shown.cells:
             if cell is None:
                 items.append(gap(node.out.size, shown.cells))
@@ -54,85 +59,100 @@ class Backward:
             parameters = [p for p in dict.fromkeys(sums.of_layer(cell).parameters) if p not in seen]
             seen.update(parameters)
             lines = [
-                self._by_value(node, cell),
+                self._by_value("a", node.out.buffer, cell),
                 *self._by_sum(node, cell),
                 *self._by_parameters(node, parameters),
             ]
-            items.append(Working(self._example.label(node.name, cell), lines))
+            items.append(Working(self._example.label(node.out.buffer, cell), lines))
         blocks: list[Block] = [formulas(self._rules(node)), Workings(items)]
         if self._selection.has_matrices:
-            values, fields = self._example.values, self._trainable(node).values()
-            gradients = {f"∂L/∂{symbol(field)}": values[f"{node.name}.{field}.grad"] for field in fields}
+            fields = self._trainable(node).items()
+            gradients = {f"∂L/∂{symbol(field)}": self._example.gradients[buffer] for buffer, field in fields}
             blocks += arrays(gradients, self._figure)
         return Section(f"Gradients of layer {verbatim(node.name)}", blocks)
 
-    def input_section(self) -> Section:
-        view, items = self._example.network.names.views[INPUT], []
-        for cell in (cells := abridged(view.size, MOST_NEURONS)):
+    def input_section(self, given: Input) -> Section:
+        table = self._example.network.names
+        buffer, items = table.views[given.name].buffer, []
+        for cell in (cells := abridged(buffer.size, MOST_NEURONS)):
             if cell is None:
-                items.append(gap(view.size, cells, "inputs"))
+                items.append(gap(buffer.size, cells, "inputs"))
             else:
-                found = line("∂L/∂x", self._from_readers("input", view, cell), self._gradient("input", cell))
-                items.append(Working(self._example.label("input", cell), [found]))
-        blocks: list[Block] = [formulas([self._reader_rule("input", "x")]), Workings(items)]
-        return Section("Gradients of the input", blocks)
+                items.append(Working(self._example.label(buffer, cell), [self._by_value("x", buffer, cell)]))
+        title = f"Gradients of input {verbatim(given.key)}" if table.inputs[1:] else "Gradients of the input"
+        return Section(title, [formulas([self._value_rule("x", buffer)]), Workings(items)])
 
     def _trainable(self, node: Node) -> dict[Buffer, str]:
-        slots = node.slots.items()
-        return {slot.view.buffer: f for f, slot in slots if f"{node.name}.{f}.grad" in self._example.values}
+        buffers = {slot.view.buffer: field for field, slot in node.slots.items()}
+        return {buffer: field for buffer, field in buffers.items() if buffer in self._example.gradients}
 
     def _rules(self, node: Node) -> Iterator[Line]:
-        activation, is_last = node.layer.activation, node is self._last
-        if is_last:
-            yield line("∂L/∂a", loss.slope_rule(self._example)(*loss.SYMBOLS))
-        else:
-            yield self._reader_rule(node.name, "a")
-        if is_last and (shortcut := loss.shortcut(self._example, None)):
-            yield shortcut
+        activation, wording = node.layer.activation, self._wording(node.name)
+        yield self._value_rule("a", node.out.buffer)
+        if shortcut := self._shortcut(node, None):
+            yield line("∂L/∂z", shortcut)
         else:
             yield from activation_slope(self._example, activation)
-            if node.pre and activation.type in ELEMENTWISE:
-                yield Line("∂L/∂z", f"∂L/∂a · {activation.type}′(z)")
-            elif node.pre:
-                yield Line("∂L/∂z[i]", "Σ ∂L/∂a[j] · ∂a[j]/∂z[i], over the neurons j")
+            if node.pre:
+                direct = "".join(f"; plus {rule}" for rule in self._sums_over(node.pre.buffer, "z"))
+                if activation.is_elementwise:
+                    yield Line("∂L/∂z", f"∂L/∂a · {activation.type}′(z){direct}")
+                else:
+                    yield Line("∂L/∂z[i]", f"Σ ∂L/∂a[j] · ∂a[j]/∂z[i], over the neurons j{direct}")
         own = "z" if node.pre else "a"
-        for field in map(symbol, self._trainable(node).values()):
-            if node.layer.type in _WEIGHTED_SUMS:
-                product = f"∂L/∂{own} · x" if field == "W" else f"∂L/∂{own}"
-            else:
-                product = f"∂L/∂{own} · ∂{own}/∂{field}"
-            is_shared = node.layer.type != "dense" or len(node.shape) > 1
-            yield Line(f"∂L/∂{field}", f"Σ {product}, over the neurons that use it" if is_shared else product)
+        for buffer, field in self._trainable(node).items():
+            name, product = symbol(field), f"∂L/∂{own}"
+            if not wording.is_weighted_sum:
+                product += f" · ∂{own}/∂{name}"
+            elif _is_factor(node, buffer):
+                product += " · x"
+            if len(users := self._readers[buffer]) > 1:
+                product = f"Σ ∂L/∂y · ∂y/∂{name}, over the results y of {_listed(users)}, which share it"
+            elif not wording.is_matrix_product or len(node.shape) > 1:
+                product = f"Σ {product}, over the neurons that use it"
+            yield Line(f"∂L/∂{name}", product)
 
-    def _reader_rule(self, source: str, value: str) -> Line:
-        readers = self._readers[source]
-        layers = names([reader.name for reader in readers])
-        if any(reader.layer.type not in _WEIGHTED_SUMS for reader in readers):
-            return Line(f"∂L/∂{value}", f"Σ ∂L/∂y · ∂y/∂{value}, over the results y of {layers}")
-        own = "z" if all(reader.pre for reader in readers) else "y"
-        return Line(f"∂L/∂{value}", f"Σ ∂L/∂{own} · W, over the sums {own} of {layers}")
+    def _value_rule(self, value: str, buffer: Buffer) -> Line:
+        return Line(f"∂L/∂{value}", "; plus ".join(self._sums_over(buffer, value)) or "0")
 
-    def _by_value(self, node: Node, cell: int) -> Line:
-        if node is self._last:
-            term = loss.slope_rule(self._example)(*loss.figures(self._example, cell))
+    def _sums_over(self, buffer: Buffer, value: str) -> Iterator[str]:
+        """What adds to a value's gradient, in symbols: its losses, and the layers that read it."""
+        yield from (str(loss.slope(None)) for loss in self._losses[buffer])
+        if not (readers := self._readers[buffer]):
+            return
+        if all(self._wording(reader.name).is_weighted_sum for reader in readers):
+            own = "z" if all(reader.pre for reader in readers) else "y"
+            yield f"Σ ∂L/∂{own} · W, over the sums {own} of {_listed(readers)}"
         else:
-            term = self._from_readers(node.name, node.out, cell)
-        return line("∂L/∂a", term, self._gradient(f"{node.name}.out", cell))
+            yield f"Σ ∂L/∂y · ∂y/∂{value}, over the results y of {_listed(readers)}"
+
+    def _shortcut(self, node: Node, cell: int | None) -> Term | None:
+        """∂L/∂z where a loss and the activation cancel, and nothing else adds to it."""
+        if not node.pre or len(own := self._losses[node.out.buffer]) != 1:
+            return None
+        is_read = (
+            self._readers[node.out.buffer] or self._readers[node.pre.buffer] or self._losses[node.pre.buffer]
+        )
+        return None if is_read else own[0].shortcut(cell)
+
+    def _by_value(self, value: str, buffer: Buffer, cell: int) -> Line:
+        return line(f"∂L/∂{value}", total(self._terms(buffer, cell)), self._gradient(buffer, cell))
 
     def _by_sum(self, node: Node, cell: int) -> Iterator[Line]:
         if not node.pre:
             return
-        result, name = self._gradient(f"{node.name}.pre", cell), node.layer.activation.type
-        if node is self._last and (shortcut := loss.shortcut(self._example, cell)):
-            yield line(*shortcut, result)
+        z, a, activation = node.pre.buffer, node.out.buffer, node.layer.activation
+        if shortcut := self._shortcut(node, cell):
+            yield line("∂L/∂z", shortcut, self._gradient(z, cell))
             return
-        reached, slopes = self._cells(node.name).slopes(node.out, node.pre.buffer, cell)
-        if name in ELEMENTWISE:
-            a, z = (self._figure(self._example.values[f"{node.name}.{v}"].flat[cell]) for v in ("out", "pre"))
-            working = _SLOPES[name](a) if name in _SLOPES else call(f"{name}′", z)
-            yield line(f"{name}′(z)", working, self._figure(slopes.sum()))
-        gradients = self._example.values[f"{node.name}.out.grad"].ravel()[reached]
-        yield line("∂L/∂z", self._chain([(gradients, slopes)], True, self._selection.most_terms), result)
+        path = self._path(node, a, z, cell)
+        if activation.is_elementwise:
+            working = worked_slope(
+                activation, *(self._figure(self._example.arrays[b].flat[cell]) for b in (z, a))
+            )
+            yield line(f"{activation.type}′(z)", working, self._figure(path.slopes.sum()))
+        terms = [*self._products([path], True, self._selection.most_terms), *self._terms(z, cell)]
+        yield line("∂L/∂z", total(terms), self._gradient(z, cell))
 
     def _by_parameters(self, node: Node, parameters: Sequence[Cell]) -> Iterator[Line]:
         fields = self._trainable(node)
@@ -140,30 +160,51 @@ class Backward:
             if field := fields.get(buffer):
                 # A filter has many weights, each with a long sum, so they share the room.
                 most = max(self._selection.most_terms // len(parameters), MOST_TERMS)
-                term = self._chain([self._shares(node, buffer, cell)], field in ("weights", "gamma"), most)
+                terms = self._products(self._paths(buffer, cell), _is_factor(node, buffer), most)
                 left = f"∂L/∂{symbol(field)}{place(cell, node.slots[field].shape)}"
-                yield line(left, term, self._gradient(f"{node.name}.{field}", cell))
+                yield line(left, total(terms), self._gradient(buffer, cell))
 
-    def _from_readers(self, source: str, view: View, cell: int) -> Term:
-        readers = self._readers[source]
-        shares = [self._shares(reader, view.buffer, cell) for reader in readers]
-        return self._chain(shares, any(reader.slots for reader in readers), self._selection.most_terms)
+    def _terms(self, buffer: Buffer, cell: int) -> list[Term]:
+        """What `_sums_over` stands for at one cell."""
+        has_weights = any(reader.slots for reader in self._readers[buffer])
+        later = self._products(self._paths(buffer, cell), has_weights, self._selection.most_terms)
+        return [*(loss.slope(cell) for loss in self._losses[buffer]), *later]
 
-    def _shares(self, node: Node, buffer: Buffer, cell: int) -> Shares:
-        cells = self._cells(node.name)
-        gradients = self._example.values[f"{node.name}.{'pre' if node.pre else 'out'}.grad"]
-        reached, slopes = cells.slopes(cells.before_activation, buffer, cell)
-        return gradients.ravel()[reached], slopes
+    def _paths(self, buffer: Buffer, cell: int) -> list[Path]:
+        return [
+            self._path(node, (node.pre or node.out).buffer, buffer, cell) for node in self._readers[buffer]
+        ]
 
-    def _chain(self, shares: list[Shares], keeps_ones: bool, most_terms: int) -> Term:
+    def _path(self, node: Node, result: Buffer, by: Buffer, cell: int) -> Path:
+        places, slopes = self._values(node.name).tangents.of(result, by, cell)
+        return Path(self._example.gradients[result].flat[places], slopes)
+
+    def _products(self, paths: list[Path], keeps_ones: bool, most_terms: int) -> list[Term]:
         """A slope of 1 is written only where it may be a weight or an input."""
-        gradients, slopes = map(np.concatenate, zip(*shares, strict=True))
+        if not paths:
+            return []
+        gradients, slopes = map(np.concatenate, zip(*paths, strict=True))
 
         def term(at: int) -> Term:
             gradient = self._figure(gradients[at])
             return gradient * self._figure(slopes[at]) if keeps_ones or slopes[at] != 1 else gradient
 
-        return total(products(gradients, slopes, most_terms, term))
+        return products(gradients, slopes, most_terms, term)
 
-    def _gradient(self, name: str, cell: int) -> Term:
-        return self._figure(self._example.values[f"{name}.grad"].flat[cell])
+    def _gradient(self, buffer: Buffer, cell: int) -> Term:
+        return self._figure(self._example.gradients[buffer].flat[cell])
+
+
+def _listed(nodes: Sequence[Node]) -> str:
+    return ", ".join(names([node.name for node in nodes]))
+
+
+def _is_factor(node: Node, parameter: Buffer) -> bool:
+    """Whether a layer does more with a parameter than to add it: whether its derivative takes any arithmetic."""
+    for step in operations(node.steps):
+        if isinstance(step, Dot) and parameter in (step.left.buffer, step.right.buffer):
+            return True
+        for number, rule in step.formula.gradients.items() if isinstance(step, Map) else ():
+            if step.operands[number].buffer is parameter and rule.operations(parameter.dtype):
+                return True
+    return False

@@ -8,6 +8,8 @@ import numpy as np
 
 from nnspec.arrays import index_text, shape_text
 from nnspec.errors import InputError, quoted
+from nnspec.ir.memory import Buffer
+from nnspec.ir.names import OUT, Input, Output
 from nnspec.network import BaseNetwork
 from nnspec.trace import require_finite
 from nnspec.typing import Array
@@ -51,8 +53,12 @@ class Candidates:
             return x
         record = network.record if x is None else None
         if record:
-            inputs = record["input"]
-            target = record.get("target") if target is None and network.spec.loss else target
+            inputs = record[network.names.inputs[0].name]
+            target = (
+                record.get(network.names.outputs[0].target)
+                if target is None and network.spec.loss
+                else target
+            )
         elif x is None:
             size = shape_text(network.input_shape)
             raise InputError(
@@ -92,24 +98,41 @@ class Example:
         self.values = {
             name: array[0] if network.names[name].has_rows else array for name, array in trace.items()
         }
+        self.arrays: dict[Buffer, Array] = dict(network.graph.constants)
+        """The same values, and the parameters, by the buffers that steps know them as."""
+        self.gradients: dict[Buffer, Array] = {}
+        self.loss: Array | None = None
+        self._names: dict[Buffer, str] = {}
+        for name, array in (*network.weights.items(), *self.values.items()):
+            entry = network.names[name]
+            buffer = network.names.views[entry.gradient_of or name].buffer
+            if entry.kind == "loss":
+                self.loss = array
+            elif entry.gradient_of:
+                self.gradients[buffer] = array
+            else:
+                self.arrays[buffer] = array
+                self._names.setdefault(buffer, name)
+        self.labels = value_labels(network)
 
     def figure(self, value: Any) -> Term:
         return number(figure(value, self.digits))
 
-    def label(self, layer: str, cell: int) -> str:
-        """What to call a value of a layer or of the input."""
-        if names := value_names(self.network, layer):
-            return verbatim(names[cell], 60)
-        return verbatim(layer, 60) + place(cell, self.output_of(layer).shape)
+    def label(self, buffer: Buffer, cell: int) -> str:
+        """What to call a value of a layer or of an input."""
+        if labels := self.labels.get(buffer):
+            return verbatim(labels[cell], 60)
+        entry = self.network.names[self._names[buffer]]
+        return verbatim(entry.owner if entry.part in (None, OUT) else entry.name, 60) + place(
+            cell, entry.shape
+        )
 
-    def output_of(self, layer: str) -> Array:
-        return self.values["input" if layer == "input" else f"{layer}.out"]
 
-
-def value_names(network: BaseNetwork, layer: str) -> tuple[str, ...] | None:
-    if layer == "input":
-        return network.input_names
-    return network.output_names if layer == network.layers[-1].name else None
+def value_labels(network: BaseNetwork) -> dict[Buffer, tuple[str, ...]]:
+    """The names that a spec gives to the values of its inputs and outputs."""
+    table = network.names
+    ends: list[Input | Output] = [*table.inputs, *table.outputs]
+    return {table.views[end.name].buffer: end.labels for end in reversed(ends) if end.labels}
 
 
 def place(cell: int, shape: tuple[int, ...]) -> str:

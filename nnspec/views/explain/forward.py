@@ -3,13 +3,13 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 
-import numpy as np
-
 from nnspec.arrays import shape_text
 from nnspec.compiler.graph import Node
-from nnspec.ir.steps import Dot
-from nnspec.views.explain.cells import Cells
-from nnspec.views.explain.definitions import SOFTMAXES, definition
+from nnspec.ir.memory import View
+from nnspec.ir.names import Input
+from nnspec.ir.steps import Dot, operations
+from nnspec.layers.wording import symbol
+from nnspec.views.explain.definitions import definition, wording_of
 from nnspec.views.explain.document import (
     Block,
     Display,
@@ -23,45 +23,45 @@ from nnspec.views.explain.document import (
     matrix,
 )
 from nnspec.views.explain.example import Example
+from nnspec.views.explain.layer_values import LayerValues
 from nnspec.views.explain.notation import left_out, verbatim
 from nnspec.views.explain.selection import Selection, Shown
 from nnspec.views.explain.sums import Sums, Worked
 from nnspec.views.explain.terms import Term, listed, some
 
-_SYMBOLS = {"weights": "W", "bias": "b"}
 _MOST_NAMED_INPUTS = 30
 
 
-def symbol(field: str) -> str:
-    return _SYMBOLS.get(field, field)
-
-
-def input_section(example: Example) -> Section:
-    x = example.values["input"]
-    if not example.network.input_names:
-        return Section("Input", list(arrays({"x": x}, example.figure)))
+def input_section(example: Example, given: Input) -> Section:
+    table = example.network.names
+    x, buffer = example.values[given.name], table.views[given.name].buffer
+    title = f"Input {verbatim(given.key)}" if table.inputs[1:] else "Input"
+    if not given.labels:
+        return Section(title, list(arrays({"x": x}, example.figure)))
     pairs = some(
         x.size,
         _MOST_NAMED_INPUTS,
-        lambda i: Term(f"{example.label('input', i)} = {example.figure(x.flat[i])}"),
+        lambda i: Term(f"{example.label(buffer, i)} = {example.figure(x.flat[i])}"),
     )
-    return Section("Input", [Prose(listed(pairs).text)])
+    return Section(title, [Prose(listed(pairs).text)])
 
 
 def layer_section(example: Example, shown: Shown, selection: Selection) -> Section:
     node = shown.node
-    sums = Sums(Cells(example, node), selection.most_terms)
+    sums = Sums(LayerValues(example, node), selection.most_terms)
     blocks = list(definition(example, node))
     if selection.has_matrices:
         blocks += _arrays(example, node, is_abridged=None in shown.cells)
-    terms = max((math.prod(step.terms) for step in node.steps if isinstance(step, Dot)), default=0)
+    terms = max(
+        (math.prod(step.terms) for step in operations(node.steps) if isinstance(step, Dot)), default=0
+    )
     if terms > selection.most_terms:
         blocks.append(
             Prose(f"Each sum has {terms:,} products. Those shown are the first and last that are not zero.")
         )
     # A softmax needs every neuron's sum before its first value.
     stages = [sums.of_layer, sums.of_activation]
-    passes = [[stage] for stage in stages] if node.layer.activation.type in SOFTMAXES else [stages]
+    passes = [stages] if node.layer.activation.is_elementwise else [[stage] for stage in stages]
     for together in passes:
         if items := list(_neurons(example, shown, together)):
             blocks.append(Workings(items))
@@ -90,35 +90,35 @@ def _neurons(example: Example, shown: Shown, stages: Sequence[Callable[[int], Wo
         if fresh := [s for s in dict.fromkeys(s for w in worked for s in w.statistics) if s not in seen]:
             yield Working("", fresh)
         if lines := [own for w in worked for own in w.lines]:
-            yield Working(example.label(shown.node.name, cell), lines)
+            yield Working(example.label(shown.node.out.buffer, cell), lines)
         seen.update(fresh, lines)
 
 
 def _arrays(example: Example, node: Node, is_abridged: bool) -> Iterator[Block]:
-    if node.layer.type == "dense":
-        yield _dense_form(example, node)
+    if wording_of(example.network, node).is_matrix_product:
+        yield _matrix_product(example, node)
         return
-    named = {symbol(field): example.network.weights[f"{node.name}.{field}"] for field in node.slots}
+    named = {symbol(field): example.arrays[slot.view.buffer] for field, slot in node.slots.items()}
     if is_abridged or len(node.shape) > 1:
-        named["a"] = example.output_of(node.name)
+        named["a"] = example.arrays[node.out.buffer]
     yield from arrays(named, example.figure)
 
 
-def _dense_form(example: Example, node: Node) -> Display:
+def _matrix_product(example: Example, node: Node) -> Display:
     """W·x + b with columns, or x·W + b with rows, as the spec's layout has it."""
-    weights, is_in_out = example.network.weights, node.slots["weights"].transposed
+    values, is_in_out = example.arrays, node.slots["weights"].transposed
     by_columns = not is_in_out and len(node.shape) == 1
 
-    def vectors(name: str, values: np.ndarray) -> Matrix:
-        rows = values.reshape(-1, values.shape[-1])
+    def vectors(name: str, view: View) -> Matrix:
+        rows = values[view.buffer].reshape(-1, view.shape[-1])
         return matrix(name, rows.T if by_columns else rows, example.figure)
 
-    w = weights[f"{node.name}.weights"]
-    x = vectors("x", example.values[node.source_names[0]])
+    w = values[node.slots["weights"].view.buffer]
+    x = vectors("x", node.inputs[0])
     factor = matrix("W", w, example.figure) if is_in_out or by_columns else matrix("Wᵀ", w.T, example.figure)
     parts: list[Matrix | str] = [factor, "·", x] if by_columns else [x, "·", factor]
     if "bias" in node.slots:
-        parts += ["+", vectors("b", weights[f"{node.name}.bias"])]
+        parts += ["+", vectors("b", node.slots["bias"].view)]
     if node.pre:
-        parts += ["=", vectors("z", example.values[f"{node.name}.pre"])]
-    return Display([*parts, "→" if node.pre else "=", vectors("a", example.values[f"{node.name}.out"])])
+        parts += ["=", vectors("z", node.pre)]
+    return Display([*parts, "→" if node.pre else "=", vectors("a", node.out)])

@@ -1,19 +1,19 @@
 """The loss and its derivatives, as textbooks write them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from nnspec.compiler.losses import FINAL_ACTIVATIONS
-from nnspec.views.explain.document import Line, Prose, Section, arrays, formulas, line
+from nnspec.ir.names import Output
+from nnspec.views.explain.document import Block, Line, Prose, Section, arrays, formulas, line
 from nnspec.views.explain.example import Example
 from nnspec.views.explain.notation import verbatim
 from nnspec.views.explain.terms import ONE, ZERO, Term, call, some, total
 
 Rule = Callable[[Term, Term, Term], Term]
 """A formula in an output, its target and the number of outputs."""
-SYMBOLS = (Term("a"), Term("t"), Term("n"))
 _TWO = Term("2")
 
 
@@ -46,52 +46,69 @@ _LOSSES = {
 _CROSS_ENTROPY_OF_LOGS = _Loss(lambda a, t: t * a, lambda s, n: -s, lambda a, t, n: -t)
 
 
-def _loss(example: Example) -> _Loss:
-    name, activation = str(example.network.spec.loss), example.network.layers[-1].layer.activation.type
-    return _CROSS_ENTROPY_OF_LOGS if (name, activation) == ("cross_entropy", "log_softmax") else _LOSSES[name]
+class OutputLoss:
+    """One output's loss for one row. Its formulas have the figures of a cell or, without one, symbols."""
+
+    def __init__(self, example: Example, output: Output) -> None:
+        self._example, self.output, self.name = example, output, str(output.loss)
+        self._node = example.network.graph.nodes[output.layer]
+        self._activation = self._node.layer.activation
+        self.buffer = example.network.names.views[output.name].buffer
+        self._a, self._t = example.values[output.name], example.values[output.target]
+        is_of_logs = (self.name, self._activation.type) == ("cross_entropy", "log_softmax")
+        self._rules = _CROSS_ENTROPY_OF_LOGS if is_of_logs else _LOSSES[self.name]
+
+    def _figures(self, cell: int | None) -> tuple[Term, Term, Term]:
+        if cell is None:
+            return Term("a"), Term("t"), Term("n")
+        figure = self._example.figure
+        return figure(self._a.flat[cell]), figure(self._t.flat[cell]), Term(str(self._a.size))
+
+    def blocks(self, value: Term, most_terms: int) -> Iterator[Block]:
+        rules, target = self._rules, self._t
+        # A class that is not wanted adds nothing to a cross-entropy.
+        cells = np.flatnonzero(target) if self.name == "cross_entropy" else np.arange(target.size)
+        terms = some(len(cells), most_terms, lambda at: rules.term(*self._figures(int(cells[at]))[:2]))
+        summed = total([term.summand() for term in terms])
+        a, t, n = self._figures(None)
+        rule = rules.whole(Term(f"Σ {rules.term(a, t).factor()}"), n)
+        outputs = "n outputs" if rule.text.endswith("/ n") else "outputs"
+        yield from arrays({"a": self._a, "t": target}, self._example.figure)
+        yield formulas(
+            [
+                Line("L", f"{rule}, over the {outputs}"),
+                line("L", rules.whole(summed, Term(str(target.size))), value),
+            ]
+        )
+        if self.name in FINAL_ACTIVATIONS and np.isin(self._a, (0, 1)).any():
+            yield Prose("The loss is computed from z, so it stays finite where a rounds to 0 or 1.")
+
+    def slope(self, cell: int | None) -> Term:
+        """∂L/∂a."""
+        return self._rules.slope(*self._figures(cell))
+
+    def shortcut(self, cell: int | None) -> Term | None:
+        """∂L/∂z, where the loss and the last activation cancel."""
+        if self.name not in FINAL_ACTIVATIONS:
+            return None
+        a, t, n = self._figures(cell)
+        if self.name == "binary_cross_entropy":
+            return (a - t) / n
+        p = call("exp", a) if self._activation.type == "log_softmax" else a
+        sums = self._t.sum(self._activation.softmax_axis(self._node.shape), keepdims=True)
+        if (sums != 1).any():
+            sums = np.broadcast_to(sums, self._t.shape)
+            p *= Term("Σ t") if cell is None else self._example.figure(sums.flat[cell])
+        return p - t
 
 
-def figures(example: Example, cell: int) -> tuple[Term, Term, Term]:
-    """What `SYMBOLS` stand for at one output."""
-    output, target = example.values["output"], example.values["target"]
-    return example.figure(output.flat[cell]), example.figure(target.flat[cell]), Term(str(output.size))
+def losses(example: Example) -> list[OutputLoss]:
+    outputs = example.network.names.outputs
+    return [OutputLoss(example, output) for output in outputs if output.target in example.values]
 
 
-def loss_section(example: Example, most_terms: int) -> Section:
-    name, loss, target = str(example.network.spec.loss), _loss(example), example.values["target"]
-    # A class that is not wanted adds nothing to a cross-entropy.
-    cells = np.flatnonzero(target) if name == "cross_entropy" else np.arange(target.size)
-    terms = some(len(cells), most_terms, lambda at: loss.term(*figures(example, int(cells[at]))[:2]))
-    summed = total([term.summand() for term in terms])
-    rule = loss.whole(Term(f"Σ {loss.term(*SYMBOLS[:2]).factor()}"), SYMBOLS[2])
-    lines = [
-        Line(
-            "L", f"{rule}, over the n outputs" if rule.text.endswith("/ n") else f"{rule}, over the outputs"
-        ),
-        line("L", loss.whole(summed, Term(str(target.size))), example.figure(example.values["loss"])),
-    ]
-    blocks = [*arrays({"a": example.values["output"], "t": target}, example.figure), formulas(lines)]
-    if name in FINAL_ACTIVATIONS and np.isin(example.values["output"], (0, 1)).any():
-        blocks.append(Prose("The loss is computed from z, so it stays finite where a rounds to 0 or 1."))
-    return Section(f"Loss: {verbatim(name)}", blocks)
-
-
-def slope_rule(example: Example) -> Rule:
-    """∂L/∂a for an output."""
-    return _loss(example).slope
-
-
-def shortcut(example: Example, cell: int | None) -> Line | None:
-    """∂L/∂z for an output, where the loss and the last activation cancel; without a cell, in symbols."""
-    node, name = example.network.layers[-1], example.network.spec.loss
-    if name not in FINAL_ACTIVATIONS or not node.pre:
-        return None
-    a, t, n = SYMBOLS if cell is None else figures(example, cell)
-    if name == "binary_cross_entropy":
-        return line("∂L/∂z", (a - t) / n)
-    p = call("exp", a) if node.layer.activation.type == "log_softmax" else a
-    target = example.values["target"]
-    sums = target.sum(node.layer.activation.softmax_axis(node.shape), keepdims=True)
-    if (sums != 1).any():
-        p *= Term("Σ t") if cell is None else example.figure(np.broadcast_to(sums, target.shape).flat[cell])
-    return line("∂L/∂z", p - t)
+def loss_sections(example: Example, most_terms: int) -> Iterator[Section]:
+    for loss in losses(example):
+        yield Section(
+            f"Loss: {verbatim(loss.name)}", list(loss.blocks(example.figure(example.loss), most_terms))
+        )

@@ -11,7 +11,7 @@ from nnspec.arrays import shape_text
 from nnspec.compiler.graph import Node
 from nnspec.errors import InputError, quoted, suggestion
 from nnspec.network import BaseNetwork
-from nnspec.views.explain.example import value_names
+from nnspec.views.explain.example import value_labels
 from nnspec.views.explain.notation import abridged, left_out
 
 MOST_LAYERS, MOST_NEURONS, MOST_TERMS = 36, 10, 12
@@ -51,7 +51,10 @@ def choose(network: BaseNetwork, layers: Sequence[str], neurons: Sequence[Neuron
 
 
 def _named(network: BaseNetwork, layers: Sequence[str]) -> list[Node]:
-    known = {node.name: node.name for node in network.layers} | {"output": network.layers[-1].name}
+    known = {name: name for name in network.graph.nodes}
+    for output in network.names.outputs:
+        known.setdefault(output.key, output.layer)
+        known[output.name] = output.layer
     wanted = set()
     for layer in layers:
         if (name := unicodedata.normalize("NFC", str(layer))) not in known:
@@ -61,23 +64,24 @@ def _named(network: BaseNetwork, layers: Sequence[str]) -> list[Node]:
 
 
 def _with_neurons(network: BaseNetwork, nodes: list[Node], neurons: Sequence[Neuron]) -> list[Shown]:
-    cells = [[_cell(network, node, neuron) for neuron in neurons] for node in nodes]
+    labels = value_labels(network)
+    cells = [[_cell(node, labels.get(node.out.buffer, ()), neuron) for neuron in neurons] for node in nodes]
     for neuron, places in zip(neurons, zip(*cells, strict=True), strict=True):
         if all(place is None for place in places):
             widest = max(nodes, key=lambda node: node.out.size)
             fix = f"give an index from 0 to {widest.out.size - 1}"
             if len(widest.shape) > 1:
                 fix += f" or one for each axis of {shape_text(widest.shape)}, joined by commas"
-            if names := value_names(network, nodes[-1].name):
+            if names := [label for node in nodes for label in labels.get(node.out.buffer, ())]:
                 fix += f", or an output's name: {suggestion(neuron, names)}"
             raise InputError(f"there is no neuron {quoted(neuron)}; {fix}")
     found = ([cell for cell in dict.fromkeys(row) if cell is not None] for row in cells)
     return [Shown(node, row) for node, row in zip(nodes, found, strict=True) if row]
 
 
-def _cell(network: BaseNetwork, node: Node, neuron: Neuron) -> int | None:
+def _cell(node: Node, names: Sequence[str], neuron: Neuron) -> int | None:
     """The cell that an output's name, a row-major index or an index for each axis stands for."""
-    text, names = unicodedata.normalize("NFC", str(neuron)), value_names(network, node.name) or ()
+    text = unicodedata.normalize("NFC", str(neuron))
     if isinstance(neuron, str) and text in names:
         return names.index(text)
     if not re.fullmatch(r"[\d,()\[\] ]{1,200}", text):

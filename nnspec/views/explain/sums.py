@@ -3,19 +3,17 @@
 import math
 import operator
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 import numpy as np
 
 from nnspec.ir.memory import Buffer, View
-from nnspec.ir.steps import Dot, Fold, Map, Operation, Step, operations
+from nnspec.ir.steps import Dot, Fold, Gather, Map, Operation, RowSum, Scan, Scatter, Step, operations
 from nnspec.numerics import basic
-from nnspec.numerics.activations import ELEMENTWISE
 from nnspec.numerics.expression import Value
 from nnspec.numerics.formula import Formula
-from nnspec.views.explain.cells import Cells, Index
 from nnspec.views.explain.document import Line, line
-from nnspec.views.explain.example import value_names
+from nnspec.views.explain.layer_values import LayerValues
 from nnspec.views.explain.terms import Term, call, listed, products, some, total
 
 _OPERATIONS: dict[str, Callable[..., Term]] = {
@@ -32,6 +30,7 @@ _STATISTIC_NAMES = {"maximum": "max", "add": "sum", "log": "logsum"}
 _DEEPEST = 12
 """Beyond this many steps a figure stands for its working, so that no line grows without bound."""
 
+Index = tuple[int, ...]
 Cell = tuple[Buffer, int]
 
 
@@ -55,56 +54,73 @@ class _Walk(NamedTuple):
 
 
 class Sums:
-    def __init__(self, cells: Cells, most_terms: int) -> None:
-        self._cells, self._most, self._example = cells, most_terms, cells.example
+    def __init__(self, values: LayerValues, most_terms: int) -> None:
+        self._values, self._most = values, most_terms
+        self._example, self._node = values.example, values.node
+        self._sources = {view.buffer for view in self._node.inputs}
+        self._has_labels = not self._sources.isdisjoint(self._example.labels)
+        scans = (step for step in self._node.steps if isinstance(step, Scan))
+        self._states = {step.out.buffer for step in operations(scans)}
         self._statistics: dict[Cell, list[Line]] = {}
-        self._statistic_names = _statistic_buffers(cells.node.steps)
+        self._statistic_names = _statistic_buffers(self._node.steps)
 
     def of_layer(self, cell: int) -> Worked:
         """The layer's own arithmetic, up to its activation."""
-        node, result = self._cells.node, self._cells.before_activation.buffer
+        node, result = self._node, (self._node.pre or self._node.out).buffer
         if not node.pre and not node.layer.activation.is_identity:
             return Worked([], [], [])
         symbol, walk, value = "z" if node.pre else "a", _Walk([], []), self._value(result, cell)
         term = named = self._expand(walk, result, cell)
-        if term == value or any(value_names(self._example.network, name) for name in node.sources):
+        if term == value or self._has_labels:
             named = self._expand(_Walk([], [], named=True), result, cell)
         if term in (value, named):
             return Worked(walk.statistics, [line(symbol, named, value)], walk.parameters)
         return Worked(walk.statistics, [line(symbol, named), line("", term, value)], walk.parameters)
 
     def of_activation(self, cell: int) -> Worked:
-        node = self._cells.node
-        name, z = node.layer.activation.type, (node.pre or node.inputs[0]).buffer
-        if name == "identity":
+        activation = self._node.layer.activation
+        if activation.is_identity:
             return Worked([], [], [])
-        walk, a = _Walk([], [], stop=z), node.out.buffer
-        term = call(name, self._value(z, cell)) if name in ELEMENTWISE else self._expand(walk, a, cell)
+        z, a = self._node.before_activation.buffer, self._node.out.buffer
+        walk = _Walk([], [], stop=z)
+        term = (
+            call(activation.type, self._value(z, cell))
+            if activation.is_elementwise
+            else self._expand(walk, a, cell)
+        )
         return Worked(walk.statistics, [line("a", term, self._value(a, cell))], [])
 
     def _value(self, buffer: Buffer, cell: int) -> Term:
-        return self._example.figure(self._cells.flat(buffer)[cell])
+        return self._example.figure(self._values.flat(buffer)[cell])
 
     def _read(self, walk: _Walk, view: View, index: Index) -> Term:
         buffer, cell = view.buffer, view.place(index)
-        if walk.named and buffer in self._cells.sources:
-            return Term(self._example.label(self._cells.sources[buffer], cell))
+        if walk.named and buffer in self._sources:
+            return Term(self._example.label(buffer, cell))
         if buffer.role == "constant":
             walk.parameters.append((buffer, cell))
         elif buffer in self._statistic_names:
             walk.statistics.extend(self._statistic(walk, buffer, cell))
-        elif buffer is not walk.stop and buffer not in self._cells.sources and walk.depth < _DEEPEST:
+        elif buffer is not walk.stop and buffer not in self._sources and walk.depth < _DEEPEST:
             return self._expand(walk._replace(depth=walk.depth + 1), buffer, cell)
         return self._value(buffer, cell)
 
     def _expand(self, walk: _Walk, buffer: Buffer, cell: int) -> Term:
-        step, index = self._cells.writer(buffer, cell)
-        if isinstance(step, Dot):
-            return self._dot(walk, step, index)
-        if isinstance(step, Fold):
-            return self._fold(walk, step, index)
-        assert isinstance(step, Map)
-        return self._apply(step.formula, [self._read(walk, operand, index) for operand in step.operands])
+        step, own = self._values.writer(buffer, cell)
+        index = _unravel(own, step.out.shape)
+        match step:
+            case Map():
+                return self._apply(step.formula, [self._read(walk, view, index) for view in step.operands])
+            case Dot():
+                return self._dot(walk, step, index)
+            case Fold():
+                return self._fold(walk, step, index)
+            case Gather():
+                return self._read(walk, step.table, (*index, int(self._values.array(step.indices)[index])))
+            case Scatter() | RowSum():  # Only the way back has these.
+                return self._value(buffer, cell)
+            case _:
+                assert_never(step)
 
     def _statistic(self, walk: _Walk, buffer: Buffer, cell: int) -> list[Line]:
         """Its line, after those of the statistics that it needs."""
@@ -120,11 +136,17 @@ class Sums:
         return some(math.prod(shape), self._most, lambda at: term(_unravel(at, shape)))
 
     def _dot(self, walk: _Walk, step: Dot, index: Index) -> Term:
+        def factor(view: View, k: Index) -> Term:
+            # The state of the turn before stands as a figure, or each line would hold all earlier turns.
+            return self._read(
+                walk._replace(depth=_DEEPEST) if view.buffer in self._states else walk, view, index + k
+            )
+
         def term(at: int) -> Term:
             k = _unravel(at, step.terms)
-            return self._read(walk, step.left, index + k) * self._read(walk, step.right, index + k)
+            return factor(step.left, k) * factor(step.right, k)
 
-        weights, values = self._cells.array(step.left)[index], self._cells.array(step.right)[index]
+        weights, values = self._values.array(step.left)[index], self._values.array(step.right)[index]
         terms = products(weights, values, self._most, term)
         return total([*terms, self._read(walk, step.bias, index)] if step.bias else terms)
 
@@ -179,9 +201,14 @@ def _statistic_buffers(steps: Sequence[Step]) -> dict[Buffer, str]:
 
 
 def _statistic_name(step: Operation, made_by: dict[Buffer, Operation]) -> str:
-    if isinstance(step, Dot):
-        return "sum"
-    assert isinstance(step, Map | Fold)
-    if step.formula is basic.divide and isinstance(made_by.get(step.operands[0].buffer), Fold):
-        return "mean"
-    return _STATISTIC_NAMES.get(step.formula.name, step.formula.name)
+    match step:
+        case Map() if step.formula is basic.divide and isinstance(made_by.get(step.operands[0].buffer), Fold):
+            return "mean"
+        case Map() | Fold():
+            return _STATISTIC_NAMES.get(step.formula.name, step.formula.name)
+        case Dot() | Scatter() | RowSum():
+            return "sum"
+        case Gather():
+            return "picked"
+        case _:
+            assert_never(step)

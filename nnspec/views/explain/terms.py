@@ -1,6 +1,7 @@
 """Arithmetic on text: `Term("2") * Term("−3")` is `2·(−3)`, with only the brackets that a reader needs."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -98,5 +99,17 @@ def products(left: Array, right: Array, most: int, term: Callable[[int], Term]) 
     return [*map(term, shown), Term(f"… {rest:,} {'zero' if len(shown) == len(telling) else 'more'} terms …")]
 
 
-def names(layers: Sequence[str], separator: str = ", ") -> Term:
-    return Term(separator.join(map(str, some(len(layers), 6, lambda at: Term(verbatim(layers[at]))))))
+def filled(formula: str, terms: Mapping[str, Term]) -> Term:
+    """A formula with terms in place of some of its words, each in the brackets that its neighbours call for."""
+
+    def written(found: re.Match[str]) -> str:
+        if not (term := terms.get(found[0])):
+            return found[0]
+        before, after = formula[: found.start()][-1:], formula[found.end() :][:1]
+        return term._following(_ATOM if after == "²" else _PRODUCT if "·" in (before, after) else _QUOTIENT)
+
+    return Term(re.sub("[a-z]+", written, formula), _SUM)
+
+
+def names(layers: Sequence[str]) -> list[str]:
+    return [term.text for term in some(len(layers), 6, lambda at: Term(verbatim(layers[at])))]
