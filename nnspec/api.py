@@ -46,6 +46,20 @@ class Network(BaseNetwork):
 
         return "".join(pieces(Contents(self, record, explicit), None))
 
+    def replace(self, *, weights: Mapping[str, Any]) -> "Network":
+        """A new network with other values for some parameters. Of a record it keeps the inputs and targets."""
+        from nnspec.editing import replace
+
+        return replace(self, weights)
+
+    def cut(
+        self, start: str | Sequence[str] | None = None, stop: str | Sequence[str] | None = None
+    ) -> "Network":
+        """A new network that takes the values of the layers `start`, and gives those of the layers `stop`."""
+        from nnspec.editing import cut
+
+        return cut(self, start, stop)
+
     def verify(self) -> "Verification":
         """Replay the record. The result is true if it holds, and prints the first value that does not."""
         from nnspec.checks.verify import verify
@@ -147,19 +161,25 @@ def load(
     *,
     seed: int | None = None,
     loss: str | None = None,
+    outputs: str | Sequence[str] | None = None,
+    shapes: Sequence[Sequence[int]] | None = None,
     engine: str | None = None,
     threads: int | None = None,
 ) -> Network:
     """Read a network from a file, whose suffix gives its format, or `example:NAME`.
 
-    `seed` and `loss` override the spec's, and drop the recorded values that they would change.
+    `seed` and `loss` override the spec's, and drop the recorded values that they would change. `outputs`
+    keeps only those. `shapes` fixes free axes: each input's as the file's own runtime takes it, for a batch of one.
     """
-    path = resolve(source)
+    path, wanted = resolve(source), loading.selection(outputs, shapes)
     with loading.located(path):
-        stored = suffixes.reader(path).read(path)
+        stored = suffixes.read(path, wanted)
     with loading.located(path, stored.text):
         folder = Path(os.path.realpath(path)).parent
-        return loading.build(Network, stored, folder, {"seed": seed, "loss": loss}, Settings(engine, threads))
+        network = loading.build(
+            Network, stored, folder, {"seed": seed, "loss": loss}, Settings(engine, threads)
+        )
+    return network if stored.is_selected else loading.selected(network, wanted)
 
 
 def from_torch(module: Any, input_shape: int | tuple[int, ...] | list[int]) -> Network:

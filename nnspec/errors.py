@@ -45,7 +45,9 @@ class Problem:
 
     def __str__(self) -> str:
         place = f"{self.file or '<text>'}:{self.line}" if self.line else self.file
-        inner = self.location[2:] if self.layer else self.location
+        inner = self.location
+        while self.layer and inner[:1] == ("layers",) and inner[1:]:  # Again for each block that it is in.
+            inner = inner[2:]
         field = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in inner)
         parts = [place, self.layer and f"layer {self.layer}", field.removeprefix("."), self.cause]
         return ": ".join(part for part in parts if part)

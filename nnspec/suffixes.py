@@ -1,4 +1,7 @@
-"""A suffix names the format: a module with `read(path) -> Stored` or `write(contents, path)`."""
+"""A suffix names the format: a module with `read(path) -> Stored` or `write(contents, path)`.
+
+A reader that can leave out what is not wanted has `read_selected(path, selection)` instead.
+"""
 
 import importlib
 from contextlib import suppress
@@ -8,6 +11,7 @@ from types import ModuleType
 from nnspec import signatures
 from nnspec.errors import FileError
 from nnspec.files import format_suffix
+from nnspec.formats.stored import Selection, Stored
 
 READERS = {
     ".yaml": "formats.yaml",
@@ -38,6 +42,14 @@ _ADVICE = {
     ".pb": "it is a TensorFlow graph or an ONNX tensor; convert a graph to ONNX, as tf2onnx does",
     **dict.fromkeys((".crdownload", ".part"), "it is an unfinished download; fetch it again"),
 }
+
+
+def read(path: Path, wanted: Selection) -> Stored:
+    module = reader(path)
+    stored: Stored = (
+        module.read_selected(path, wanted) if hasattr(module, "read_selected") else module.read(path)
+    )
+    return stored
 
 
 def reader(path: Path) -> ModuleType:

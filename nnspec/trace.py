@@ -17,10 +17,14 @@ class Trace(Mapping[str, Array]):
     Rows come first in every array but `loss` and the parameters' gradients, which are over all rows.
     """
 
-    def __init__(self, values: Mapping[str, Array], row_losses: Array | None = None) -> None:
+    def __init__(
+        self, values: Mapping[str, Array], row_losses: Array | None = None, source: object = None
+    ) -> None:
         self._values = {name: frozen(array) for name, array in values.items()}
         self.row_losses = row_losses
         """Each row's own loss, where there is a target."""
+        self.source = source
+        """The weights of the network that it is known to hold for. Saving it with any other replays it first."""
 
     def __getitem__(self, name: str) -> Array:
         return self._values[name]

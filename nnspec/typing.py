@@ -8,3 +8,5 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 DType = np.dtype[Any]
 Shape = tuple[int, ...]
+FreeShape = tuple[int | None, ...]
+"""`None` is a length that the rows settle."""

@@ -81,7 +81,7 @@ def diff(old: BaseNetwork, new: BaseNetwork) -> Difference:
         if (before := partners.get(node.name)) is None:
             changes.append(Change(node.name, f"added ({_outline(node)})"))
             continue
-        changes += _layer_changes(before, node, names)
+        changes += _layer_changes(before, node, names, (old, new))
         for field in node.slots:
             if field in before.slots:
                 values += _value_change(
@@ -163,10 +163,12 @@ def _ends(old: BaseNetwork, new: BaseNetwork) -> Iterator[Change]:
             yield from _changes({f"{end} names": (before, after)}, lambda names: quoted(list(names)))
 
 
-def _layer_changes(old: Node, new: Node, names: Mapping[str, str]) -> Iterator[Change]:
+def _layer_changes(
+    old: Node, new: Node, names: Mapping[str, str], networks: tuple[BaseNetwork, BaseNetwork]
+) -> Iterator[Change]:
     if old.name != new.name:
         yield Change(new.name, f"renamed from {old.name}")
-    before, after = structure(old), structure(new)
+    before, after = structure(networks[0].samples, old.name), structure(networks[1].samples, new.name)
     # Layers of two types have no options in common.
     keys = [key for key in after if key in before and key not in ("name", "from", "parameters")]
     pairs = {key: (before[key], after[key]) for key in keys}

@@ -37,6 +37,6 @@ seed_option = click.option("--seed", type=int, metavar="N", help="Override the s
 loss_option = click.option(
     "--loss",
     metavar="NAME",
-    shell_complete=complete_word("nnspec.spec.model_spec", "LOSS_NAMES"),
+    shell_complete=complete_word("nnspec.spec.ends", "LOSS_NAMES"),
     help="Override the spec's loss.",
 )

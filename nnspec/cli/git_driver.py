@@ -18,10 +18,11 @@ import click
 
 import nnspec
 from nnspec import suffixes
+from nnspec.compiler.weight_files import file_references
 from nnspec.errors import FileError
 from nnspec.files import format_suffix, inside
-from nnspec.layers.parameter import FileReference
 from nnspec.spec import ModelSpec
+from nnspec.spec.blocks import place
 
 _ABSENT = "."
 """What git gives as the mode of a file that one side lacks."""
@@ -105,8 +106,7 @@ def _weight_files(side: _Side) -> list[str]:
         names = data_files(file)
     elif format_suffix(file) in (".yaml", ".yml", ".json"):
         layers = ModelSpec.from_data(suffixes.reader(file).read(file).data).layers
-        values = (getattr(layer, field) for layer in layers for field in layer.parameter_fields)
-        names = {value.file for value in values if isinstance(value, FileReference)}
+        names = {reference.file for _, _, reference in file_references(place(layers, None)[0])}
     top = Path.cwd().resolve()
     found = (inside(top, name, start=top / Path(side.path).parent) for name in sorted(names))
     return [path.relative_to(top).as_posix() for path in found if path]

@@ -10,12 +10,11 @@ from pathlib import Path
 
 import nnspec
 from nnspec import suffixes
-from nnspec.compiler.weight_files import WeightFiles
+from nnspec.compiler.weight_files import WeightFiles, file_references
 from nnspec.errors import FileError, NnspecError
 from nnspec.files import format_suffix, read_text, reading
 from nnspec.formats.contents import Contents
 from nnspec.formats.examples import PREFIX, resolve
-from nnspec.layers.parameter import FileReference
 
 Inputs = Iterable[str | os.PathLike[str]]
 """All that the command reads, as the user named it. Inline rows and other non-files are passed over."""
@@ -79,8 +78,7 @@ def _holds_something(path: Path) -> bool:
 
 def _refuse_input(path: Path, net: nnspec.Network, inputs: Inputs) -> None:
     files = WeightFiles(net.origin.folder)
-    given = (getattr(layer, field) for layer in net.spec.layers for field in layer.parameter_fields)
-    read = [files.path(value) for value in given if isinstance(value, FileReference)]
+    read = [files.path(reference) for _, _, reference in file_references(net.wiring.layers)]
     names = [*map(str, inputs)]
     read += [resolve(name) if name.startswith(PREFIX) else Path(name) for name in names]
     is_redirected = "-" in names and _is_standard_input(path)

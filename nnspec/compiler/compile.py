@@ -1,122 +1,165 @@
 """From a spec to a graph. Only shapes are handled here, so limits are met before anything is allocated."""
 
 import math
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from functools import partial, reduce
 
 import numpy as np
 
 from nnspec import limits
+from nnspec.compiler.fitting import check_layout, check_parameters
 from nnspec.compiler.graph import Graph, Node
 from nnspec.compiler.losses import LOSS_ORIGIN, lower_loss
 from nnspec.compiler.problems import Problems
-from nnspec.compiler.wiring import wire
-from nnspec.errors import spec_error
+from nnspec.compiler.wiring import End, Wiring
+from nnspec.errors import spec_error, suggestion
 from nnspec.ir.builder import Builder
 from nnspec.ir.memory import Buffer, View
-from nnspec.ir.names import INPUT, OUT, PRE, Names, qualified
+from nnspec.ir.names import INPUT, OUT, PRE, Names, Spelling, qualified
 from nnspec.ir.steps import Origin
-from nnspec.layers.layer import Context, Layer
-from nnspec.spec.model_spec import ModelSpec, layer_names
-from nnspec.typing import Array
+from nnspec.layers.layer import Context, Layer, Slot
+from nnspec.layers.parameter import SameAs
+from nnspec.numerics import basic
+from nnspec.spec.blocks import Placed
+from nnspec.spec.model_spec import ModelSpec
+from nnspec.typing import Array, Shape
 
 
-def compile_spec(spec: ModelSpec, from_files: Mapping[str, Array]) -> Graph:
-    dtype, layers, problems = np.dtype(spec.dtype), layer_names(spec.layers), Problems()
-    wiring, names = wire(spec.layers, layers), Names()
-    values, parameters = math.prod(spec.input.row_shape), 0
-    limits.ROW_VALUES.check(values, "input")
-    first = names.add_input(None, View.new(INPUT, spec.input.row_shape, dtype), spec.input.names)
-    readable = {first.key: first.name}
-    constants: dict[Buffer, Array] = {}
-    nodes = {}
-    for index, (layer, name, sources) in enumerate(zip(spec.layers, layers, wiring, strict=True)):
-        if not all(source in readable for source in sources):
-            continue  # An error further up has left its input's shape unknown.
-        context = Context(name, dtype, spec.layout or "out_in")
-        filed = {
-            f: from_files[key] for f in layer.parameter_fields if (key := qualified(name, f)) in from_files
-        }
-        with problems.at("layers", index, layer=name):
-            read = {source: readable[source] for source in sources}
-            node = _lower(layer.model_copy(update=filed) if filed else layer, context, sources, read, names)
-            nodes[name], readable[name] = node, qualified(name, OUT)
-            constants |= context.constants
-            values += node.out.size
-            parameters += sum(slot.view.size for slot in node.slots.values())
-            limits.PARAMETERS.check(parameters, "the network up to here")
-            limits.ROW_VALUES.check(values, "the network up to here")
-            _check_parameters(node, context, problems, index, any_filed=bool(filed))
-    problems.raise_any()
-
-    output = names.add_output(None, layers[-1], spec.output.names if spec.output else None, spec.loss)
-    with problems.at("layout"):
-        _check_layout(spec, nodes.values())
-    with problems.at("output", "names"):
-        if output.labels is not None and len(output.labels) != (size := math.prod(output.shape)):
-            raise spec_error(f"has {len(output.labels)} name(s), but the last layer has {size} values")
-    loss = Builder(LOSS_ORIGIN, dtype)
-    with problems.at("loss"):
-        if output.loss:
-            names.add_loss(lower_loss(loss, output.loss, nodes[output.layer], names.views[output.target]))
-    problems.raise_any()
-    return Graph(dtype, names, nodes, tuple(loss.steps), constants | loss.constants)
+def compile_spec(
+    spec: ModelSpec, wiring: Wiring, from_files: Mapping[str, Array], shapes: Sequence[Shape]
+) -> Graph:
+    """`shapes` are those of the inputs, with any free lengths settled."""
+    return _Compiler(spec, from_files).compile(wiring, shapes)
 
 
-def _lower(
-    layer: Layer, context: Context, sources: tuple[str, ...], read: Mapping[str, str], names: Names
-) -> Node:
-    source_names = tuple(read[source] for source in sources)
-    inputs = [names.views[name] for name in source_names]
-    layer = layer.resolved(context, [x.shape for x in inputs])
-    pre = layer.lower(context, inputs)
-    activates = not layer.activation.is_identity
-    only_activates = activates and layer.type == "activation"
-    # Each name of a trace has a buffer to itself, so that each has a gradient of its own.
-    if not only_activates and (not pre.is_whole or any(pre.buffer is x.buffer for x in inputs)):
-        pre = context.copy(pre)
-    if activates and not only_activates:
-        context.parts[PRE] = pre
-    context.origin = Origin(context.name, "activation")
-    context.parts[OUT] = layer.activation.lower(context, pre)
-    parameters = {field: slot.view for field, slot in context.slots.items()}
-    names.add_layer(
-        context.name, context.parts, parameters, (f for f in parameters if f not in layer.fixed_fields)
-    )
-    steps = tuple(context.steps)
-    return Node(
-        context.name, layer, sources, source_names, tuple(inputs), context.slots, steps, context.parts
-    )
+class _Compiler:
+    def __init__(self, spec: ModelSpec, from_files: Mapping[str, Array]) -> None:
+        self._spec, self._from_files, self._dtype = spec, from_files, np.dtype(spec.dtype)
+        self._names, self._problems = Names(), Problems()
+        self._nodes: dict[str, Node] = {}
+        self._inputs: dict[str, str] = {}
+        self._constants: dict[Buffer, Array] = {}
+        self._failed: set[str] = set()
 
+    def compile(self, wiring: Wiring, shapes: Sequence[Shape]) -> Graph:
+        names, problems = self._names, self._problems
+        values, parameters = sum(map(math.prod, shapes)), 0
+        limits.ROW_VALUES.check(values, "input")
+        for (key, given), shape in zip(self._spec.every_input.items(), shapes, strict=True):
+            added = names.add_input(key, View.new(key or INPUT, shape, self._dtype), given.names)
+            self._inputs[added.key] = added.name
+        has_free_lengths = self._spec.has_free_lengths
+        for placed, sources in zip(wiring.layers, wiring.sources, strict=True):
+            if self._failed and self._follows_an_error(placed.layer, sources):
+                self._failed.add(placed.name)
+                continue
+            self._failed.add(placed.name)
+            with problems.at(*placed.location, layer=placed.name):
+                context = Context(placed.name, self._dtype, self._spec.layout or "out_in", has_free_lengths)
+                node = self._nodes[placed.name] = self._lower(placed, sources, context)
+                self._failed.remove(placed.name)
+                self._constants |= context.constants
+                values += node.out.size
+                parameters += sum(slot.view.size for slot in node.own_slots.values())
+                limits.PARAMETERS.check(parameters, "the network up to here")
+                limits.ROW_VALUES.check(values, "the network up to here")
+                check_parameters(node, context.layout, problems)
+        problems.raise_any()
+        with problems.at("layout"):
+            check_layout(self._spec, self._nodes.values())
+        loss = self._finish(wiring.outputs)
+        problems.raise_any()
+        return Graph(self._dtype, names, self._nodes, tuple(loss.steps), self._constants | loss.constants)
 
-def _check_parameters(node: Node, context: Context, problems: Problems, index: int, any_filed: bool) -> None:
-    for field, slot in node.slots.items():
-        given = getattr(node.layer, field)
-        if any_filed and (given is None or field not in node.layer.model_fields_set):
-            with problems.at("layers", index, layer=node.name):
-                none = ", or `bias: false` for none" if field == "bias" else ""
-                raise spec_error(f"a layer with a parameter in a file must state them all; add {field}{none}")
-        if isinstance(given, np.ndarray) and given.shape != slot.shape:
-            with problems.at("layers", index, field, layer=node.name):
-                raise spec_error(_misfit(given, slot.shape, node, context))
+    def _follows_an_error(self, layer: Layer, sources: tuple[str, ...]) -> bool:
+        """Then the shapes that it needs are unknown."""
+        ties = (given.same_as for given in layer.given_parameters().values() if isinstance(given, SameAs))
+        return any(Spelling.of(name).owner in self._failed for name in (*sources, *ties))
 
-
-def _misfit(given: Any, needed: tuple[int, ...], node: Node, context: Context) -> str:
-    cause = f"has shape {list(given.shape)}, but the layer needs {list(needed)}"
-    if node.layer.type != "dense" or len(needed) != 2:
-        return f"{cause} for its input of shape {list(node.inputs[0].shape)}"
-    rows = "a row for each neuron" if context.layout == "out_in" else "a row for each input"
-    if given.shape != needed[::-1]:
-        return f"{cause}: {node.shape[-1]} neurons and {node.inputs[0].shape[-1]} inputs, with {rows}"
-    other = "in_out" if context.layout == "out_in" else "out_in"
-    return f"{cause}, with {rows}; it fits when transposed, so transpose it or set `layout: {other}`"
-
-
-def _check_layout(spec: ModelSpec, nodes: Iterable[Node]) -> None:
-    given = [getattr(node.layer, "weights") for node in nodes if node.layer.type == "dense"]  # noqa: B009
-    shapes = [matrix.shape for matrix in given if isinstance(matrix, np.ndarray)]
-    if spec.layout is None and shapes and all(rows == columns for rows, columns in shapes):
-        raise spec_error(
-            "every matrix is square, so it could be meant either way round; add `layout: out_in` for "
-            "a row for each neuron (W·x), or `layout: in_out` for a row for each input (x·W)"
+    def _lower(self, placed: Placed, sources: tuple[str, ...], context: Context) -> Node:
+        source_names = tuple(map(self._value_name, sources))
+        inputs = [self._names.views[name] for name in source_names]
+        layer = self._with_arrays(placed, context).resolved(context, [x.shape for x in inputs])
+        pre = layer.lower(context, inputs)
+        activates = not layer.activation.is_identity
+        only_activates = activates and layer.type == "activation"
+        # Each name of a trace has a buffer to itself, so that each has a gradient of its own.
+        is_taken = pre.buffer.role != "row" or any(
+            pre.buffer is x.buffer for x in (*inputs, *context.parts.values())
         )
+        if not only_activates and (is_taken or not pre.is_whole):
+            pre = context.copy(pre)
+        if activates and not only_activates:
+            context.parts[PRE] = pre
+        context.origin = Origin(context.name, "activation")
+        context.parts[OUT] = layer.activation.lower(context, pre)
+        steps, slots, parts = tuple(context.steps), context.slots, context.parts
+        node = Node(
+            placed.name,
+            layer,
+            placed.layer,
+            placed.location,
+            sources,
+            source_names,
+            tuple(inputs),
+            slots,
+            steps,
+            parts,
+        )
+        own = {field: slot.view for field, slot in node.own_slots.items()}
+        self._names.add_layer(
+            node.name, parts, own, (field for field in own if field not in layer.fixed_fields)
+        )
+        return node
+
+    def _value_name(self, source: str) -> str:
+        """The name in a trace of what `from` names: an input, a layer, or one of a layer's parts."""
+        if source in self._inputs or source in self._nodes:
+            return self._inputs.get(source) or qualified(source, OUT)
+        node = self._nodes.get(Spelling.of(source).owner)
+        if node is None or source not in node.values:
+            fix = suggestion(source, node.values if node else self._inputs)
+            raise spec_error(f"a trace has no {source!r}; {fix}", "from")
+        return source
+
+    def _with_arrays(self, placed: Placed, context: Context) -> Layer:
+        """The layer with an array for each parameter that lies elsewhere, so that it can see the shape."""
+        arrays = {}
+        for field, given in placed.layer.given_parameters().items():
+            if isinstance(given, SameAs):
+                context.ties[field] = tie = self._tie(given, placed.layer.parameter_location(field))
+                arrays[field] = np.broadcast_to(np.float32(0), tie.shape)
+            elif self._from_files and (name := qualified(placed.name, field)) in self._from_files:
+                arrays[field] = self._from_files[name]
+        return placed.layer.with_parameters(arrays)
+
+    def _tie(self, given: SameAs, location: tuple[str, ...]) -> Slot:
+        owner, field, _ = Spelling.of(given.same_as)
+        slot = self._nodes[owner].slots.get(field or "") if owner in self._nodes else None
+        if slot is None:
+            known = self._names.parameters[-100:]
+            fix = suggestion(given.same_as, known) if known else "give the values where they are first used"
+            raise spec_error(
+                f"no earlier layer has a parameter {given.same_as!r}; {fix}", *location, "same_as"
+            )
+        if given.transpose and len(slot.shape) < 2:
+            raise spec_error(f"{given.same_as} is a list, which has no transpose", *location, "transpose")
+        return slot.swapped() if given.transpose else slot
+
+    def _finish(self, outputs: Sequence[End]) -> Builder:
+        """Name the outputs, and give the steps of one row's loss."""
+        names, steps, losses = self._names, Builder(LOSS_ORIGIN, self._dtype), []
+        for end in outputs:
+            with self._problems.at(*end.location):
+                output = names.add_output(end.key, self._value_name(end.source), end.labels, end.loss)
+                if end.labels is not None and len(end.labels) != (size := math.prod(output.shape)):
+                    layer = f"layer {output.layer}" if end.key else "the last layer"
+                    raise spec_error(f"has {len(end.labels)} name(s), but {layer} has {size} values", "names")
+        self._problems.raise_any()
+        for end, output in zip(outputs, names.outputs, strict=True):
+            with self._problems.at(*(end.location if end.key else ()), "loss"):
+                if output.loss:
+                    losses.append(lower_loss(steps, output, self._nodes[output.layer], names.views))
+        if losses:
+            names.add_loss(reduce(partial(steps.map, basic.add), losses))
+        return steps

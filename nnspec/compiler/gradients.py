@@ -1,6 +1,6 @@
 """The way back from a graph's loss, under the `.grad` names of a trace."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,7 @@ from nnspec.ir.autodiff import differentiate
 from nnspec.ir.builder import Builder
 from nnspec.ir.memory import Buffer, View
 from nnspec.ir.names import LOSS, ROW_COUNT
-from nnspec.ir.program import Program
+from nnspec.ir.program import Program, needed
 from nnspec.ir.steps import Origin, RowSum, Step
 from nnspec.numerics import basic
 from nnspec.typing import Array
@@ -38,13 +38,17 @@ class Backward:
         )
 
 
-def backward(graph: Graph) -> Backward:
+def backward(graph: Graph, patched: Collection[str] = ()) -> Backward:
+    """No gradient goes back beyond the `patched` values, since they do not follow from what comes before."""
     names, builder = graph.names, Builder(LOSS_ORIGIN._replace(backward=True), graph.dtype)
     values = {name: names.views[value] for name, value in names.gradients.items()}
     rows = builder.new(())
-    seed = builder.map(basic.divide, 1.0, rows)
+    assert names.objective
+    objective = names.views[names.objective]
+    seed = builder.map(basic.divide, 1.0, rows) if names.objective == LOSS else builder.copy(1.0)
     wanted = dict.fromkeys(view.buffer for view in values.values())
-    found = differentiate(builder, graph.steps, [(names.views[LOSS], seed)], wanted)
+    steps = needed(graph.steps, {names.views[name].buffer for name in patched}, {objective.buffer})
+    found = differentiate(builder, steps, [(objective, seed)], wanted)
 
     builder.origin = LOSS_ORIGIN._replace(backward=True)
     for output in names.outputs:

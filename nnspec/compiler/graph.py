@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from nnspec.errors import Location
 from nnspec.ir.memory import Buffer, View
 from nnspec.ir.names import OUT, PRE, Names, qualified
 from nnspec.ir.program import Program
@@ -16,6 +17,9 @@ class Node:
     name: str
     layer: Layer
     """With every option spelled out: sizes as tuples, padding as pairs, axes counted from the front."""
+    given: Layer
+    """As the spec has it."""
+    location: Location
     sources: tuple[str, ...]
     """The layers and inputs that it reads, as `from` has them."""
     source_names: tuple[str, ...]
@@ -26,6 +30,11 @@ class Node:
     steps: tuple[Step, ...]
     parts: Mapping[str, View]
     """What it adds to a trace, such as `pre` and `out`."""
+
+    @property
+    def own_slots(self) -> dict[str, Slot]:
+        """Without those that are an earlier layer's."""
+        return {field: slot for field, slot in self.slots.items() if slot.name == qualified(self.name, field)}
 
     @property
     def pre(self) -> View | None:

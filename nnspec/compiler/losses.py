@@ -1,10 +1,12 @@
 """One row's loss, as steps. The mean over rows is taken afterwards, in float64."""
 
+from collections.abc import Mapping
+
 from nnspec.compiler.graph import Node
 from nnspec.errors import spec_error
 from nnspec.ir.builder import Builder
 from nnspec.ir.memory import View
-from nnspec.ir.names import LOSS
+from nnspec.ir.names import LOSS, Output
 from nnspec.ir.steps import Origin
 from nnspec.layers.activation import log_softmax
 from nnspec.numerics import basic
@@ -62,8 +64,11 @@ def _(dy: Value, y: Value, x: Value, target: Value) -> Value:
     return dy * (sigmoid(x) - target)
 
 
-def lower_loss(steps: Builder, name: str, last: Node, target: View) -> View:
-    axes, activation = len(last.shape), last.layer.activation
+def lower_loss(steps: Builder, output: Output, last: Node, views: Mapping[str, View]) -> View:
+    name, y, target = output.loss or "", views[output.name], views[output.target]
+    axes, activation = len(y.shape), last.layer.activation
+    if name in FINAL_ACTIVATIONS and y is not last.out:
+        raise spec_error(f"{name} needs the values after an activation; make the output {last.name}")
     if name in FINAL_ACTIVATIONS and activation.type not in FINAL_ACTIVATIONS[name]:
         wanted = " or ".join(FINAL_ACTIVATIONS[name])
         raise spec_error(
@@ -76,8 +81,8 @@ def lower_loss(steps: Builder, name: str, last: Node, target: View) -> View:
     if name == "binary_cross_entropy":
         return steps.mean(steps.map(binary_cross_entropy, last.before_activation, target), axes)
     if name == "half_sse":
-        return steps.map(basic.multiply, steps.sum(steps.map(squared_error, last.out, target), axes), 0.5)
-    return steps.mean(steps.map({"mse": squared_error, "mae": absolute_error}[name], last.out, target), axes)
+        return steps.map(basic.multiply, steps.sum(steps.map(squared_error, y, target), axes), 0.5)
+    return steps.mean(steps.map({"mse": squared_error, "mae": absolute_error}[name], y, target), axes)
 
 
 @Formula

@@ -1,26 +1,29 @@
 """Parameters that a spec keeps in other files."""
 
+import json
 import os
+import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from nnspec import arrays, limits
 from nnspec.compiler.problems import Problems
-from nnspec.errors import FileError, NnspecWarning, spec_error, suggestion
-from nnspec.files import inside
+from nnspec.errors import FileError, InputError, NnspecWarning, spec_error, suggestion
+from nnspec.files import inside, read_text, reading
 from nnspec.ir.names import qualified
 from nnspec.layers.fields import numbers
 from nnspec.layers.model import Invalid
 from nnspec.layers.parameter import FileReference
-from nnspec.spec.model_spec import ModelSpec, layer_names
+from nnspec.spec.blocks import Placed
 from nnspec.typing import Array
 
-_READERS: dict[str, Callable[..., dict[str, Array]]] = {
-    ".npy": lambda path, admit: {"": arrays.read_npy(path, admit)},
-    ".npz": arrays.read_npz,
-    ".safetensors": arrays.read_safetensors,
-}
+_READERS = (".npy", ".npz", ".safetensors", ".json", ".csv")
 
 
 class WeightFiles:
@@ -28,8 +31,8 @@ class WeightFiles:
 
     def __init__(self, folder: Path) -> None:
         self.folder = Path(os.path.realpath(folder))
-        self._files: dict[Path, dict[str, Array]] = {}
-        self._used: dict[tuple[Path, str], Array] = {}
+        self._files: dict[Path, dict[str, Any]] = {}
+        self._used: dict[tuple[Path, str], dict[str | None, Array]] = {}
         self._values_read = 0
 
     def path(self, reference: FileReference) -> Path:
@@ -40,7 +43,7 @@ class WeightFiles:
 
     def array(self, reference: FileReference) -> Array:
         path = self.path(reference)
-        stored = self._stored(path, reference.file)
+        stored = self._stored(path, reference)
         if reference.key is None and len(stored) != 1:
             raise spec_error(
                 f"{reference.file} holds {len(stored)} arrays; add key: {suggestion('', stored)}"
@@ -48,27 +51,47 @@ class WeightFiles:
         key = next(iter(stored)) if reference.key is None or "" in stored else reference.key
         if key not in stored:
             raise spec_error(f"{reference.file} has no float array {key!r}; {suggestion(key, stored)}", "key")
-        if (path, key) not in self._used:
+        used = self._used.setdefault((path, key), {})
+        if reference.slice not in used:
             try:
-                self._used[path, key] = numbers(stored[key])
+                used[reference.slice] = numbers(_part(stored[key], reference))
             except Invalid as error:
                 raise spec_error(
                     f"{reference.file}: {key}{arrays.index_text(error.location)}: {error}"
                 ) from None
-        return self._used[path, key]
+        return used[reference.slice]
 
-    def _stored(self, path: Path, written: str) -> dict[str, Array]:
+    def _stored(self, path: Path, reference: FileReference) -> dict[str, Any]:
         if path not in self._files:
-            read = _READERS.get(Path(written).suffix.lower())
-            if read is None:
+            if (suffix := Path(reference.file).suffix.lower()) not in _READERS:
                 raise spec_error(f"parameters can be read from {', '.join(_READERS)} files only", "file")
             if not os.path.isfile(path):  # noqa: PTH113 - `Path.is_file` raises on a name that is too long.
-                raise spec_error(f"there is no file {written} in the spec's folder", "file")
+                raise spec_error(f"there is no file {reference.file} in the spec's folder", "file")
             try:
-                self._files[path] = read(path, lambda headers: self._admit(headers, written))
-            except FileError as error:
-                raise spec_error(str(error), "file") from None
+                self._files[path] = self._read(path, suffix, reference)
+            except (FileError, InputError) as error:
+                cause = re.sub(
+                    "--header|--no-header",
+                    lambda m: f"`header: {str(m[0] == '--header').lower()}`",
+                    str(error),
+                )
+                raise spec_error(cause, "file") from None
         return self._files[path]
+
+    def _read(self, path: Path, suffix: str, reference: FileReference) -> dict[str, Any]:
+        admit = partial(self._admit, subject=reference.file)
+        if suffix == ".npy":
+            return {"": arrays.read_npy(path, admit)}
+        if suffix == ".csv":
+            from nnspec.tables import read_rows
+
+            limits.TEXT_BYTES.check(path.stat().st_size, path)
+            return {"": read_rows(path, header=reference.header).input}
+        if suffix == ".json":
+            text = read_text(path)
+            with reading(path, "JSON"):
+                return dict(_by_path(json.loads(text), ""))
+        return (arrays.read_npz if suffix == ".npz" else arrays.read_safetensors)(path, admit)
 
     def _admit(self, headers: arrays.Headers, subject: str) -> None:
         self._values_read += sum(header.size for header in headers.values())
@@ -76,23 +99,59 @@ class WeightFiles:
 
     def warn_of_unused(self) -> None:
         for path, stored in self._files.items():
-            unused = [
-                key for key, a in stored.items() if a.dtype.kind == "f" and (path, key) not in self._used
-            ]
-            if unused:
+            floats = (key for key, a in stored.items() if isinstance(a, list) or a.dtype.kind == "f")
+            if unused := [key for key in floats if (path, key) not in self._used]:
                 listed = ", ".join(unused[:8]) + (f" and {len(unused) - 8} more" if unused[8:] else "")
                 warnings.warn(f"{path.name}: no layer uses {listed}", NnspecWarning, stacklevel=2)
 
 
-def read_weight_files(spec: ModelSpec, folder: Path) -> dict[str, Array]:
+def _by_path(data: Any, key: str) -> Iterator[tuple[str, Any]]:
+    """The lists of numbers in a JSON document, under the keys that lead to them, joined by dots."""
+    if isinstance(data, list) and data and isinstance(data[0], dict):
+        data = dict(enumerate(data))
+    if isinstance(data, dict):
+        for part, inner in data.items():
+            yield from _by_path(inner, f"{key}.{part}" if key else str(part))
+    elif isinstance(data, list):
+        yield key, data
+
+
+def _part(stored: Any, reference: FileReference) -> Any:
+    """A list in JSON may hold arrays of different shapes, as Keras's `get_weights` gives them."""
+    index = reference.index
+    while (
+        isinstance(stored, list)
+        and index
+        and isinstance(index[0], int)
+        and -len(stored) <= index[0] < len(stored)
+    ):
+        stored, index = stored[index[0]], index[1:]
+    if not index:
+        return stored
+    array = stored if isinstance(stored, np.ndarray) else numbers(stored)
+    ends = ([part.start, part.stop] if isinstance(part, slice) else [part] for part in index)
+    # NumPy would quietly shorten a range that runs past the end.
+    is_inside = all(abs(end or 0) <= n for own, n in zip(ends, array.shape, strict=False) for end in own)
+    with suppress(IndexError, ValueError):
+        if is_inside:
+            return np.atleast_1d(array[index])
+    raise spec_error(f"{reference.slice!r} is no part of an array of shape {list(array.shape)}", "slice")
+
+
+def file_references(layers: Iterable[Placed]) -> Iterator[tuple[Placed, str, FileReference]]:
+    for placed in layers:
+        for field, given in placed.layer.given_parameters().items():
+            if isinstance(given, FileReference):
+                yield placed, field, given
+
+
+def read_weight_files(layers: Iterable[Placed], folder: Path) -> dict[str, Array]:
     """The array of each parameter that is given as a file, by the parameter's name."""
     files, problems = WeightFiles(folder), Problems()
     found = {}
-    for index, (layer, name) in enumerate(zip(spec.layers, layer_names(spec.layers), strict=True)):
-        for field in layer.parameter_fields:
-            if isinstance(reference := getattr(layer, field), FileReference):
-                with problems.at("layers", index, field, layer=name):
-                    found[qualified(name, field)] = files.array(reference)
+    for placed, field, reference in file_references(layers):
+        with problems.at(*placed.location, *placed.layer.parameter_location(field), layer=placed.name):
+            found[qualified(placed.name, field)] = files.array(reference)
     problems.raise_any()
     files.warn_of_unused()
     return found

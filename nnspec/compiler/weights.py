@@ -8,7 +8,7 @@ from nnspec.arrays import first_index, frozen, rounded
 from nnspec.compiler.graph import Graph, Node
 from nnspec.compiler.problems import Problems
 from nnspec.errors import spec_error
-from nnspec.ir.names import qualified
+from nnspec.layers.layer import Slot
 from nnspec.layers.parameter import Initializer
 from nnspec.numerics.seeded import stream_key
 from nnspec.spec import ModelSpec
@@ -20,46 +20,41 @@ def make_weights(spec: ModelSpec, graph: Graph) -> dict[str, Array]:
     if spec.seed is None and (name := next(iter(seeded_names(spec, graph)), None)):
         raise spec_error(f"{name} is random, so the spec needs a seed; add a line such as `seed: 42`", "seed")
     problems, weights = Problems(), {}
-    for index, node in enumerate(graph.nodes.values()):
-        values = {}
-        for field in node.slots:
-            with problems.at("layers", index, field, layer=node.name):
-                values[field] = _finite(_values(spec, node, field, graph.dtype))
-                weights[qualified(node.name, field)] = values[field]
-        if len(values) == len(node.slots):
-            with problems.at("layers", index, layer=node.name):
+    for node in graph.nodes.values():
+        for field, slot in node.own_slots.items():
+            with problems.at(*node.location, *node.given.parameter_location(field), layer=node.name):
+                weights[slot.name] = _finite(_values(spec, given(spec, node, field), slot, graph.dtype))
+        if all(slot.name in weights for slot in node.slots.values()):
+            with problems.at(*node.location, layer=node.name):
                 _check_options(node, graph.dtype)
-                node.layer.check(values)
+                node.layer.check({field: slot.array(weights) for field, slot in node.slots.items()})
     problems.raise_any()
     return weights
 
 
 def given(spec: ModelSpec, node: Node, field: str) -> Any:
     """What stands for a parameter: the layer's own entry, or else the spec's `init`."""
-    own = getattr(node.layer, field)
-    return getattr(spec.init, field) if own is None else own
+    own = node.layer.given_parameters()[field]
+    return own if own is not None else spec.init.bias if field.endswith("bias") else spec.init.weights
 
 
 def seeded_names(spec: ModelSpec, graph: Graph) -> list[str]:
     sources = (
-        (qualified(node.name, field), given(spec, node, field))
+        (slot.name, given(spec, node, field))
         for node in graph.nodes.values()
-        for field in node.slots
+        for field, slot in node.own_slots.items()
     )
     return [name for name, source in sources if isinstance(source, Initializer) and source.is_random]
 
 
-def _values(spec: ModelSpec, node: Node, field: str, dtype: DType) -> Array:
-    source, slot = given(spec, node, field), node.slots[field]
+def _values(spec: ModelSpec, source: Any, slot: Slot, dtype: DType) -> Array:
     if isinstance(source, np.ndarray):
-        return rounded(source, dtype)
+        return rounded(source if source.shape == slot.shape else source.reshape(slot.shape), dtype)
     if not isinstance(source, Initializer):
         return np.full(slot.shape, rounded(np.array(source), dtype))
     if source.needs_fans and slot.fans is None:
         raise spec_error(f"{source.type} suits only dense and conv layers; use uniform or normal here")
-    drawn = source.draw(
-        stream_key(spec.seed or 0, qualified(node.name, field)), slot.view.size, slot.fans, dtype
-    )
+    drawn = source.draw(stream_key(spec.seed or 0, slot.name), slot.view.size, slot.fans, dtype)
     return drawn.reshape(slot.shape[::-1]).T.copy() if slot.transposed else drawn.reshape(slot.shape)
 
 

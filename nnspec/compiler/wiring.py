@@ -1,60 +1,104 @@
-"""Which layer reads which."""
+"""Which layer reads which, and which are the outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from itertools import islice
+from typing import NamedTuple
 
 from nnspec.compiler.problems import Problems
-from nnspec.errors import spec_error, suggestion
-from nnspec.layers.layer import Layer
+from nnspec.errors import Location, spec_error, suggestion
+from nnspec.ir.names import INPUT, LOSS, OUTPUT, TARGET, Spelling, with_owner
+from nnspec.spec.blocks import Placed, place
+from nnspec.spec.model_spec import ModelSpec
 
-_TAKEN = ("input", "target", "loss")
+
+class End(NamedTuple):
+    """An output, whichever way the spec gives it."""
+
+    key: str | None
+    source: str
+    labels: tuple[str, ...] | None
+    loss: str | None
+    location: Location
 
 
-def wire(layers: Sequence[Layer], names: Sequence[str]) -> list[tuple[str, ...]]:
-    """For each layer, the names of those that it reads."""
-    if not layers:
+class Wiring(NamedTuple):
+    layers: list[Placed]
+    sources: list[tuple[str, ...]]
+    """For each layer, the layers, parts of layers and inputs that it reads."""
+    outputs: list[End]
+    blocks: dict[str, str]
+    """The layer that each block's name stands for."""
+
+
+def wire(spec: ModelSpec) -> Wiring:
+    if not spec.layers:
         raise spec_error("a network needs at least one layer", "layers")
-    problems, every = Problems(), set(names)
-    earlier = {"input": None}
-    wiring = []
-    for index, (layer, name) in enumerate(zip(layers, names, strict=True)):
-        with problems.at("layers", index, layer=name):
-            _check_name(name, earlier, is_last=index == len(layers) - 1)
-        with problems.at("layers", index, "from", layer=name):
-            wiring.append(_sources(layer, earlier, every))
-        earlier[name] = None
+    earlier = {key or INPUT: None for key in spec.every_input}
+    layers, blocks = place(spec.layers, next(iter(earlier)) if len(earlier) == 1 else None)
+    problems, every, sources = Problems(), {placed.name for placed in layers}, []
+    for placed in layers:
+        with problems.at(*placed.location, layer=placed.name):
+            may_be_output = placed is layers[-1] and spec.outputs is None
+            _check_name(placed.name, spec, earlier, blocks, may_be_output)
+        with problems.at(*placed.location, layer=placed.name):
+            sources.append(placed.layer.sources(placed.previous, earlier))
+            for source in sources[-1]:
+                _check_source(source, earlier, every)
+        earlier[placed.name] = None
+    outputs = _outputs(spec, layers[-1].name, blocks)
+    for output in outputs:
+        with problems.at(*output.location):
+            if output.source in (spec.inputs or (INPUT,)):
+                raise spec_error("an output is a layer's; put `{type: activation}` after the input")
+            _check_source(output.source, earlier, every)
     problems.raise_any()
 
-    read = {source for sources in wiring for source in sources}
-    for index, name in enumerate(names[:-1]):
-        with problems.at("layers", index, layer=name):
-            if name not in read:
-                raise spec_error("no layer reads it; name it in a later layer's `from`, or remove it")
+    read = {Spelling.of(source).owner for own in (*sources, [o.source for o in outputs]) for source in own}
+    for placed in layers:
+        if placed.name not in read:
+            with problems.at(*placed.location, layer=placed.name):
+                where = "a later layer's `from`" + (" or in `outputs`" if spec.outputs else "")
+                raise spec_error(f"no layer reads it; name it in {where}, or remove it")
     problems.raise_any()
-    return wiring
+    return Wiring(layers, sources, outputs, blocks)
 
 
-def _check_name(name: str, earlier: dict[str, None], is_last: bool) -> None:
-    if name in _TAKEN:
+def _outputs(spec: ModelSpec, last: str, blocks: dict[str, str]) -> list[End]:
+    if spec.outputs is None:
+        return [End(None, last, spec.output.names if spec.output else None, spec.loss, ("output",))]
+    return [
+        End(
+            key,
+            with_owner(end.from_, lambda o: blocks.get(o, o)),
+            end.names,
+            end.loss or spec.loss,
+            ("outputs", key),
+        )
+        for key, end in spec.outputs.items()
+    ]
+
+
+def _check_name(
+    name: str, spec: ModelSpec, earlier: Collection[str], blocks: Collection[str], may_be_output: bool
+) -> None:
+    if name in (INPUT, TARGET, LOSS) or (name == OUTPUT and spec.outputs):
         raise spec_error(f"{name!r} is taken by the trace; choose another name", "name")
-    if name == "output" and not is_last:
+    if name == OUTPUT and not may_be_output:
         raise spec_error("only the last layer may be called 'output'", "name")
-    if name in earlier:
-        raise spec_error(f"an earlier layer is called {name!r} too; give one of them another name", "name")
+    if name in earlier or name in blocks:
+        other = (
+            "an input" if name in (spec.inputs or ()) else "a block" if name in blocks else "an earlier layer"
+        )
+        raise spec_error(f"{other} is called {name!r} too; give one of them another name", "name")
 
 
-def _sources(layer: Layer, earlier: dict[str, None], every: set[str]) -> tuple[str, ...]:
-    given = next(reversed(earlier)) if layer.from_ is None else layer.from_
-    sources = (given,) if isinstance(given, str) else given
-    for source in sources:
-        if source in every and source not in earlier:
-            raise spec_error(f"{source!r} does not come before this layer; a layer reads earlier ones only")
-        if source not in earlier:
-            # Searching every name for every mistake would take quadratic time in a deep network.
-            nearby = islice(reversed(earlier), 30)
-            raise spec_error(f"there is no layer {source!r}; {suggestion(source, nearby)}")
-    if layer.joins and len(sources) < 2:
-        raise spec_error(f"{layer.type} joins two or more layers; list them, as in `from: [first, second]`")
-    if not layer.joins and len(sources) != 1:
-        raise spec_error(f"{layer.type} reads one layer; join several with add, multiply or concat first")
-    return sources
+def _check_source(source: str, earlier: dict[str, None], every: set[str]) -> None:
+    owner = Spelling.of(source).owner
+    if owner in every and owner not in earlier:
+        raise spec_error(
+            f"{owner!r} does not come before this layer; a layer reads earlier ones only", "from"
+        )
+    if owner not in earlier:
+        # Searching every name for every error would take quadratic time in a deep network.
+        nearby = islice(reversed(earlier), 30)
+        raise spec_error(f"there is no layer {owner!r}; {suggestion(owner, nearby)}", "from")

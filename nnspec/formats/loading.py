@@ -1,6 +1,7 @@
 """From what a reader found to a network, with overrides applied and mistakes located."""
 
-from collections.abc import Iterator, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -8,11 +9,18 @@ from typing import Any, TypeVar
 
 from nnspec.arrays import first_index, index_text
 from nnspec.backends import Settings
-from nnspec.errors import InputError, LimitError, SpecError, spec_error
-from nnspec.formats.stored import Stored
+from nnspec.compiler.lengths import filled
+from nnspec.editing import cut
+from nnspec.errors import InputError, LimitError, SpecError, quoted, spec_error, suggestion
+from nnspec.formats.stored import Selection, Stored
+from nnspec.ir.names import INPUT, OUTPUT, qualified
+from nnspec.layers.fields import integers
+from nnspec.layers.model import Invalid
 from nnspec.network import BaseNetwork, Origin
+from nnspec.rows import settled_shape
 from nnspec.spec import ModelSpec
 from nnspec.typing import Array
+from nnspec.wording import first_few
 
 N = TypeVar("N", bound=BaseNetwork)
 
@@ -49,6 +57,46 @@ def build(cls: type[N], stored: Stored, folder: Path, overrides: Mapping[str, An
     )
     if not changes:
         _check_redundant(network, stored.redundant)
+    return network
+
+
+def selection(outputs: str | Iterable[str] | None, shapes: Iterable[Any] | None) -> Selection:
+    try:
+        lengths = None if shapes is None else tuple(integers(list(shape), 1) for shape in shapes)
+    except (Invalid, TypeError):
+        raise InputError(
+            f"shapes are lists of lengths, one for each input, such as [(1, 4000)]; not {quoted(shapes)}"
+        ) from None
+    names = (
+        None if outputs is None else (outputs,) if isinstance(outputs, str) else tuple(dict.fromkeys(outputs))
+    )
+    if names == ():
+        raise InputError("name at least one output to keep")
+    return Selection(names, lengths)
+
+
+def selected(network: N, wanted: Selection) -> N:
+    if wanted.shapes is not None:
+        spec, keys = network.spec, network.inputs
+        if len(wanted.shapes) != len(keys):
+            raise InputError(f"give a shape for each of the {len(keys)} input(s): {first_few(list(keys), 8)}")
+        fixed = {}
+        for (key, given), shape in zip(spec.every_input.items(), wanted.shapes, strict=True):
+            own = settled_shape(shape, given.row_shape, qualified(INPUT, key))
+            if math.prod(own) != math.prod(shape):
+                raise InputError(f"{list(shape)} is not the shape of one row of {key or 'the input'}")
+            fixed[key] = given.model_copy(update={"shape": own})
+        if spec.has_free_lengths:
+            network.sized(
+                filled(given.shape, 1) for given in fixed.values()
+            )  # For its word on lengths that do not work.
+            changes: dict[str, Any] = {"input": fixed[None]} if spec.input else {"inputs": fixed}
+            network = network.derive(spec.replace(**changes))
+    if wanted.outputs is not None and wanted.outputs != tuple(network.outputs):
+        for name in wanted.outputs:
+            if name not in network.outputs:
+                raise InputError(f"there is no output {quoted(name)}; {suggestion(name, network.outputs)}")
+        network = cut(network, None, [qualified(OUTPUT, name) for name in wanted.outputs])
     return network
 
 

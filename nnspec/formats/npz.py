@@ -3,6 +3,8 @@
 In that text, `{key: NAME}` stands for one of the file's arrays.
 """
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,16 +18,18 @@ from nnspec.formats.contents import Contents
 from nnspec.formats.stored import Stored
 from nnspec.formats.yaml.emitter import block
 from nnspec.formats.yaml.parser import parse
-from nnspec.ir.names import Spelling
+from nnspec.ir.names import Spelling, qualified
+from nnspec.spec.blocks import layer_names
 from nnspec.typing import Array
 
 
 def write(contents: Contents, path: Path) -> None:
     net, data = contents.network, contents.data()
     arrays = dict(net.weights)
-    for node, entry in zip(net.layers, data["layers"], strict=True):
-        _refer(entry, f"{node.name}.")
-    arrays |= _refer(data.get("record", {}), "")
+    for layer, entry in zip(layer_names(data["layers"]), data["layers"], strict=True):
+        for fields in (entry, entry.get("parameters", {})):
+            _refer(fields, partial(qualified, layer))
+    arrays |= _refer(data.get("record", {}), str)
     arrays = {"spec": np.array("".join(block(data))), **arrays}
     limits.ARRAY_BYTES.check(
         sum(array.nbytes + 256 for array in arrays.values()), f"{path} could not be read back"
@@ -34,10 +38,10 @@ def write(contents: Contents, path: Path) -> None:
         write_npz(file, arrays)
 
 
-def _refer(entry: dict[str, Any], prefix: str) -> dict[str, Array]:
+def _refer(entry: dict[str, Any], name: Callable[[str], str]) -> dict[str, Array]:
     """Take the arrays out of `entry`, and leave their names."""
     arrays = {key: value for key, value in entry.items() if isinstance(value, np.ndarray)}
-    entry |= {key: {"key": prefix + key} for key in arrays}
+    entry |= {key: {"key": name(key)} for key in arrays}
     return arrays
 
 
@@ -51,7 +55,8 @@ def read(path: Path) -> Stored:
     data, unused = parse(text)[0], dict(arrays)
     top = data if isinstance(data, dict) else {}
     layers = top["layers"] if isinstance(top.get("layers"), list) else []
-    for entry in [entry for entry in (*layers, top.get("record")) if isinstance(entry, dict)]:
+    nested = [layer.get("parameters") for layer in layers if isinstance(layer, dict)]
+    for entry in [entry for entry in (*layers, *nested, top.get("record")) if isinstance(entry, dict)]:
         for field, value in entry.items():
             if isinstance(value, dict) and value.keys() == {"key"} and isinstance(key := value["key"], str):
                 if key not in arrays:

@@ -4,7 +4,17 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from nnspec.typing import Array
+from nnspec.typing import Array, Shape
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What a caller wants of a file."""
+
+    outputs: tuple[str, ...] | None = None
+    """The outputs to keep. What only the others need is dropped, even where it is not supported."""
+    shapes: tuple[Shape, ...] | None = None
+    """Each input's shape as the file's own runtime takes it, for a batch of one."""
 
 
 @dataclass(frozen=True)
@@ -17,3 +27,5 @@ class Stored:
     """Whether saving as YAML starts from that text."""
     redundant: Mapping[str, Array] = field(default_factory=dict)
     """Parameters that the file holds although the spec gives them too, and that must agree with it."""
+    is_selected: bool = False
+    """Whether the reader has heeded the `Selection`. Otherwise it is applied to the network."""

@@ -3,7 +3,7 @@
 Only this module puts a name together or takes one apart. Everything else looks it up.
 """
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
 from nnspec.ir.memory import View
@@ -21,6 +21,12 @@ Kind = Literal["input", "value", "output", "target", "loss", "parameter"]
 def qualified(owner: str, part: str | None) -> str:
     """A layer's value or parameter, or one of several inputs, outputs or targets. A lone one has no `part`."""
     return owner if part is None else f"{owner}.{part}"
+
+
+def with_owner(name: str, change: Callable[[str], str]) -> str:
+    """The name of a layer, or of one of its values or parameters, with another layer in it."""
+    owner, dot, rest = name.partition(".")
+    return change(owner) + dot + rest
 
 
 def gradient_of(name: str) -> str:
@@ -42,7 +48,7 @@ class Spelling(NamedTuple):
 
     @property
     def is_parameter(self) -> bool:
-        is_value = self.part in (None, PRE, OUT) or self.owner in (INPUT, TARGET)
+        is_value = self.part in (None, PRE, OUT) or self.owner in (INPUT, OUTPUT, TARGET)
         return not (is_value or self.is_gradient)
 
 
@@ -63,6 +69,8 @@ class Output(NamedTuple):
     labels: tuple[str, ...] | None
     layer: str
     """The layer whose values it is."""
+    source: str
+    """Which of them: mostly its `.out`."""
     target: str
     """Its target's name in a trace."""
     loss: str | None
@@ -141,6 +149,13 @@ class Names(Mapping[str, Entry]):
     def targets(self) -> list[str]:
         return [output.target for output in self.outputs if output.loss]
 
+    @property
+    def objective(self) -> str | None:
+        """What gradients are those of: the loss or, without one, an output that is a single number."""
+        if self.scoring:
+            return LOSS
+        return self.outputs[0].name if len(self.outputs) == 1 and set(self.outputs[0].shape) <= {1} else None
+
     def add_input(self, key: str | None, view: View, labels: tuple[str, ...] | None) -> Input:
         self.inputs.append(found := Input(key or INPUT, qualified(INPUT, key), view.shape, labels))
         self.forward.append(self._add(found.name, "input", found.key, None, view))
@@ -161,11 +176,18 @@ class Names(Mapping[str, Entry]):
         self._differentiable.append([*reversed(own), *trained])
 
     def add_output(
-        self, key: str | None, layer: str, labels: tuple[str, ...] | None, loss: str | None
+        self, key: str | None, source: str, labels: tuple[str, ...] | None, loss: str | None
     ) -> Output:
-        view = self.views[qualified(layer, OUT)]
+        view, layer = self.views[source], self[source].owner
         found = Output(
-            key or OUTPUT, qualified(OUTPUT, key), view.shape, labels, layer, qualified(TARGET, key), loss
+            key or OUTPUT,
+            qualified(OUTPUT, key),
+            view.shape,
+            labels,
+            layer,
+            source,
+            qualified(TARGET, key),
+            loss,
         )
         self.outputs.append(found)
         self.forward.append(self._add(found.name, "output", found.key, None, view))

@@ -8,6 +8,7 @@ from nnspec.ir.memory import View
 from nnspec.layers.activation import checked_axis
 from nnspec.layers.fields import Integer
 from nnspec.layers.layer import Context, Layer
+from nnspec.layers.parameter import serves_as
 from nnspec.typing import Shape
 
 
@@ -20,6 +21,13 @@ class Cellwise(Layer):
     def spread(self, context: Context, field: str, shape: Shape) -> View:
         """A parameter that is one number, a list along `axis`, or of the input's whole shape."""
         given = getattr(self, field)
-        if isinstance(given, np.ndarray) and given.ndim > 1:
+        if isinstance(given, float) and context.has_free_lengths:  # A list would have to follow the length.
+            return context.parameter(field, (1,)).broadcast(shape)
+        is_list = (
+            not isinstance(given, np.ndarray)
+            or given.ndim == 1
+            or serves_as(given.shape, (shape[self.axis],))
+        )
+        if not is_list or (isinstance(given, np.ndarray) and given.shape == shape and given.ndim > 1):
             return context.parameter(field, shape)
         return context.parameter(field, (shape[self.axis],)).along(self.axis, shape)

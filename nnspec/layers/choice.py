@@ -14,6 +14,9 @@ class Choice(Model):
     defaults: ClassVar[Mapping[str, Mapping[str, float]]]
     """For each name, the options that it takes."""
 
+    common: ClassVar[tuple[str, ...]] = ("type",)
+    """The keys that every name takes."""
+
     type: str
 
     @property
@@ -36,7 +39,7 @@ class Choice(Model):
     def _check_options(self) -> Self:
         taken = self.defaults[self.type]
         for key, _ in self._fields():
-            if key != "type" and key not in taken and getattr(self, key) is not None:
+            if key not in self.common and key not in taken and getattr(self, key) is not None:
                 raise Invalid(f"{self.type} has no such option; it takes {', '.join(taken) or 'none'}", key)
         return self
 

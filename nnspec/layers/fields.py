@@ -1,6 +1,7 @@
 """The types of a spec's simple fields, and the functions that read their spellings."""
 
 import math
+import re
 import unicodedata
 from typing import Annotated, Any, Literal
 
@@ -13,6 +14,8 @@ from nnspec.layers.model import Invalid, Parsed, expected, one_of
 from nnspec.typing import Array, Shape
 
 _NUMBER_TYPES = {int, float, np.float64, np.float32, np.int64, np.int32}
+_DIGITS = r"[0-9]{1,40}(?:\.[0-9]{1,40})?"
+_FRACTION = re.compile(rf"[-+−]?{_DIGITS} */ *{_DIGITS}")
 _LARGEST_INTEGER = 2**63 - 1
 
 
@@ -33,7 +36,18 @@ def integers(value: Any, least: int) -> tuple[int, ...]:
     return tuple(integer(item, least, at=(index,)) for index, item in enumerate(value))
 
 
+def is_fraction(value: Any) -> bool:
+    return isinstance(value, str) and bool(_FRACTION.fullmatch(value))
+
+
 def number(value: Any, *at: int) -> float:
+    if is_fraction(value):
+        from fractions import Fraction
+
+        above, below = (Fraction(part.strip()) for part in value.replace("−", "-").split("/"))
+        if not below:
+            raise Invalid(f"{value} divides by zero", *at)
+        return float(above / below)
     if isinstance(value, bool) or not isinstance(value, int | float | np.integer | np.floating):
         raise expected("a number", value, *at)
     if not -math.inf < value < math.inf or (isinstance(value, int) and value.bit_length() > 1023):
@@ -45,7 +59,10 @@ def numbers(value: Any) -> Array:
     """Nested lists or an array as a read-only float array of its own, with one message for the first fault."""
     if not isinstance(value, np.ndarray):
         _shape_of(value, ())
-        value = np.array(value, np.float64)
+        try:
+            value = np.array(value, np.float64)
+        except ValueError:  # Then it holds fractions.
+            value = np.asarray(np.frompyfunc(number, 1, 1)(np.array(value, object)), np.float64)
     elif value.dtype.kind not in "fiu":
         raise Invalid(f"expected real numbers, not an array of {value.dtype.name}")
     elif value.dtype not in (np.float32, np.float64):

@@ -1,20 +1,21 @@
 """What every kind of layer has, and what it is given to lower itself with."""
 
 from abc import abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Mapping
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import Field
 
+from nnspec.errors import spec_error
 from nnspec.ir.builder import Builder
 from nnspec.ir.memory import View
-from nnspec.ir.names import qualified
+from nnspec.ir.names import Spelling, qualified
 from nnspec.ir.steps import Origin
 from nnspec.layers.activation import Activation, ActivationField
-from nnspec.layers.fields import Layout, Name, name
+from nnspec.layers.fields import Layout, Name, name, text
 from nnspec.layers.model import Model, Parsed
-from nnspec.layers.parameter import Fans
+from nnspec.layers.parameter import Fans, SameAs
 from nnspec.layers.wording import Placement, Wording
 from nnspec.typing import Array, DType, Shape
 
@@ -24,40 +25,77 @@ class Slot:
     """The array that a layer needs for one of its parameters."""
 
     view: View
+    """As the layer's own entry in a spec would have it."""
     fans: Fans | None
-    transposed: bool
-    """Whether it is a dense matrix written with a column for each neuron."""
+    follows_layout: bool = False
+    transposed: bool = False
+    """Whether it is a matrix written with a column for each neuron."""
+    is_swapped: bool = False
+    """Whether it is another layer's parameter with the first two axes swapped."""
+
+    @property
+    def name(self) -> str:
+        """The parameter's: for a shared one, that in the first layer to use it."""
+        return self.view.buffer.name
 
     @property
     def shape(self) -> Shape:
         return self.view.shape
 
+    def array(self, weights: Mapping[str, Array]) -> Array:
+        return weights[self.name].swapaxes(0, 1) if self.is_swapped else weights[self.name]
+
     def by_neuron(self, values: Array) -> Array:
         """The parameter's array as `layout: out_in` has it."""
         return values.T if self.transposed else values
 
+    def swapped(self) -> "Slot":
+        return replace(self, view=self.view.move_axis(0, 1), is_swapped=not self.is_swapped)
+
 
 class Context(Builder):
-    """A builder that also knows the spec's layout, and notes the parameters that a layer asks for."""
+    """A builder that also knows what a layer needs of its spec, and notes the parameters that it asks for."""
 
-    def __init__(self, name: str, dtype: DType, layout: Layout) -> None:
+    def __init__(self, name: str, dtype: DType, layout: Layout, has_free_lengths: bool = False) -> None:
         super().__init__(Origin(name), dtype)
-        self.name, self.layout = name, layout
+        self.name, self.layout, self.has_free_lengths = name, layout, has_free_lengths
         self.parts: dict[str, View] = {}
         """What the layer adds to a trace. Each must be a whole buffer of its own."""
         self.slots: dict[str, Slot] = {}
+        self.ties: dict[str, Slot] = {}
+        """The fields that are another layer's parameters."""
 
-    def parameter(self, field: str, shape: Shape, fans: Fans | None = None, transposed: bool = False) -> View:
-        stored = shape[::-1] if transposed else shape
-        view = View.new(qualified(self.name, field), stored, self.dtype, "constant")
-        self.slots[field] = Slot(view, fans, transposed)
+    def parameter(self, field: str, shape: Shape, fans: Fans | None = None) -> View:
+        return self._slot(field, shape, fans).view
+
+    def matrix(self, field: str, units: int, inputs: int) -> View:
+        """Weights as (units, inputs), which the spec writes in its layout."""
+        transposed = self.layout == "in_out"
+        shape = (inputs, units) if transposed else (units, inputs)
+        view = self._slot(field, shape, (inputs, units), follows_layout=True, transposed=transposed).view
         return view.transpose((1, 0)) if transposed else view
+
+    def _slot(self, field: str, shape: Shape, fans: Fans | None, **layout: bool) -> Slot:
+        # A tie that does not fit is reported with the other arrays that do not.
+        tie = self.ties[field] if field in self.ties and self.ties[field].shape == shape else None
+        view = tie.view if tie else View.new(qualified(self.name, field), shape, self.dtype, "constant")
+        self.slots[field] = Slot(view, fans, **layout, is_swapped=bool(tie and tie.is_swapped))
+        return self.slots[field]
+
+
+def reference(value: Any, *at: int) -> str:
+    """What a layer reads: an input, a layer, or one of a layer's values, such as `hidden.pre`."""
+    owner, part, _ = Spelling.of(text(value, *at))
+    return qualified(name(owner, *at), part and name(part, *at))
+
+
+Reference = Annotated[str, Parsed(reference, lambda: str | int)]
 
 
 def _sources(value: Any) -> str | tuple[str, ...]:
     if isinstance(value, list | tuple):
-        return tuple(name(item, index) for index, item in enumerate(value))
-    return name(value)
+        return tuple(reference(item, index) for index, item in enumerate(value))
+    return reference(value)
 
 
 class Layer(Model):
@@ -68,6 +106,8 @@ class Layer(Model):
     """The parameters that do not train, such as stored statistics."""
     joins: ClassVar[bool] = False
     """Whether it reads two or more layers instead of one."""
+    since: ClassVar[int] = 1
+    """The format version that brought the kind."""
 
     type: str
     name: Name | None = None
@@ -75,6 +115,55 @@ class Layer(Model):
         Field(None, alias="from")
     )
     activation: ActivationField = Activation.parse("identity")
+
+    def sources(self, previous: str | None, known: Container[str]) -> tuple[str, ...]:
+        """All that it reads, in the order in which `lower` gets it. `known` are the layers and inputs so far."""
+        if (given := previous if self.from_ is None else self.from_) is None:
+            raise spec_error("the network has several inputs; say which this layer reads", "from")
+        sources = (given,) if isinstance(given, str) else given
+        if self.joins and len(sources) < 2:
+            fix = "list them, as in `from: [first, second]`"
+            raise spec_error(f"{self.type} joins two or more layers; {fix}", "from")
+        if not self.joins and len(sources) != 1:
+            fix = "join several with add, multiply or concat first"
+            raise spec_error(f"{self.type} reads one layer; {fix}", "from")
+        return sources
+
+    def reading(self, sources: tuple[str, ...]) -> Self:
+        """The layer with what `sources` gave spelled out, so that it reads the same wherever it stands."""
+        if self.from_ is not None or not sources:
+            return self
+        return self.model_copy(update={"from_": sources if sources[1:] else sources[0]})
+
+    @property
+    def reads_parts(self) -> bool:
+        given = (self.from_,) if isinstance(self.from_, str) else self.from_ or ()
+        return any(Spelling.of(source).part for source in given)
+
+    def renamed(self, rename: Callable[[str], str]) -> Self:
+        """The layer with other names for the values and parameters that it refers to."""
+        ties = {
+            field: given.model_copy(update={"same_as": rename(given.same_as)})
+            for field, given in self.given_parameters().items()
+            if isinstance(given, SameAs)
+        }
+        layer = self.with_parameters(ties)
+        if self.from_ is None:
+            return layer
+        sources = rename(self.from_) if isinstance(self.from_, str) else tuple(map(rename, self.from_))
+        return layer.model_copy(update={"from_": sources})
+
+    def given_parameters(self) -> dict[str, Any]:
+        """What stands for each parameter that it may have, or `None`."""
+        return {field: getattr(self, field) for field in self.parameter_fields}
+
+    def with_parameters(self, values: Mapping[str, Any]) -> Self:
+        """The layer with something else standing for some parameters. It is not validated again."""
+        return self.model_copy(update=values) if values else self
+
+    def parameter_location(self, field: str) -> tuple[str, ...]:
+        """The keys that lead to a parameter in the layer's entry."""
+        return (field,)
 
     def resolved(self, context: Context, shapes: list[Shape]) -> Self:
         """This layer with every option spelled out for inputs of these shapes."""

@@ -134,6 +134,8 @@ class Model(BaseModel):
 def written(value: Any) -> Any:
     if isinstance(value, Model):
         return value.written()
+    if isinstance(value, dict):
+        return {key: written(item) for key, item in value.items()}
     return [written(item) for item in value] if isinstance(value, tuple) else value
 
 

@@ -1,16 +1,17 @@
 """How a spec gives a parameter: as numbers, as an initializer, or in a file."""
 
+import builtins
 import math
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 import numpy as np
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from nnspec.layers.choice import Choice
-from nnspec.layers.fields import NotNegative, Number, Text, number, numbers
+from nnspec.layers.fields import Flag, NotNegative, Number, Text, integer, number, numbers, text
 from nnspec.layers.model import Invalid, Model, Parsed, expected
 from nnspec.numerics import seeded
-from nnspec.typing import Array, DType
+from nnspec.typing import Array, DType, Shape
 
 Fans = tuple[int, int]
 """How many values feed one neuron, and how many one input feeds."""
@@ -31,12 +32,15 @@ class Initializer(Choice):
 
     what: ClassVar = "initializer"
     defaults: ClassVar = _DEFAULTS
+    common: ClassVar = ("type", "decimals")
 
     type: Annotated[str, Parsed(lambda name: Initializer.canonical(name), lambda: Literal[INITIALIZER_NAMES])]
     low: Number | None = None
     high: Number | None = None
     mean: Number | None = None
     std: NotNegative | None = None
+    decimals: Annotated[int, Parsed(lambda value: integer(value, 0, 15), lambda: int)] | None = None
+    """To how many places the draws are rounded, for sums on paper."""
 
     @model_validator(mode="after")
     def _check_range(self) -> Self:
@@ -59,7 +63,12 @@ class Initializer(Choice):
         first, second = self._scaled(fans) if fans and self.needs_fans else self.options.values()
         draw = seeded.uniform if self.type.endswith("uniform") else seeded.normal
         with np.errstate(all="ignore"):
-            return draw(key, count, first, second, dtype)
+            if self.decimals is None:
+                return draw(key, count, first, second, dtype)
+            power = float(10**self.decimals)
+            return (
+                np.rint(draw(key, count, first, second, np.dtype(np.float64)) * power) / power + 0.0
+            ).astype(dtype)
 
     def _scaled(self, fans: Fans) -> tuple[float, float]:
         rule, shape = self.type.split("_")
@@ -68,14 +77,50 @@ class Initializer(Choice):
         return (-limit, limit) if shape == "uniform" else (0.0, math.sqrt(variance))
 
 
+def _slice_text(value: Any) -> str:
+    found = text(value)
+    try:
+        _index(found)
+    except (ValueError, TypeError):
+        raise expected("whole numbers and ranges in quotes, such as ':, 0:768'", value) from None
+    return found
+
+
+def _index(written: str) -> tuple[int | slice, ...]:
+    def part(one: str) -> int | slice:
+        return slice(*(int(n) if n.strip() else None for n in one.split(":"))) if ":" in one else int(one)
+
+    return tuple(map(part, written.split(",")))
+
+
 class FileReference(Model):
-    """An array in a .npy, .npz or .safetensors file inside the spec's folder."""
+    """An array in a file inside the spec's folder, or a part of one."""
 
     file: Text
     key: Text | None = None
+    slice: Annotated[str, Parsed(_slice_text, lambda: str | int)] | None = None
+    """As in NumPy's brackets, such as `:, 0:768`."""
+    header: Flag | None = None
+    """Whether a table's first row holds names, where the table does not show it."""
+
+    @property
+    def index(self) -> tuple[int | builtins.slice, ...]:
+        return _index(self.slice) if self.slice is not None else ()
 
 
-Given = float | Array | Initializer | FileReference
+class SameAs(Model):
+    """An earlier layer's parameter: one array, with one gradient. `transpose` swaps its first two axes."""
+
+    same_as: Text
+    transpose: Flag = False
+
+
+Given = float | Array | Initializer | FileReference | SameAs
+
+
+def serves_as(given: Shape, needed: Shape) -> bool:
+    """A matrix of one row or one column serves as a list."""
+    return given == needed or (len(needed) == 1 and given in ((1, *needed), (*needed, 1)))
 
 
 def _spread(value: Any) -> float | Initializer:
@@ -91,9 +136,14 @@ def _parameter(value: Any) -> Given:
         return numbers(value)
     if isinstance(value, FileReference) or (isinstance(value, dict) and value.keys() & {"file", "key"}):
         return FileReference.model_validate(value)
+    if isinstance(value, SameAs) or (isinstance(value, dict) and value.keys() & {"same_as", "transpose"}):
+        return SameAs.model_validate(value)
     if isinstance(value, bool):
         raise expected("numbers, an initializer or a file", value)
     return _spread(value)
+
+
+Fraction = Annotated[str, Field(pattern=r"^\S+ */ *\S+$")]
 
 
 def _spread_spellings() -> Any:
@@ -101,7 +151,7 @@ def _spread_spellings() -> Any:
 
 
 def _spellings() -> Any:
-    return _spread_spellings() | list[Any] | FileReference
+    return _spread_spellings() | list[Any] | FileReference | SameAs | Fraction
 
 
 Spread = Annotated[float | Initializer, Parsed(_spread, _spread_spellings)]

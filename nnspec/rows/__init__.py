@@ -12,7 +12,7 @@ from nnspec.arrays import rounded
 from nnspec.errors import InputError
 from nnspec.rows.frames import as_array, by_name, is_series
 from nnspec.rows.names import Classes
-from nnspec.typing import Array, DType, Shape
+from nnspec.typing import Array, DType, FreeShape, Shape
 
 
 def as_numbers(value: Any, what: str) -> Array:
@@ -45,6 +45,27 @@ def as_rows(
             f"or [rows, {inner}] for several{hint}"
         )
     return rounded(array, dtype).reshape(-1, *shape), is_one
+
+
+def settled_shape(given: Shape, shape: FreeShape, what: str) -> Shape:
+    """One row's shape, with the free lengths that an array of the shape `given` settles."""
+    if None not in shape:
+        return tuple(filter(None, shape))
+    own = given[-len(shape) :]
+    if len(given) - len(shape) in (0, 1) and all(
+        n in (None, m) and m for n, m in zip(shape, own, strict=True)
+    ):
+        return own
+    fixed = math.prod(filter(None, shape))
+    # Where a row has two axes, an array of two is rather one row of the wrong width than several flat ones.
+    is_flat = len(given) == 1 or (len(given) == 2 and len(shape) > 2)
+    if is_flat and shape.count(None) == 1 and given[-1] and not given[-1] % fixed:
+        return tuple(n or given[-1] // fixed for n in shape)
+    inner = ", ".join(str(n or "any") for n in shape)
+    raise InputError(
+        f"the {what} has shape {list(given)}, but the network needs [{inner}] for one row "
+        f"or [rows, {inner}] for several"
+    )
 
 
 def takes_classes(loss: str | None, shape: Shape) -> bool:

@@ -11,33 +11,53 @@ from typing import Any
 
 import numpy as np
 
+from nnspec.ir.names import INPUT, LOSS, TARGET, Spelling, qualified
 from nnspec.layers.model import written
-from nnspec.layers.parameter import FileReference
+from nnspec.layers.parameter import FileReference, SameAs
+from nnspec.spec.blocks import place
 from nnspec.spec.model_spec import ModelSpec
 
-_HARMLESS = {"nnspec", "name", "description", "train", "input", "output", "loss"}
-"""The keys that no layer's values depend on, as long as the input keeps its shape."""
+_HARMLESS = {
+    "nnspec",
+    "name",
+    "description",
+    "source",
+    "license",
+    "train",
+    "input",
+    "inputs",
+    "output",
+    "loss",
+}
+"""The keys that no layer's values depend on, as long as the inputs keep their names and shapes."""
 
 
 def unaffected(
     record: Mapping[str, Any], old: ModelSpec, new: ModelSpec, keys: Iterable[str]
 ) -> dict[str, Any]:
     """The entries of `old`'s record that mean as much for `new`, which differs at most in `keys`."""
-    if old.input.row_shape != new.input.row_shape:
+    before, after = (
+        {qualified(INPUT, key): i.row_shape for key, i in s.every_input.items()} for s in (old, new)
+    )
+    if before != after:
         return {}
     changed = {key for key in keys if _digest(old, key) != _digest(new, key)}
+    targets = {qualified(TARGET, key) for key in old.outputs or [None]} & record.keys()
     kept = dict(record)
-    if "target" in kept:
-        rows = record["input"].size // math.prod(old.input.row_shape)
-        is_classes = old.loss == "cross_entropy" and np.size(record["target"]) <= rows
-        is_reshaped = changed & {"layers", "layout"} and _outline(old) != _outline(new)
-        if is_reshaped or (is_classes and changed & {"loss", "output"}):
-            del kept["target"]
+    if targets:
+        name, shape = next(iter(before.items()))
+        rows = np.size(record.get(name, ())) // math.prod(filter(None, shape))
+        are_classes = old.loss == "cross_entropy" and any(np.size(record[name]) <= rows for name in targets)
+        is_reshaped = "outputs" in changed or (
+            changed & {"layers", "layout"} and _outline(old) != _outline(new)
+        )
+        if is_reshaped or (are_classes and changed & {"loss", "output"}):
+            kept = {name: values for name, values in kept.items() if name not in targets}
     if changed - _HARMLESS:
-        return {name: values for name, values in kept.items() if name in ("input", "target")}
+        return {name: values for name, values in kept.items() if name in before or name in targets}
     if "loss" in changed or len(kept) < len(record):
         return {
-            name: values for name, values in kept.items() if name != "loss" and not name.endswith(".grad")
+            n: v for n, v in kept.items() if n in before or (n != LOSS and not Spelling.of(n).is_gradient)
         }
     return kept
 
@@ -49,14 +69,19 @@ def _digest(spec: ModelSpec, key: str) -> str:
 
 
 def _outline(spec: ModelSpec) -> list[Any]:
-    """All that the output's shape depends on, beside the input's."""
+    """All that the outputs' shapes depend on, beside the inputs'."""
     outline: list[Any] = []
-    names_matter = any(layer.from_ for layer in spec.layers)
-    for layer in spec.layers:
+    layers = place(spec.layers, None)[0]
+    names_matter = spec.outputs or any(placed.layer.from_ or placed.layer.since > 1 for placed in layers)
+    for name, layer, *_ in layers:
         options = layer.options()
-        outline += [layer.type, layer.from_, names_matter and layer.name, options]
-        if "weights" in layer.parameter_fields and None in options.values():  # Then the weights settle it.
-            weights = getattr(layer, "weights")  # noqa: B009
-            outline += [weights if isinstance(weights, FileReference) else getattr(weights, "shape", None)]
+        outline += [layer.type, layer.from_, names_matter and name, options]
+        if None in options.values() or layer.since > 1:  # Then its parameters may settle a size.
+            for given in (
+                layer.given_parameters().values() if layer.since > 1 else [getattr(layer, "weights", None)]
+            ):
+                outline += [
+                    given if isinstance(given, FileReference | SameAs) else getattr(given, "shape", None)
+                ]
             outline += [spec.layout or "out_in"]
     return outline

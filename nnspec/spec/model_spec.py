@@ -1,55 +1,21 @@
 """A whole spec."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, Self, Union
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ValidationError
 
 from nnspec import limits
-from nnspec.errors import Location, Problem, SpecError, quoted, spec_error
-from nnspec.layers import kind, kind_names
-from nnspec.layers.activation import ACTIVATION_NAMES
+from nnspec.errors import Location, Problem, SpecError, spec_error
 from nnspec.layers.fields import Layout, Text, choice, integer
-from nnspec.layers.layer import Layer
-from nnspec.layers.model import Invalid, Model, Parsed, expected, misspelt, one_of
+from nnspec.layers.model import Model, Parsed, expected
 from nnspec.layers.parameter import Initializer, Spread
-from nnspec.spec.ends import InputField, Output
+from nnspec.spec.blocks import Entry, layer_names
+from nnspec.spec.ends import Input, InputField, Inputs, Loss, Output, Outputs
 from nnspec.spec.recipe import Recipe
 from nnspec.spec.record import Record
 
-FORMAT_VERSION = 1
-LOSS_NAMES = ("mse", "half_sse", "mae", "cross_entropy", "binary_cross_entropy")
-
-
-def _layer(value: Any) -> Layer:
-    if isinstance(value, Layer):
-        return value
-    if isinstance(value, str):
-        _refuse_activation(value)
-    if not isinstance(value, dict):
-        raise expected("a layer, such as {units: 3, activation: relu}", value)
-    type_name = value.get("type", "dense")
-    if isinstance(type_name, str) and type_name not in kind_names():
-        _refuse_activation(type_name, "type")
-    return kind(one_of(type_name, kind_names(), "layer type", "type")).model_validate(value)
-
-
-def _refuse_activation(word: str, *location: str) -> None:
-    """Other frameworks make a layer of each activation."""
-    meant = misspelt(word, ACTIVATION_NAMES)
-    if meant == "linear":  # PyTorch's word for a dense layer.
-        raise Invalid(f"unknown layer type {quoted(word)}; did you mean 'dense'?", *location)
-    if meant:
-        raise Invalid(
-            f"{meant} is an activation, not a layer type; add `activation: {meant}` to the layer before it, "
-            f"or write `{{type: activation, activation: {meant}}}`",
-            *location,
-        )
-
-
-def _any_layer() -> Any:
-    return Union[tuple(map(kind, kind_names()))]  # noqa: UP007
+FORMAT_VERSION = 2
 
 
 def _on_demand(model: type[Model]) -> Parsed:
@@ -67,17 +33,21 @@ class Init(Model):
 class ModelSpec(Model):
     """A neural network. The arguments are the keys of a spec file; mistakes raise one `SpecError`."""
 
-    nnspec: Annotated[int, Parsed(lambda value: integer(value, 1), lambda: Literal[1])] = FORMAT_VERSION
+    nnspec: Annotated[int, Parsed(lambda value: integer(value, 1), lambda: Literal[1, 2])] = 1
     name: Text | None = None
     description: Text | None = None
+    source: Text | None = None
+    license: Text | None = None
     dtype: Annotated[Literal["float64", "float32"], choice("dtype", "float64", "float32")] = "float64"
     seed: Annotated[int, Parsed(lambda value: integer(value, 0, 2**64 - 1), lambda: int)] | None = None
     layout: Annotated[Layout, choice("layout", "out_in", "in_out")] | None = None
     init: Annotated[Init, _on_demand(Init)] = Init.model_construct()
-    input: InputField
-    layers: tuple[Annotated[Layer, Parsed(_layer, _any_layer)], ...]
+    input: InputField | None = None
+    inputs: Inputs | None = None
+    layers: tuple[Entry, ...]
     output: Annotated[Output, _on_demand(Output)] | None = None
-    loss: Annotated[str, choice("loss", *LOSS_NAMES)] | None = None
+    outputs: Outputs | None = None
+    loss: Loss | None = None
     train: Annotated[Recipe, _on_demand(Recipe)] | None = None
     record: Annotated[Record, _on_demand(Record)] | None = None
 
@@ -89,13 +59,29 @@ class ModelSpec(Model):
         if not isinstance(layers, list | tuple):
             layers = []
         limits.LAYERS.check(len(layers), "layers")
+        given = {key for key, value in data.items() if value is not None}
+        problems = [
+            Problem(f"stands in place of `{one}`; remove one of them", (f"{one}s",))
+            for one in ("input", "output")
+            if {one, f"{one}s"} <= given
+        ]
+        if given.isdisjoint(("input", "inputs")):
+            problems.append(Problem("this key is required; add it", ("input",)))
         try:
             super().__init__(**data)
         except ValidationError as error:
-            names = layer_names(layers)
-            raise SpecError(
-                *(_problem(found["msg"], found["loc"], names) for found in error.errors())
-            ) from None
+            problems += (_problem(found["msg"], found["loc"], layers) for found in error.errors())
+        if problems:
+            raise SpecError(*problems)
+
+    @property
+    def every_input(self) -> Mapping[str | None, Input]:
+        """By name, which a lone `input` does not have."""
+        return {None: self.input} if self.input else dict((self.inputs or {}).items())
+
+    @property
+    def has_free_lengths(self) -> bool:
+        return any(None in given.shape for given in self.every_input.values())
 
     @classmethod
     def from_data(cls, data: Any) -> Self:
@@ -120,19 +106,11 @@ class ModelSpec(Model):
         return spec if len(kept) == len(recorded) else spec.replace(record=kept or None)
 
 
-def layer_names(layers: Sequence[Any]) -> list[str]:
-    """Each layer's own name, or else its type and its place among that type. They need not be valid yet."""
-    seen: Counter[str] = Counter()
-    names = []
-    for layer in layers:
-        fields = vars(layer) if isinstance(layer, Layer) else layer if isinstance(layer, dict) else {}
-        type_name, name = fields.get("type", "dense"), fields.get("name")
-        type_name = type_name if isinstance(type_name, str) and type_name in kind_names() else "layer"
-        seen[type_name] += 1
-        names.append(name if isinstance(name, str) and name else f"{type_name}{seen[type_name]}")
-    return names
-
-
-def _problem(cause: str, location: Location, names: list[str]) -> Problem:
-    in_layer = len(location) > 1 and location[0] == "layers" and names
-    return Problem(cause, location, names[int(location[1])][:200] if in_layer else None)
+def _problem(cause: str, location: Location, layers: Sequence[Any]) -> Problem:
+    """With the name of the layer that it lies in, inside any blocks."""
+    names, rest = [], location
+    while len(rest) > 1 and rest[0] == "layers" and isinstance(layers, list | tuple) and layers:
+        names.append(layer_names(layers)[int(rest[1])])
+        entry, rest = layers[int(rest[1])], rest[2:]
+        layers = entry.get("layers", ()) if isinstance(entry, dict) else ()
+    return Problem(cause, location, " in ".join(reversed(names))[:200] or None)

@@ -7,8 +7,10 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from nnspec.editing import plain_spec
 from nnspec.errors import InputError, SpecError, suggestion
-from nnspec.ir.names import ROW_COUNT, gradient_of, qualified
+from nnspec.ir.names import ROW_COUNT, gradient_of
+from nnspec.layers.fields import numbers
 from nnspec.network import BaseNetwork
 from nnspec.spec.recipe import Optimizer, Recipe
 from nnspec.trace import MeanLoss
@@ -180,14 +182,8 @@ def _unfrozen(network: BaseNetwork, freeze: tuple[str, ...]) -> list[str]:
 
 def _trained(network: N, recipe: Recipe, weights: Mapping[str, Array]) -> N:
     """The network with these weights. A record keeps its rows, and gets the values that they now give."""
-    layers = [
-        layer.written() | {field: weights[qualified(node.name, field)] for field in node.slots}
-        for layer, node in zip(network.spec.layers, network.layers, strict=True)
-    ]
-    layout = network.spec.layout or "out_in"
-    trained = network.derive(
-        network.spec.replace(layers=layers, layout=layout, train=recipe, init=None, record=None)
-    )
+    values = {name: numbers(array) for name, array in weights.items()}
+    trained = network.derive(plain_spec(network, values, train=recipe, init=None, record=None))
     if network.record is None:
         return trained
     given = {name: network.record[name] for name in ("input", "target") if name in network.record}

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 from nnspec.compiler.compile import compile_spec
 from nnspec.compiler.losses import FINAL_ACTIVATIONS
+from nnspec.compiler.wiring import wire
 from nnspec.errors import InputError
 from nnspec.formats.yaml.emitter import flow
-from nnspec.spec import FORMAT_VERSION, ModelSpec
+from nnspec.spec import ModelSpec
+from nnspec.spec.versions import lowest_version
 
 _RECTIFIERS = ("relu", "leaky_relu", "elu", "gelu", "gelu_tanh", "silu", "swish", "hard_swish")
 
@@ -20,10 +22,11 @@ def template(sizes: Sequence[int], activation: str, output_activation: str, seed
         for n, units in enumerate(sizes[1:-1], 1)
     ]
     layers.append({"name": "output", "units": sizes[-1], "activation": output_activation})
-    compile_spec(ModelSpec(seed=seed, input=sizes[0], layers=layers), {})
+    spec = ModelSpec(seed=seed, input=sizes[0], layers=layers)
+    compile_spec(spec, wire(spec), {}, [(sizes[0],)])
     loss = next((name for name, finals in FINAL_ACTIVATIONS.items() if output_activation in finals), "mse")
     lines = [
-        (f"nnspec: {FORMAT_VERSION}", ""),
+        (f"nnspec: {lowest_version(spec)}", ""),
         ("dtype: float64", "or float32"),
         (f"seed: {seed}", "the same seed gives the same weights on every machine"),
         ("layout: out_in", "a matrix has a row for each neuron; in_out has one for each input"),

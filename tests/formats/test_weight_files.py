@@ -60,7 +60,7 @@ def test_a_file_that_has_changed_since_loading_is_not_referred_to(folder):
         ("data/b.npy", "../outside.npy", "outside the spec's folder"),
         ("data/b.npy", "/outside.npy", "relative"),
         ("data/b.npy", "data/c.npy", "no file data/c.npy"),
-        ("data/b.npy", "data/b.pkl", "safetensors files only"),
+        ("data/b.npy", "data/b.pkl", "csv files only"),
         (", key: w", "", "add key"),
         ("key: w", "key: ww", "did you mean 'w'"),
         ("    bias: {file: data/b.npy}\n", "", "add bias, or `bias: false`"),

@@ -61,7 +61,7 @@ def _model(net: BaseNetwork) -> ModelProto:
     noted = {
         "name": spec.name,
         "description": spec.description,
-        "input_names": spec.input.names,
+        "input_names": net.input_names,
         "output_names": spec.output and spec.output.names,
     }
     if noted := {key: value for key, value in noted.items() if value is not None}:

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 
 from nnspec import limits
+from nnspec.compiler.weight_files import file_references
 from nnspec.errors import Location
 from nnspec.files import replacing
 from nnspec.formats.contents import Contents
 from nnspec.formats.yaml.editing import edit
 from nnspec.formats.yaml.emitter import block
-from nnspec.layers.parameter import FileReference
+from nnspec.ir.names import qualified
+from nnspec.layers.model import written
 
 
 def write(contents: Contents, path: Path) -> None:
@@ -29,21 +31,23 @@ def write_pieces(text: Iterable[str], path: Path) -> None:
 
 def pieces(contents: Contents, destination: Path | None) -> Iterable[str]:
     data = contents.data(destination)
-    edited = None if contents.explicit else _edited(contents, data)
+    edited = None if contents.explicit else _edited(contents, data, destination)
     return block(data) if edited is None else [edited]
 
 
-def _edited(contents: Contents, data: dict[str, Any]) -> str | None:
-    spec, origin = contents.network.spec, contents.network.origin
+def _edited(contents: Contents, data: dict[str, Any], destination: Path | None) -> str | None:
+    origin = contents.network.origin
     if origin.text is None:
         return None
     changes: dict[Location, Any] = {(key,): data.get(key) for key in origin.overridden}
     if contents.record is not None:
         changes[("record",)] = data.get("record")
-    for index, layer in enumerate(spec.layers):
-        for field in layer.parameter_fields:
-            if isinstance(given := getattr(layer, field), FileReference):
-                saved = data["layers"][index][field]
-                if isinstance(saved, np.ndarray) or saved != given.written():
-                    changes["layers", index, field] = saved
+    references = list(file_references(contents.network.wiring.layers))
+    saved = contents.parameters(destination) if references else {}
+    for placed, field, given in references:
+        value = saved[qualified(placed.name, field)]
+        if isinstance(value, np.ndarray) or value != given:
+            if len(placed.location) > 2:  # The block is written out, so its text cannot stay.
+                return None
+            changes[(*placed.location, *placed.layer.parameter_location(field))] = written(value)
     return edit(origin.text, changes) if changes else origin.text

@@ -40,7 +40,7 @@ class Dense(Layer):
         (x,) = inputs
         assert self.units
         fans = (x.shape[-1], self.units)
-        weights = context.parameter("weights", fans[::-1], fans, transposed=context.layout == "in_out")
+        weights = context.matrix("weights", self.units, x.shape[-1])
         bias = None if self.bias is False else context.parameter("bias", (self.units,), fans)
         return context.dot(weights, x.repeat(len(x.shape) - 1, (1,)), bias)
 
