@@ -1,7 +1,7 @@
 """What nnspec raises, and the helpers that make its messages say how to put things right."""
 
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 
@@ -23,6 +23,34 @@ class InputError(NnspecError):
 
 class FileError(NnspecError):
     """A file that cannot be read or written, or holds something that nnspec does not support."""
+
+
+class FreeShapes(FileError):
+    """A foreign file that can be read only for inputs of known shapes."""
+
+    def __init__(self, inputs: Mapping[str, Sequence[int | None]]) -> None:
+        self.inputs = {name: tuple(shape) for name, shape in inputs.items()}
+        """Each input's shape as the file declares it, batch axis included, with `None` for a free length."""
+        super().__init__(self.inputs)
+
+    def __str__(self) -> str:
+        declared = [
+            f"{quoted(name)} is [{', '.join('?' if n is None else str(n) for n in shape)}]"
+            for name, shape in self.inputs.items()
+        ]
+        shapes = [
+            [
+                str(n) if n is not None else "N" if axis or len(shape) == 1 else "1"
+                for axis, n in enumerate(shape)
+            ]
+            for shape in self.inputs.values()
+        ]
+        options = " ".join(f"--shape {','.join(shape) or 1}" for shape in shapes)
+        tuples = ", ".join(f"({', '.join(shape)}{',' * (len(shape) == 1)})" for shape in shapes)
+        return (
+            f"the file leaves lengths free: input {first_few(declared, 8)}; give the shapes for a batch of one, "
+            f"with a length for each N: {options}, or in Python shapes=[{tuples}]"
+        )
 
 
 class LimitError(NnspecError):
