@@ -104,9 +104,31 @@ def normal_tail(reach: float, terms: int, floor: float) -> tuple[Polynomial, Pol
     return minimax(lambda a: (reciprocal(a) - 1) / a, weight, 0, mpf(reach), terms, terms)
 
 
-def split_ln2(bits: int) -> Polynomial:
-    high = mp.nint(mp.ln2 * 2**bits) / 2**bits
-    return [high, mp.ln2 - high]
+def atanh_tail(largest: mpf, terms: int) -> Polynomial:
+    def f(z: mpf) -> mpf:
+        return (2 * mp.atanh(mp.sqrt(z)) / mp.sqrt(z) - 2 - 2 * z / 3) / z**2
+
+    return minimax(f, lambda z: z**2, 0, largest**2, terms)[0]
+
+
+def sin_series(reach: mpf, terms: int) -> Polynomial:
+    return minimax(lambda z: (mp.sinc(mp.sqrt(z)) - 1) / z, lambda z: z, 0, reach**2, terms)[0]
+
+
+def cos_series(reach: mpf, terms: int) -> Polynomial:
+    return minimax(lambda z: (mp.cos(mp.sqrt(z)) - 1 + z / 2) / z**2, lambda z: z**2, 0, reach**2, terms)[0]
+
+
+def erf_series(terms: int) -> Polynomial:
+    return minimax(lambda z: mp.erf(mp.sqrt(z)) / mp.sqrt(z) - 1, lambda z: 1, 0, mpf(1), terms)[0]
+
+
+def split(number: mpf, *places: int) -> Polynomial:
+    """Parts that add up to the number. Each but the last ends at one of the binary `places`."""
+    parts: Polynomial = []
+    for bits in places:
+        parts.append(mp.nint((number - sum(parts)) * 2**bits) / 2**bits)
+    return [*parts, number - sum(parts)]
 
 
 def table(name: str, meaning: str, single: Polynomial, double: Polynomial) -> str:
@@ -122,8 +144,14 @@ def source() -> str:
     even, odd = zip(exp_ratio(1), exp_ratio(2), strict=True)
     tail_p, tail_q = zip(normal_tail(15, 4, 1e-3), normal_tail(38.75, 8, 1e-6), strict=True)
     log_reach, third = 3 - 2 * mp.sqrt(2), mpf(1) / 3
+    eighth = mp.pi / 4 * 1.015  # Rounding can leave r a little outside ±π/4.
     tables = [
-        ("LN2", "ln 2 in two parts. The first times any exponent is exact.", split_ln2(15), split_ln2(40)),
+        (
+            "LN2",
+            "ln 2 in two parts. The first times any exponent is exact.",
+            split(mp.ln2, 15),
+            split(mp.ln2, 40),
+        ),
         ("EXP", "e^r ≈ 1 + r + r²·EXP(r) for |r| ≤ ln(2)/2.", exp_series(5), exp_series(10)),
         ("EVEN", "e^r ≈ (EVEN(r²) + r·ODD(r²)) / (EVEN(r²) − r·ODD(r²)) for |r| ≤ ln(2)/2.", *even),
         ("ODD", "See EVEN.", *odd),
@@ -137,6 +165,21 @@ def source() -> str:
         ("LOG1P", "As LOG, for |s| ≤ 1/3.", atanh_series(third, 4), atanh_series(third, 10)),
         ("TAIL_P", "erfc(a/√2) ≈ e^(−a²/2) · TAIL_Q(a) / (TAIL_Q(a) + a·TAIL_P(a)) for a ≥ 0.", *tail_p),
         ("TAIL_Q", "See TAIL_P.", *tail_q),
+        (
+            "HALF_PI",
+            "π/2 in parts. Each but the last times k is exact, for k up to 2^16 in float32 and 2^26 in float64.",
+            split(mp.pi / 2, 7, 16, 24, 33, 42),
+            split(mp.pi / 2, 26, 53, 80),
+        ),
+        ("SIN", "sin r ≈ r + r³·SIN(r²) for |r| ≤ π/4.", sin_series(eighth, 4), sin_series(eighth, 7)),
+        ("COS", "cos r ≈ 1 − r²/2 + r⁴·COS(r²) for |r| ≤ π/4.", cos_series(eighth, 3), cos_series(eighth, 6)),
+        ("ERF", "erf x ≈ x + x·ERF(x²) for |x| ≤ 1.", erf_series(7), erf_series(12)),
+        (
+            "LONG_LOG",
+            "ln((1 + s) / (1 − s)) ≈ 2s + 2s³/3 + s⁵·LONG_LOG(s²) for |s| ≤ 3 − 2√2.",
+            atanh_tail(log_reach, 3),
+            atanh_tail(log_reach, 8),
+        ),
     ]
     header = '"""Written by docs/derive_coefficients.py. Keys are float widths; constant terms come first."""'
     return "\n\n".join([header, *(table(*entry) for entry in tables)]) + "\n"

@@ -1,7 +1,9 @@
 """Seeded random specs over every layer kind and option, for property tests."""
 
 import math
+import re
 
+import numpy as np
 from hypothesis import strategies as st
 
 import nnspec
@@ -11,7 +13,37 @@ from nnspec.layers.activation import Activation
 KINDS = kind_names()
 ACTIVATIONS = tuple(Activation.defaults)
 LOSSES = ("mse", "half_sse", "mae", "cross_entropy", "binary_cross_entropy")
-SPATIAL_KINDS = ("conv", "max_pool", "avg_pool")
+SPATIAL_KINDS = ("conv", "conv_transpose", "max_pool", "avg_pool")
+
+_OPERATIONS = (
+    *(
+        "({} + {})",
+        "({} - {})",
+        "({} * {})",
+        "({} / (2 + sin({})))",
+        "-{}",
+        "tanh({}) ** 5",
+        "(2 + cos({})) ** -2",
+    ),
+    *("(2 + erf({})) ** tanh({})", "sqrt(1 + {} ** 2)", "(1 + abs({})) ** 0.5", "log(1 + exp(tanh({})))"),
+    *(
+        "max({}, {})",
+        "min({}, {}, 0.3)",
+        "where({0} > 0.1, {1}, {0})",
+        "({} <= {})",
+        "({} != 0.3)",
+        "sign({} - 0.1)",
+    ),
+    *(
+        "floor({} + 0.1)",
+        "round({} + 0.1)",
+        "leaky_relu({}, {})",
+        "elu({}, {})",
+        "hard_sigmoid({})",
+        "gelu({})",
+    ),
+)
+"""Parts of a formula that stay finite for any arguments."""
 
 seeds = st.integers(0, 2**32 - 1)
 
@@ -46,6 +78,9 @@ def random_spec(rng, kinds=KINDS, depth=None, dtype=None, activations=ACTIVATION
         kind = pick(rng, [k for k in kinds if k not in SPATIAL_KINDS or len(shape) in (2, 3)] or ["dense"])
         layer = {"type": kind, "name": name, **_options(rng, kind, shapes, data["layout"], widest)}
         data["layers"].append(layer)
+        if kind == "constant":  # It reads nothing, and every layer must be read.
+            previous, shapes[name], name = next(reversed(shapes)), shape, f"{name}_added"
+            data["layers"].append(layer := {"type": "add", "name": name, "from": [previous, layer["name"]]})
         shapes[name] = network(data).output_shape
         if rng.random() < 0.7:
             layer["activation"] = _activation(rng, activations, len(shapes[name]))
@@ -68,6 +103,12 @@ def _activation(rng, names, rank):
         ("slope", "alpha"), rng.uniform(0.1, 1.5)
     )
     return {"type": name, **{key: options[key] for key in Activation.defaults[name]}}
+
+
+def _formula(rng, names, depth):
+    if not depth:
+        return pick(rng, names)
+    return f"({pick(rng, _OPERATIONS).format(*(_formula(rng, names, int(rng.integers(depth))) for _ in range(2)))})"
 
 
 def _options(rng, kind, shapes, layout, widest):
@@ -110,6 +151,22 @@ def _options(rng, kind, shapes, layout, widest):
             geometry = {"kernel": kernel, "stride": sizes(1, 2), "dilation": dilation, "padding": padding}
             wanted = (filters, shape[0] // groups, *kernel)
             return {"filters": filters, "groups": groups, **geometry, **weights_and_bias(wanted, filters)}
+        case "conv_transpose":
+            groups = pick(rng, [g for g in range(1, shape[0] + 1) if shape[0] % g == 0])
+            filters, kernel = groups * int(rng.integers(1, widest // groups + 2)), sizes(1, 4)
+            stride, dilation = (
+                sizes(1, 3 if max(space) <= widest else 1),
+                pick(rng, [sizes(1, 1), sizes(1, 2)]),
+            )
+            whole = (np.array(space) - 1) * stride + (np.array(kernel) - 1) * dilation + 1
+            cut = {
+                "padding": [rng.integers(min((n + 1) // 2, 3), size=2).tolist() for n in whole],
+                "output_padding": rng.integers(np.maximum(stride, dilation)).tolist(),
+            }
+            geometry = {"kernel": kernel, "stride": stride, "dilation": dilation}
+            geometry |= pick(rng, [cut, cut, {}, {"padding": "same"}])
+            wanted = (shape[0], filters // groups, *kernel)
+            return {"filters": filters, "groups": groups, **geometry, **weights_and_bias(wanted, filters)}
         case "max_pool" | "avg_pool":
             size = [min(k, n) for k, n in zip(sizes(1, 3), space, strict=True)]
             padding = pick(rng, [0, "same", [[int(rng.integers(k)), int(rng.integers(k))] for k in size]])
@@ -128,6 +185,42 @@ def _options(rng, kind, shapes, layout, widest):
             return found | {"variance": values(shape[0], 0.5, 2), "epsilon": pick(rng, [1e-5, 1e-3])}
         case "layernorm":
             return {"gamma": values(shape[-1]), "beta": values(shape[-1]), "epsilon": pick(rng, [1e-3, 0.1])}
+        case "rmsnorm":
+            return {"gamma": values(shape[-1]), "epsilon": pick(rng, [1e-3, 0.1])}
+        case "reduce":
+            axes = rng.permutation(len(shape))[: rng.integers(1, 3)] - pick(rng, [0, len(shape)])
+            how = {"by": pick(rng, ["sum", "mean", "max", "min"]), "keep_axes": bool(rng.integers(2))}
+            return how | pick(rng, [{"axes": axes.tolist()}, {"axes": axes.tolist()}, {"axes": axis}, {}])
+        case "take":
+            nesting = rng.integers(1, widest + 1, rng.integers(3 if len(shape) < 3 else 2))
+            return {"axis": axis, "indices": rng.integers(-shape[axis], shape[axis], nesting).tolist()}
+        case "matmul":
+            fitting = [
+                {"from": [name, previous], "transpose": turned}
+                for name, other in shapes.items()
+                for turned in (False, True)
+                if other[-1] == shape[-1 if turned or len(shape) == 1 else -2]
+                and all(n == m or 1 in (n, m) for n, m in zip(other[-3::-1], shape[-3::-1], strict=False))
+            ]
+            return pick(rng, fitting)
+        case "formula":
+            alike = [name for name, other in shapes.items() if other == shape]
+            stretched = [n if rng.random() < 0.6 else 1 for n in shape[axis:]]
+            own = {
+                "w": rng.normal(size=stretched).tolist(),
+                "b": {"value": "uniform", "shape": stretched},
+                "c": 0.75,
+            }
+            names = ["x", pick(rng, alike), *own, "1.5", "pi"]
+            text = (
+                f"{_formula(rng, names, 2)} + {pick(rng, _OPERATIONS).format('x', _formula(rng, names, 1))}"
+            )
+            return {
+                "formula": text,
+                "parameters": {k: v for k, v in own.items() if re.search(rf"\b{k}\b", text)},
+            }
+        case "constant":
+            return {"shape": list(shape), "value": values(shape)}
         case "reshape":
             size = math.prod(shape)
             first = pick(rng, [n for n in range(1, size + 1) if size % n == 0])

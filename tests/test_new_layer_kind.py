@@ -13,7 +13,7 @@ import nnspec
 
 SPEC = """
 input: 4
-layers: [{type: rmsnorm, name: norm, gamma: [1, 2, 3, 4], activation: tanh}]
+layers: [{type: unit_length, name: norm, gamma: [1, 2, 3, 4], activation: tanh}]
 loss: half_sse
 """
 COMMANDS = """
@@ -36,19 +36,19 @@ from nnspec.cli import main
 for line in sys.argv[1].strip().splitlines():
     result = CliRunner().invoke(main, line, catch_exceptions=False)
     assert result.exit_code == 0, (line, result.output)
-assert '"rmsnorm"' in result.stdout
+assert '"unit_length"' in result.stdout
 """
 
 
 def expected(x):
-    return np.tanh(x / np.sqrt(np.mean(x * x) + 1e-5) * [1, 2, 3, 4])
+    return np.tanh(x / np.sqrt(np.sum(x * x) + 1e-5) * [1, 2, 3, 4])
 
 
 def test_one_file_is_enough(tmp_path, engine, monkeypatch):
     page = (Path(__file__).parents[1] / "docs" / "architecture.md").read_text("utf-8")
     package = shutil.copytree(Path(nnspec.__file__).parent, tmp_path / "nnspec")
-    source = re.search(r'title="rmsnorm.py"\n(.*?)```', page, re.DOTALL)[1]
-    (package / "layers" / "kinds" / "rmsnorm.py").write_text(source, "utf-8")
+    source = re.search(r'title="unit_length.py"\n(.*?)```', page, re.DOTALL)[1]
+    (package / "layers" / "kinds" / "unit_length.py").write_text(source, "utf-8")
     (tmp_path / "net.yaml").write_text(SPEC, "utf-8")
     monkeypatch.setenv("NNSPEC_ENGINE", engine)
     subprocess.run([sys.executable, "-c", SCRIPT, COMMANDS], cwd=tmp_path, check=True)

@@ -13,9 +13,12 @@ from nnspec.numerics.elementary import (
     expm1_of_negative,
     log1p_of_fraction,
     tanh_of_positive,
+    with_sign_of,
 )
-from nnspec.numerics.expression import Value, at_least, at_most, from_bits, is_nan, to_bits, where
+from nnspec.numerics.expression import Value, at_least, at_most, is_nan, where
 from nnspec.numerics.formula import Formula
+from nnspec.numerics.piecewise import absolute
+from nnspec.numerics.trigonometry import sin
 
 _SELU_SCALE = 1.0507009873554805
 _SELU_EXCESS = 0.050700987355480495  # The scale − 1
@@ -51,8 +54,7 @@ def _(dy: Value, y: Value, x: Value) -> Value:
 @Formula
 def tanh(x: Value) -> Value:
     """(e^x − e^−x) / (e^x + e^−x)"""
-    sign = to_bits(x) & to_bits(x.like(-0.0))
-    return from_bits(to_bits(tanh_of_positive(abs(x))) | sign)
+    return with_sign_of(x, tanh_of_positive(abs(x)))
 
 
 @tanh.gradient("x")
@@ -82,6 +84,11 @@ def _(dy: Value, y: Value, x: Value, slope: Value) -> Value:
     return where(x > 0, dy, dy * slope)
 
 
+@leaky_relu.gradient("slope")
+def _(dy: Value, y: Value, x: Value, slope: Value) -> Value:
+    return where(x > 0, 0, dy * x)
+
+
 @Formula
 def elu(x: Value, alpha: Value) -> Value:
     """x if x > 0, else alpha · (e^x − 1)"""
@@ -91,6 +98,11 @@ def elu(x: Value, alpha: Value) -> Value:
 @elu.gradient("x")
 def _(dy: Value, y: Value, x: Value, alpha: Value) -> Value:
     return where(x > 0, dy, dy * (alpha * exp(x)))
+
+
+@elu.gradient("alpha")
+def _(dy: Value, y: Value, x: Value, alpha: Value) -> Value:
+    return where(x < 0, dy * expm1_of_negative(x), 0)
 
 
 @Formula
@@ -185,6 +197,11 @@ def _(dy: Value, y: Value, x: Value, slope: Value) -> Value:
     return where(abs(slope * x) < 0.5, dy * slope, 0)
 
 
+@hard_sigmoid.gradient("slope")
+def _(dy: Value, y: Value, x: Value, slope: Value) -> Value:
+    return where(abs(slope * x) < 0.5, dy * x, 0)
+
+
 @Formula
 def hard_swish(x: Value) -> Value:
     """x · min(max(x + 3, 0), 6) / 6"""
@@ -242,5 +259,8 @@ ELEMENTWISE: dict[str, tuple[Formula, dict[str, float]]] = {
     "hard_sigmoid": (hard_sigmoid, {"slope": 1 / 6}),
     "hard_swish": (hard_swish, {}),
     "step": (step, {}),
+    "exp": (exp, {}),
+    "sin": (sin, {}),
+    "abs": (absolute, {}),
 }
 """Each activation's formula, and the defaults of its options in argument order."""

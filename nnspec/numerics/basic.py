@@ -45,6 +45,16 @@ def _(dy: Value, y: Value, a: Value, b: Value) -> Value:
 
 
 @Formula
+def negate(x: Value) -> Value:
+    return -x
+
+
+@negate.gradient("x")
+def _(dy: Value, y: Value, x: Value) -> Value:
+    return -dy
+
+
+@Formula
 def multiply(a: Value, b: Value) -> Value:
     return a * b
 

@@ -14,6 +14,7 @@ from nnspec.numerics.formula import Formula
 
 _LN2 = 0.6931471805599453
 _LOG2_E = 1.4426950408889634
+_ERF_SLOPE = 1.1283791670955126  # 2/√π
 _HEADROOM = 64
 """Both parts of a ratio are scaled by 2 to this power, so that only their quotient can be subnormal."""
 
@@ -24,6 +25,11 @@ def by_width(x: Value, float32: float, float64: float) -> float:
 
 def clamp(x: Value, low: float, high: float) -> Value:
     return at_most(at_least(x, low), high)
+
+
+def with_sign_of(x: Value, y: Value) -> Value:
+    """y, negated where x has its sign bit set. It makes an odd function of one that is known for |x|."""
+    return from_bits(to_bits(y) ^ (to_bits(x) & to_bits(x.like(-0.0))))
 
 
 def polynomial(x: Value, table: Mapping[int, Sequence[float]]) -> Value:
@@ -41,9 +47,16 @@ def polynomial(x: Value, table: Mapping[int, Sequence[float]]) -> Value:
 @Formula
 def exp(x: Value) -> Value:
     """e^x"""
+    return exp_of_sum(x, None)
+
+
+def exp_of_sum(x: Value, rest: Value | None) -> Value:
+    """e^(x + rest), where `rest` is what x is too short to hold."""
     x = clamp(x, by_width(x, -105, -746), by_width(x, 89, 710))
-    k, exponent = _nearest_integer(x * _LOG2_E, offset=_bias(x))
+    k, exponent = nearest_integer(x * _LOG2_E, offset=_bias(x))
     head, tail = _remainder(x, k)
+    if rest is not None:
+        tail = tail - rest
     r = head - tail
     rough = 1 + head
     lost = (1 - rough) + head
@@ -61,7 +74,7 @@ def _(dy: Value, y: Value, x: Value) -> Value:
 @Formula
 def log(x: Value) -> Value:
     """ln x"""
-    k, m = _exponent_and_mantissa(x)
+    k, m = exponent_and_mantissa(x)
     f = m - 1
     s = f / (2 + f)
     z = s * s
@@ -80,7 +93,7 @@ def _(dy: Value, y: Value, x: Value) -> Value:
 def expm1_of_negative(x: Value) -> Value:
     """e^x − 1 for x ≤ 0."""
     x = at_least(x, -40)
-    k, exponent = _nearest_integer(x * _LOG2_E)
+    k, exponent = nearest_integer(x * _LOG2_E)
     r = x - k * _LN2  # The error of this product grows with −x, but e^x shrinks faster.
     scale = _power_of_two(exponent)
     return scale * (r + (r * r) * polynomial(r, coefficients.EXP)) + (scale - 1)
@@ -100,7 +113,7 @@ def exp_as_ratio(x: Value) -> tuple[Value, Value]:
 
     A ratio needs half the terms of a polynomial, and is free to a caller that divides anyway.
     """
-    k, exponent = _nearest_integer(x * _LOG2_E, offset=_HEADROOM)
+    k, exponent = nearest_integer(x * _LOG2_E, offset=_HEADROOM)
     head, tail = _remainder(x, k)
     r = head - tail
     z = r * r
@@ -115,7 +128,7 @@ def tanh_of_positive(a: Value) -> Value:
     the denominator is never below the numerator.
     """
     a = at_most(a, by_width(a, 10, 20))
-    k, exponent = _nearest_integer(a * (-2 * _LOG2_E))
+    k, exponent = nearest_integer(a * (-2 * _LOG2_E))
     r = a + k * (_LN2 / 2)
     z = r * r
     b = 1 + (z * polynomial(z, coefficients.COTH) - r)
@@ -130,7 +143,21 @@ def erfc_factor(a: Value) -> tuple[Value, Value]:
     return q, q + a * polynomial(a, coefficients.TAIL_P)
 
 
-def _fraction_bits(x: Value) -> int:
+@Formula
+def erf(x: Value) -> Value:
+    """2/√π · ∫ e^(−t²) dt from 0 to x"""
+    a = at_most(abs(x), 6)
+    z = a * a
+    p, q = erfc_factor(a * math.sqrt(2))
+    return with_sign_of(x, where(a >= 1, 1 - exp(-z) * p / q, a + a * polynomial(z, coefficients.ERF)))
+
+
+@erf.gradient("x")
+def _(dy: Value, y: Value, x: Value) -> Value:
+    return dy * (_ERF_SLOPE * exp(-(x * x)))
+
+
+def fraction_bits(x: Value) -> int:
     return int(np.finfo(x.dtype).nmant)
 
 
@@ -138,18 +165,18 @@ def _bias(x: Value) -> int:
     return int(np.finfo(x.dtype).maxexp) - 1
 
 
-def _nearest_integer(x: Value, offset: int = 0) -> tuple[Value, Value]:
+def nearest_integer(x: Value, offset: int = 0) -> tuple[Value, Value]:
     """k, the integer nearest to x, and bits that end in the biased exponent of 2^(k + offset).
 
     Adding a number so large that it has no fraction bits does the rounding.
     """
-    shifter = 1.5 * 2.0 ** _fraction_bits(x) + _bias(x) + offset
+    shifter = 1.5 * 2.0 ** fraction_bits(x) + _bias(x) + offset
     shifted = x + shifter
     return shifted - shifter, to_bits(shifted)
 
 
 def _power_of_two(exponent: Value) -> Value:
-    return from_bits(exponent << _fraction_bits(exponent))
+    return from_bits(exponent << fraction_bits(exponent))
 
 
 def _remainder(x: Value, k: Value) -> tuple[Value, Value]:
@@ -158,9 +185,9 @@ def _remainder(x: Value, k: Value) -> tuple[Value, Value]:
     return x - k * high, k * low
 
 
-def _exponent_and_mantissa(x: Value) -> tuple[Value, Value]:
+def exponent_and_mantissa(x: Value) -> tuple[Value, Value]:
     """k and m with x = 2^k · m and √½ ≤ m < √2, for a positive finite x."""
-    width = _fraction_bits(x)
+    width = fraction_bits(x)
     unit = 2.0**width  # From here up, the last bit of a float counts ones.
     subnormal = x < 2.0 ** (1 - _bias(x))
     root = to_bits(x.like(math.sqrt(0.5)))

@@ -25,6 +25,11 @@ class Formula:
         self.gradients: dict[int, Formula] = {}
         self.__doc__ = function.__doc__
 
+    @staticmethod
+    def named(name: str) -> Callable[[Callable[..., Value]], "Formula"]:
+        """The decorator for a formula whose name Python has taken, such as `abs`."""
+        return lambda function: Formula(function, name)
+
     def __repr__(self) -> str:
         return f"<formula {self.name}>"
 

@@ -10,30 +10,9 @@ from collections import Counter
 from functools import reduce
 
 import numpy as np
+from conformance.cells import OPTIONS, call, cell_by_cell, total, total_except, unstretched
 from conformance.definitions import definitions
-
-OPTIONS = {"leaky_relu": {"slope": 0.01}, "elu": {"alpha": 1}, "hard_sigmoid": {"slope": 1 / 6}}
-
-
-def total(values, axes=(-1,)):
-    """The sum from +0, in row-major order over `axes`, which keep a length of 1."""
-    axes = sorted(axis % values.ndim for axis in axes)
-    shape = [1 if axis in axes else n for axis, n in enumerate(values.shape)]
-    terms = np.moveaxis(values, axes, range(len(axes))).reshape(-1, *shape)
-    return reduce(np.add, terms, np.zeros(shape, values.dtype))
-
-
-def total_except(values, axis):
-    return total(values, set(range(values.ndim)) - {axis % values.ndim}).ravel()
-
-
-def cell_by_cell(function, *arrays):
-    real = definitions(arrays[0].dtype.name)["real"]
-    return np.vectorize(lambda *cells: float(function(*map(real, cells))), [arrays[0].dtype])(*arrays)
-
-
-def call(name, x, *options):
-    return cell_by_cell(definitions(x.dtype.name)[name], x, *options)
+from conformance.formulas import evaluate, formula_names
 
 
 def choice(given):
@@ -146,6 +125,95 @@ class Layer:
 
         return self.with_bias(total(w * v, [2]).reshape(-1, *windows.shape[2:]), 0, fans), back
 
+    def conv_transpose(self, x):
+        groups, given, rank = self.get("groups", 1), np.shape(self.get("weights")), x.ndim - 1
+        defaults = {"kernel": given[2:], "stride": 1, "dilation": 1, "output_padding": 0}
+        kernel, stride, dilation, extra = (
+            np.broadcast_to(self.get(*item), rank) for item in defaults.items()
+        )
+        shape = given or (len(x), self.get("filters") // groups, *kernel)
+        fans = (len(x) // groups * math.prod(kernel), shape[1] * groups * math.prod(kernel))
+        span, padding = (kernel - 1) * dilation + 1, self.get("padding", 0)
+        if padding == "same":
+            padding = [[n // 2, n - n // 2] for n in np.maximum(span - stride, 0).tolist()]
+            extra = np.maximum(stride - span, 0)
+        reach = (np.array(x.shape[1:]) - 1) * stride + 1
+        # The axes are group, channel, filter, and then those of space.
+        w = self.parameter("weights", shape, "glorot_uniform", fans).reshape(
+            groups, -1, *shape[1:], *[1] * rank
+        )
+        v = x.reshape(groups, -1, 1, *x.shape[1:])
+        whole = np.zeros((groups, 1, shape[1], *(reach + span - 1 + extra)), x.dtype)
+        places = {
+            tap: (..., *map(slice, tap * dilation, tap * dilation + reach, stride))
+            for tap in np.ndindex(*kernel)
+        }
+        for channel, tap in itertools.product(range(v.shape[1]), places):
+            whole[places[tap]] += (w[:, :, :, *tap] * v)[:, [channel]]
+        cuts = [
+            np.broadcast_to(cut, 2) for cut in (padding if isinstance(padding, list) else [padding] * rank)
+        ]
+        kept = (..., *(slice(a, n - b) for (a, b), n in zip(cuts, whole.shape[3:], strict=True)))
+
+        def back(dy):
+            d, dx, period = np.zeros_like(whole), 0, stride // np.gcd(stride, dilation)
+            d[kept] = dy.reshape(d[kept].shape)
+            by_tap = [total(d[place] * v, range(3, v.ndim)) for place in places.values()]
+            self.gradients = {"weights": np.stack(by_tap, -1).reshape(shape), "bias": total_except(dy, 0)}
+            for run in itertools.product(*map(runs, kernel, stride, dilation)):
+                share = 0
+                for turn in np.ndindex(
+                    *(len(range(r[0], k, m)) for r, k, m in zip(run, kernel, period, strict=True))
+                ):
+                    taps = [tuple(phase + turn * period) for phase in itertools.product(*run)]
+                    share += total(np.stack([w[:, :, :, *tap] * d[places[tap]] for tap in taps], 3), [2, 3])
+                dx += share
+            return [dx.reshape(x.shape)]
+
+        return self.with_bias(whole[kept].reshape(-1, *whole[kept].shape[3:]), 0, fans), back
+
+    def matmul(self, a, b):
+        turn = (lambda m: m) if self.get("transpose") or b.ndim == 1 else (lambda m: m.swapaxes(-1, -2))
+        left, right = (a[..., None, :], turn(b)[..., None, :, :]) if min(a.ndim, b.ndim) > 1 else (a, turn(b))
+        sums = total(left * right)
+
+        def back(dy):
+            d = dy.reshape(sums.shape)
+            da, db = unstretched(d * right, left), unstretched(d * left, right)
+            return [da.reshape(a.shape), turn(db.reshape(turn(b).shape))]
+
+        return np.atleast_1d(sums[..., 0]), back
+
+    def reduce(self, x):
+        axes, by = sorted(np.atleast_1d(self.get("axes", range(x.ndim))) % x.ndim), self.get("by", "sum")
+        moved = np.moveaxis(x, axes, range(len(axes)))
+        cells = moved.reshape(-1, *moved.shape[len(axes) :] or [1])
+        n = len(cells) if by == "mean" else 1
+        if by in ("max", "min"):
+            winner = getattr(cells, f"arg{by}")(0, keepdims=True)
+            y, counts = np.take_along_axis(cells, winner, 0), np.indices(cells.shape)[0] == winner
+        else:
+            y, counts = total(cells, [0]) / n, np.ones(cells.shape, bool)
+
+        def back(dy):
+            shares = np.where(counts, dy.reshape(y.shape) / n, 0).reshape(moved.shape)
+            return [np.moveaxis(shares, range(len(axes)), axes)]
+
+        return y.reshape(total(x, axes).shape) if self.get("keep_axes") else y[0], back
+
+    def take(self, x):
+        places = np.atleast_1d(
+            np.arange(x.size).reshape(x.shape).take(self.get("indices"), self.get("axis", 0))
+        )
+
+        def back(dy):
+            dx = np.zeros(x.size, x.dtype)
+            for place, share in zip(places.flat, dy.flat, strict=True):
+                dx[place] += share
+            return [dx.reshape(x.shape)]
+
+        return x.ravel()[places], back
+
     def pool_windows(self, x, fill):
         if "size" not in self.entry:
             return x.reshape(len(x), -1), lambda shares: shares.reshape(x.shape)
@@ -205,6 +273,44 @@ class Layer:
 
         return z * gamma + self.parameter("beta", [n], 0), back
 
+    def rmsnorm(self, x):
+        n, gamma = x.shape[-1], self.parameter("gamma", x.shape[-1:], 1)
+        r = np.sqrt(total(x * x) / n + self.dtype.type(self.get("epsilon", np.finfo(x.dtype).eps)))
+        z = x / r
+
+        def back(dy):
+            self.gradients = {"gamma": total_except(dy * z, -1)}
+            u = dy * gamma / r
+            return [total(-(u * z)) / (r + r) / n * (x + x) + u]
+
+        return z * gamma, back
+
+    def constant(self):
+        def back(dy):
+            self.gradients = {"value": dy}
+            return []
+
+        return self.parameter("value", self.get("shape", np.shape(self.get("value")) or [1])), back
+
+    def formula(self, *xs):
+        own = {}
+        for name, given in self.get("parameters", {}).items():
+            entry = given if isinstance(given, dict) and "value" in given else {"value": given}
+            shape = entry.get("shape", np.shape(entry["value"]) or [1])
+            own[name] = Layer(self.spec, {name: entry["value"]}, self.name).parameter(name, shape)
+        names = formula_names(self.entry)
+        y, back_to_names = evaluate(self.get("formula"), own | dict(zip(names, xs, strict=True)), self.dtype)
+
+        def back(dy):
+            shares = back_to_names(dy)
+            self.gradients = {
+                name: reduce(np.add, [d for n, d in shares if n == name], np.zeros_like(own[name]))
+                for name in own
+            }
+            return [(names.index(name), d) for name, d in shares if name in names]
+
+        return y, back
+
     def flatten(self, x):
         return x.ravel(), lambda dy: [dy.reshape(x.shape)]
 
@@ -241,13 +347,26 @@ class Layer:
 
         def back(dy):
             da, db = (dy * b, dy * a) if multiply else (dy, dy)
-            da, db = (total(d, np.flatnonzero(np.equal(x.shape, 1))) for d, x in ((da, a), (db, b)))
+            da, db = unstretched(da, a), unstretched(db, b)
             return [*earlier(da), db]
 
         return a * b if multiply else a + b, back
 
     def multiply(self, *xs):
         return self.add(*xs, multiply=True)
+
+
+def runs(kernel, stride, dilation):
+    """The phases of a transposed convolution along one axis, in their runs."""
+    period, found = stride // math.gcd(stride, dilation), [[0]]
+    for phase in range(1, min(period, kernel)):
+        first = found[-1][0]
+        alike = len(range(phase, kernel, period)) == len(range(first, kernel, period))
+        if alike and (phase - first) * dilation < stride:
+            found[-1].append(phase)
+        else:
+            found.append([phase])
+    return found
 
 
 def pad(x, padding, fill):
@@ -282,7 +401,10 @@ def trace_row(spec, x, target, rows):
         kind, activation = entry.get("type", "dense"), choice(entry.get("activation", "identity"))
         seen[kind] += 1
         layer = Layer(spec, entry, entry.get("name", f"{kind}{seen[kind]}"))
-        sources = [n if n == "input" else f"{n}.out" for n in np.atleast_1d(entry.get("from", previous))]
+        names = [] if kind == "constant" else np.atleast_1d(entry.get("from", previous))
+        if kind == "formula":
+            names = [names[0] if name == "x" else name for name in formula_names(entry)]
+        sources = [n if n == "input" else f"{n}.out" for n in names]
         pre, back = getattr(layer, kind)(*(values[source] for source in sources))
         out, back_through_activation = activate(activation, pre)
         if kind != "activation" and activation["type"] != "identity":
@@ -299,11 +421,10 @@ def trace_row(spec, x, target, rows):
         dy, around = back_through_activation(dy) if around is None else around, None
         if f"{layer.name}.pre" in values:
             values[f"{layer.name}.pre.grad"] = dy + 0
-        own = list(zip(sources, back(dy), strict=True))
+        own = back(dy) if layer.get("type") == "formula" else list(enumerate(back(dy)))
         for source in set(sources):
-            shares.setdefault(source, []).insert(
-                0, reduce(np.add, [dx for name, dx in own if name == source])
-            )
+            found = [dx for index, dx in own if sources[index] == source]
+            shares.setdefault(source, []).insert(0, reduce(np.add, found, np.zeros_like(values[source])))
         values |= {
             f"{layer.name}.{f}.grad": g for f, g in layer.gradients.items() if layer.get(f) is not False
         }
@@ -316,7 +437,7 @@ def trace(spec, x, target):
         rows = [trace_row(spec, *pair, len(x)) for pair in zip(x, target, strict=True)]
     found = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
     for name, values in found.items():
-        if name == "loss" or name.endswith((".weights.grad", ".bias.grad", ".gamma.grad", ".beta.grad")):
+        if name == "loss" or (name.endswith(".grad") and name.removesuffix(".grad") not in found):
             summed = total(values.astype(np.float64), [0])[0]
             found[name] = np.asarray(summed / len(x) if name == "loss" else summed).astype(x.dtype)
     return found

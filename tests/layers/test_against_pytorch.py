@@ -1,5 +1,6 @@
 """Every layer kind, activation and loss, forwards and backwards, against the same network in PyTorch."""
 
+import ast
 import functools
 import operator
 
@@ -31,6 +32,9 @@ def activate(activation, x):
         "softplus": lambda: F.softplus(x, threshold=700),
         "hard_sigmoid": lambda: F.hardtanh(x * options["slope"] + 0.5, 0, 1),
         "hard_swish": lambda: F.hardswish(x),
+        "exp": x.exp,
+        "sin": x.sin,
+        "abs": x.abs,
         "step": lambda: (x > 0) + 0 * x,
         "softmax": lambda: x.softmax(batched(options["axis"])),
         "log_softmax": lambda: x.log_softmax(batched(options["axis"])),
@@ -40,6 +44,33 @@ def activate(activation, x):
 
 def batched(axis):
     return axis + 1 if axis >= 0 else axis
+
+
+def by_row(function, *batches):
+    return torch.stack([torch.atleast_1d(function(*rows)) for rows in zip(*batches, strict=True)])
+
+
+def evaluate(text, names):
+    """Python reads the formula, with PyTorch's functions."""
+    functions = {
+        "max": lambda *xs: functools.reduce(torch.maximum, xs),
+        "min": lambda *xs: functools.reduce(torch.minimum, xs),
+        "where": lambda condition, a, b: torch.where(condition != 0, a, b),
+        "leaky_relu": lambda x, slope: torch.where(x > 0, x, slope * x),
+        "elu": lambda x, alpha: torch.where(x > 0, x, alpha * x.expm1()),
+        "hard_sigmoid": lambda x: F.hardtanh(x / 6 + 0.5, 0, 1),
+        "gelu": F.gelu,
+        "real": lambda x: torch.as_tensor(x, dtype=torch.float64),
+    }
+
+    class Reals(ast.NodeTransformer):
+        def visit_Constant(self, node):
+            return ast.Call(ast.Name("real"), [self.generic_visit(node)], [])
+
+        visit_Compare = visit_Constant
+
+    known = vars(torch) | functions | {"pi": functions["real"](np.pi)} | names
+    return eval(ast.unparse(Reals().visit(ast.parse(text))), known)
 
 
 def compute(layer, layout, p, x, *others):
@@ -59,6 +90,30 @@ def compute(layer, layout, p, x, *others):
             return windowed("conv")(
                 padded(x), p["weights"], p.get("bias"), layer.stride, 0, layer.dilation, layer.groups
             )
+        case "conv_transpose":
+            whole = windowed("conv_transpose")(
+                x,
+                p["weights"],
+                p.get("bias"),
+                layer.stride,
+                0,
+                layer.output_padding,
+                layer.groups,
+                layer.dilation,
+            )
+            return F.pad(whole, [-cells for pair in reversed(layer.padding) for cells in pair])
+        case "rmsnorm":
+            return F.rms_norm(x, x.shape[-1:], p["gamma"], layer.epsilon)
+        case "reduce":
+            cells = x.movedim([axis + 1 for axis in layer.axes], list(range(-len(layer.axes), 0)))
+            found = getattr(cells.flatten(-len(layer.axes)), layer.by)(-1)
+            found = found.values if layer.by in ("max", "min") else found
+            kept = [1 if axis in layer.axes else n for axis, n in enumerate(x.shape[1:])]
+            return found.reshape(len(x), *(kept if layer.keep_axes else found.shape[1:] or [1]))
+        case "take":
+            return by_row(lambda row: row[(slice(None),) * layer.axis + (torch.tensor(layer.indices),)], x)
+        case "matmul":
+            return by_row(lambda a, b: a @ (b.mT if layer.transpose and b.ndim > 1 else b), x, *others)
         case "max_pool" | "avg_pool" if layer.size is None:
             return windowed(f"adaptive_{layer.type}")(x, 1).flatten(1)
         case "max_pool":
@@ -96,9 +151,18 @@ def pytorch_trace(net, rows, target):
     values |= {
         name: torch.tensor(a, requires_grad=name in net.names.trainable) for name, a in net.weights.items()
     }
+    out = values["input"]
     for node in net.layers:
         parameters = {field: values[f"{node.name}.{field}"] for field in node.slots}
-        pre = compute(node.layer, net.spec.layout, parameters, *(values[name] for name in node.source_names))
+        if node.layer.type == "constant":
+            pre = parameters["value"].expand(len(rows), *node.shape) + 0
+        elif node.layer.type == "formula":
+            earlier = {name.removesuffix(".out"): value for name, value in values.items()}
+            pre = evaluate(node.layer.formula, earlier | parameters | {"x": out}) + 0 * out
+        else:
+            pre = compute(
+                node.layer, net.spec.layout, parameters, *(values[name] for name in node.source_names)
+            )
         out = activate(node.layer.activation, pre)
         values |= {f"{node.name}.pre": pre, f"{node.name}.out": out, "output": out}
     target = torch.tensor(target)
@@ -167,5 +231,7 @@ def test_loss(loss):
 @given(seeds)
 def test_whole_networks(seed):
     # With kinks, a rounding error could put the two on different sides of one.
-    smooth = [name for name in ACTIVATIONS if name not in ("step", "relu", "leaky_relu", "selu", "elu")]
+    smooth = [
+        name for name in ACTIVATIONS if name not in ("step", "relu", "leaky_relu", "selu", "elu", "abs")
+    ]
     check(np.random.default_rng(seed), activations=smooth)

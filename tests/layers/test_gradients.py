@@ -20,9 +20,7 @@ def check(seed, **choices):
     def loss(name, values):
         if name == "input":
             return net.trace(values, target)["loss"]
-        layer, field = name.split(".")
-        layers = [entry | {field: values} if entry["name"] == layer else entry for entry in data["layers"]]
-        return network(data | {"layers": layers}).trace(rows, target)["loss"]
+        return net.replace(weights={name: values}).trace(rows, target)["loss"]
 
     for name, values in {"input": rows, **{name: net.weights[name] for name in net.names.trainable}}.items():
         direction = rng.normal(size=values.shape)

@@ -5,10 +5,11 @@ import random
 import numpy as np
 import pytest
 
-from nnspec.numerics.activations import ELEMENTWISE
-from nnspec.numerics.elementary import exp, log
+from nnspec.layers.formulas import functions
+from nnspec.numerics.powers import power
 
-FUNCTIONS = {"exp": (exp, {}), "log": (log, {}), **ELEMENTWISE}
+FUNCTIONS = {name: entry for name, entry in functions.FUNCTIONS.items() if entry[0].arguments[0] == "x"}
+FUNCTIONS["power"] = (power, {"p": 0.3125})
 both_dtypes = pytest.mark.parametrize("dtype", ["float32", "float64"])
 
 LN2 = 0.6931471805599453
@@ -24,7 +25,9 @@ def values(name, x, *options):
 def gradients(name, dy, x, *options):
     formula, defaults = FUNCTIONS[name]
     options = options or defaults.values()
-    return formula.gradients[0].evaluate(np.full_like(x, dy), values(name, x, *options), x, *options)
+    return np.broadcast_to(
+        formula.gradients[0].evaluate(np.full_like(x, dy), values(name, x, *options), x, *options), x.shape
+    )
 
 
 def arguments(dtype):

@@ -49,8 +49,22 @@ TRUE = {
     "hard_sigmoid": lambda x: min(max(x + 3, 0), 6) / mpf(6),
     "hard_swish": lambda x: x * min(max(x + 3, 0), 6) / 6,
     "step": lambda x: int(x > 0),
+    "sin": mp.sin,
+    "cos": mp.cos,
+    "erf": lambda x: mp.erf(near(x)),
+    "sqrt": mp.sqrt,
+    "power": lambda x: x ** mpf(0.3125),
+    "abs": abs,
+    "sign": mp.sign,
+    "floor": mp.floor,
+    "round": mp.nint,
 }
-LIMITS = {"exp": 1, "log": 1, "identity": 0, "relu": 0, "step": 0}
+LIMITS = {
+    **dict.fromkeys(["exp", "log", "sin", "cos", "power"], 1),
+    **dict.fromkeys(["identity", "relu", "step", "abs", "sign", "floor", "round"], 0),
+    "sqrt": 0.5,
+    "erf": 2,
+}
 UNITS = {
     **dict.fromkeys(["gelu", "gelu_tanh", "silu", "hard_swish"], lambda x: x),
     "hard_sigmoid": lambda x: 0.25,
@@ -66,8 +80,14 @@ def ulps(computed, true, unit):
     return abs(float(computed) - true) / mpf(2) ** int(exponent - info.nmant)
 
 
+def in_range(name, xs):
+    if name in ("sin", "cos"):
+        return xs[abs(xs) <= 1e5]
+    return xs[xs > 0] if name in ("log", "sqrt", "power") else xs
+
+
 def assert_accurate(name, xs):
-    xs = xs[xs > 0] if name == "log" else xs
+    xs = in_range(name, xs)
     for x, y in zip(map(mpf, xs.tolist()), values(name, xs), strict=True):
         true = mpf(TRUE[name](x))
         assert ulps(y, true, UNITS[name](x) if name in UNITS else true) <= LIMITS.get(name, 4), (name, x)
@@ -109,6 +129,65 @@ def test_selu_reaches_the_largest_float(dtype, x):
     assert_accurate("selu", np.array([x], dtype))
 
 
+@both_dtypes
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_sin_and_cos_where_most_bits_cancel(name, dtype):
+    """Of all multiples of π/2 up to 100,000, those that a float comes nearest to; and the seams between them."""
+    x = (np.arange(1, 63_662) * (np.pi / 2)).astype(dtype)
+    assert_accurate(name, x[np.argsort(abs(getattr(np, name)(x.astype(np.float64))))[:300]])
+    assert_accurate(name, (np.arange(1, 127_000, 422) * (np.pi / 4)).astype(dtype))
+
+
+@pytest.mark.parametrize(("dtype", "reach", "tolerance"), [("float32", 28, 4e-7), ("float64", 52, 2e-16)])
+@pytest.mark.parametrize("name", ["sin", "cos"])
+def test_sin_and_cos_of_large_arguments(name, dtype, reach, tolerance):
+    rng = np.random.default_rng(0)
+    xs = np.exp2(rng.uniform(16, reach, 300)).astype(dtype)
+    assert (
+        max(abs(TRUE[name](x) - y) for x, y in zip(xs.tolist(), values(name, xs).tolist(), strict=True))
+        < tolerance
+    )
+    assert (
+        abs(values(name, np.exp2(rng.uniform(16, np.finfo(dtype).maxexp, 50_000)).astype(dtype))).max() <= 1
+    )
+
+
+@both_dtypes
+def test_a_power_is_accurate_up_to_the_ends_of_the_range(dtype):
+    rng, top = np.random.default_rng(0), np.log(float(np.finfo(dtype).max))
+    xs = np.exp(rng.uniform(-1, 1, 600) * np.repeat([1e-3, 0.7, top], 200)).astype(dtype)
+    xs = xs[xs != 1]
+    ps = (rng.uniform(-1.05 * top, top, len(xs)) / np.log(xs)).astype(dtype)
+    for x, p, y in zip(xs.tolist(), ps.tolist(), values("power", xs, ps), strict=True):
+        assert ulps(y, true := mpf(x) ** p, true) <= 1, (x, p)
+
+
+@both_dtypes
+def test_a_power_has_the_special_cases_of_c(dtype):
+    info = np.finfo(dtype)
+    sizes = np.array(
+        [0, info.smallest_subnormal, 0.25, 0.5, 1, 2, 3, 2**info.nmant + 1, info.max, INF, np.nan], dtype
+    )
+    x, p = (grid.ravel() for grid in np.meshgrid(*[np.concatenate([sizes, -sizes])] * 2))
+    with np.errstate(all="ignore"):
+        expected = np.array([np.longdouble(a) ** np.longdouble(b) for a, b in zip(x, p, strict=True)]).astype(
+            dtype
+        )
+    found = values("power", x, p)
+    np.testing.assert_allclose(found, expected, rtol=info.eps)
+    assert (np.signbit(found) == np.signbit(expected))[~np.isnan(expected)].all()
+
+
+@both_dtypes
+@pytest.mark.parametrize(("name", "function"), [("round", np.rint), ("floor", np.floor)])
+def test_whole_numbers_keep_ties_and_the_sign_of_zero(name, function, dtype):
+    x = np.array(
+        [0, 0.25, 0.5, 1.5, 2.5, *(2.0 ** np.finfo(dtype).nmant + np.array([-1.5, -0.5, 0, 1]))], dtype
+    )
+    x = np.concatenate([x, -x, np.nextafter(x, 0 * x)])
+    assert values(name, x).tobytes() == function(x).tobytes()
+
+
 ENDS = {
     # The function at −∞ and +∞, then its slope there.
     "identity": (-INF, INF, 1, 1),
@@ -121,15 +200,20 @@ ENDS = {
     "hard_sigmoid": (0, 1, 0, 0),
     "step": (0, 1, 0, 0),
     "exp": (0, INF, 0, INF),
+    "abs": (INF, INF, -1, 1),
+    "erf": (-1, 1, 0, 0),
+    "sign": (-1, 1, 0, 0),
+    **dict.fromkeys(["floor", "round"], (-INF, INF, 0, 0)),
+    **dict.fromkeys(["sin", "cos"], (np.nan,) * 4),
     **dict.fromkeys(["relu", "gelu", "gelu_tanh", "silu", "softplus", "hard_swish"], (0, INF, 0, 1)),
 }
 
 
 @both_dtypes
-@pytest.mark.parametrize("name", ["exp", *ELEMENTWISE])
+@pytest.mark.parametrize("name", sorted({*ENDS, *ELEMENTWISE}))
 def test_infinities_give_the_limits(name, dtype):
     x = np.array([-INF, INF], dtype)
-    assert [*values(name, x), *gradients(name, 1, x)] == list(np.array(ENDS[name], dtype))
+    np.testing.assert_array_equal([*values(name, x), *gradients(name, 1, x)], np.array(ENDS[name], dtype))
 
 
 @both_dtypes
@@ -163,7 +247,7 @@ def test_sigmoid_and_tanh_keep_their_shape(dtype):
 @pytest.mark.parametrize("name", FUNCTIONS)
 def test_gradients_are_the_derivatives(name, dtype):
     xs = np.array([*np.linspace(-8, 8, 60), -50, -21, -12, -1e-9, 1e-9, 12, 19, 21, 44, 50], dtype)
-    xs = xs[xs > 0] if name == "log" else xs
+    xs = xs + 0.25 if name in ("floor", "round") else in_range(name, xs)
     for x, gradient in zip(xs.tolist(), gradients(name, -2, xs), strict=True):
         true = -2 * mp.diff(TRUE[name], x)
         assert ulps(gradient, true, max(abs(true), 2)) <= 4, x

@@ -33,12 +33,20 @@ def test_the_docs_define_every_bit(name, dtype):
     real = page["real"]
     options = [real(0.3)] * len(FUNCTIONS[name][1])
     xs = np.append(arguments(dtype), np.array([-np.inf, np.inf], dtype))
-    xs = xs[xs != 0] if name == "log" else xs  # Python refuses to divide by zero.
+    xs = xs[xs != 0] if name in ("log", "sqrt") else xs  # Python refuses to divide by zero.
+    function = {"abs": abs, "round": page["round_even"]}.get(name) or page[name]
     with np.errstate(over="ignore"):
-        pairs = [(page[name](x, *options), x) for x in map(real, xs)]
+        pairs = [(function(x, *options), x) for x in map(real, xs)]
         slopes = [page["GRADIENTS"][name](real(-0.7), y, x, *options) for y, x in pairs]
     assert texts(values(name, xs, *options)) == texts(y for y, _ in pairs)
     assert texts(gradients(name, -0.7, xs, *options)) == texts(slopes)
+    if options:
+        with np.errstate(over="ignore"):
+            slopes = [page["SECOND_GRADIENTS"][name](real(-0.7), y, x, *options) for y, x in pairs]
+        rule = FUNCTIONS[name][0].gradients[1]
+        assert texts(
+            rule.evaluate(np.full_like(xs, -0.7), values(name, xs, *options), xs, *options)
+        ) == texts(slopes)
 
 
 @both_dtypes
