@@ -7,11 +7,17 @@ import numpy as np
 from hypothesis import strategies as st
 
 import nnspec
+from nnspec.layers import kind as kind_class
 from nnspec.layers import kind_names
 from nnspec.layers.activation import Activation
 
 KINDS = kind_names()
 ACTIVATIONS = tuple(Activation.defaults)
+FIRST_KINDS = tuple(name for name in KINDS if kind_class(name).since == 1)
+FIRST_ACTIVATIONS = tuple(name for name in ACTIVATIONS if name not in ("exp", "sin", "abs"))
+"""Those of format version 1."""
+TAME_ACTIVATIONS = tuple(name for name in ACTIVATIONS if name != "exp")
+"""A few of these in a row do not overflow."""
 LOSSES = ("mse", "half_sse", "mae", "cross_entropy", "binary_cross_entropy")
 SPATIAL_KINDS = ("conv", "conv_transpose", "max_pool", "avg_pool")
 
@@ -60,7 +66,7 @@ def random_targets(rng, net, count):
     return rng.uniform(size=(count, *net.output_shape)).astype(net.dtype)
 
 
-def random_spec(rng, kinds=KINDS, depth=None, dtype=None, activations=ACTIVATIONS, loss=None, widest=7):
+def random_spec(rng, kinds=KINDS, depth=None, dtype=None, activations=TAME_ACTIVATIONS, loss=None, widest=7):
     """The keys and values of a valid spec, with a loss. Parameters are a mix of seeded and explicit."""
     rank = int(rng.integers(2 if set(kinds) <= set(SPATIAL_KINDS) else 1, 4))
     shapes = {"input": tuple(int(n) for n in rng.integers(1, widest + 1, rank))}

@@ -43,7 +43,7 @@ _SLOPES = {
     "hard_swish": "z / 3 + 1/2 if |z| < 3, else step(z)",
     "step": "0",
     "exp": "a",
-    "sin": "cos z",
+    "sin": "cos(z)",
     "abs": "sign(z)",
     "softmax": "a[j]·(1 − a[i]) if j is i, else −a[j]·a[i]",
     "log_softmax": "1 − exp(a[i]) if j is i, else −exp(a[i])",
