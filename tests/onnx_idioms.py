@@ -62,7 +62,7 @@ IDIOMS = [
     ("activation+softmax", lambda g, x: g.Exp(g.LogSoftmax(x, axis=-1))),
     ("activation+log_softmax", log_softmax_by_exp),
     ("activation+log_softmax", lambda g, x: g.Log(g.Softmax(x, axis=-1))),
-    ("scale+softplus scale", lambda g, x: g.Log(g.Sigmoid(x))),
+    ("formula", lambda g, x: g.Log(g.Sigmoid(x))),
     ("layernorm", pytorch_layer_norm),
     ("layernorm", tensorflow_layer_norm),
 ]

@@ -81,7 +81,7 @@ class _Compiler:
         inputs = [self._names.views[name] for name in source_names]
         layer = self._with_arrays(placed, context).resolved(context, [x.shape for x in inputs])
         pre = layer.lower(context, inputs)
-        activates = not layer.activation.is_identity
+        activates = not (layer.activation.is_identity or layer.has_own_activation)
         only_activates = activates and layer.type == "activation"
         # Each name of a trace has a buffer to itself, so that each has a gradient of its own.
         is_taken = pre.buffer.role != "row" or any(
@@ -92,7 +92,7 @@ class _Compiler:
         if activates and not only_activates:
             context.parts[PRE] = pre
         context.origin = Origin(context.name, "activation")
-        context.parts[OUT] = layer.activation.lower(context, pre)
+        context.parts[OUT] = layer.activation.lower(context, pre) if activates else pre
         steps, slots, parts = tuple(context.steps), context.slots, context.parts
         node = Node(
             placed.name,

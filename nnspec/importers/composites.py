@@ -1,49 +1,48 @@
-"""Operations that frameworks have and specs do not, each as a few layers that compute the same function."""
+"""Operations that frameworks have and specs do not, each as a formula or a few layers."""
 
 import math
 from collections.abc import Callable, Sequence
+from functools import reduce
 from typing import Any
+
+import numpy as np
 
 from nnspec import limits
 from nnspec.errors import spec_error
-from nnspec.importers.draft import Draft, Value, inverse
+from nnspec.importers.draft import Draft
+from nnspec.importers.value import Value, inverse
 
 Name = str | None
 
 
 def negative(draft: Draft, x: Value, name: Name = None) -> Value:
-    return draft.cellwise("scale", x, name, factor=-1.0)
+    return draft.formula("-x", name, x=x)
 
 
 def subtract(draft: Draft, x: Value, y: Value, name: Name) -> Value:
-    return draft.along("add", x, negative(draft, y), name=name)
+    return draft.formula("x - y", name, x=x, y=y)
 
 
 def maximum(draft: Draft, values: Sequence[Value], name: Name) -> Value:
-    if len({x.shape for x in values}) > 1:
-        raise spec_error("its inputs must all have the same shape")
-    columns = draft.layer("concat", *(draft.reshape(x, [x.size, 1]) for x in values), axis=1)
-    return draft.reshape(draft.layer("max_pool", columns, name=name), values[0].shape)
+    return reduce(lambda best, x: draft.formula("max(best, x)", name, best=best, x=x), values)
 
 
 def prelu(draft: Draft, x: Value, slopes: Any, name: Name) -> Value:
     """A leaky ReLU whose slopes broadcast against `x`."""
     if (slopes == slopes.flat[0]).all():
         return draft.activate(x, {"type": "leaky_relu", "slope": slopes.flat[0]}, name)
-    below = draft.cellwise("scale", draft.cellwise("clip", x, max=0.0), factor=slopes)
-    return draft.along("add", below, draft.activate(x, "relu"), name=name)
+    return draft.formula("leaky_relu(x, slope)", name, x=x, slope=slopes)
 
 
 def above(draft: Draft, x: Value, threshold: float, name: Name) -> Value:
     """x where it is above the threshold, and 0 elsewhere."""
     if threshold == 0:
         return draft.activate(x, "relu", name)
-    gate = draft.activate(draft.cellwise("scale", x, shift=-threshold), "step")
-    return draft.along("multiply", x, gate, name=name)
+    return draft.formula("where(x <= threshold, 0, x)", name, x=x, threshold=threshold)
 
 
 def soft_shrink(draft: Draft, x: Value, name: Name, margin: float = 0.5) -> Value:
-    return subtract(draft, x, draft.cellwise("clip", x, min=-margin, max=margin), name)
+    return draft.formula("x - min(max(x, -margin), margin)", name, x=x, margin=margin)
 
 
 def gated(draft: Draft, x: Value, name: Name, axis: int = -1) -> Value:
@@ -59,13 +58,9 @@ def gated(draft: Draft, x: Value, name: Name, axis: int = -1) -> Value:
 ACTIVATIONS: dict[str, Callable[[Draft, Value, Name], Value]] = {
     "relu6": lambda draft, x, name: draft.cellwise("clip", x, name, min=0.0, max=6.0),
     "hard_tanh": lambda draft, x, name: draft.cellwise("clip", x, name, min=-1.0, max=1.0),
-    "mish": lambda draft, x, name: draft.along(
-        "multiply", x, draft.activate(draft.activate(x, "softplus"), "tanh"), name=name
-    ),
-    "log_sigmoid": lambda draft, x, name: negative(
-        draft, draft.activate(negative(draft, x), "softplus"), name
-    ),
-    "tanh_shrink": lambda draft, x, name: subtract(draft, x, draft.activate(x, "tanh"), name),
+    "mish": lambda draft, x, name: draft.formula("x * tanh(softplus(x))", name, x=x),
+    "log_sigmoid": lambda draft, x, name: draft.formula("-softplus(-x)", name, x=x),
+    "tanh_shrink": lambda draft, x, name: draft.formula("x - tanh(x)", name, x=x),
     "soft_shrink": soft_shrink,
     "glu": gated,
 }
@@ -86,11 +81,7 @@ def repeated(draft: Draft, x: Value, times: Sequence[int], name: Name) -> Value:
     limits.ROW_VALUES.check(x.size * math.prod(times), "its output")
     for axis, count in enumerate(times):
         if count > 1:
-            limits.LAYERS.check(count, "its repeats")
-            shape = list(x.shape)
-            apart = draft.reshape(x, [math.prod(shape[: axis + 1]), 1, math.prod(shape[axis + 1 :])])
-            shape[axis] *= count
-            x = draft.reshape(draft.layer("concat", *[apart] * count, axis=1, name=name), shape)
+            x = draft.take(x, np.arange(x.shape[axis] * count) // count, axis, name)
     return x
 
 

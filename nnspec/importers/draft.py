@@ -1,17 +1,18 @@
 """Assembling a readable spec from a foreign network, one operation at a time.
 
-    draft = Draft([28, 28, 1], "float32")
-    x = draft.layer("conv", draft.input.moved(-1, 0), name="conv2d", weights=w, bias=b).moved(0, -1)
-    x = draft.activate(x, "relu")
+    draft = Draft("float32")
+    x = draft.add_input([28, 28, 1])
+    x = draft.layer("conv", x.moved(-1, 0), name="conv2d", weights=w, bias=b).moved(0, -1)
+    x = draft.formula("sqrt(x + shift)", x=draft.activate(x, "relu"), shift=shift)
     stored = Stored(draft.data(draft.reshape(x, [x.size])))
 
 Transposes and reshapes become layers only when a later layer needs them, so those that cancel leave no trace.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -19,12 +20,17 @@ from pydantic import ValidationError
 
 from nnspec import limits
 from nnspec.errors import FileError, LimitError, Problem, SpecError, spec_error
-from nnspec.importers.tidying import INPUT, Entry, Merge, tidied
-from nnspec.ir.memory import View
+from nnspec.importers.entries import Entry, Merge, placeholder
+from nnspec.importers.tidying import end_names, tidied
+from nnspec.importers.value import Value, inverse
+from nnspec.ir.memory import View, broadcast_shape
+from nnspec.ir.names import INPUT, OUTPUT
 from nnspec.layers import kind
 from nnspec.layers.activation import Activation, checked_axis
+from nnspec.layers.formulas.parser import parse
+from nnspec.layers.formulas.tree import Term
 from nnspec.layers.layer import Context
-from nnspec.typing import Shape
+from nnspec.typing import Array, Shape
 
 
 @contextmanager
@@ -38,65 +44,137 @@ def blaming(subject: object) -> Iterator[None]:
         raise LimitError(f"{subject}: {error}") from None
 
 
-@dataclass(frozen=True)
-class Value:
-    """One row of a foreign tensor: a layer's output, reshaped to `view` and then transposed by `axes`."""
-
-    source: int
-    view: Shape
-    axes: Shape
-
-    @classmethod
-    def of(cls, source: int, shape: Sequence[int]) -> "Value":
-        return cls(source, tuple(shape), tuple(range(len(shape))))
-
-    @property
-    def shape(self) -> Shape:
-        return tuple(self.view[axis] for axis in self.axes)
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.view)
-
-    @property
-    def in_order(self) -> bool:
-        """Whether its cells lie in the order in which the layer gives them."""
-        long = [axis for axis in self.axes if self.view[axis] > 1]
-        return long == sorted(long)
-
-    def transposed(self, axes: Sequence[int]) -> "Value":
-        if sorted(axes) != list(range(len(self.axes))):
-            raise spec_error(f"{list(axes)} is no order of the axes of {list(self.shape)}")
-        return replace(self, axes=tuple(self.axes[axis] for axis in axes))
-
-    def moved(self, axis: int, to: int) -> "Value":
-        """With one axis elsewhere: `moved(-1, 0)` puts channels first, and `moved(0, -1)` last again."""
-        axes = list(self.axes)
-        axes.insert(checked_axis(to, self.view), axes.pop(checked_axis(axis, self.view)))
-        return replace(self, axes=tuple(axes))
-
-
 class Draft:
     """A growing spec. Shapes and axes are the foreign tensor's, without the batch; mistakes are `SpecError`s.
 
     A `name` is any foreign text, or `None` for the layer's type and number.
     """
 
-    def __init__(self, shape: Sequence[int], dtype: Any) -> None:
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = np.dtype(dtype)
+        self.inputs: list[Value] = []
+        self.entries: list[Entry] = []
+        self._input_names: list[str | None] = []
+        self._settled: dict[Value, int] = {}
+        self._waiting_names: dict[Value, str] = {}
+        self._arrays: set[tuple[int, int]] = set()
+        self._parameters = 0
+
+    def add_input(self, shape: Sequence[int], name: str | None = None) -> Value:
         if not shape or min(shape) < 1:
             raise spec_error(f"the input's shape {list(shape)} holds no values")
         limits.AXES.check(len(shape), "the input")
         limits.ROW_VALUES.check(math.prod(shape), "the input")
-        self.dtype = np.dtype(dtype)
-        self.input = Value.of(INPUT, shape)
-        self.entries: list[Entry] = []
-        self._settled: dict[Value, int] = {}
-        self._waiting_names: dict[Value, str] = {}
-        self._parameters = 0
+        self.inputs.append(Value.of(-1 - len(self.inputs), shape))
+        self._input_names.append(name)
+        return self.inputs[-1]
 
     def layer(self, type: str, *sources: Value, name: str | None = None, **fields: Any) -> Value:
-        """Any layer, with the fields of a spec. Dense matrices have a row for each neuron."""
-        return self._add(type, [self.settle(source) for source in sources], name, fields)
+        """Any layer, with the fields of a spec. Dense matrices have a row for each neuron.
+
+        A field that names what the layer reads, such as a mask, is given as a value or a list of them.
+        """
+        read = [self.settle(source) for source in sources]
+
+        def named(value: Value) -> str:
+            read.append(self.settle(value))
+            return placeholder(len(read) - 1)
+
+        for field, given in fields.items():
+            if isinstance(given, Value):
+                fields[field] = named(given)
+            elif isinstance(given, list | tuple) and given and isinstance(given[0], Value):
+                fields[field] = [named(value) for value in given]
+        return self._add(type, read, name, fields, len(read) - len(sources))
+
+    def part(self, x: Value, part: str) -> Value:
+        """Another value that the layer which gave `x` has in a trace, such as an LSTM's last state."""
+        self._amend(x.source, sealed=True)
+        entry = self.entries[x.source]
+        self.entries.append(Entry(entry.layer, (x.source,), entry.parts[part], None, part=part))
+        return Value.of(len(self.entries) - 1, entry.parts[part])
+
+    def constant(self, values: Any, name: str | None = None) -> Value:
+        array = self._real(values)
+        return self.reshape(self.layer("constant", name=name, value=np.atleast_1d(array)), array.shape)
+
+    def formula(self, formula: str | Term, name: str | None = None, /, **operands: Any) -> Value:
+        """Arithmetic on values, arrays and numbers under the names that it uses. They broadcast as in NumPy."""
+        tree = parse(formula) if isinstance(formula, str) else formula
+        given = {key: operands[key] for key in tree.names if key in operands}
+        arrays = {key: self._real(item) for key, item in given.items() if not isinstance(item, Value)}
+        values = {key: item for key, item in given.items() if isinstance(item, Value)}
+        shapes = [x.shape for x in values.values()] + [array.shape for array in arrays.values()]
+        if not _stretch(shapes):
+            raise spec_error(f"cannot join the shapes {' and '.join(str(list(own)) for own in shapes)}")
+        shape = broadcast_shape((), *shapes)
+        values = {
+            key: self.reshape(x, (1,) * (len(shape) - len(x.shape)) + x.shape) for key, x in values.items()
+        }
+        varying = {key: _aligned(array, shape) for key, array in arrays.items() if array.size > 1}
+        leader = max(values.values(), key=_leads, default=Value.of(0, shape))
+        keeps_place = leader.shape == shape and self._are_alike(values.values())
+        if keeps_place and (not varying or self.shape_of(leader.source) == leader.view):
+            sources = {key: x.source for key, x in values.items()}
+        else:
+            keeps_place, sources = (
+                False,
+                {key: self.settle(x.transposed(inverse(leader.axes))) for key, x in values.items()},
+            )
+        places = {source: placeholder(place) for place, source in enumerate(dict.fromkeys(sources.values()))}
+        meant: dict[str, Any] = {
+            key: array.reshape(())[()].astype(self.dtype) for key, array in arrays.items() if array.size == 1
+        }
+        fields = {
+            "formula": str(
+                tree.substituted(meant | {key: places[source] for key, source in sources.items()})
+            ),
+            "parameters": {key: _trimmed(a.transpose(inverse(leader.axes))) for key, a in varying.items()}
+            or None,
+        }
+        found = self._add("formula", list(places), name, fields, len(places))
+        if keeps_place:
+            return replace(leader, source=found.source)
+        return Value.of(found.source, [shape[axis] for axis in inverse(leader.axes)]).transposed(leader.axes)
+
+    def reduce(self, x: Value, by: str, axes: Sequence[int], keep: bool, name: str | None = None) -> Value:
+        chosen = sorted({checked_axis(axis, x.view) for axis in axes})
+        if not chosen:
+            return x
+        inner = [x.axes[axis] for axis in chosen]
+        found = self.layer(
+            "reduce", Value.of(x.source, x.view), name=name, by=by, axes=sorted(inner), keep_axes=keep
+        )
+        kept = self.reshape(found, [1 if axis in inner else n for axis, n in enumerate(x.view)]).transposed(
+            x.axes
+        )
+        return (
+            kept if keep else self.reshape(kept, [n for axis, n in enumerate(x.shape) if axis not in chosen])
+        )
+
+    def take(self, x: Value, indices: Any, axis: int, name: str | None = None) -> Value:
+        """The cells at constant indices, whose axes take the place of `axis`. A plain run becomes a slice."""
+        axis, chosen = checked_axis(axis, x.view), np.asarray(indices, np.int64)
+        length, flat = x.shape[axis], chosen.ravel()
+        limits.ROW_VALUES.check(x.size // length * flat.size, "its output")
+        start = int(flat[0]) + length * int(flat[0] < 0) if flat.size else -1
+        if start < 0 or start + flat.size > length or (flat - flat[0] != np.arange(flat.size)).any():
+            found = self.along("take", x, axis=axis, name=name, indices=flat)
+        else:
+            found = (
+                x
+                if flat.size == length
+                else self.along("slice", x, axis=axis, name=name, start=start, stop=start + flat.size)
+            )
+        return self.reshape(found, x.shape[:axis] + chosen.shape + x.shape[axis + 1 :])
+
+    def matmul(self, a: Value, b: Value, name: str | None = None) -> Value:
+        """As NumPy's, of two values."""
+        swapped = b.moved(-1, -2) if len(b.shape) > 1 else b
+        if swapped.in_order and not b.in_order:
+            return self.layer("matmul", a, swapped, name=name, transpose=True)
+        found = self.layer("matmul", a, b, name=name)
+        return self.reshape(found, ()) if len(a.shape) == len(b.shape) == 1 else found
 
     def activate(self, x: Value, activation: Any, name: str | None = None) -> Value:
         """An activation as a spec spells it. It joins the layer before it, if nothing else reads that."""
@@ -129,12 +207,11 @@ class Draft:
     def along(
         self, type: str, *sources: Value, axis: int | None = None, name: str | None = None, **fields: Any
     ) -> Value:
-        """An `add` or `multiply`, or a `concat` or `slice` along `axis`, with no needless transposes."""
-        leader = max(sources, key=lambda x: (not x.in_order, x.size, x.source))
+        """An `add` or `multiply`, or a `concat`, `slice` or `take` along `axis`, with no needless transposes."""
+        leader = max(sources, key=_leads)
         if any(len(source.view) != len(leader.view) for source in sources):
             raise spec_error(f"cannot join the shapes {' and '.join(str(list(x.shape)) for x in sources)}")
-        arrangements = {(x.shape, x.in_order or x.axes, self.shape_of(x.source)) for x in sources}
-        if axis is None and len(arrangements) == 1:
+        if axis is None and self._are_alike(sources):
             return replace(leader, source=self._add(type, [x.source for x in sources], name, fields).source)
         if axis is not None:
             fields["axis"] = leader.axes[checked_axis(axis, leader.view)]
@@ -179,7 +256,7 @@ class Draft:
     def seal(self, x: Value, name: str) -> Value:
         """Make `x` the output of a layer with this name, into which nothing later is merged."""
         source = self.settle(x)
-        if source == INPUT or self.entries[source].sealed:
+        if source < 0 or self.entries[source].sealed:
             source = self._add("activation", [source], None, {}).source
         self._amend(source, name=name, sealed=True)
         return Value.of(source, x.shape)
@@ -208,21 +285,42 @@ class Draft:
         self._amend(holders[-1], name=name, chosen=chosen)
         return x
 
-    def data(self, output: Value, merges: Sequence[Merge] = ()) -> dict[str, Any]:
-        """The spec's keys and values, without the layers that `output` does not depend on."""
-        last = self.settle(output)
-        if last == INPUT:
-            last = self._add("activation", [INPUT], None, {}).source
-        shape = self.input.shape
-        return {
-            "dtype": self.dtype.name,
-            "layout": "out_in",
-            "input": shape[0] if len(shape) == 1 else list(shape),
-            "layers": tidied(self.entries[: last + 1], self.dtype, merges),
-        }
+    def data(
+        self, outputs: Value | Mapping[str, Value], merges: Sequence[Merge] = (), every_input: bool = True
+    ) -> dict[str, Any]:
+        """The spec's keys and values, without the layers that no output depends on.
+
+        Several inputs or outputs keep their order and, as far as they can, their names. Without `every_input`,
+        those that nothing reads are left out.
+        """
+        ends = {"": outputs} if isinstance(outputs, Value) else outputs
+        numbers = [self.settle(x) for x in ends.values()]
+        for place, number in enumerate(numbers):
+            if number < 0 or (len(numbers) == 1 and self.entries[number].part):
+                numbers[place] = self._add("activation", [number], None, {}).source
+        read = set(numbers)
+        for number in reversed(range(len(self.entries))):
+            read.update(self.entries[number].sources if number in read else ())
+        kept = [x for x in self.inputs if every_input or x.source in read] or self.inputs[:1]
+        keys = end_names([self._input_names[-1 - x.source] for x in kept], INPUT) if kept[1:] else [INPUT]
+        inputs = dict(zip((x.source for x in kept), keys, strict=True))
+        layers, names = tidied(self.entries, inputs, numbers, self.dtype, merges)
+        shapes = [x.shape[0] if len(x.shape) == 1 else list(x.shape) for x in kept]
+        data: dict[str, Any] = {"dtype": self.dtype.name, "layout": "out_in"}
+        data |= {"inputs": dict(zip(keys, shapes, strict=True))} if kept[1:] else {"input": shapes[0]}
+        named = dict(zip(end_names(list(ends), OUTPUT), names, strict=True))
+        return data | {"layers": layers} | ({"outputs": named} if names[1:] else {})
+
+    def _are_alike(self, values: Iterable[Value]) -> bool:
+        """Whether their layers' cells correspond, so that none needs to be reshaped or transposed first."""
+        return len({(x.shape, x.in_order or x.axes, self.shape_of(x.source)) for x in values}) == 1
+
+    def _real(self, values: Any) -> Array:
+        array = np.asarray(values)
+        return array if array.dtype in (np.float32, np.float64) else array.astype(self.dtype)
 
     def shape_of(self, source: int) -> Shape:
-        return self.input.shape if source == INPUT else self.entries[source].shape
+        return self.inputs[-1 - source].shape if source < 0 else self.entries[source].shape
 
     def _amend(self, number: int, **changes: Any) -> None:
         self.entries[number] = replace(self.entries[number], **changes)
@@ -236,32 +334,72 @@ class Draft:
                 return x, place
         return replace(x, source=self.settle(Value.of(x.source, x.view))), axis
 
-    def _add(self, type: str, sources: list[int], name: str | None, fields: dict[str, Any]) -> Value:
+    def _add(
+        self, type: str, sources: list[int], name: str | None, fields: dict[str, Any], named_sources: int = 0
+    ) -> Value:
         # Entries may yet be merged or dropped, so the exact limit waits for the finished spec.
         limits.LAYERS.check(len(self.entries) // 8, "the network")
-        self._parameters += sum(value.size for value in fields.values() if isinstance(value, np.ndarray))
+        own = fields.get("parameters") or {field: fields.get(field) for field in kind(type).parameter_fields}
+        for array in (array for array in own.values() if isinstance(array, np.ndarray)):
+            key = (array.__array_interface__["data"][0], array.size)
+            # A shared array counts once, unless it may be one number throughout, which is never tied.
+            if key not in self._arrays or not array.size or array.flat[0] == array.flat[-1]:
+                self._arrays.add(key)
+                self._parameters += array.size
         limits.PARAMETERS.check(self._parameters, "the network up to here")
         # Validation copies an array, so sound ones pass it by: nothing is allocated before all are counted.
-        sound = {
-            field: fields[field] for field in kind(type).parameter_fields if _is_sound(fields.get(field))
-        }
-        given = _validated(kind(type).model_validate, {"type": type, **fields, **dict.fromkeys(sound, 0.0)})
-        context, shapes = Context(type, self.dtype, "out_in"), [self.shape_of(source) for source in sources]
-        layer = given.model_copy(update=sound).resolved(context, shapes)
-        out = layer.lower(context, [View.new(type, shape, self.dtype) for shape in shapes])
+        sound = {field: array for field, array in own.items() if _is_sound(array)}
+        spare = (
+            {"parameters": own | dict.fromkeys(sound, 0.0)}
+            if fields.get("parameters")
+            else dict.fromkeys(sound, 0.0)
+        )
+        given = _validated(kind(type).model_validate, {"type": type, **fields, **spare}).with_parameters(
+            sound
+        )
+        shapes = {placeholder(place): self.shape_of(source) for place, source in enumerate(sources)}
+        listed = tuple(shapes)[: len(sources) - named_sources]
+        order = (
+            given.model_copy(update={"from_": listed or None}).sources(None, shapes)
+            if named_sources
+            else listed
+        )
+        context = Context(type, self.dtype, "out_in")
+        layer = given.resolved(context, [shapes[source] for source in order])
+        out = layer.lower(context, [View.new(type, shapes[source], self.dtype) for source in order])
         limits.ROW_VALUES.check(out.size, "its output")
         for field, slot in context.slots.items():
-            values = getattr(layer, field)
+            values = layer.given_parameters()[field]
             if isinstance(values, np.ndarray) and values.shape != slot.shape:
-                cause = f"has shape {list(values.shape)}, but an input of {list(shapes[0])} needs"
+                read = " and ".join(str(list(shape)) for shape in shapes.values())
+                cause = f"has shape {list(values.shape)}, but an input of {read} needs"
                 raise spec_error(f"{cause} {list(slot.shape)}", field)
-        self.entries.append(Entry(layer, tuple(sources), out.shape, name))
+        parts = {part: view.shape for part, view in context.parts.items()}
+        self.entries.append(
+            Entry(layer, tuple(sources), out.shape, name, named_sources=named_sources, parts=parts)
+        )
         return Value.of(len(self.entries) - 1, out.shape)
 
 
-def _validated(parse: Any, data: Any) -> Any:
+def _leads(x: Value) -> tuple[bool, int, int]:
+    """The others are arranged as the one for which this is greatest."""
+    return not x.in_order, x.size, x.source
+
+
+def _stretch(shapes: Sequence[Shape]) -> bool:
+    whole = broadcast_shape((), *shapes)
+    return all(n in (1, m) for shape in shapes for n, m in zip(shape[::-1], whole[::-1], strict=False))
+
+
+def _trimmed(array: Array) -> Array:
+    """Without the leading axes of length 1, which stretching brings back."""
+    first = next(axis for axis, n in enumerate(array.shape) if n > 1)
+    return array.squeeze(tuple(range(first)))
+
+
+def _validated(validate: Any, data: Any) -> Any:
     try:
-        return parse(data)
+        return validate(data)
     except ValidationError as error:
         raise SpecError(*(Problem(found["msg"], found["loc"]) for found in error.errors())) from None
     except ValueError as error:
@@ -285,8 +423,3 @@ def _aligned(array: np.ndarray[Any, Any], shape: Shape) -> np.ndarray[Any, Any]:
 
 def _long(shape: Sequence[int]) -> Shape:
     return tuple(n for n in shape if n > 1)
-
-
-def inverse(axes: Sequence[int]) -> Shape:
-    """The order of axes that undoes `axes`."""
-    return tuple(axes.index(axis) for axis in range(len(axes)))

@@ -4,89 +4,172 @@ import math
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from nnspec import limits
 from nnspec.arrays import rounded
+from nnspec.importers.entries import Entry, Merge, placeholder
+from nnspec.importers.fusing import fused
+from nnspec.ir.names import INPUT, LOSS, OUTPUT, TARGET, qualified
 from nnspec.layers.activation import Activation
 from nnspec.layers.fields import name as checked_name
 from nnspec.layers.layer import Layer
 from nnspec.layers.model import written
-from nnspec.typing import DType, Shape
+from nnspec.layers.parameter import SameAs
+from nnspec.typing import Array, DType
 
-INPUT = -1
-"""The number that stands for the input among those of entries."""
-
-_EXTENTS = ("kernel", "size", "stride", "dilation", "padding")
-
-
-@dataclass(frozen=True)
-class Entry:
-    layer: Layer
-    """With every option spelled out."""
-    sources: tuple[int, ...]
-    shape: Shape
-    name: str | None
-    sealed: bool = False
-    """Whether its output keeps a place in the trace, so that no later entry is merged into it."""
-    chosen: bool = False
-    """Whether an author chose its name, so that it is not merged into an entry that has another."""
+_EXTENTS = ("kernel", "size", "stride", "dilation", "padding", "output_padding")
+_MOST_FUSED = 16
 
 
-Merge = Callable[[Entry, Entry], Layer | None]
-"""Given an entry without an activation and its only reader, one layer that does the work of both."""
-
-
-def tidied(entries: Sequence[Entry], dtype: DType, merges: Sequence[Merge]) -> list[dict[str, Any]]:
-    """The `layers` of a spec whose output is the last entry."""
-    kept = _merged(entries, (_with_activation, *merges))
-    limits.LAYERS.check(len(kept), "the network")
-    limits.ROW_VALUES.check(sum(math.prod(entry.shape) for entry in kept.values()), "the network")
-    names = {INPUT: "input", **_names(kept)}
-    layers, previous = [], INPUT
-    for number, entry in kept.items():
+def tidied(
+    entries: Sequence[Entry],
+    inputs: Mapping[int, str],
+    outputs: Sequence[int],
+    dtype: DType,
+    merges: Sequence[Merge],
+) -> tuple[list[dict[str, Any]], list[str]]:
+    """The `layers` of a spec, and what it calls the entries that are its outputs."""
+    kept = _merged(entries, outputs, dtype, (_with_activation, *merges))
+    own = {number: entry for number, entry in kept.items() if not entry.part}
+    limits.LAYERS.check(len(own), "the network")
+    limits.ROW_VALUES.check(sum(math.prod(entry.shape) for entry in own.values()), "the network")
+    names = {**inputs, **_names(own, list(inputs.values()), outputs[0] if len(outputs) == 1 else None)}
+    names |= {number: qualified(names[e.sources[0]], e.part) for number, e in kept.items() if e.part}
+    taken = set(names.values())
+    layers, previous, ties = [], next(iter(inputs)) if len(inputs) == 1 else None, _Ties()
+    for number, entry in own.items():
         head: dict[str, Any] = {"type": entry.layer.type, "name": names[number]}
-        if entry.sources != (previous,):
-            sources = [names[source] for source in entry.sources]
-            head["from"] = sources if entry.layer.joins else sources[0]
-        layers.append(head | _fields(entry.layer, dtype))
+        layer, listed = _with_names(entry, [names[source] for source in entry.sources], taken)
+        if listed and (previous is None or listed != [names[previous]]):
+            head["from"] = listed if listed[1:] else listed[0]
+        layers.append(head | _fields(ties.applied(layer, names[number]), dtype))
         previous = number
-    return layers
+    return layers, [names[number] for number in outputs]
 
 
-def _merged(entries: Sequence[Entry], merges: Sequence[Merge]) -> dict[int, Entry]:
-    """The entries that the last depends on. A merged pair takes the place of its second half."""
-    readers = Counter([len(entries) - 1])
+def _merged(
+    entries: Sequence[Entry], outputs: Sequence[int], dtype: DType, merges: Sequence[Merge]
+) -> dict[int, Entry]:
+    """The entries that the outputs depend on. A merged pair takes the place of its second half."""
+    readers = Counter(outputs)
     for number in reversed(range(len(entries))):
         if number in readers:
             readers.update(entries[number].sources)
     kept: dict[int, Entry] = {}
-    for number in sorted(readers.keys() - {INPUT}):
-        kept[number] = entry = entries[number]
-        first = entry.sources[0]
-        host = kept.get(first)
-        if not host or host.sealed or readers[first] > 1 or not host.layer.activation.is_identity:
-            continue
-        if entry.chosen and host.name:
-            continue
-        if layer := next(filter(None, (merge(host, entry) for merge in merges)), None):
-            name = entry.name if entry.sealed else host.name or entry.name
-            kept[number] = replace(entry, layer=layer, sources=host.sources + entry.sources[1:], name=name)
-            del kept[first]
+
+    def host_at(entry: Entry, place: int) -> Entry | None:
+        host = kept.get(source := entry.sources[place])
+        is_free = host and not (host.sealed or host.part or entry.part) and readers[source] == 1
+        return host if host and is_free and not (entry.chosen and host.name) else None
+
+    def joined(host: Entry, entry: Entry, place: int, both: Entry) -> Entry:
+        del kept[entry.sources[place]]
+        name = entry.name if entry.sealed else host.name or entry.name
+        return replace(both, name=name, chosen=entry.chosen or (host.chosen and name == host.name))
+
+    for number in sorted(source for source in readers if source >= 0):
+        entry = entries[number]
+        host = host_at(entry, 0) if len(entry.sources) > entry.named_sources else None
+        if host and host.layer.activation.is_identity:
+            layer = next(filter(None, (merge(host, entry) for merge in merges)), None)
+            sources = host.sources + entry.sources[1:]
+            if layer:
+                both = replace(
+                    entry,
+                    layer=layer,
+                    sources=sources,
+                    named_sources=host.named_sources + entry.named_sources,
+                )
+                entry = joined(host, entry, 0, both)
+        place = 0
+        while place < len(entry.sources) <= _MOST_FUSED:
+            host = host_at(entry, place)
+            # A name that an author chose stays with the value that it was chosen for.
+            if host and not host.chosen and (both_in_one := fused(host, entry, place, dtype)):
+                entry, place = (
+                    replace(joined(host, entry, place, both_in_one), name=entry.name or host.name),
+                    0,
+                )
+            else:
+                place += 1
+        kept[number] = entry
     return kept
 
 
 def _with_activation(host: Entry, entry: Entry) -> Layer | None:
-    if entry.layer.type != "activation":
+    if entry.layer.type != "activation" or host.layer.has_own_activation:
         return None
     return host.layer.model_copy(update={"activation": entry.layer.activation})
 
 
-def _names(entries: Mapping[int, Entry]) -> dict[int, str]:
+def _with_names(entry: Entry, sources: list[str], taken: set[str]) -> tuple[Layer, list[str]]:
+    """The layer with names in place of its placeholders, and those that are left for `from`."""
+    layer, listed = entry.layer, sources[: len(sources) - entry.named_sources]
+    meant = {placeholder(place): source for place, source in enumerate(sources)}
+    if layer.type != "formula":
+        return layer.renamed(lambda name: meant.get(name, name)) if entry.named_sources else layer, listed
+    formula: Any = layer
+    if len(sources) == 1 and "x" not in taken:
+        meant, listed = {placeholder(0): "x"}, sources
+    own: dict[str, Array] = {}
+    for name, values in formula.given_parameters().items():
+        meant[name] = name
+        while meant[name] in (*sources, *own, "x"):
+            meant[name] += "_"
+        own[meant[name]] = values
+    return layer.model_copy(
+        update={"formula": str(formula.tree.substituted(meant)), "parameters": own or None}
+    ), listed
+
+
+class _Ties:
+    """Parameters that are views of one array are one parameter."""
+
+    def __init__(self) -> None:
+        self._owners: dict[tuple[Any, ...], str] = {}
+
+    def applied(self, layer: Layer, name: str) -> Layer:
+        ties = {}
+        for field, values in layer.given_parameters().items():
+            # Exporters merge constants that are equal by chance, as fresh biases and gains are.
+            if field in layer.fixed_fields or not isinstance(values, np.ndarray) or _is_uniform(values):
+                continue
+            if owner := self._owners.get(_identity(values)):
+                ties[field] = SameAs(same_as=owner)
+            elif values.ndim > 1 and (owner := self._owners.get(_identity(values.swapaxes(0, 1)))):
+                ties[field] = SameAs(same_as=owner, transpose=True)
+            else:
+                self._owners[_identity(values)] = qualified(name, field)
+        return layer.with_parameters(ties)
+
+
+def _identity(values: Array) -> tuple[Any, ...]:
+    strides = [stride for stride, n in zip(values.strides, values.shape, strict=True) if n > 1]
+    return values.__array_interface__["data"][0], values.dtype, values.shape, *strides
+
+
+def _is_uniform(values: Array) -> bool:
+    bits = values.view(f"u{values.itemsize}")
+    return bool(bits.flat[0] == bits.flat[-1] and (bits == bits.flat[0]).all())
+
+
+def end_names(foreign: Sequence[str | None], word: str) -> list[str]:
+    """Valid and different names for inputs or outputs."""
+    names: dict[str, None] = {}
+    for place, text in enumerate(foreign, 1):
+        name = _valid(text or "") or f"{word}{place}"
+        while name in names:
+            name = f"{name[:190]}_{place}"
+        names[name] = None
+    return list(names)
+
+
+def _names(entries: Mapping[int, Entry], inputs: Sequence[str], lone_output: int | None) -> dict[int, str]:
     """Foreign names come first. A layer without one is called by its type and its place among that type."""
     places: Counter[str] = Counter()
     given, made = {}, {}
@@ -96,14 +179,15 @@ def _names(entries: Mapping[int, Entry]) -> dict[int, str]:
             given[number] = name
         else:
             made[number] = f"{entry.layer.type}{places[entry.layer.type]}"
-    last = max(entries)
     # A second layer of one name must not take the `NAME_2` that a later one has for its own.
-    taken, spoken_for = {"input", "target", "loss"}, set(given.values())
+    taken, spoken_for = {INPUT, TARGET, LOSS, *inputs}, set(given.values())
     repeats, names = Counter[str](), {}
     for number, wanted in sorted((given | made).items(), key=lambda item: not entries[item[0]].chosen):
         name = wanted
         while (
-            name in taken or (name == "output" and number != last) or (name != wanted and name in spoken_for)
+            name in taken
+            or (name == OUTPUT and number != lone_output)
+            or (name != wanted and name in spoken_for)
         ):
             repeats[wanted] += 1
             name = f"{wanted[:190]}_{repeats[wanted] + 1}"
@@ -135,12 +219,14 @@ def _fields(layer: Layer, dtype: DType) -> dict[str, Any]:
     if "size" in fields and fields["stride"] == fields["size"]:
         del fields["stride"]
     for key in layer.parameter_fields:
-        fields[key] = _parameter(getattr(layer, key), dtype, collapse=key not in ("weights", "bias"))
+        fields[key] = _parameter(getattr(layer, key), dtype, collapse=not key.endswith(("weights", "bias")))
+    if layer.type == "formula":
+        fields["parameters"] = layer.given_parameters() or None
     defaults = type(layer).model_fields
     fields = {
         key: written(value) for key, value in fields.items() if repr(defaults[key].default) != _text(value)
     }
-    if not layer.activation.is_identity:
+    if layer.activation != defaults["activation"].default:
         fields["activation"] = _activation(layer.activation, dtype)
     return fields
 
@@ -160,10 +246,8 @@ def _extent(value: Any) -> Any:
 
 
 def _parameter(values: Any, dtype: DType, collapse: bool) -> Any:
-    if collapse and isinstance(values, np.ndarray):
-        bits = values.view(f"u{values.itemsize}")
-        if (bits == bits.flat[0]).all():
-            values = float(values.flat[0])
+    if collapse and isinstance(values, np.ndarray) and _is_uniform(values):
+        values = float(values.flat[0])
     return _number(values, dtype) if isinstance(values, float) else values
 
 

@@ -106,6 +106,8 @@ class Layer(Model):
     """The parameters that do not train, such as stored statistics."""
     joins: ClassVar[bool] = False
     """Whether it reads two or more layers instead of one."""
+    has_own_activation: ClassVar[bool] = False
+    """Whether `lower` applies `activation` itself, as a recurrent cell does, so that nothing is applied after."""
     since: ClassVar[int] = 1
     """The format version that brought the kind."""
 

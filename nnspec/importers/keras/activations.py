@@ -4,10 +4,10 @@ from typing import Any
 
 from nnspec.errors import quoted, spec_error
 from nnspec.importers import composites
-from nnspec.importers.draft import Value
 from nnspec.importers.keras.config import is_own
 from nnspec.importers.keras.options import Options
 from nnspec.importers.keras.site import Converter, Site
+from nnspec.importers.value import Value
 
 _ALWAYS: dict[str, Any] = {
     **{name: name for name in ("linear", "relu", "relu6", "elu", "selu", "silu", "swish", "mish")},

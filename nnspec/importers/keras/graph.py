@@ -6,13 +6,14 @@ from typing import Any
 
 from nnspec import limits
 from nnspec.errors import SpecError, quoted, spec_error
-from nnspec.importers.draft import Draft, Value
+from nnspec.importers.draft import Draft
 from nnspec.importers.keras import operations, weights
 from nnspec.importers.keras.config import Call, Layer, Source
 from nnspec.importers.keras.integers import Integers
 from nnspec.importers.keras.layers import LAYERS, LEFT_OUT
 from nnspec.importers.keras.options import Options
 from nnspec.importers.keras.site import Site
+from nnspec.importers.value import Value
 from nnspec.typing import Shape
 
 Place = tuple[str, int]
@@ -63,8 +64,8 @@ def convert(model: Layer) -> dict[str, Any]:
     limits.PARAMETERS.check(sum(array.size * uses for array, uses in arrays), "the model")
     wide = any(array.dtype.name == "float64" for array, _ in arrays)
     wide = wide or any("float64" in _policies(layer) for layer, _ in leaves)
-    draft = Draft(_input_shape(model), "float64" if wide else "float32")
-    first, *others = _Conversion(draft).run(model, [draft.input], outermost=True)
+    draft = Draft("float64" if wide else "float32")
+    first, *others = _Conversion(draft).run(model, [draft.add_input(_input_shape(model))], outermost=True)
     if others:
         raise spec_error("it has several outputs, but a network has one; save a model with just one")
     return draft.data(first)

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from nnspec.errors import quoted, spec_error
-from nnspec.importers.draft import Value
 from nnspec.importers.keras import operations
 from nnspec.importers.keras.config import Layer
+from nnspec.importers.value import Value
 
 _INTEGER = re.compile(r"bool|u?int(8|16|32|64)")
 _CONVERTING = re.compile(r"Dense|(Depthwise|Separable)?Conv[12]D|Rescaling|Normalization")

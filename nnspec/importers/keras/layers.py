@@ -7,10 +7,10 @@ import numpy as np
 
 from nnspec.errors import quoted, spec_error
 from nnspec.importers import composites
-from nnspec.importers.draft import Value
 from nnspec.importers.keras import activations, spatial
 from nnspec.importers.keras.options import Options
 from nnspec.importers.keras.site import Converter, Site
+from nnspec.importers.value import Value
 from nnspec.ir.memory import completed
 
 _SMALLEST_STD = 1e-7  # keras.backend.epsilon()

@@ -4,12 +4,13 @@ from typing import Any
 
 from nnspec.errors import quoted, spec_error
 from nnspec.importers import composites
-from nnspec.importers.draft import Draft, Value
+from nnspec.importers.draft import Draft
 from nnspec.importers.keras import activations
 from nnspec.importers.keras.config import Layer
 from nnspec.importers.keras.layers import LAYERS
 from nnspec.importers.keras.options import Options
 from nnspec.importers.keras.site import Converter, Site
+from nnspec.importers.value import Value
 
 _ARITHMETIC = {
     **dict.fromkeys(("add", "addv2"), "+"),

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from nnspec.errors import spec_error
-from nnspec.importers.draft import Draft, Value
+from nnspec.importers.draft import Draft
 from nnspec.importers.keras import hdf5
 from nnspec.importers.keras.config import Layer
 from nnspec.importers.keras.options import Options
+from nnspec.importers.value import Value
 from nnspec.typing import Array, Shape
 
 

@@ -10,10 +10,10 @@ import numpy as np
 
 from nnspec.errors import quoted, spec_error
 from nnspec.importers import composites
-from nnspec.importers.draft import Value
 from nnspec.importers.keras.activations import activated
 from nnspec.importers.keras.options import Options
 from nnspec.importers.keras.site import Converter, Site
+from nnspec.importers.value import Value
 from nnspec.typing import Array, Shape
 
 _BACKENDS = ("tensorflow", "jax", "torch", "numpy", "openvino", "plaidml", "theano", "cntk")

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from nnspec.importers.tidying import Entry, Merge
+from nnspec.importers.entries import Entry, Merge
 from nnspec.layers.layer import Layer
 
 _HALVES: dict[str, dict[str, float | None]] = {

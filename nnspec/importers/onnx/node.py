@@ -11,9 +11,10 @@ from onnx import NodeProto, TensorProto
 
 from nnspec import limits
 from nnspec.errors import quoted, spec_error
-from nnspec.importers.draft import Draft, Value
+from nnspec.importers.draft import Draft
 from nnspec.importers.onnx import naming, tensors
 from nnspec.importers.onnx.values import Batch, Constant, Flow, Length, MixesRows, NeedsOneRow, Tensor
+from nnspec.importers.value import Value
 
 
 @dataclass

@@ -12,7 +12,7 @@ from onnx import GraphProto, ModelProto, ValueInfoProto
 
 from nnspec.errors import quoted, spec_error
 from nnspec.formats.stored import Stored
-from nnspec.importers.draft import Draft, Value, blaming
+from nnspec.importers.draft import Draft, blaming
 from nnspec.importers.onnx import EXPORTED_FIELDS
 from nnspec.importers.onnx.merging import MERGES
 from nnspec.importers.onnx.model import WEIGHTED, open_model, opsets
@@ -20,6 +20,7 @@ from nnspec.importers.onnx.node import Scope
 from nnspec.importers.onnx.tensors import element_type
 from nnspec.importers.onnx.values import Batch, Flow, Label, Length, MixesRows, NeedsOneRow, Refused
 from nnspec.importers.onnx.walk import lookup, walk
+from nnspec.importers.value import Value
 
 Outcome = dict[str, Any] | Refused
 
@@ -103,9 +104,10 @@ def _attempt(
 ) -> Outcome:
     """The spec, if the input is a batch of `rows` rows of this shape, or a single row without such an axis."""
     dtype = element_type(source.type.tensor_type.elem_type)
-    draft = Draft(shape or [1], np.float64 if dtype == np.float64 else np.float32)
+    draft = Draft(np.float64 if dtype == np.float64 else np.float32)
+    draft.add_input(shape or [1])
     scope = Scope(draft, rows or 1, opsets(model), path)
-    whole = draft.reshape(draft.input, shape if rows is None else [1, *shape])
+    whole = draft.reshape(draft.inputs[0], shape if rows is None else [1, *shape])
     scope.tensors[source.name] = Flow(whole, None if rows in (None, 1) else 0, dtype)
     walk(model.graph, scope)
     output = _output(model.graph, scope)
@@ -118,7 +120,7 @@ def _attempt(
     if rows is not None and row[axis : axis + 1] == [1]:
         del row[axis]
     data = draft.data(draft.reshape(output.value, row or [1]), MERGES)
-    return data | _labelling(model, draft.input, output.value, scope.classes.get(output.value))
+    return data | _labelling(model, draft.inputs[0], output.value, scope.classes.get(output.value))
 
 
 def _output(graph: GraphProto, scope: Scope) -> Flow | Refused:

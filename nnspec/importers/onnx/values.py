@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from nnspec.errors import NnspecError, Problem, SpecError, spec_error
-from nnspec.importers.draft import Value
+from nnspec.importers.value import Value
 from nnspec.typing import DType, Shape
 
 Constant = np.ndarray[Any, DType]

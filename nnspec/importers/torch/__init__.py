@@ -27,8 +27,8 @@ def convert(module: Module, input_shape: int | Sequence[int]) -> Stored:
         raise InputError(f"input_shape is one row's shape, without the batch: {error}") from None
     steps = list(islice(_leaves(torch.nn, module, ()), limits.LAYERS.most + 1))
     limits.LAYERS.check(len(steps), "the module")
-    draft = Draft(shape, _dtype(torch, [step for _, _, step in steps]))
-    x = draft.input
+    draft = Draft(_dtype(torch, [step for _, _, step in steps]))
+    x = draft.add_input(shape)
     for path, kind, step in steps:
         name = None if all(part.isdecimal() for part in path) else "_".join(path)
         since = len(draft.entries)

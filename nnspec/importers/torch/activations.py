@@ -3,8 +3,8 @@
 import math
 
 from nnspec.importers import composites
-from nnspec.importers.draft import Value
 from nnspec.importers.torch.site import Converter, Site
+from nnspec.importers.value import Value
 
 
 def _softmax(site: Site, type: str, x: Value | None = None) -> Value:

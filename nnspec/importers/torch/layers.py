@@ -4,9 +4,9 @@ import math
 
 from nnspec.errors import spec_error
 from nnspec.importers import composites
-from nnspec.importers.draft import Value
 from nnspec.importers.torch import activations, spatial
 from nnspec.importers.torch.site import Converter, Site
+from nnspec.importers.value import Value
 from nnspec.ir.memory import completed
 
 LEFT_OUT = ("Identity", "Dropout", "Dropout1d", "Dropout2d", "AlphaDropout", "FeatureAlphaDropout")

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from nnspec.errors import quoted, spec_error
-from nnspec.importers.draft import Draft, Value
+from nnspec.importers.draft import Draft
+from nnspec.importers.value import Value
 
 Module = Any
 

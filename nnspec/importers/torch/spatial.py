@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from nnspec.errors import spec_error
 from nnspec.importers import composites
-from nnspec.importers.draft import Value
 from nnspec.importers.torch.site import Converter, Site
+from nnspec.importers.value import Value
 
 
 def _conv(site: Site) -> Value:

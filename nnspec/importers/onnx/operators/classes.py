@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 
 from nnspec.errors import spec_error
-from nnspec.importers.draft import Value
 from nnspec.importers.onnx.node import Node
 from nnspec.importers.onnx.registry import layers
 from nnspec.importers.onnx.values import Flow, Label
+from nnspec.importers.value import Value
 
 
 @layers("ArgMax", "ai.onnx.ml.Binarizer")

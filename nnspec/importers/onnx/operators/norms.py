@@ -5,10 +5,10 @@ import math
 import numpy as np
 
 from nnspec.errors import spec_error
-from nnspec.importers.draft import inverse
 from nnspec.importers.onnx.node import Node
 from nnspec.importers.onnx.registry import layers
 from nnspec.importers.onnx.values import Floats, Flow
+from nnspec.importers.value import inverse
 
 _EPSILON = float(np.float32(1e-5))
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from nnspec import limits
 from nnspec.errors import quoted, spec_error
-from nnspec.importers.draft import inverse
 from nnspec.importers.onnx.node import Node
 from nnspec.importers.onnx.registry import layers
 from nnspec.importers.onnx.values import Batch, Constant, Flow, Ints, Length
+from nnspec.importers.value import inverse
 
 
 @layers("Concat")

@@ -6,11 +6,12 @@ import numpy as np
 
 from nnspec.errors import quoted, spec_error
 from nnspec.importers import composites
-from nnspec.importers.draft import Draft, Value
+from nnspec.importers.draft import Draft
 from nnspec.importers.onnx.node import Node
 from nnspec.importers.onnx.operators.windows import image_of, padding_pairs, sizes
 from nnspec.importers.onnx.registry import layers
 from nnspec.importers.onnx.values import Constant, Floats, Flow, Ints, Length
+from nnspec.importers.value import Value
 
 _ROUNDING = ("round_prefer_floor", "round_prefer_ceil")
 _REPEATING = {

@@ -7,11 +7,11 @@ import numpy as np
 
 from nnspec.errors import quoted, spec_error
 from nnspec.importers import composites
-from nnspec.importers.draft import Value
 from nnspec.importers.onnx.node import Node
 from nnspec.importers.onnx.operators.arithmetic import negate
 from nnspec.importers.onnx.registry import layers
 from nnspec.importers.onnx.values import Floats, Flow, Ints
+from nnspec.importers.value import Value
 from nnspec.layers.window import Pairs, window_padding
 from nnspec.typing import Shape
 
