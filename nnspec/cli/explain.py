@@ -18,7 +18,7 @@ from nnspec.cli.rows import RowArguments, row_options
     metavar="INDEX",
     help="Only this neuron, in full: an index from 0, such as 2 or 0,3,3, or an output's name. May repeat.",
 )
-@click.option("--gradients", is_flag=True, help="Add the backward pass. Needs a target.")
+@click.option("--gradients", is_flag=True, help="Add the backward pass. A loss needs a target.")
 @click.option("--digits", type=int, default=6, metavar="N", help="Significant digits. Default: 6.")
 @click.option(
     "--format",

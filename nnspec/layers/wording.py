@@ -1,21 +1,19 @@
 """How a layer reads in a worked sum. The figures come from its steps, so this is only symbols and sentences."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from nnspec.layers.fields import Layout
 from nnspec.typing import Shape
 
+if TYPE_CHECKING:
+    from nnspec.layers.formulas.tree import Term
+
 _SYMBOLS = {"weights": "W", "bias": "b"}
 
 
-def symbol(field: str) -> str:
-    """What formulas call a parameter."""
-    return _SYMBOLS.get(field, field)
-
-
 class Wording(NamedTuple):
-    """A layer with neither a formula nor a sentence is described by its docstring."""
+    """A layer with no formula, expression or sentence is described by its docstring."""
 
     formula: str = ""
     """Its values before the activation, as a textbook writes them: `W·x + b, where x is hidden`."""
@@ -26,6 +24,14 @@ class Wording(NamedTuple):
     """Whether each value is Σ W·x + b, so that its derivatives are W, x and 1."""
     is_matrix_product: bool = False
     """Whether those sums are one matrix of weights times the last axis."""
+    expression: "Term | None" = None
+    """In place of `formula`: one that a user wrote."""
+    operands: Sequence[str] = ()
+    """What that calls each thing that the layer reads. Its other names are parameters, and pi."""
+
+    def symbol(self, field: str) -> str:
+        """What it calls a parameter."""
+        return field if self.expression else _SYMBOLS.get(field, field)
 
 
 class Placement(NamedTuple):
@@ -33,6 +39,7 @@ class Placement(NamedTuple):
 
     sources: Sequence[str]
     """What it reads, ready to be shown. Of very many, some are left out."""
+    source_count: int
     shape: Shape
     layout: Layout
 

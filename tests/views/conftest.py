@@ -6,7 +6,7 @@ import nnspec
 from nnspec.layers.layer import Layer
 from nnspec.layers.parameter import Parameter
 from nnspec.numerics import basic
-from nnspec.spec import model_spec
+from nnspec.spec import blocks
 
 
 @pytest.fixture
@@ -43,6 +43,6 @@ class Share(Layer):
 @pytest.fixture
 def new_kind(monkeypatch):
     """A network with a kind of layer that no view has heard of."""
-    monkeypatch.setattr(model_spec, "kind_names", lambda: ("share",))
-    monkeypatch.setattr(model_spec, "kind", lambda name: Share)
+    monkeypatch.setattr(blocks, "kind_names", lambda: ("share",))
+    monkeypatch.setattr(blocks, "kind", lambda name: Share)
     return nnspec.loads("{input: 2, loss: half_sse, layers: [{type: share, name: part, gamma: [2, 4]}]}")

@@ -45,12 +45,15 @@ def test_rows_come_from_the_record_or_from_a_table(run):
 
 @pytest.mark.parametrize("margin", [0, 2, 7])
 def test_the_rows_round_one_are_kept_whatever_the_blocks(margin):
+    net = nnspec.loads("{input: 1, loss: mse, layers: [{type: scale}]}")
     numbers = np.arange(1, 21).reshape(-1, 1)
     for size, row in itertools.product([1, 3, 20], range(1, 21)):
-        rows = Candidates.around(tables.Rows(numbers, -numbers).split(size), row, margin)
+        rows = Candidates.of(
+            net, Candidates.around(tables.Rows(numbers, -numbers).split(size), row, margin), None
+        )
         for near in range(max(row - margin, 1), min(row + margin, 20) + 1):
-            assert [array.item() for array in rows.one(near)] == [near, -near]
-        assert len(rows.inputs) <= 2 * (margin + size) + 1
+            assert [array.item() for given in rows.one(near) for array in given.values()] == [near, -near]
+        assert len(rows.inputs["input"]) <= 2 * (margin + size) + 1
 
 
 def test_a_long_input_is_read_only_as_far_as_needed(run):

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 from random_networks import ACTIVATIONS, KINDS, LOSSES, network, random_rows, random_spec, random_targets
-from views.worked import equations, evaluate, is_arithmetic
+from views.worked import equations, evaluate, redone_sums
 
 import nnspec
 from nnspec.formats.examples import examples
@@ -26,23 +26,18 @@ def check(net, x, target):
         net.explain(x, target, gradients=True, digits=17),
         net.trace(x, target, gradients=True),
     )
-    precision, redone = 1e-9 if net.dtype == np.float64 else 2e-3, 0
     for section, label, sides in equations(explanation):
-        *workings, result = sides[1:]
-        for working in filter(is_arithmetic, workings):
-            # Where terms cancel, the rounding of the largest is what remains.
-            largest = max(float(n.replace("−", "-")) for n in re.findall(r"\d[\d.]*(?:e−?\d+)?", working))
-            assert evaluate(working) == pytest.approx(evaluate(result), precision, precision * largest), sides
-            redone += 1
         if label and (found := traced(net, trace, section, label, sides[0])) is not None:
-            assert net.dtype.type(evaluate(result)) == found, (section, label, sides)
-    return redone
+            assert net.dtype.type(evaluate(sides[-1])) == found, (section, label, sides)
+    return redone_sums(explanation, 1e-9 if net.dtype == np.float64 else 2e-3)
 
 
 def traced(net, trace, section, label, left):
-    layer = re.match(r"(?:Layer|Gradients of layer) (\w+)|", section)[1]
+    layer = re.match(r"(?:Layer|Gradients of layer) (\w+)|", section.replace("\\", ""))[1]
     symbol, _, _ = left.removeprefix("∂L/∂").partition("[")
-    field = {"z": "pre", "a": "out", "W": "weights", "b": "bias"}.get(symbol, symbol)
+    symbol = symbol.replace("\\", "")
+    fields = {"z": "pre", "a": "out", "W": "weights", "b": "bias", layer: "out", f"{layer}_pre": "pre"}
+    field = symbol if "[" in left and f"{layer}.{symbol}" in net.weights else fields.get(symbol, symbol)
     name = ("input" if symbol == "x" else f"{layer}.{field}") + ".grad" * left.startswith("∂")
     if "′" in left:
         return None

@@ -3,6 +3,8 @@
 import math
 import re
 
+import pytest
+
 
 def sigmoid(x):
     return math.exp(min(x, 0)) / (1 + math.exp(-abs(x)))
@@ -14,7 +16,11 @@ FUNCTIONS = {
     "sqrt": math.sqrt,
     "erf": math.erf,
     "abs": abs,
-    "min": min,
+    "min": lambda *values: min(values),
+    "sin": math.sin,
+    "cos": math.cos,
+    "pow": math.pow,
+    "where": lambda condition, a, b: a if condition else b,
     "max": lambda *values: max(values),
     "sign": lambda x: (x > 0) - (x < 0),
     "sigmoid": sigmoid,
@@ -33,6 +39,8 @@ _SIGNS = {"−": "-", "·": "*", "²": "**2", "³": "**3", "∞": "inf", "π": r
 def as_python(side):
     side = re.sub(r"\|([^|]*)\|", r"abs(\1)", side.replace("\\_", "_"))
     side = re.sub(r"e\^(−?z)", r"exp(\1)", re.sub(r"√(\d+)", r"√(\1)", side)).replace("√", "sqrt")
+    side = re.sub(r"(sin|cos) z", r"\1(z)", side).replace("^", "**")
+    side = side.translate(str.maketrans({"≤": "<=", "≥": ">=", "≠": "!="}))
     for sign, python in _SIGNS.items():
         side = side.replace(sign, python)
     return re.sub(r"(?<=\d)…", "", side)
@@ -60,3 +68,16 @@ def equations(explanation):
             label = None
         if " = " in line and "\\begin" not in line:
             yield section, label, line.strip().removeprefix("- ").split(" = ")
+
+
+def redone_sums(explanation, precision):
+    """Every sum adds up. Returns how many were redone."""
+    redone = 0
+    for _, _, sides in equations(explanation):
+        *workings, result = sides[1:]
+        for working in filter(is_arithmetic, workings):
+            # Where terms cancel, the rounding of the largest is what remains.
+            largest = max(float(n.replace("−", "-")) for n in re.findall(r"\d[\d.]*(?:e−?\d+)?", working))
+            assert evaluate(working) == pytest.approx(evaluate(result), precision, precision * largest), sides
+            redone += 1
+    return redone

@@ -179,6 +179,4 @@ class Formula(Layer):
         limits.ROW_VALUES.check(math.prod(whole), "its formula")
 
     def wording(self, at: Placement) -> Wording:
-        is_alias = _PREVIOUS in self.tree.names and _PREVIOUS not in (*self._own, *at.sources)
-        where = f", {at.where_x}" if is_alias and len(at.sources) == 1 else ""
-        return Wording(f"{self.tree}{where}", stated=("formula",))
+        return Wording(expression=self.tree, operands=self._read_names(at.source_count), stated=("formula",))

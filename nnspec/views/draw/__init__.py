@@ -20,11 +20,10 @@ class Picture:
     """A network, with one row's values if there is an input or a record. It shows itself in a notebook."""
 
     def __init__(self, network: BaseNetwork, x: Any, target: Any, row: int) -> None:
-        self._network, self._row = network, row
         is_bare = x is None and target is None and row == 1 and not network.record
-        self._rows = None if is_bare else Candidates.of(network, x, target)
-        self._example = Example(network, self._rows, row, _DIGITS) if self._rows else None
-        self._scene = Scene(network, self._rows)
+        self._rows, self._row = None if is_bare else Candidates.of(network, x, target), row
+        self._example = Example(self._rows, row, _DIGITS) if self._rows else None
+        self._scene = Scene(self._rows.network if self._rows else network, self._rows)
 
     def svg(self) -> str:
         return self._scene.document(self._scene.values(self._example))
@@ -34,7 +33,7 @@ class Picture:
 
     def html(self) -> str:
         """A page that works offline, with the sums of this row and of those round it."""
-        return page(self._network, self._scene, self._rows, self._row, _DIGITS)
+        return page(self._scene, self._rows, self._row, _DIGITS)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an .svg, .png or .html file."""

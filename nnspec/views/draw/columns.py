@@ -1,24 +1,25 @@
 """How each layer is shown, as circles or as a heat map, and how it is joined to its neighbour."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from nnspec.arrays import shape_text
 from nnspec.compiler.graph import Node
+from nnspec.compiler.lengths import free_shape
 from nnspec.ir.memory import View
-from nnspec.ir.names import Output
+from nnspec.ir.names import OUT, Output, qualified
 from nnspec.ir.steps import Map
 from nnspec.network import BaseNetwork
-from nnspec.typing import Array
+from nnspec.typing import Array, FreeShape
 from nnspec.views.draw import svg
 from nnspec.views.draw.heat import HeatMap
 from nnspec.views.explain.definitions import wording_of
-from nnspec.views.explain.example import Example, value_labels
-from nnspec.views.explain.notation import abridged, left_out
+from nnspec.views.explain.example import Candidates, Example, value_labels
+from nnspec.views.explain.notation import abridged, free_shape_text, left_out, translate
 
-NOTE_SIZE, RANGE_LINE = 13, 18
-_MOST_LAYERS, _MOST_CIRCLES, _MOST_ROOMY_LAYERS, _WIDEST_NAME = 72, 16, 8, 176
+NOTE_SIZE, RANGE_LINE, CAPTION_LINE = 13, 18, 19
+_MOST_LAYERS, _MOST_CIRCLES, _MOST_ROOMY_LAYERS, _WIDEST_NAME, _WIDEST_NOTE = 72, 16, 8, 176, 220
 
 
 class Scale(NamedTuple):
@@ -41,7 +42,10 @@ class Column:
     """None for an input, and for a stretch of layers that is left out."""
     view: View | None
     """Its values. None for such a stretch."""
-    captions: list[str]
+    trace_name: str = ""
+    captions: list[str] = field(default_factory=list)
+    sources: Sequence[str] = ()
+    """The columns that it reads, each once."""
     is_matrix_product: bool = False
     outputs: Sequence[Output] = ()
     circles: int = 0
@@ -51,16 +55,14 @@ class Column:
     height: float = 12
     caption_width: float = 130
     beside: float = 0
-    """The room that names and targets take next to a first or last column."""
+    """The room that names and targets take: on the left of an input, and on the right of a layer."""
+    headroom: float = 0
+    """What a heat map of its weights needs above it."""
     is_repeat: bool = False
     """Whether it only starts a band where the one before ended."""
     x: float = 0
     y: float = 0
     captions_y: float = 0
-
-    @property
-    def sources(self) -> list[str]:
-        return list(dict.fromkeys(self.node.sources)) if self.node and not self.is_repeat else []
 
     @property
     def is_gap(self) -> bool:
@@ -75,9 +77,16 @@ class Column:
         return self.y + self.height / 2 + (RANGE_LINE if self.heat else 0)
 
     @property
-    def reach(self) -> float:
-        """How far a first or last column reaches outwards from its middle."""
-        return max(self.width / 2 + self.beside, self.caption_width / 2)
+    def captions_height(self) -> float:
+        return 12 + CAPTION_LINE * len(self.captions)
+
+    @property
+    def left_reach(self) -> float:
+        return max(self.width / 2 + (0 if self.node else self.beside), self.caption_width / 2)
+
+    @property
+    def right_reach(self) -> float:
+        return max(self.width / 2 + (self.beside if self.node else 0), self.caption_width / 2)
 
     def values(self, example: Example) -> Array:
         assert self.view
@@ -87,34 +96,45 @@ class Column:
         return self.y + (cell - (self.circles - 1) / 2) * scale.pitch
 
 
-def columns_for(network: BaseNetwork, has_target: bool) -> tuple[list[Column], Scale]:
+def columns_for(network: BaseNetwork, rows: Candidates | None) -> tuple[list[Column], Scale]:
     layers, table = network.layers, network.names
     shown = abridged(len(layers), _MOST_LAYERS if len(layers) <= _MOST_LAYERS else _MOST_LAYERS // 2)
-    columns = [Column(given.key, None, table.views[given.name], []) for given in table.inputs]
-    for index in shown:
-        if index is None:
-            columns.append(Column("", None, None, ["", left_out(len(layers), shown, "layers")]))
-            continue
-        node = layers[index]
-        outputs = [output for output in table.outputs if output.layer == node.name]
-        columns.append(
-            Column(node.name, node, node.out, [], wording_of(network, node).is_matrix_product, outputs)
-        )
+    columns = [Column(given.key, None, table.views[given.name], given.name) for given in table.inputs]
+    gap = Column("", None, None, captions=["", left_out(len(layers), shown, "layers")])
+    columns += (gap if index is None else _of_layer(network, layers[index]) for index in shown)
     scale, labels = _scale(columns), value_labels(network)
+    read = {source for column in columns for source in column.sources}
     for column in columns:
         if column.view:
-            _measure(column, column.view.shape, labels.get(column.view.buffer, ()), scale)
-        if has_target and column.circles and any(output.loss for output in column.outputs):
-            column.beside = max(column.beside, 104)
+            shape = column.view.shape if rows else free_shape(network.samples, column.trace_name)
+            _measure(column, shape, scale, list(_notes(network, column, scale)))
+            # Names would lie across the lines that leave a layer.
+            if column.circles and (not column.node or column.name not in read):
+                _name_circles(column, labels.get(column.view.buffer, ()), bool(rows and rows.targets))
     return columns, scale
 
 
+def _of_layer(network: BaseNetwork, node: Node) -> Column:
+    table = network.names
+    return Column(
+        node.name,
+        node,
+        node.out,
+        qualified(node.name, OUT),
+        sources=list(dict.fromkeys(table[name].owner for name in node.source_names)),
+        is_matrix_product=wording_of(network, node).is_matrix_product,
+        outputs=[output for output in table.outputs if output.layer == node.name],
+    )
+
+
 def link_kind(before: Column, column: Column) -> str:
-    """How a column is joined to its left neighbour: by `edges`, a `funnel`, `wires`, an `arrow` or `nothing`."""
+    """How a column is joined to one on its left: by `edges`, a `funnel`, `wires`, an `arrow` or `nothing`."""
     if column.is_gap or before.is_gap:
         return "arrow"
     if not column.node or before.name not in column.sources:
         return "nothing"
+    if column.is_matrix_product and before.view and column.node.inputs[0].shape != before.view.shape:
+        return "arrow"
     if column.is_matrix_product:
         return "edges" if before.circles and column.circles else "funnel"
     if column.circles and before.circles == column.circles and _is_cellwise(column.node):
@@ -154,25 +174,22 @@ def _scale(columns: list[Column]) -> Scale:
     return scale._replace(name_size=min(max(_WIDEST_NAME // widest, 12), 16))
 
 
-def _measure(column: Column, shape: tuple[int, ...], labels: Sequence[str], scale: Scale) -> None:
+def _measure(column: Column, shown: FreeShape, scale: Scale, notes: list[str]) -> None:
     """Give a column its circles or heat map, its captions and its size."""
-    notes = [_kind(column.node, scale)] if column.node else []
+    assert column.view
+    shape = column.view.shape
     column.captions = [svg.fitted(column.name, scale.name_size, _WIDEST_NAME, bold=True)]
     if circles := _circles(shape):
         column.circles = circles
         column.width = 2 * scale.radius + 16
         column.height = circles * scale.pitch + (18 if scale.has_figures else 10)
-        is_numbered = column.outputs and circles > 4
-        labels = labels or [f"[{cell}]" for cell in range(circles) if is_numbered]
-        column.names = [svg.fitted(label, 15, 190) for label in labels]
-        column.beside = max((svg.text_width(label, 15) + 10 for label in column.names), default=0)
     else:
         column.heat = heat = HeatMap.of(shape, scale.side, scale.tiles_across)
         column.width, column.height = heat.width, heat.height
         notes.append(
-            shape_text(shape) + (f", first {len(heat.cells)}" if len(heat.cells) < heat.channels else "")
+            free_shape_text(shown) + (f", first {len(heat.cells)}" if len(heat.cells) < heat.channels else "")
         )
-    column.captions += [svg.fitted(note, NOTE_SIZE, 220) for note in notes]
+    column.captions += [svg.fitted(note, NOTE_SIZE, _WIDEST_NOTE) for note in notes]
     widths = [svg.text_width(note, NOTE_SIZE) for note in column.captions[1:]]
     range_width = 112 if column.heat else 0
     column.caption_width = max(
@@ -180,10 +197,39 @@ def _measure(column: Column, shape: tuple[int, ...], labels: Sequence[str], scal
     )
 
 
+def _name_circles(column: Column, labels: Sequence[str], has_target: bool) -> None:
+    if not labels and column.outputs and column.circles > 4:
+        labels = [f"[{cell}]" for cell in range(column.circles)]
+    column.names = [svg.fitted(label, 15, 190) for label in labels]
+    column.beside = max((svg.text_width(label, 15) + 10 for label in column.names), default=0)
+    if has_target and any(output.loss for output in column.outputs):
+        column.beside = max(column.beside, 104)
+
+
+def _notes(network: BaseNetwork, column: Column, scale: Scale) -> Iterator[str]:
+    """The captions under its name."""
+    table = network.names
+    if not (node := column.node):
+        if table.inputs[1:]:
+            yield "input"
+        return
+    yield _kind(node, scale)
+    if (wording := wording_of(network, node)).expression:
+        yield from svg.wrapped(translate(wording.formula), NOTE_SIZE, _WIDEST_NOTE, most_lines=3)
+    if parts := [name for name in node.source_names if table[name].part not in (None, OUT)]:
+        yield f"reads {', '.join(parts)}"
+    owners = dict.fromkeys(table[slot.name].owner for slot in node.slots.values())
+    if others := [owner for owner in owners if owner != node.name]:
+        yield f"shares with {', '.join(others)}"
+    if column.outputs and table.outputs[1:]:
+        yield f"output: {', '.join(output.key for output in column.outputs)}"
+
+
 def _kind(node: Node, scale: Scale) -> str:
     options, activation = node.layer.options(), node.layer.activation
     window = options.get("kernel") or options.get("size")
-    kind = node.layer.type + (f" {shape_text(window)}" if isinstance(window, tuple) else "")
+    variant = shape_text(window) if isinstance(window, tuple) else options.get("by")
+    kind = f"{node.layer.type} {variant}" if variant else node.layer.type
     if activation.is_identity:
         return kind
     return f"{kind}, {activation if scale.is_roomy else activation.type}"

@@ -1,17 +1,36 @@
 """Where everything stands: a column for each layer, and the columns in one or more bands."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from nnspec.network import BaseNetwork
 from nnspec.views.draw import svg
-from nnspec.views.draw.columns import NOTE_SIZE, Column, Scale, columns_for, has_weight_map, link_kind
+from nnspec.views.draw.columns import (
+    CAPTION_LINE,
+    NOTE_SIZE,
+    Column,
+    Scale,
+    columns_for,
+    has_weight_map,
+    link_kind,
+)
+from nnspec.views.draw.stacks import Stack, set_heights, stacked
+from nnspec.views.explain.example import Candidates
 
-MARGIN, CAPTION_LINE, WEIGHT_MAP_SIDE = 32, 19, 112
-_LANE, _NARROWEST, _SLIDE = 14, 680, 16 / 9
+MARGIN, WEIGHT_MAP_SIDE = 32, 112
+_LANE, _TURN, _NARROWEST, _SLIDE = 14, 72, 680, 16 / 9
+
+
+class Turn(NamedTuple):
+    """From one place to another along the way, each counted from the middle of the column that is left."""
+
+    start: float
+    end: float
+    y: float
+    """The height that it comes to."""
 
 
 class Skip(NamedTuple):
@@ -20,8 +39,16 @@ class Skip(NamedTuple):
     y: float
 
 
+class Link(NamedTuple):
+    before: Column
+    column: Column
+    turns: Sequence[Turn] = ()
+    """Where an arrow changes its height: once, and once more for each stack that it passes."""
+
+
 class Band(NamedTuple):
     columns: list[Column]
+    links: list[Link]
     skips: list[Skip]
 
 
@@ -36,17 +63,79 @@ class Layout(NamedTuple):
         return [column for band in self.bands for column in band.columns]
 
 
-def lay_out(network: BaseNetwork, has_target: bool) -> Layout:
-    every, scale = columns_for(network, has_target)
-    bands, top = [], 0.0
-    for columns in _split(every, scale):
-        bands.append(_place(columns, scale, top))
-        top = max(column.captions_y + CAPTION_LINE * len(column.captions) for column in columns) + 22
-    right = max(band.columns[-1].x + band.columns[-1].reach for band in bands) + MARGIN
-    layout = Layout(scale, bands, math.ceil(max(right, _NARROWEST)), top)
+def lay_out(network: BaseNetwork, rows: Candidates | None) -> Layout:
+    every, scale = columns_for(network, rows)
+    if stacks := stacked(every):
+        bands = [_place_stacks(every, stacks, scale)]
+    else:
+        bands = []
+        for columns in _split(_inputs_by_their_readers(every), scale):
+            bands.append(_place(columns, scale, _bottom(bands[-1]) if bands else 0))
+    right = max(column.x + column.right_reach for band in bands for column in band.columns) + MARGIN
+    layout = Layout(scale, bands, math.ceil(max(right, _NARROWEST)), _bottom(bands[-1]))
     for column in layout.columns:
         column.x += (layout.width - right) / 2
     return layout
+
+
+def _bottom(band: Band) -> float:
+    lowest = max(column.captions_y + CAPTION_LINE * len(column.captions) for column in band.columns)
+    return max([lowest, *(turn.y for link in band.links for turn in link.turns)]) + 22
+
+
+def _inputs_by_their_readers(columns: list[Column]) -> list[Column]:
+    """The first input starts the picture, and each other stands just before the first layer that reads it."""
+    readers = {
+        source: index for index, column in reversed([*enumerate(columns)]) for source in column.sources
+    }
+    places = {
+        column.name: index if column.node or column.is_gap or not index else readers.get(column.name, 1) - 0.5
+        for index, column in enumerate(columns)
+    }
+    return sorted(columns, key=lambda column: places[column.name])
+
+
+def _place_stacks(columns: list[Column], stacks: list[Stack], scale: Scale) -> Band:
+    by_name = {column.name: column for column in columns}
+    for column in columns:
+        if any(has_weight_map(by_name[source], column, scale) for source in column.sources):
+            above = WEIGHT_MAP_SIDE / 2 + 6 if column.is_matrix_product else WEIGHT_MAP_SIDE + 12
+            column.headroom = max(above - column.height / 2, 0)
+    set_heights(stacks)
+    # An arrow that changes its height does so before it passes under a kernel's heat map.
+    kernels = {
+        column.name
+        for column in columns
+        for before in map(by_name.__getitem__, column.sources)
+        if has_weight_map(before, column, scale)
+        and not column.is_matrix_product
+        and abs(before.y - column.y) > 1
+    }
+    x = MARGIN + max(column.left_reach for column in stacks[0].columns)
+    for before, stack in zip([None, *stacks], stacks, strict=False):
+        if before:
+            apart = (_distance(left, column, scale) for left in before.columns for column in stack.columns)
+            x += max(max(column.right_reach for column in before.columns) + _TURN + stack.reach, *apart)
+            if any(column.name in kernels for column in stack.columns):
+                x += _TURN + before.reach - min(column.width for column in before.columns) / 2
+        for column in stack.columns:
+            column.x, column.captions_y = x, column.bottom + 20
+    depths = {column.name: depth for depth, stack in enumerate(stacks) for column in stack.columns}
+
+    def link(before: Column, column: Column) -> Link:
+        way = stacks[depths[before.name] : depths[column.name] + 1]
+        heights = [*(stack.lanes[before.name].y for stack in way[1:-1]), column.y]
+        turns = [
+            Turn(left.x + left.reach - before.x, right.x - right.reach - before.x, y)
+            for (left, right), y in zip(pairwise(way), heights, strict=True)
+        ]
+        if column.name in kernels:
+            turns[-1] = turns[-1]._replace(end=turns[-1].start + _TURN)
+        return Link(before, column, turns)
+
+    return Band(
+        columns, [link(by_name[source], column) for column in columns for source in column.sources], []
+    )
 
 
 def _distance(before: Column, column: Column, scale: Scale) -> float:
@@ -58,9 +147,9 @@ def _distance(before: Column, column: Column, scale: Scale) -> float:
         between = WEIGHT_MAP_SIDE + 44
     else:
         between = 52 if scale.is_roomy else 44
-    return max(
-        (before.width + column.width) / 2 + between, (before.caption_width + column.caption_width) / 2 + 16
-    )
+    names = (before.beside if before.node else 0) + (0 if column.node else column.beside)
+    captions = (before.caption_width + column.caption_width) / 2 + 16
+    return max((before.width + column.width) / 2 + between + names, captions)
 
 
 def _split(columns: list[Column], scale: Scale) -> Iterator[list[Column]]:
@@ -81,7 +170,7 @@ def _split(columns: list[Column], scale: Scale) -> Iterator[list[Column]]:
         }
         if costs:
             end = min(costs, key=costs.__getitem__)
-            first = replace(columns[start], is_repeat=True) if start else columns[0]
+            first = replace(columns[start], is_repeat=True, sources=()) if start else columns[0]
             yield [first, *columns[start + 1 : end + 1]]
             start = end
 
@@ -91,11 +180,11 @@ def _place(columns: list[Column], scale: Scale, top: float) -> Band:
     if first.is_repeat:
         first.captions = [first.captions[0], "(continued)"]
         first.caption_width = max(first.caption_width, svg.text_width(first.captions[1], NOTE_SIZE))
-    first.x = MARGIN + first.reach
+    first.x = MARGIN + first.left_reach
     for before, column in pairwise(columns):
         column.x = before.x + _distance(before, column, scale)
     lanes = _lanes(columns)
-    stub_room = 26 if any(far_sources(columns, index) for index in range(len(columns))) else 0
+    stub_room = 26 if any(far_sources(columns, *pair) for pair in pairwise(columns)) else 0
     # A kernel's heat map stands above its arrow, and a matrix's in the middle of its funnel.
     kinds = [link_kind(*pair) for pair in pairwise(columns) if has_weight_map(*pair, scale)]
     least_above = WEIGHT_MAP_SIDE + 12 if "arrow" in kinds else WEIGHT_MAP_SIDE / 2 + 6 if kinds else 0
@@ -109,7 +198,7 @@ def _place(columns: list[Column], scale: Scale, top: float) -> Band:
         ceiling = min(middle - least_above, *(column.top for column in columns[start : readers[-1] + 1]))
         y = ceiling - stub_room - _LANE * (lane + 0.7)
         skips.append(Skip(columns[start], [columns[index] for index in readers], y))
-    return Band(columns, skips)
+    return Band(columns, [Link(*pair) for pair in pairwise(columns)], skips)
 
 
 def _place_captions(columns: list[Column], highest: float) -> None:
@@ -123,11 +212,11 @@ def _place_captions(columns: list[Column], highest: float) -> None:
         column.captions_y = max(line, column.bottom) + 20
 
 
-def far_sources(columns: list[Column], index: int) -> list[str]:
+def far_sources(columns: list[Column], before: Column, column: Column) -> list[str]:
     """What a column reads that its band does not show."""
-    shown = {column.name for column in columns}
-    far = [source for source in columns[index].sources if source not in shown]
-    return [] if columns[index - 1].is_gap and len(far) == 1 else far
+    shown = {each.name for each in columns}
+    far = [source for source in column.sources if source not in shown]
+    return [] if before.is_gap and len(far) == 1 else far
 
 
 def _lanes(columns: list[Column]) -> list[tuple[int, list[int], int]]:

@@ -1,7 +1,7 @@
 """What lies between the columns: weights as lines or heat maps, arrows, and skip connections."""
 
 from collections.abc import Iterator
-from itertools import pairwise, product
+from itertools import product
 
 from nnspec.arrays import shape_text
 from nnspec.network import BaseNetwork
@@ -9,7 +9,7 @@ from nnspec.typing import Array
 from nnspec.views.draw import colours, svg
 from nnspec.views.draw.columns import Column, Scale, has_weight_map, link_kind
 from nnspec.views.draw.heat import HeatMap
-from nnspec.views.draw.layout import WEIGHT_MAP_SIDE, Band, Layout, Skip, far_sources
+from nnspec.views.draw.layout import WEIGHT_MAP_SIDE, Band, Layout, Link, Skip, far_sources
 from nnspec.views.explain.notation import figure
 
 _ARROW = "#7b8794"
@@ -27,13 +27,13 @@ def edge(weight: float, peak: float, thickest: float, *outline: str | float) -> 
 
 def parameter(network: BaseNetwork, column: Column, field: str) -> Array:
     assert column.node
-    return network.weights[column.node.slots[field].view.buffer.name]
+    return column.node.slots[field].array(network.weights)
 
 
 class Links:
     def __init__(self, network: BaseNetwork, layout: Layout) -> None:
         self._network, self._layout = network, layout
-        pairs = [pair for band in layout.bands for pair in pairwise(band.columns)]
+        pairs = [(link.before, link.column) for band in layout.bands for link in band.links]
         drawn = [self._by_neuron(column) for before, column in pairs if link_kind(before, column) == "edges"]
         self.peak = max(map(colours.peak_of, drawn), default=None)
         """The largest weight that is drawn as a line."""
@@ -43,20 +43,23 @@ class Links:
 
     def draw(self, band: Band) -> Iterator[str]:
         scale = self._layout.scale
-        for index, (before, column) in enumerate(pairwise(band.columns), 1):
+        for link in band.links:
+            before, column, _ = link
             kind = link_kind(before, column)
             if kind == "edges":
                 yield from self._edges(before, column, scale)
-            elif kind == "wires":
-                for y in (column.circle_y(cell, scale) for cell in range(column.circles)):
-                    yield _arrow(before.x + scale.radius, column.x - scale.radius, y, 1.2)
+            elif kind == "wires" and not (link.turns and column.sources[1:] and column.circles > 1):
+                for cell in range(column.circles):
+                    yield _arrow(
+                        link, scale.radius, scale.radius, column.circle_y(cell, scale) - column.y, 1.2
+                    )
             elif kind == "funnel":
                 yield _funnel(before, column, scale)
-            elif kind == "arrow":
-                yield _arrow(before.x + before.width / 2 + 6, column.x - column.width / 2 - 6, column.y, 2)
+            elif kind != "nothing":
+                yield _arrow(link, before.width / 2 + 6, column.width / 2 + 6, 0, 2)
             if has_weight_map(before, column, scale):
-                yield self._weight_map(before, column, is_on_card=kind == "funnel")
-            if far := far_sources(band.columns, index):
+                yield self._weight_map(link, is_on_card=kind == "funnel")
+            if far := far_sources(band.columns, before, column):
                 yield _stub(column, far)
         yield from map(_skip, band.skips)
 
@@ -82,19 +85,22 @@ class Links:
                 labels.append(svg.element("g", "".join(tags), data_to=f"{column.name} {cell}"))
         yield from labels
 
-    def _weight_map(self, before: Column, column: Column, is_on_card: bool) -> str:
+    def _weight_map(self, link: Link, is_on_card: bool) -> str:
         """On a card in front of a funnel, or else above an arrow."""
+        before, column, turns = link
         weights = parameter(self._network, column, "weights")
         heat = HeatMap.of(weights.shape, WEIGHT_MAP_SIDE - 16 if is_on_card else WEIGHT_MAP_SIDE, 3)
         label = svg.fitted(f"W {shape_text(weights.shape)}", 12, WEIGHT_MAP_SIDE + 16)
-        x = (before.x + before.width / 2 + column.x - column.width / 2) / 2
+        is_turning = turns and not is_on_card and abs(before.y - column.y) > 1
+        x = (before.x + (turns[-1].end if is_turning else before.width / 2) + column.x - column.width / 2) / 2
         if not is_on_card:
             caption = svg.text(label, x, column.y + 15, 12, fill=svg.MUTED)
             return heat.draw(weights, x, column.y - heat.height / 2 - 12) + caption
         width = max(heat.width, svg.text_width(label, 12)) + 12
-        card = _card(x, column.y, width, heat.height + 32, 5, svg.RULE)
-        caption = svg.text(label, x, column.y + heat.height / 2 + 3, 12, fill=svg.MUTED)
-        return card + heat.draw(weights, x, column.y - 10) + caption
+        y = (before.y + column.y) / 2
+        card = _card(x, y, width, heat.height + 32, 5, svg.RULE)
+        caption = svg.text(label, x, y + heat.height / 2 + 3, 12, fill=svg.MUTED)
+        return card + heat.draw(weights, x, y - 10) + caption
 
 
 def _colour(weight: float) -> str:
@@ -111,9 +117,25 @@ def _tag(weight: float, x: float, y: float) -> str:
     return _card(x, y, svg.text_width(label, 12) + 8, 16, 8, _colour(weight)) + svg.text(label, x, y, 12)
 
 
-def _arrow(start: float, end: float, y: float, width: float) -> str:
-    head = 3 + width
-    shaft = svg.path("M", start, y, "H", end - head, stroke=_ARROW, stroke_width=width)
+def _arrow(link: Link, leaving: float, arriving: float, lowered: float, width: float) -> str:
+    """It ends this far from the middles of its columns, and runs this far below them."""
+    before, column, turns = link
+    head, end, y = 3 + width, column.x - arriving, before.y + lowered
+    outline: list[str | float] = ["M", before.x + leaving, y]
+    for turn in turns:
+        left, right = before.x + max(turn.start, leaving), min(before.x + turn.end, end - 2 * head)
+        outline += (
+            "H",
+            left,
+            "C",
+            (left + right) / 2,
+            y,
+            (left + right) / 2,
+            y := turn.y + lowered,
+            right,
+            y,
+        )
+    shaft = svg.path(*outline, "H", end - head, stroke=_ARROW, stroke_width=width)
     return shaft + svg.path("M", end, y, "l", -2 * head, -head, "v", 2 * head, "z", fill=_ARROW)
 
 

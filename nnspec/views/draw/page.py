@@ -6,7 +6,8 @@ from importlib import resources
 from itertools import chain, islice
 from string import Template
 
-from nnspec.network import BaseNetwork
+import numpy as np
+
 from nnspec.views.draw import svg
 from nnspec.views.draw.columns import Column
 from nnspec.views.draw.scene import Scene
@@ -24,8 +25,8 @@ _MOST_CELLS_A_ROW, _LARGEST_DETAILED_INPUT = 2_000, 256
 """Heat maps answer cell by cell, the smallest first, until this many cells do."""
 
 
-def page(network: BaseNetwork, scene: Scene, rows: Candidates | None, chosen: int, digits: int) -> str:
-    sheets = _sheets(network, scene, rows, chosen, digits) if rows else {}
+def page(scene: Scene, rows: Candidates | None, chosen: int, digits: int) -> str:
+    sheets = _sheets(scene, rows, chosen, digits) if rows else {}
     shown = sheets.get(chosen) or "\n".join(scene.values(None))
     is_cut = rows is not None and len(sheets) < len(rows)
     template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
@@ -43,18 +44,18 @@ def page(network: BaseNetwork, scene: Scene, rows: Candidates | None, chosen: in
     )
 
 
-def _sheets(network: BaseNetwork, scene: Scene, rows: Candidates, chosen: int, digits: int) -> dict[int, str]:
+def _sheets(scene: Scene, rows: Candidates, chosen: int, digits: int) -> dict[int, str]:
     """The chosen row, those after it and then those before it, until the page would grow too large."""
     sheets, size = {}, 0
     for row in islice(chain(range(chosen, len(rows) + 1), range(chosen - 1, 0, -1)), MOST_ROWS):
-        sheets[row] = _sheet(scene, Example(network, rows, row, digits))
+        sheets[row] = _sheet(scene, Example(rows, row, digits))
         if (size := size + len(sheets[row])) > _MOST_CHARACTERS:
             break
     return dict(sorted(sheets.items()))
 
 
 def _option(rows: Candidates, row: int, is_chosen: bool) -> str:
-    x, _ = rows.one(row)
+    x = np.concatenate([values.ravel() for values in rows.one(row)[0].values()])
     values = ": " + ", ".join(figure(value, 4) for value in x.flat) if x.size <= 8 else ""
     return f"<option{' selected' if is_chosen else ''}>{row:,}{values}</option>"
 
@@ -81,7 +82,7 @@ def _sheet(scene: Scene, example: Example) -> str:
             return svg.element("g", markup, tabindex=0, data_sum=said, data_neuron=f"{column.name} {cell}")
         assert column.heat
         values = column.values(example)
-        about = translate(summary(column.node)) if column.node else column.captions[1]
+        about = translate(summary(column.node)) if column.node else column.captions[-1]
         strongest = int(abs(values).argmax())
         said = f"{column.name}: {about}. The value farthest from zero:\n{working(column, strongest)}"
         if column.name in detailed:

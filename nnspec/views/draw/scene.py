@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 
 from nnspec.network import BaseNetwork
 from nnspec.views.draw import colours, legend, svg
-from nnspec.views.draw.columns import NOTE_SIZE, Column
-from nnspec.views.draw.layout import CAPTION_LINE, MARGIN, Band, lay_out
+from nnspec.views.draw.columns import CAPTION_LINE, NOTE_SIZE, Column
+from nnspec.views.draw.layout import MARGIN, Band, lay_out
 from nnspec.views.draw.links import Links, parameter
 from nnspec.views.explain.example import Candidates, Example
 from nnspec.views.explain.notation import figure, printable
@@ -19,7 +19,7 @@ class Scene:
     def __init__(self, network: BaseNetwork, rows: Candidates | None) -> None:
         self._network, self._has_values = network, rows is not None
         self.title = printable(network.spec.name or "") or "Network"
-        self.layout = lay_out(network, has_target=rows is not None and rows.targets is not None)
+        self.layout = lay_out(network, rows)
         self._links = Links(network, self.layout)
 
     def document(self, values: list[str]) -> str:
@@ -45,7 +45,8 @@ class Scene:
             parts += [
                 wrap(column, cell, circle) for cell, circle in enumerate(self._circles(column, example))
             ]
-        parts += self._names(example)
+        for column in self.layout.columns:
+            parts += self._names(column, example)
         if example:
             loss = "" if example.loss is None else f"loss {figure(example.loss, 4)}"
             label = ", ".join(filter(None, [example.caption, loss]))
@@ -82,6 +83,11 @@ class Scene:
         scale = self.layout.scale
         for column in band.columns:
             name, *notes = column.captions
+            if any(other.x == column.x and other.y > column.y for other in band.columns):
+                # Lines to a column further down may pass here.
+                size = {"width": column.caption_width, "height": CAPTION_LINE * len(column.captions)}
+                left, top = column.x - column.caption_width / 2, column.captions_y - CAPTION_LINE / 2
+                yield svg.element("rect", x=left, y=top, **size, rx=8, fill="#fff", fill_opacity=0.8)
             yield svg.text(name, column.x, column.captions_y, scale.name_size, bold=True)
             for count, note in enumerate(notes, 1):
                 yield svg.text(
@@ -105,19 +111,16 @@ class Scene:
             outline: svg.Attributes = {"stroke": svg.INK, "stroke_width": 1.3}
             yield svg.element("circle", cx=column.x, cy=y, r=scale.radius, fill=fill, **outline) + label
 
-    def _names(self, example: Example | None) -> Iterator[str]:
-        first, *_, last = self.layout.columns
-        for cell, name in enumerate(first.names):
-            yield svg.text(
-                name, first.x - first.width / 2 - 8, first.circle_y(cell, self.layout.scale), 15, "end"
-            )
-        target = example.values.get(last.outputs[0].target) if example else None
-        for cell in range(last.circles):
-            x, y = last.x + last.width / 2 + 8, last.circle_y(cell, self.layout.scale)
-            apart = 8 if last.names and target is not None else 0
-            if last.names:
-                yield svg.text(last.names[cell], x, y - apart, 15, "start")
-            if target is not None:
+    def _names(self, column: Column, example: Example | None) -> Iterator[str]:
+        """An input's on its left, and an output's on its right, with the targets."""
+        targets = [example.values[o.target] for o in column.outputs if example and o.target in example.values]
+        side, anchor = (1, "start") if column.node else (-1, "end")
+        x, apart = column.x + side * (column.width / 2 + 8), 8 if column.names and targets else 0
+        for cell in range(column.circles if column.beside else 0):
+            y = column.circle_y(cell, self.layout.scale)
+            if column.names:
+                yield svg.text(column.names[cell], x, y - apart, 15, anchor)
+            if targets:
                 yield svg.text(
-                    f"target {svg.short(float(target[cell]))}", x, y + apart, 12, "start", svg.MUTED
+                    f"target {svg.short(float(targets[0][cell]))}", x, y + apart, 12, anchor, svg.MUTED
                 )

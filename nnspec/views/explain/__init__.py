@@ -11,7 +11,7 @@ from nnspec.network import BaseNetwork
 from nnspec.views.explain.backward import Backward
 from nnspec.views.explain.document import Prose, Section
 from nnspec.views.explain.example import Candidates, Example
-from nnspec.views.explain.forward import input_section, layer_section
+from nnspec.views.explain.forward import input_sections, layer_section, output_sections
 from nnspec.views.explain.latex import as_latex
 from nnspec.views.explain.loss import loss_sections
 from nnspec.views.explain.markdown import as_markdown
@@ -62,21 +62,24 @@ def explain(
     gradients: bool,
     digits: int,
 ) -> Explanation:
-    selection = choose(network, _listed(layer), _listed(neuron))
-    example = Example(network, Candidates.of(network, x, target), row, digits, gradients)
+    rows = Candidates.of(network, x, target)
+    selection = choose(rows.network, _listed(layer), _listed(neuron))
+    example = Example(rows, row, digits, gradients)
     title = ", ".join(filter(None, [verbatim(network.spec.name or "Network"), example.caption]))
     about = selection.is_whole and network.spec.description
     sections = [Section(title, [Prose(verbatim(about, 1000))] if about else [])]
     if selection.is_whole:
-        sections += (input_section(example, given) for given in network.names.inputs)
+        sections += input_sections(example)
     sections += _layers(selection, lambda shown: layer_section(example, shown, selection))
+    if selection.is_whole:
+        sections += output_sections(example)
     if selection.is_whole or gradients:
         sections += loss_sections(example, selection.most_terms)
     if gradients:
         backward = Backward(example, selection)
         sections += reversed(_layers(selection, backward.layer_section))
         if selection.is_whole:
-            sections += map(backward.input_section, network.names.inputs)
+            sections += map(backward.input_section, rows.network.names.inputs)
     return Explanation(sections)
 
 

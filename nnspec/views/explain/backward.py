@@ -7,22 +7,25 @@ from typing import NamedTuple
 
 import numpy as np
 
+from nnspec.arrays import index_text
 from nnspec.compiler.graph import Node
 from nnspec.ir.memory import Buffer
 from nnspec.ir.names import Input
 from nnspec.ir.steps import Dot, Map, operations
-from nnspec.layers.wording import symbol
+from nnspec.layers.layer import Slot
 from nnspec.typing import Array
-from nnspec.views.explain.definitions import activation_slope, wording_of, worked_slope
+from nnspec.views.explain.definitions import Symbols, activation_slope, wording_of, worked_slope
 from nnspec.views.explain.document import Block, Line, Section, Working, Workings, arrays, formulas, line
-from nnspec.views.explain.example import Example, place
-from nnspec.views.explain.forward import gap
+from nnspec.views.explain.example import Example
+from nnspec.views.explain.forward import gap, input_symbol
 from nnspec.views.explain.layer_values import LayerValues
-from nnspec.views.explain.loss import OutputLoss, losses
-from nnspec.views.explain.notation import abridged, verbatim
+from nnspec.views.explain.loss import Objective, objectives
+from nnspec.views.explain.notation import abridged, as_symbol, verbatim
 from nnspec.views.explain.selection import MOST_NEURONS, MOST_TERMS, Selection, Shown
 from nnspec.views.explain.sums import Cell, Sums
-from nnspec.views.explain.terms import Term, names, products, total
+from nnspec.views.explain.terms import Term, filled, names, products, total
+
+_MOST_NAMED_READERS = 4
 
 
 class Path(NamedTuple):
@@ -38,6 +41,7 @@ class Backward:
         nodes = example.network.graph.nodes
         self._values = cache(lambda name: LayerValues(example, nodes[name]))
         self._wording = cache(lambda name: wording_of(example.network, nodes[name]))
+        self._symbols = cache(lambda name: Symbols.of(nodes[name], self._wording(name)))
         self._readers: defaultdict[Buffer, list[Node]] = defaultdict(list)
         """The layers that use a value or a parameter."""
         for node in nodes.values():
@@ -45,8 +49,8 @@ class Backward:
                 view.buffer for view in (*node.inputs, *(slot.view for slot in node.slots.values()))
             }:
                 self._readers[buffer].append(node)
-        self._losses: defaultdict[Buffer, list[OutputLoss]] = defaultdict(list)
-        for loss in losses(example):
+        self._losses: defaultdict[Buffer, list[Objective]] = defaultdict(list)
+        for loss in objectives(example):
             self._losses[loss.buffer].append(loss)
 
     def layer_section(self, shown: Shown) -> Section:
@@ -59,55 +63,69 @@ class Backward:
             parameters = [p for p in dict.fromkeys(sums.of_layer(cell).parameters) if p not in seen]
             seen.update(parameters)
             lines = [
-                self._by_value("a", node.out.buffer, cell),
+                self._by_value(self._symbols(node.name).a, node.out.buffer, cell),
                 *self._by_sum(node, cell),
                 *self._by_parameters(node, parameters),
             ]
             items.append(Working(self._example.label(node.out.buffer, cell), lines))
         blocks: list[Block] = [formulas(self._rules(node)), Workings(items)]
         if self._selection.has_matrices:
-            fields = self._trainable(node).items()
-            gradients = {f"∂L/∂{symbol(field)}": self._example.gradients[buffer] for buffer, field in fields}
+            gradients = {
+                f"∂L/∂{name}": slot.view.array(self._example.gradients[buffer].ravel())
+                for buffer, (name, slot) in self._trainable(node).items()
+            }
             blocks += arrays(gradients, self._figure)
         return Section(f"Gradients of layer {verbatim(node.name)}", blocks)
 
     def input_section(self, given: Input) -> Section:
         table = self._example.network.names
-        buffer, items = table.views[given.name].buffer, []
+        buffer, x, items = table.views[given.name].buffer, input_symbol(self._example, given), []
         for cell in (cells := abridged(buffer.size, MOST_NEURONS)):
             if cell is None:
                 items.append(gap(buffer.size, cells, "inputs"))
             else:
-                items.append(Working(self._example.label(buffer, cell), [self._by_value("x", buffer, cell)]))
+                items.append(Working(self._example.label(buffer, cell), [self._by_value(x, buffer, cell)]))
         title = f"Gradients of input {verbatim(given.key)}" if table.inputs[1:] else "Gradients of the input"
-        return Section(title, [formulas([self._value_rule("x", buffer)]), Workings(items)])
+        return Section(title, [formulas([self._value_rule(x, buffer)]), Workings(items)])
 
-    def _trainable(self, node: Node) -> dict[Buffer, str]:
-        buffers = {slot.view.buffer: field for field, slot in node.slots.items()}
-        return {buffer: field for buffer, field in buffers.items() if buffer in self._example.gradients}
+    def _trainable(self, node: Node) -> dict[Buffer, tuple[str, Slot]]:
+        """Each such parameter's symbol and slot."""
+        return {
+            slot.view.buffer: (as_symbol(self._wording(node.name).symbol(field)), slot)
+            for field, slot in node.slots.items()
+            if slot.view.buffer in self._example.gradients
+        }
 
     def _rules(self, node: Node) -> Iterator[Line]:
-        activation, wording = node.layer.activation, self._wording(node.name)
-        yield self._value_rule("a", node.out.buffer)
+        activation, wording, symbols = (
+            node.layer.activation,
+            self._wording(node.name),
+            self._symbols(node.name),
+        )
+        z, a = symbols
+        yield self._value_rule(a, node.out.buffer)
         if shortcut := self._shortcut(node, None):
-            yield line("∂L/∂z", shortcut)
+            yield line(f"∂L/∂{z}", symbols.put_in(shortcut.text))
         else:
-            yield from activation_slope(self._example, activation)
+            yield from activation_slope(self._example, activation, symbols)
             if node.pre:
-                direct = "".join(f"; plus {rule}" for rule in self._sums_over(node.pre.buffer, "z"))
+                direct = "".join(f"; plus {rule}" for rule in self._sums_over(node.pre.buffer, z))
                 if activation.is_elementwise:
-                    yield Line("∂L/∂z", f"∂L/∂a · {activation.type}′(z){direct}")
+                    yield Line(f"∂L/∂{z}", f"∂L/∂{a} · {activation.type}′({z}){direct}")
                 else:
-                    yield Line("∂L/∂z[i]", f"Σ ∂L/∂a[j] · ∂a[j]/∂z[i], over the neurons j{direct}")
-        own = "z" if node.pre else "a"
-        for buffer, field in self._trainable(node).items():
-            name, product = symbol(field), f"∂L/∂{own}"
+                    yield Line(f"∂L/∂{z}[i]", f"Σ ∂L/∂{a}[j] · ∂{a}[j]/∂{z}[i], over the neurons j{direct}")
+        own = z if node.pre else a
+        for buffer, (name, _) in self._trainable(node).items():
+            product = f"∂L/∂{own}"
             if not wording.is_weighted_sum:
                 product += f" · ∂{own}/∂{name}"
             elif _is_factor(node, buffer):
                 product += " · x"
             if len(users := self._readers[buffer]) > 1:
-                product = f"Σ ∂L/∂y · ∂y/∂{name}, over the results y of {_listed(users)}, which share it"
+                y = _other_than(name)
+                product = (
+                    f"Σ ∂L/∂{y} · ∂{y}/∂{name}, over the results {y} of {_listed(users)}, which share it"
+                )
             elif not wording.is_matrix_product or len(node.shape) > 1:
                 product = f"Σ {product}, over the neurons that use it"
             yield Line(f"∂L/∂{name}", product)
@@ -117,14 +135,21 @@ class Backward:
 
     def _sums_over(self, buffer: Buffer, value: str) -> Iterator[str]:
         """What adds to a value's gradient, in symbols: its losses, and the layers that read it."""
-        yield from (str(loss.slope(None)) for loss in self._losses[buffer])
+        yield from (filled(loss.slope(None).text, {"a": Term(value)}).text for loss in self._losses[buffer])
         if not (readers := self._readers[buffer]):
             return
-        if all(self._wording(reader.name).is_weighted_sum for reader in readers):
-            own = "z" if all(reader.pre for reader in readers) else "y"
+        y, wordings = _other_than(value), [self._wording(reader.name) for reader in readers]
+        is_few = len(readers) <= _MOST_NAMED_READERS and all(
+            reader.out.size == buffer.size for reader in readers
+        )
+        if all(wording.is_weighted_sum for wording in wordings):
+            own = "z" if value != "z" and all(reader.pre for reader in readers) else y
             yield f"Σ ∂L/∂{own} · W, over the sums {own} of {_listed(readers)}"
+        elif is_few and all(wording.expression for wording in wordings) and not any(r.pre for r in readers):
+            results = (self._symbols(reader.name).a for reader in readers)
+            yield " + ".join(f"∂L/∂{result} · ∂{result}/∂{value}" for result in results)
         else:
-            yield f"Σ ∂L/∂y · ∂y/∂{value}, over the results y of {_listed(readers)}"
+            yield f"Σ ∂L/∂{y} · ∂{y}/∂{value}, over the results {y} of {_listed(readers)}"
 
     def _shortcut(self, node: Node, cell: int | None) -> Term | None:
         """∂L/∂z where a loss and the activation cancel, and nothing else adds to it."""
@@ -142,27 +167,32 @@ class Backward:
         if not node.pre:
             return
         z, a, activation = node.pre.buffer, node.out.buffer, node.layer.activation
+        symbol = self._symbols(node.name).z
         if shortcut := self._shortcut(node, cell):
-            yield line("∂L/∂z", shortcut, self._gradient(z, cell))
+            yield line(f"∂L/∂{symbol}", shortcut, self._gradient(z, cell))
             return
         path = self._path(node, a, z, cell)
         if activation.is_elementwise:
             working = worked_slope(
                 activation, *(self._figure(self._example.arrays[b].flat[cell]) for b in (z, a))
             )
-            yield line(f"{activation.type}′(z)", working, self._figure(path.slopes.sum()))
+            yield line(f"{activation.type}′({symbol})", working, self._figure(path.slopes.sum()))
         terms = [*self._products([path], True, self._selection.most_terms), *self._terms(z, cell)]
-        yield line("∂L/∂z", total(terms), self._gradient(z, cell))
+        yield line(f"∂L/∂{symbol}", total(terms), self._gradient(z, cell))
 
     def _by_parameters(self, node: Node, parameters: Sequence[Cell]) -> Iterator[Line]:
-        fields = self._trainable(node)
+        trainable, table = self._trainable(node), self._example.network.names
         for buffer, cell in parameters:
-            if field := fields.get(buffer):
+            if buffer in trainable:
+                name, slot = trainable[buffer]
                 # A filter has many weights, each with a long sum, so they share the room.
                 most = max(self._selection.most_terms // len(parameters), MOST_TERMS)
                 terms = self._products(self._paths(buffer, cell), _is_factor(node, buffer), most)
-                left = f"∂L/∂{symbol(field)}{place(cell, node.slots[field].shape)}"
-                yield line(left, total(terms), self._gradient(buffer, cell))
+                index = [int(at) for at in np.unravel_index(cell, table[slot.name].shape)]
+                index[:2] = reversed(index[:2]) if slot.is_swapped else index[:2]
+                yield line(
+                    f"∂L/∂{name}{index_text(tuple(index))}", total(terms), self._gradient(buffer, cell)
+                )
 
     def _terms(self, buffer: Buffer, cell: int) -> list[Term]:
         """What `_sums_over` stands for at one cell."""
@@ -193,6 +223,11 @@ class Backward:
 
     def _gradient(self, buffer: Buffer, cell: int) -> Term:
         return self._figure(self._example.gradients[buffer].flat[cell])
+
+
+def _other_than(symbol: str) -> str:
+    """What a sum calls the values that it runs over."""
+    return "u" if symbol == "y" else "y"
 
 
 def _listed(nodes: Sequence[Node]) -> str:

@@ -1,19 +1,22 @@
 """The one row that is explained or drawn, with its trace."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 
-from nnspec.arrays import index_text, shape_text
+from nnspec.arrays import index_text
 from nnspec.errors import InputError, quoted
-from nnspec.ir.memory import Buffer
+from nnspec.ir.interpret import Interpreter
+from nnspec.ir.memory import Buffer, View
 from nnspec.ir.names import OUT, Input, Output
+from nnspec.ir.program import needed
+from nnspec.ir.steps import Step, operations
 from nnspec.network import BaseNetwork
 from nnspec.trace import require_finite
 from nnspec.typing import Array
-from nnspec.views.explain.notation import figure, verbatim
+from nnspec.views.explain.notation import figure, free_shape_text, verbatim
 from nnspec.views.explain.terms import Term, number
 
 if TYPE_CHECKING:
@@ -22,18 +25,28 @@ if TYPE_CHECKING:
 MOST_DIGITS = 17
 
 
+class Excerpt(NamedTuple):
+    """Some rows of a longer input, as a network takes them."""
+
+    x: Any
+    target: Any
+    skipped: int
+
+
 @dataclass(frozen=True)
 class Candidates:
-    """The rows among which the one to show is chosen."""
+    """The rows among which the one to show is chosen, under their names in a trace."""
 
-    inputs: Array
-    targets: Array | None
-    are_recorded: bool = False
-    skipped: int = 0
+    network: BaseNetwork
+    """With any free lengths settled by these rows."""
+    inputs: Mapping[str, Array]
+    targets: Mapping[str, Array] | None
+    are_recorded: bool
+    skipped: int
     """How many rows before these were passed over."""
 
-    @classmethod
-    def around(cls, blocks: Iterable["Rows"], row: int, margin: int) -> Self:
+    @staticmethod
+    def around(blocks: Iterable["Rows"], row: int, margin: int) -> Excerpt:
         """Of a stream of blocks, those that hold `row` and `margin` rows on each side. The rest is not read."""
         kept: list[Rows] = []
         count = 0
@@ -44,39 +57,40 @@ class Candidates:
             kept = [*kept, block] if count >= row - margin else [block]
             count += len(block.input)
         rows = kept[0].joined(kept)
-        return cls(rows.input, rows.target, skipped=count - len(rows.input))
+        return Excerpt(rows.input, rows.target, count - len(rows.input))
 
     @classmethod
-    def of(cls, network: BaseNetwork, x: Any, target: Any) -> "Candidates":
+    def of(cls, network: BaseNetwork, x: Any, target: Any) -> Self:
         """The rows of `x` or else the record's, which then gives the targets too."""
-        if isinstance(x, Candidates):
-            return x
-        record = network.record if x is None else None
+        x, target, skipped = x if isinstance(x, Excerpt) else (x, target, 0)
+        table, record = network.names, network.record if x is None else None
         if record:
-            inputs = record[network.names.inputs[0].name]
-            target = (
-                record.get(network.names.outputs[0].target)
-                if target is None and network.spec.loss
-                else target
-            )
+            inputs = {each.name: record[each.name] for each in table.inputs}
+            if target is None and table.targets and all(name in record for name in table.targets):
+                target = {name: record[name] for name in table.targets}
         elif x is None:
-            size = shape_text(network.input_shape)
+            sizes = " and ".join(map(free_shape_text, network.inputs.values()))
             raise InputError(
-                f"this network has no record to take the input from; give one (--input), with {size} value(s) a row"
+                f"this network has no record to take the input from; give one (--input), with {sizes} value(s) a row"
             )
         else:
-            inputs = network.input_rows(x)[0]
-        if not len(inputs):
+            inputs = network.given_inputs(x)[0]
+        if not (count := _count(inputs)):
             raise InputError("the input has no rows")
-        return cls(inputs, None if target is None else network.target_rows(target, len(inputs)), x is None)
+        network = network.sized_for(inputs)
+        targets = None if target is None else network.given_targets(target, count)
+        return cls(network, inputs, targets, x is None, skipped)
 
     def __len__(self) -> int:
-        return self.skipped + len(self.inputs)
+        return self.skipped + _count(self.inputs)
 
-    def one(self, row: int) -> tuple[Array, Array | None]:
-        """The input and the target of a row, each as a batch of one."""
+    def one(self, row: int) -> tuple[dict[str, Array], dict[str, Array] | None]:
+        """The inputs and the targets of a row, each as a batch of one."""
         one = slice(row - self.skipped - 1, row - self.skipped)
-        return self.inputs[one], None if self.targets is None else self.targets[one]
+        inputs, targets = (
+            {n: rows[one] for n, rows in own.items()} for own in (self.inputs, self.targets or {})
+        )
+        return inputs, targets or None
 
     def caption(self, row: int) -> str:
         if len(self) == 1:
@@ -87,11 +101,10 @@ class Candidates:
 class Example:
     """`row` counts from 1, as in messages and spreadsheets."""
 
-    def __init__(
-        self, network: BaseNetwork, rows: Candidates, row: int, digits: int, gradients: bool = False
-    ) -> None:
+    def __init__(self, rows: Candidates, row: int, digits: int, gradients: bool = False) -> None:
         _require_count("row", row, len(rows))
         _require_count("digits", digits, MOST_DIGITS)
+        network = rows.network
         trace = network.trace(*rows.one(row), gradients=gradients)
         require_finite(trace, network.names, row - 1)
         self.network, self.digits, self.caption = network, digits, rows.caption(row)
@@ -118,6 +131,21 @@ class Example:
     def figure(self, value: Any) -> Term:
         return number(figure(value, self.digits))
 
+    def array(self, view: View) -> Array:
+        return view.array(self.arrays[view.buffer].ravel())
+
+    def interpreted(self, steps: Sequence[Step], constants: Mapping[Buffer, Array]) -> Interpreter:
+        """Every value of some steps: the trace's own or, where a trace leaves it out, the interpreter's."""
+        touched = {view.buffer for step in operations(steps) for view in (step.out, *step.operands)}
+        known = {buffer: self.arrays[buffer] for buffer in touched if buffer in self.arrays} | dict(constants)
+        values = Interpreter(
+            {b: array.reshape(-1, 1) for b, array in known.items()}, (1,), self.network.dtype
+        )
+        with np.errstate(all="ignore"):
+            for step in needed(steps, known, touched):
+                values.run(step)
+        return values
+
     def label(self, buffer: Buffer, cell: int) -> str:
         """What to call a value of a layer or of an input."""
         if labels := self.labels.get(buffer):
@@ -137,6 +165,10 @@ def value_labels(network: BaseNetwork) -> dict[Buffer, tuple[str, ...]]:
 
 def place(cell: int, shape: tuple[int, ...]) -> str:
     return index_text(tuple(map(int, np.unravel_index(cell, shape))))
+
+
+def _count(arrays: Mapping[str, Array]) -> int:
+    return len(next(iter(arrays.values())))
 
 
 def _require_count(what: str, value: object, most: int) -> None:

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from nnspec.arrays import shape_text
 from nnspec.compiler.graph import Node
 from nnspec.ir.memory import View
-from nnspec.ir.names import Input
+from nnspec.ir.names import OUT, Input, Output, qualified
 from nnspec.ir.steps import Dot, operations
-from nnspec.layers.wording import symbol
-from nnspec.views.explain.definitions import definition, wording_of
+from nnspec.views.explain.definitions import Symbols, definition, wording_of
 from nnspec.views.explain.document import (
     Block,
     Display,
@@ -24,26 +23,46 @@ from nnspec.views.explain.document import (
 )
 from nnspec.views.explain.example import Example
 from nnspec.views.explain.layer_values import LayerValues
-from nnspec.views.explain.notation import left_out, verbatim
+from nnspec.views.explain.notation import as_symbol, left_out, verbatim
 from nnspec.views.explain.selection import Selection, Shown
 from nnspec.views.explain.sums import Sums, Worked
 from nnspec.views.explain.terms import Term, listed, some
 
-_MOST_NAMED_INPUTS = 30
+_MOST_NAMED_VALUES = 30
 
 
-def input_section(example: Example, given: Input) -> Section:
-    table = example.network.names
-    x, buffer = example.values[given.name], table.views[given.name].buffer
-    title = f"Input {verbatim(given.key)}" if table.inputs[1:] else "Input"
-    if not given.labels:
-        return Section(title, list(arrays({"x": x}, example.figure)))
+def input_symbol(example: Example, given: Input) -> str:
+    return as_symbol(given.key) if example.network.names.inputs[1:] else "x"
+
+
+def input_sections(example: Example) -> Iterator[Section]:
+    for given in (inputs := example.network.names.inputs):
+        title = f"Input {verbatim(given.key)}" if inputs[1:] else "Input"
+        yield Section(title, _values(example, given, input_symbol(example, given)))
+
+
+def output_sections(example: Example) -> Iterator[Section]:
+    """Where the last layer's section does not show all of the result."""
+    network = example.network
+    outputs = network.names.outputs
+    if outputs[1:] or outputs[0].source != qualified(network.layers[-1].name, OUT):
+        for output in outputs:
+            title = f"Output {verbatim(output.key)}" if outputs[1:] else "Output"
+            entry = network.names[output.source]
+            source = verbatim(entry.owner if entry.part == OUT else entry.name)
+            yield Section(f"{title}: from {source}", _values(example, output, as_symbol(output.key)))
+
+
+def _values(example: Example, end: Input | Output, symbol: str) -> list[Block]:
+    values = example.values[end.name]
+    if not (labels := end.labels):
+        return list(arrays({symbol: values}, example.figure))
     pairs = some(
-        x.size,
-        _MOST_NAMED_INPUTS,
-        lambda i: Term(f"{example.label(buffer, i)} = {example.figure(x.flat[i])}"),
+        values.size,
+        _MOST_NAMED_VALUES,
+        lambda i: Term(f"{verbatim(labels[i], 60)} = {example.figure(values.flat[i])}"),
     )
-    return Section(title, [Prose(listed(pairs).text)])
+    return [Prose(listed(pairs).text)]
 
 
 def layer_section(example: Example, shown: Shown, selection: Selection) -> Section:
@@ -72,7 +91,9 @@ def summary(node: Node) -> str:
     sizes = list(dict.fromkeys(shape_text(view.shape) for view in node.inputs))
     shapes = " and ".join(sizes) if len(sizes) < 4 else f"{len(sizes):,} shapes"
     activation = [] if node.layer.activation.is_identity else [verbatim(str(node.layer.activation))]
-    return ", ".join([verbatim(node.layer.type), f"{shapes} → {shape_text(node.shape)}", *activation])
+    return ", ".join(
+        [verbatim(node.layer.type), " → ".join(filter(None, [shapes, shape_text(node.shape)])), *activation]
+    )
 
 
 def gap(size: int, cells: Sequence[int | None], what: str = "neurons") -> Working:
@@ -95,25 +116,25 @@ def _neurons(example: Example, shown: Shown, stages: Sequence[Callable[[int], Wo
 
 
 def _arrays(example: Example, node: Node, is_abridged: bool) -> Iterator[Block]:
-    if wording_of(example.network, node).is_matrix_product:
+    if (wording := wording_of(example.network, node)).is_matrix_product:
         yield _matrix_product(example, node)
         return
-    named = {symbol(field): example.arrays[slot.view.buffer] for field, slot in node.slots.items()}
+    named = {as_symbol(wording.symbol(field)): example.array(slot.view) for field, slot in node.slots.items()}
     if is_abridged or len(node.shape) > 1:
-        named["a"] = example.arrays[node.out.buffer]
+        named[Symbols.of(node, wording).a] = example.array(node.out)
     yield from arrays(named, example.figure)
 
 
 def _matrix_product(example: Example, node: Node) -> Display:
     """W·x + b with columns, or x·W + b with rows, as the spec's layout has it."""
-    values, is_in_out = example.arrays, node.slots["weights"].transposed
+    is_in_out = node.slots["weights"].transposed
     by_columns = not is_in_out and len(node.shape) == 1
 
     def vectors(name: str, view: View) -> Matrix:
-        rows = values[view.buffer].reshape(-1, view.shape[-1])
+        rows = example.array(view).reshape(-1, view.shape[-1])
         return matrix(name, rows.T if by_columns else rows, example.figure)
 
-    w = values[node.slots["weights"].view.buffer]
+    w = example.array(node.slots["weights"].view)
     x = vectors("x", node.inputs[0])
     factor = matrix("W", w, example.figure) if is_in_out or by_columns else matrix("Wᵀ", w.T, example.figure)
     parts: list[Matrix | str] = [factor, "·", x] if by_columns else [x, "·", factor]

@@ -30,7 +30,8 @@ DECLARATIONS\else
 _SYMBOLS = {
     "−": "-", "·": r"\cdot ", "×": r"\times ", "→": r"\to ", "∂": r"\partial ", "Σ": r"\sum ", "√": r"\surd ",
     "∞": r"\infty ", "π": r"\pi ", "…": r"\ldots ", "⋯": r"\cdots ", "⋮": r"\vdots ", "⋱": r"\ddots ",
-    "²": "^2", "³": "^3", "ᵀ": r"^\top ", "′": "'", "≤": r"\le ", "≥": r"\ge ", "±": r"\pm ", "°": r"^\circ ",
+    "²": "^2", "³": "^3", "ᵀ": r"^\top ", "′": "'", "≤": r"\le ", "≥": r"\ge ",
+    "≠": r"\ne ", "_": r"\_", "±": r"\pm ", "°": r"^\circ ",
 }  # fmt: skip
 _ACCENTS = dict(
     zip(
@@ -42,13 +43,14 @@ _ACCENTS = dict(
 _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
 _TYPESET_AS_THEY_ARE = "ßæÆœŒøØłŁı¡¿–—‘’“”"
 _MATHS = re.compile(
-    r"∂(?P<top>\w(?:\[\w\])?)/∂(?P<bottom>\w+(?:\[\w+\])*)"
-    r"|(?P<power>\^−?\w)"
+    r"∂(?P<top>\w+(?:\[\w\])?)/∂(?P<bottom>\w+(?:\[\w+\])*)"
+    r"|(?P<power>\^−?(?:\d[\d.]*|\w+))"
     r"|(?P<number>\d[\d.]*)e(?P<exponent>−?\d+)"
     r"|(?P<comma>(?<=\d),(?=\d))"
-    r"|(?P<words>(?<=,) (?:where|over) .*| (?:if|is|else|more terms|zero terms|more) )"
+    r"|(?P<prose>(?<=,) (?:where|over|along|a product) .*?(?=; plus |$)|(?<=;) plus "
+    r"| (?:if|is|else|more terms|zero terms|more) )"
     r"|(?P<name>[A-Za-z][A-Za-z_0-9]+)"
-    r"|(?P<symbol>[^ -~])"
+    r"|(?P<symbol>[^ -~]|_)"
 )
 _LONGEST_SOURCE_LINE = 1000
 """TeX reads a line into a buffer of fixed size."""
@@ -84,13 +86,13 @@ def _block(block: Block) -> Iterator[str]:
 
 
 def matrices(display: Display) -> str:
-    """The inside of a displayed formula. It holds no user's text, so Markdown can have it too."""
+    """The inside of a displayed formula. Of users' text it holds only names, so Markdown can have it too."""
 
     def written(part: Matrix | str) -> str:
         if isinstance(part, str):
             return _maths(part) or r"\quad"
         rows = r" \\ ".join(" & ".join(map(_maths, row)) for row in part.rows)
-        symbol, cells = _maths(part.symbol), rf"\begin{{bmatrix}} {rows} \end{{bmatrix}}"
+        symbol, cells = _maths(translate(part.symbol)), rf"\begin{{bmatrix}} {rows} \end{{bmatrix}}"
         return (
             rf"\overset{{\textstyle {symbol}}}{{{cells}}}" if "=" in display.parts else f"{symbol} = {cells}"
         )
@@ -106,8 +108,8 @@ def _maths(text: str) -> str:
             return f"^{{{_maths(found[0][1:])}}}"
         if found["number"]:
             return rf"{found['number']}{{\times}}10^{{{_maths(found['exponent'])}}}"
-        if found["words"]:
-            return r"\text{" + re.sub(r"\b[jnxyz]\b", r"$\g<0>$", found[0]) + "}"
+        if found["prose"]:
+            return r"\text{" + re.sub(r"\b[jnuxyz]\b", r"$\g<0>$", found[0]).replace("_", r"\_") + "}"
         if found["name"]:
             return r"\mathrm{" + found[0].replace("_", r"\_") + "}"
         return "{,}" if found["comma"] else _SYMBOLS.get(found[0], rf"\text{{{found[0]}}}")

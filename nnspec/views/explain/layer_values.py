@@ -6,9 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from nnspec.compiler.graph import Node
-from nnspec.ir.interpret import Interpreter
 from nnspec.ir.memory import Buffer, View
-from nnspec.ir.program import needed
 from nnspec.ir.steps import Operation, operations
 from nnspec.ir.tangents import Tangents
 from nnspec.typing import Array
@@ -16,23 +14,13 @@ from nnspec.views.explain.example import Example
 
 
 class LayerValues:
-    """Each buffer's values are the trace's own or, where a trace leaves it out, the interpreter's."""
-
     def __init__(self, example: Example, node: Node) -> None:
         self.example, self.node = example, node
         self._writers: defaultdict[Buffer, list[Operation]] = defaultdict(list)
         self._written: dict[Buffer, Array] = {}
-        touched: set[Buffer] = set()
         for step in operations(node.steps):
             self._writers[step.out.buffer].append(step)
-            touched.update(view.buffer for view in (step.out, *step.operands))
-        known = {
-            buffer: example.arrays[buffer].reshape(-1, 1) for buffer in touched if buffer in example.arrays
-        }
-        self._values = Interpreter(known, (1,), example.network.dtype)
-        with np.errstate(all="ignore"):
-            for missing in needed(node.steps, known, touched):
-                self._values.run(missing)
+        self._values = example.interpreted(node.steps, {})
 
     @cached_property
     def tangents(self) -> Tangents:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from nnspec.numerics.text import shortest
+from nnspec.typing import FreeShape
 from nnspec.wording import one_line
 
 _OPEN, _CLOSE = "\x02", "\x03"
@@ -28,6 +29,11 @@ def printable(text: str, most: int = 200) -> str:
 def verbatim(text: str, most: int = 200) -> str:
     """Mark text that is no mathematics."""
     return f"{_OPEN}{printable(text, most)}{_CLOSE}"
+
+
+def as_symbol(name: str) -> str:
+    """The name of a layer, an input or a parameter, to stand in a formula. A hyphen would read as a minus."""
+    return name if re.fullmatch(r"[^\W\d]\w{0,59}", name) else verbatim(name, 60)
 
 
 def translate(marked: str, own: Callable[[str], str] = str, users: Callable[[str], str] = str) -> str:
@@ -47,6 +53,11 @@ def figure(value: Any, digits: int) -> str:
         text = repr(float(text)).removesuffix(".0")
     mantissa, _, power = text.partition("e")
     return (f"{mantissa}e{int(power)}" if power else mantissa).replace("-", MINUS)
+
+
+def free_shape_text(shape: FreeShape) -> str:
+    """With a question mark for a length that the rows settle."""
+    return "×".join("?" if length is None else str(length) for length in shape)
 
 
 def abridged(count: int, most: int) -> list[int | None]:

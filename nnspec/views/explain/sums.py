@@ -12,7 +12,9 @@ from nnspec.ir.steps import Dot, Fold, Gather, Map, Operation, RowSum, Scan, Sca
 from nnspec.numerics import basic
 from nnspec.numerics.expression import Value
 from nnspec.numerics.formula import Formula
+from nnspec.views.explain.definitions import Symbols, wording_of
 from nnspec.views.explain.document import Line, line
+from nnspec.views.explain.expressions import written
 from nnspec.views.explain.layer_values import LayerValues
 from nnspec.views.explain.terms import Term, call, listed, products, some, total
 
@@ -25,7 +27,7 @@ _OPERATIONS: dict[str, Callable[..., Term]] = {
     "abs": abs,
     "sqrt": lambda a: call("√", a),
 }
-_FUNCTION_NAMES = {"clip_below": "max", "clip_above": "min", "maximum": "max", "log": "ln"}
+_FUNCTION_NAMES = {"clip_below": "max", "clip_above": "min", "maximum": "max", "minimum": "min", "log": "ln"}
 _STATISTIC_NAMES = {"maximum": "max", "add": "sum", "log": "logsum"}
 _DEEPEST = 12
 """Beyond this many steps a figure stands for its working, so that no line grows without bound."""
@@ -57,6 +59,8 @@ class Sums:
     def __init__(self, values: LayerValues, most_terms: int) -> None:
         self._values, self._most = values, most_terms
         self._example, self._node = values.example, values.node
+        self._wording = wording_of(self._example.network, self._node)
+        self._symbols = Symbols.of(self._node, self._wording)
         self._sources = {view.buffer for view in self._node.inputs}
         self._has_labels = not self._sources.isdisjoint(self._example.labels)
         scans = (step for step in self._node.steps if isinstance(step, Scan))
@@ -69,10 +73,11 @@ class Sums:
         node, result = self._node, (self._node.pre or self._node.out).buffer
         if not node.pre and not node.layer.activation.is_identity:
             return Worked([], [], [])
-        symbol, walk, value = "z" if node.pre else "a", _Walk([], []), self._value(result, cell)
-        term = named = self._expand(walk, result, cell)
+        symbol = self._symbols.z if node.pre else self._symbols.a
+        walk, value = _Walk([], []), self._value(result, cell)
+        term = named = self._result(walk, result, cell)
         if term == value or self._has_labels:
-            named = self._expand(_Walk([], [], named=True), result, cell)
+            named = self._result(_Walk([], [], named=True), result, cell)
         if term in (value, named):
             return Worked(walk.statistics, [line(symbol, named, value)], walk.parameters)
         return Worked(walk.statistics, [line(symbol, named), line("", term, value)], walk.parameters)
@@ -88,7 +93,18 @@ class Sums:
             if activation.is_elementwise
             else self._expand(walk, a, cell)
         )
-        return Worked(walk.statistics, [line("a", term, self._value(a, cell))], [])
+        return Worked(walk.statistics, [line(self._symbols.a, term, self._value(a, cell))], [])
+
+    def _result(self, walk: _Walk, buffer: Buffer, cell: int) -> Term:
+        """A user's formula is shown as it was written, and not as the steps that it became."""
+        if not (expression := self._wording.expression):
+            return self._expand(walk, buffer, cell)
+        node, index = self._node, _unravel(cell, self._node.shape)
+        views = dict(zip(self._wording.operands, node.inputs, strict=True))
+        views |= {field: slot.view for field, slot in node.slots.items()}
+        return written(
+            expression, {n: self._read(walk, view.broadcast(node.shape), index) for n, view in views.items()}
+        )
 
     def _value(self, buffer: Buffer, cell: int) -> Term:
         return self._example.figure(self._values.flat(buffer)[cell])

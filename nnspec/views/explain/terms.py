@@ -9,7 +9,7 @@ import numpy as np
 from nnspec.typing import Array
 from nnspec.views.explain.notation import MINUS, abridged, left_out, verbatim
 
-_SUM, _QUOTIENT, _PRODUCT, _ATOM = range(4)
+_COMPARISON, _SUM, _QUOTIENT, _PRODUCT, _ATOM = range(5)
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Term:
         return total([self, other])
 
     def __sub__(self, other: "Term") -> "Term":
-        return Term(f"{self} {MINUS} {other._following(_QUOTIENT)}", _SUM)
+        return Term(f"{self._leading(_SUM)} {MINUS} {other._following(_QUOTIENT)}", _SUM)
 
     def __mul__(self, other: "Term") -> "Term":
         return Term(f"{self._leading(_PRODUCT)}·{other.factor()}", _PRODUCT)
@@ -42,22 +42,31 @@ class Term:
     def __neg__(self) -> "Term":
         if self == ZERO:
             return self
-        return Term(MINUS + self._following(_QUOTIENT), self.binding if self.binding else _PRODUCT)
+        return Term(MINUS + self._following(_QUOTIENT), self.binding if self.binding > _SUM else _PRODUCT)
 
     def __abs__(self) -> "Term":
         return Term(f"|{self}|")
 
     def summand(self) -> "Term":
-        return Term(self._leading(_QUOTIENT), self.binding or _ATOM)
+        return Term(self._leading(_QUOTIENT), self.binding if self.binding > _SUM else _ATOM)
 
     def factor(self) -> str:
         return self._following(_PRODUCT)
 
+    def __pow__(self, other: "Term") -> "Term":
+        if not re.fullmatch(rf"{MINUS}?(\d[\d.]*|[A-Za-z])", other.text):
+            return call("pow", self, other)
+        return Term(self._following(_ATOM) + {"2": "²", "3": "³"}.get(other.text, f"^{other}"), _PRODUCT)
+
+    def side(self) -> "Term":
+        """As it may stand between equals signs."""
+        return Term(self._leading(_SUM), self.binding)
+
     def squared(self) -> "Term":
-        return Term(f"{self._following(_ATOM)}²", _PRODUCT)
+        return self**TWO
 
 
-ZERO, ONE = Term("0"), Term("1")
+ZERO, ONE, TWO = Term("0"), Term("1"), Term("2")
 
 
 def number(text: str) -> Term:
@@ -72,13 +81,17 @@ def call(function: str, *arguments: Term) -> Term:
     return Term(f"{function}({listed(arguments)})")
 
 
+def compared(sign: str, left: Term, right: Term) -> Term:
+    return Term(f"{left._leading(_SUM)} {sign} {right._leading(_SUM)}", _COMPARISON)
+
+
 def total(terms: Sequence[Term]) -> Term:
     """The sum, in which adding a negative term reads as a subtraction."""
     if len(terms) < 2:
         return terms[0] if terms else ZERO
     others = (term.summand().text for term in terms[1:])
     signed = (f" {MINUS} {text[1:]}" if text.startswith(MINUS) else f" + {text}" for text in others)
-    return Term(terms[0].text + "".join(signed), _SUM)
+    return Term(terms[0]._leading(_SUM) + "".join(signed), _SUM)
 
 
 def some(count: int, most: int, term: Callable[[int], Term]) -> list[Term]:
@@ -106,9 +119,11 @@ def filled(formula: str, terms: Mapping[str, Term]) -> Term:
         if not (term := terms.get(found[0])):
             return found[0]
         before, after = formula[: found.start()][-1:], formula[found.end() :][:1]
-        return term._following(_ATOM if after == "²" else _PRODUCT if "·" in (before, after) else _QUOTIENT)
+        return term._following(
+            _ATOM if after in ("²", "³") else _PRODUCT if "·" in (before, after) else _QUOTIENT
+        )
 
-    return Term(re.sub("[a-z]+", written, formula), _SUM)
+    return Term(re.sub("[a-z_]+", written, formula), _SUM)
 
 
 def names(layers: Sequence[str]) -> list[str]:

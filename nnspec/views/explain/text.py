@@ -36,10 +36,10 @@ def _block(block: Block) -> Iterator[str]:
 
 def workings(items: Sequence[Working], width: int = _WIDTH - 2) -> Iterator[str]:
     """Labels in one column, and the equals signs under one another."""
-    labels = [display_width(translate(item.label)) for item in items if item.lines and item.label]
+    labels = [_width(item.label) for item in items if item.lines and item.label]
     margin = min(max(labels), _WIDEST_LABEL) + 2 if labels else 0
     lefts = max(
-        (len(line.left) for item in items if item.label or not margin for line in item.lines), default=0
+        (_width(line.left) for item in items if item.label or not margin for line in item.lines), default=0
     )
     is_spaced = any(len(item.lines) > 3 for item in items)
     for count, item in enumerate(items):
@@ -49,11 +49,19 @@ def workings(items: Sequence[Working], width: int = _WIDTH - 2) -> Iterator[str]
         if not item.lines or display_width(label) > _WIDEST_LABEL:
             yield label
             label = ""
-        own = lefts if item.label else max(len(line.left) for line in item.lines)
+        own = lefts if item.label else max(_width(line.left) for line in item.lines)
         for line in item.lines:
-            start = left_aligned(label, margin if item.label else 0) + line.left.rjust(own)
+            start = (
+                left_aligned(label, margin if item.label else 0)
+                + " " * (own - _width(line.left))
+                + translate(line.left)
+            )
             yield from _wrapped(start, line, width)
             label = ""
+
+
+def _width(marked: str) -> int:
+    return display_width(translate(marked))
 
 
 def _wrapped(start: str, line: Line, width: int) -> Iterator[str]:
@@ -98,7 +106,7 @@ def _display(display: Display) -> Iterator[str]:
 def _box(matrix: Matrix) -> list[str]:
     widths = [max(map(len, column)) for column in zip(*matrix.rows, strict=True)]
     lines = ["[" + "  ".join(map(str.rjust, row, widths)) + "]" for row in matrix.rows]
-    return [matrix.symbol.center(len(lines[0])), *lines]
+    return [translate(matrix.symbol).center(len(lines[0])), *lines]
 
 
 def _side_by_side(boxes: list[list[str]]) -> Iterator[str]:
