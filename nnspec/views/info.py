@@ -5,6 +5,7 @@ from collections import defaultdict
 from nnspec.compiler.lengths import free_shape
 from nnspec.ir.names import OUT, qualified
 from nnspec.network import BaseNetwork
+from nnspec.views.explain.example import ends_with_its_output
 from nnspec.views.explain.notation import free_shape_text
 from nnspec.wording import display_width, left_aligned, one_line
 
@@ -13,9 +14,8 @@ _WIDEST = 60
 
 def info(network: BaseNetwork) -> str:
     spec, table = network.spec, network.names
-    is_plain = not table.outputs[1:] and table.outputs[0].source == qualified(network.layers[-1].name, OUT)
     outputs: defaultdict[str, list[str]] = defaultdict(list)
-    for output in () if is_plain else table.outputs:
+    for output in () if ends_with_its_output(network) else table.outputs:
         part = table[output.source].part
         outputs[output.layer].append(output.key if part in (None, OUT) else f"{output.key} ({part})")
 

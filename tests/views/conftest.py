@@ -5,7 +5,7 @@ import pytest
 import nnspec
 from nnspec.layers.layer import Layer
 from nnspec.layers.parameter import Parameter
-from nnspec.numerics import basic
+from nnspec.numerics import activations, basic
 from nnspec.spec import blocks
 
 
@@ -46,3 +46,31 @@ def new_kind(monkeypatch):
     monkeypatch.setattr(blocks, "kind_names", lambda: ("share",))
     monkeypatch.setattr(blocks, "kind", lambda name: Share)
     return nnspec.loads("{input: 2, loss: half_sse, layers: [{type: share, name: part, gamma: [2, 4]}]}")
+
+
+class Recur(Layer):
+    """Each step's values are tanh(W·those before + its input)."""
+
+    parameter_fields: ClassVar = ("weights",)
+
+    type: Literal["recur"] = "recur"
+    weights: Parameter
+
+    def lower(self, context, inputs):
+        (x,) = inputs
+        turns, units = x.shape
+        weights, state = context.parameter("weights", (units, units)), context.new((turns + 1, units))
+        context.copy(0.0, out=state.at(0))
+        with context.scan():
+            sums = context.dot(weights, state.narrow(0, 0, turns).repeat(1, (1,)), x)
+            context.map(activations.tanh, sums, out=state.narrow(0, 1, turns))
+        return state.narrow(0, 1, turns)
+
+
+@pytest.fixture
+def recurrent(monkeypatch):
+    monkeypatch.setattr(blocks, "kind_names", lambda: ("recur",))
+    monkeypatch.setattr(blocks, "kind", lambda name: Recur)
+    return nnspec.loads(
+        "{input: [4, 2], loss: mse, layers: [{type: recur, weights: [[0.5, -1], [2, 0.25]]}]}"
+    )

@@ -155,6 +155,12 @@ def test_a_new_kind_of_layer_gets_its_docstring_and_its_sums(new_kind):
     assert check(new_kind, [1, 3], [0, 0])
 
 
+def test_a_scan_s_lines_go_back_one_turn(recurrent):
+    x = np.linspace(0, 0.7, 8).reshape(4, 2)
+    assert check(recurrent, x, -x) > 20
+    assert "recur1[1][0]  a = tanh(0.5·0 − 1·0.099668 + 0.2)" in recurrent.explain(x).text()
+
+
 def test_wide_layers_are_abridged_until_they_are_chosen():
     net = nnspec.loads("{seed: 1, input: 784, loss: mse, layers: [{name: h, units: 200}, {units: 3}]}")
     x = np.linspace(1, 2, 784)

@@ -42,6 +42,7 @@ class Backward:
         self._values = cache(lambda name: LayerValues(example, nodes[name]))
         self._wording = cache(lambda name: wording_of(example.network, nodes[name]))
         self._symbols = cache(lambda name: Symbols.of(nodes[name], self._wording(name)))
+        self._shared_paths = cache(self._paths)
         self._readers: defaultdict[Buffer, list[Node]] = defaultdict(list)
         """The layers that use a value or a parameter."""
         for node in nodes.values():
@@ -187,7 +188,8 @@ class Backward:
                 name, slot = trainable[buffer]
                 # A filter has many weights, each with a long sum, so they share the room.
                 most = max(self._selection.most_terms // len(parameters), MOST_TERMS)
-                terms = self._products(self._paths(buffer, cell), _is_factor(node, buffer), most)
+                paths = self._shared_paths if self._readers[buffer][1:] else self._paths
+                terms = self._products(paths(buffer, cell), _is_factor(node, buffer), most)
                 index = [int(at) for at in np.unravel_index(cell, table[slot.name].shape)]
                 index[:2] = reversed(index[:2]) if slot.is_swapped else index[:2]
                 yield line(

@@ -10,7 +10,7 @@ from nnspec.arrays import index_text
 from nnspec.errors import InputError, quoted
 from nnspec.ir.interpret import Interpreter
 from nnspec.ir.memory import Buffer, View
-from nnspec.ir.names import OUT, Input, Output
+from nnspec.ir.names import OUT, Input, Output, qualified
 from nnspec.ir.program import needed
 from nnspec.ir.steps import Step, operations
 from nnspec.network import BaseNetwork
@@ -161,6 +161,11 @@ def value_labels(network: BaseNetwork) -> dict[Buffer, tuple[str, ...]]:
     table = network.names
     ends: list[Input | Output] = [*table.inputs, *table.outputs]
     return {table.views[end.name].buffer: end.labels for end in reversed(ends) if end.labels}
+
+
+def ends_with_its_output(network: BaseNetwork) -> bool:
+    """Whether the one output is the last layer's values, which goes without saying."""
+    return [output.source for output in network.names.outputs] == [qualified(network.layers[-1].name, OUT)]
 
 
 def place(cell: int, shape: tuple[int, ...]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from nnspec.arrays import shape_text
 from nnspec.compiler.graph import Node
 from nnspec.ir.memory import View
-from nnspec.ir.names import OUT, Input, Output, qualified
+from nnspec.ir.names import OUT, Input, Output
 from nnspec.ir.steps import Dot, operations
 from nnspec.views.explain.definitions import Symbols, definition, wording_of
 from nnspec.views.explain.document import (
@@ -21,7 +21,7 @@ from nnspec.views.explain.document import (
     arrays,
     matrix,
 )
-from nnspec.views.explain.example import Example
+from nnspec.views.explain.example import Example, ends_with_its_output
 from nnspec.views.explain.layer_values import LayerValues
 from nnspec.views.explain.notation import as_symbol, left_out, verbatim
 from nnspec.views.explain.selection import Selection, Shown
@@ -42,10 +42,9 @@ def input_sections(example: Example) -> Iterator[Section]:
 
 
 def output_sections(example: Example) -> Iterator[Section]:
-    """Where the last layer's section does not show all of the result."""
     network = example.network
     outputs = network.names.outputs
-    if outputs[1:] or outputs[0].source != qualified(network.layers[-1].name, OUT):
+    if not ends_with_its_output(network):
         for output in outputs:
             title = f"Output {verbatim(output.key)}" if outputs[1:] else "Output"
             entry = network.names[output.source]
