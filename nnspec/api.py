@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from nnspec.checks.compare.report import Comparison
     from nnspec.checks.diff import Difference
     from nnspec.checks.verify import Verification
+    from nnspec.streaming import Carrying, Stream
     from nnspec.training import Epoch
     from nnspec.views.draw import Picture
     from nnspec.views.explain import Explanation, Neuron
@@ -59,6 +60,15 @@ class Network(BaseNetwork):
         from nnspec.editing import cut
 
         return cut(self, start, stop)
+
+    def stream(self, *, carry: Mapping[str, str] | None = None) -> "Stream | Carrying":
+        """A callable that takes a sequence one frame at a time, and keeps the state in between.
+
+        `carry` is for a model that passes its state in and out: it leads from outputs to the inputs they fill.
+        """
+        from nnspec.streaming import Carrying, Stream
+
+        return Carrying(self, carry) if carry else Stream(self)
 
     def verify(self) -> "Verification":
         """Replay the record. The result is true if it holds, and prints the first value that does not."""

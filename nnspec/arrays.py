@@ -168,3 +168,12 @@ def shape_text(shape: tuple[int, ...]) -> str:
 
 def index_text(index: tuple[int | str, ...]) -> str:
     return "".join(f"[{position}]" for position in index)
+
+
+def in_one_array(arrays: Mapping[str, Array], dtype: DType) -> tuple[Array, dict[str, Array]]:
+    """A flat copy of all the arrays, and each one's part of it."""
+    whole = np.concatenate([np.empty(0, dtype), *arrays.values()], axis=None, dtype=dtype)
+    parts = np.split(whole, np.cumsum([array.size for array in arrays.values()]))
+    return whole, {
+        name: part.reshape(array.shape) for (name, array), part in zip(arrays.items(), parts, strict=False)
+    }

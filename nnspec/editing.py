@@ -106,9 +106,9 @@ def cut(network: N, start: str | Sequence[str] | None, stop: str | Sequence[str]
         network.spec.input is not None or (isinstance(start, str) and start not in network.inputs)
     )
     keys = {value: INPUT if is_lone else _key(network, value) for value in given if value in used}
-    labels = {each.name: each.labels for each in names.inputs}
+    words = {each.name: {"names": each.labels, "tokens": each.tokens} for each in names.inputs}
     inputs = {
-        key: {"shape": free_shape(network.samples, value), "names": labels.get(value)}
+        key: {"shape": free_shape(network.samples, value), **words.get(value, {})}
         for value, key in keys.items()
     }
     layers = [_rewired(network, name, kept, keys) for name in kept]

@@ -23,8 +23,11 @@ from nnspec.compiler.weights import make_weights
 from nnspec.compiler.wiring import Wiring, wire
 from nnspec.errors import InputError, SpecError, suggestion
 from nnspec.ir.names import INPUT, LOSS, ROW_COUNT, Names, qualified
+from nnspec.ir.program import Program
+from nnspec.layers.state import StreamState
 from nnspec.rows import as_target
 from nnspec.rows.ends import Part, as_inputs, as_patch, shared_out
+from nnspec.rows.tokens import require_tokens
 from nnspec.spec import ModelSpec
 from nnspec.trace import MeanLoss, Trace
 from nnspec.typing import Array, DType, FreeShape, Shape
@@ -111,7 +114,7 @@ class BaseNetwork:
             _engine=settings.resolved(),
             _sized={} if spec.has_free_lengths else None,
         )
-        self._use(self._compile(recorded) if recorded and spec.has_free_lengths else samples[0])
+        self._use(self.compile(recorded) if recorded and spec.has_free_lengths else samples[0])
         vars(self)["record"] = (
             Trace(read_record(spec.record, self.graph), source=self.weights) if spec.record else None
         )
@@ -119,8 +122,9 @@ class BaseNetwork:
     def _use(self, graph: Graph) -> None:
         vars(self).update(graph=graph, _runners={}, _backwards={}, _shortcut=None)
 
-    def _compile(self, shapes: Sequence[Shape]) -> Graph:
-        graph = compile_spec(self.spec, self.wiring, self._from_files, shapes)
+    def compile(self, shapes: Sequence[Shape], streams: Mapping[str, StreamState] | None = None) -> Graph:
+        """Another graph over the same weights."""
+        graph = compile_spec(self.spec, self.wiring, self._from_files, shapes, streams)
         require_same_parameters(self.samples[0], graph)
         return graph
 
@@ -207,7 +211,7 @@ class BaseNetwork:
         with preparing:
             if (found := known.pop(shapes, None)) is None:
                 try:
-                    graph = self._compile(shapes)
+                    graph = self.compile(shapes)
                 except SpecError as error:
                     given = " and ".join(str(list(shape)) for shape in shapes)
                     raise InputError(f"the network cannot take rows of shape {given}: {error}") from None
@@ -228,11 +232,19 @@ class BaseNetwork:
 
     # What it is given
 
+    @property
+    def input_parts(self) -> list[Part]:
+        shapes = self.inputs
+        return [
+            Part(each.key, each.name, shapes[each.key], each.labels, each.tokens)
+            for each in self.names.inputs
+        ]
+
     def given_inputs(self, x: Any) -> tuple[dict[str, Array], bool]:
         """Each input as (rows, *shape) under its name in a trace, and whether they were one row on its own."""
-        shapes = self.inputs
-        parts = [Part(each.key, each.name, shapes[each.key], each.labels) for each in self.names.inputs]
-        return as_inputs(x, parts, self.dtype)
+        given, is_one = as_inputs(x, self.input_parts, self.dtype)
+        require_tokens(given, self.graph.tokens)
+        return given, is_one
 
     def given_targets(self, target: Any, rows: int) -> dict[str, Array]:
         """A target for each output that has a loss, as rows like the output, with classes spelled out."""
@@ -278,9 +290,13 @@ class BaseNetwork:
         outputs, rows = self.names.outputs, next(iter(given.values()))
         if self._shortcut is not None and (output := self._shortcut(rows)) is not None:
             return {outputs[0].key: output}
-        runner = self.runner(tuple(given), tuple(output.name for output in outputs))
-        found = runner.run(given, len(rows))
-        if runner.native and self._shortcut is None and len(given) == len(outputs) == 1:
+        runner, found = self._run(given, tuple(output.name for output in outputs))
+        if (
+            runner.native
+            and self._shortcut is None
+            and len(given) == len(outputs) == 1
+            and not self.graph.tokens
+        ):
             vars(self)["_shortcut"] = runner.native.shortcut()
         # Two outputs may be the same values, but never the same array.
         is_shared = len({output.source for output in outputs}) < len(outputs)
@@ -318,14 +334,9 @@ class BaseNetwork:
         """The values of `names` as they follow from `given`: any trace values of (rows, *shape) that suffice."""
         if self._sized is not None and (network := self.sized_for(given)) is not self:
             return network.replay(given, names)
-        names, rows = list(names), len(next(iter(given.values())))
+        names = list(names)
         computed = tuple(name for name in names if name not in given)
-        inputs, found = dict(given), {}
-        if computed:
-            runner = self.runner(tuple(given), computed)
-            if ROW_COUNT in runner.program.inputs:
-                inputs[ROW_COUNT] = np.full(rows, rows, self.dtype)
-            found = runner.run(inputs, rows)
+        found = self._run(given, computed)[1] if computed else {}
         row_losses = found.get(LOSS)
         if row_losses is not None:
             found[LOSS] = MeanLoss().add(row_losses).value
@@ -333,6 +344,21 @@ class BaseNetwork:
             name: given[name].copy() if name in given else rounded(found[name], self.dtype) for name in names
         }
         return Trace(values, row_losses, None if self._patched(given) else self.weights)
+
+    def _run(self, given: Mapping[str, Array], wanted: tuple[str, ...]) -> tuple[Runner, dict[str, Array]]:
+        tokens, inputs, rows = self.graph.tokens, dict(given), len(next(iter(given.values())))
+        # Tokens that a layer computes can be checked only once it has.
+        computed = (
+            name
+            for name in tokens
+            if name not in wanted and name not in given and not self.names[name].is_given
+        )
+        runner = self.runner(tuple(given), (*wanted, *computed))
+        if ROW_COUNT in runner.program.inputs:
+            inputs[ROW_COUNT] = np.full(rows, rows, self.dtype)
+        found = runner.run(inputs, rows)
+        require_tokens(inputs | found, tokens)
+        return runner, found
 
     def runner(self, given: tuple[str, ...], wanted: tuple[str, ...]) -> Runner:
         """The runner that computes the trace names `wanted` from those `given`."""
@@ -350,7 +376,10 @@ class BaseNetwork:
             program, given = self._backward(self._patched(given)).after(program), [*given, ROW_COUNT]
         views = {**self.names.views, **program.inputs, **program.outputs}
         inputs, outputs = ({name: views[name] for name in ends} for ends in (given, wanted))
-        return Runner(program.cut(inputs, outputs), *self._engine)
+        return self.runner_for(program.cut(inputs, outputs))
+
+    def runner_for(self, program: Program) -> Runner:
+        return Runner(program, *self._engine)
 
     @property
     def backward(self) -> "Backward":

@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "nnspec"
-ORDER = """__main__ cli __init__ api views checks training suffixes exporters importers formats editing network trace
-compiler tables rows backends spec layers ir arrays numerics files signatures limits errors wording typing""".split()  # noqa: SIM905
+ORDER = """__main__ cli __init__ api views checks training suffixes exporters importers formats
+streaming editing network trace compiler tables rows backends spec layers ir arrays
+numerics files signatures limits errors wording typing""".split()  # noqa: SIM905
 LIBRARIES = {
     "click",
     "numpy",

@@ -19,6 +19,7 @@ from nnspec.ir.names import INPUT, OUT, PRE, Names, Spelling, qualified
 from nnspec.ir.steps import Origin
 from nnspec.layers.layer import Context, Layer, Slot
 from nnspec.layers.parameter import SameAs
+from nnspec.layers.state import StreamState
 from nnspec.numerics import basic
 from nnspec.spec.blocks import Placed
 from nnspec.spec.model_spec import ModelSpec
@@ -26,15 +27,22 @@ from nnspec.typing import Array, Shape
 
 
 def compile_spec(
-    spec: ModelSpec, wiring: Wiring, from_files: Mapping[str, Array], shapes: Sequence[Shape]
+    spec: ModelSpec,
+    wiring: Wiring,
+    from_files: Mapping[str, Array],
+    shapes: Sequence[Shape],
+    streams: Mapping[str, StreamState] | None = None,
 ) -> Graph:
-    """`shapes` are those of the inputs, with any free lengths settled."""
-    return _Compiler(spec, from_files).compile(wiring, shapes)
+    """`shapes` are those of the inputs, with any free lengths settled. The layers in `streams` keep a state."""
+    return _Compiler(spec, from_files, streams or {}).compile(wiring, shapes)
 
 
 class _Compiler:
-    def __init__(self, spec: ModelSpec, from_files: Mapping[str, Array]) -> None:
+    def __init__(
+        self, spec: ModelSpec, from_files: Mapping[str, Array], streams: Mapping[str, StreamState]
+    ) -> None:
         self._spec, self._from_files, self._dtype = spec, from_files, np.dtype(spec.dtype)
+        self._streams, self._tokens = streams, dict[str, int]()
         self._names, self._problems = Names(), Problems()
         self._nodes: dict[str, Node] = {}
         self._inputs: dict[str, str] = {}
@@ -46,7 +54,9 @@ class _Compiler:
         values, parameters = sum(map(math.prod, shapes)), 0
         limits.ROW_VALUES.check(values, "input")
         for (key, given), shape in zip(self._spec.every_input.items(), shapes, strict=True):
-            added = names.add_input(key, View.new(key or INPUT, shape, self._dtype), given.names)
+            added = names.add_input(
+                key, View.new(key or INPUT, shape, self._dtype), given.names, given.tokens
+            )
             self._inputs[added.key] = added.name
         has_free_lengths = self._spec.has_free_lengths
         for placed, sources in zip(wiring.layers, wiring.sources, strict=True):
@@ -59,7 +69,7 @@ class _Compiler:
                 node = self._nodes[placed.name] = self._lower(placed, sources, context)
                 self._failed.remove(placed.name)
                 self._constants |= context.constants
-                values += node.out.size
+                values += sum(view.size for part, view in node.parts.items() if part != PRE)
                 parameters += sum(slot.view.size for slot in node.own_slots.values())
                 limits.PARAMETERS.check(parameters, "the network up to here")
                 limits.ROW_VALUES.check(values, "the network up to here")
@@ -69,7 +79,9 @@ class _Compiler:
             check_layout(self._spec, self._nodes.values())
         loss = self._finish(wiring.outputs)
         problems.raise_any()
-        return Graph(self._dtype, names, self._nodes, tuple(loss.steps), self._constants | loss.constants)
+        return Graph(
+            self._dtype, names, self._nodes, tuple(loss.steps), self._constants | loss.constants, self._tokens
+        )
 
     def _follows_an_error(self, layer: Layer, sources: tuple[str, ...]) -> bool:
         """Then the shapes that it needs are unknown."""
@@ -80,7 +92,11 @@ class _Compiler:
         source_names = tuple(map(self._value_name, sources))
         inputs = [self._names.views[name] for name in source_names]
         layer = self._with_arrays(placed, context).resolved(context, [x.shape for x in inputs])
+        context.stream = self._streams.get(placed.name)
         pre = layer.lower(context, inputs)
+        for name, x in zip(source_names, inputs, strict=True):
+            if count := context.token_counts.get(x.buffer):
+                self._tokens[name] = min(count, self._tokens.get(name, count))
         activates = not (layer.activation.is_identity or layer.has_own_activation)
         only_activates = activates and layer.type == "activation"
         # Each name of a trace has a buffer to itself, so that each has a gradient of its own.

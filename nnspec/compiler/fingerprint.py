@@ -51,7 +51,12 @@ def fingerprint(spec: ModelSpec, graphs: Sequence[Graph], weights: Mapping[str, 
     require_ieee_mode()  # Or a subnormal option would be written as 0.
     graph = graphs[0]
     inputs = [
-        (key, {"shape": given.row_shape, "names": given.names}) for key, given in spec.every_input.items()
+        (
+            key,
+            {"shape": given.row_shape, "names": given.names}
+            | ({"tokens": given.tokens} if given.tokens else {}),
+        )
+        for key, given in spec.every_input.items()
     ]
     outputs = [(each.key, {"from": each.source, "names": each.labels}) for each in graph.names.outputs]
     outline = {

@@ -8,6 +8,7 @@ from nnspec.compiler.graph import Node
 from nnspec.compiler.problems import Problems
 from nnspec.errors import spec_error
 from nnspec.layers.fields import Layout
+from nnspec.layers.layer import Slot
 from nnspec.layers.parameter import FileReference, SameAs, serves_as
 from nnspec.spec.model_spec import ModelSpec
 from nnspec.typing import Shape
@@ -27,13 +28,16 @@ def check_parameters(node: Node, layout: Layout, problems: Problems) -> None:
             values.shape == slot.shape if is_tie else serves_as(values.shape, slot.shape)
         ):
             with problems.at(*node.location, *place, layer=node.name):
-                raise spec_error(_misfit(values.shape, slot.shape, node, layout, is_tie))
+                raise spec_error(_misfit(values.shape, slot, node, layout, is_tie))
 
 
-def _misfit(given: Shape, needed: Shape, node: Node, layout: Layout, is_tie: bool) -> str:
+def _misfit(given: Shape, slot: Slot, node: Node, layout: Layout, is_tie: bool) -> str:
+    needed, follows_layout = slot.shape, slot.follows_layout
     cause = f"has shape {list(given)}, but the layer needs {list(needed)}"
     if is_tie and given[1::-1] + given[2:] == needed:
         return f"{cause}; it fits the other way round, so change `transpose`"
+    if node.layer.type != "dense" and follows_layout and given == needed[::-1]:
+        return f"{cause}; it fits when transposed, so transpose it or change `layout`"
     if node.layer.type != "dense" or len(needed) != 2:
         return cause + (f" for its input of shape {list(node.inputs[0].shape)}" if node.inputs else "")
     rows = "a row for each neuron" if layout == "out_in" else "a row for each input"

@@ -56,7 +56,8 @@ class Node:
     @property
     def before_activation(self) -> View:
         """What its activation reads: `pre`, or the input of a layer that does nothing else."""
-        return self.pre or (self.out if self.layer.activation.is_identity else self.inputs[0])
+        is_plain = self.layer.activation.is_identity or self.layer.has_own_activation
+        return self.pre or (self.out if is_plain else self.inputs[0])
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,8 @@ class Graph:
     """By name, in order."""
     loss_steps: tuple[Step, ...]
     constants: Mapping[Buffer, Array]
+    tokens: Mapping[str, int]
+    """The names in a trace that must hold tokens, and how many tokens there are."""
 
     @property
     def steps(self) -> list[Step]:

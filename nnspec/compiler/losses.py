@@ -67,6 +67,10 @@ def _(dy: Value, y: Value, x: Value, target: Value) -> Value:
 def lower_loss(steps: Builder, output: Output, last: Node, views: Mapping[str, View]) -> View:
     name, y, target = output.loss or "", views[output.name], views[output.target]
     axes, activation = len(y.shape), last.layer.activation
+    if name in FINAL_ACTIVATIONS and last.layer.has_own_activation:
+        raise spec_error(
+            f"{name} needs a layer after {last.name}, with `activation: {FINAL_ACTIVATIONS[name][0]}`"
+        )
     if name in FINAL_ACTIVATIONS and y is not last.out:
         raise spec_error(f"{name} needs the values after an activation; make the output {last.name}")
     if name in FINAL_ACTIVATIONS and activation.type not in FINAL_ACTIVATIONS[name]:

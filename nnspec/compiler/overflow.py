@@ -7,16 +7,9 @@ from nnspec.ir.builder import Builder
 from nnspec.ir.program import Program
 from nnspec.ir.steps import Origin
 from nnspec.numerics import basic
-from nnspec.numerics.expression import Value
-from nnspec.numerics.formula import Formula
 
 OVERFLOW = "overflow"
 """An output that is 0 for a row whose every layer is finite, and else NaN."""
-
-
-@Formula
-def add_unless_finite(total: Value, x: Value) -> Value:
-    return total + (x - x)
 
 
 def watching_overflow(graph: Graph, forward: Program) -> Program:
@@ -25,7 +18,7 @@ def watching_overflow(graph: Graph, forward: Program) -> Program:
     for node in graph.nodes.values():
         builder.steps += node.steps
         for view in node.parts.values():
-            own = builder.fold(add_unless_finite, 0.0, view.reshape((view.size,)))
+            own = builder.fold(basic.add_unless_finite, 0.0, view.reshape((view.size,)))
             found = builder.map(basic.add, found, own) if found else own
     assert found
     return replace(

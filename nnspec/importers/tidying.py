@@ -224,7 +224,9 @@ def _fields(layer: Layer, dtype: DType) -> dict[str, Any]:
         fields["parameters"] = layer.given_parameters() or None
     defaults = type(layer).model_fields
     fields = {
-        key: written(value) for key, value in fields.items() if repr(defaults[key].default) != _text(value)
+        key: written(value)
+        for key, value in fields.items()
+        if repr(written(defaults[key].default)) != _text(value)
     }
     if layer.activation != defaults["activation"].default:
         fields["activation"] = _activation(layer.activation, dtype)

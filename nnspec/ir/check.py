@@ -185,5 +185,4 @@ class _Flow:
 
 
 def _cells(view: View, marks: Array) -> Array:
-    """Without the axes along which it repeats, so that a product's operand costs no more than its buffer."""
-    return view.transpose([axis for axis, stride in enumerate(view.strides) if stride]).array(marks)
+    return view.without_repeats().array(marks)

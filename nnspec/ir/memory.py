@@ -124,6 +124,10 @@ class View(NamedTuple):
         strides = (*self.strides[:axis], *(0,) * len(lengths), *self.strides[axis:])
         return View(self.buffer, shape, strides, self.offset)
 
+    def without_repeats(self) -> "View":
+        """Each place that it touches, without the axes along which it stands still."""
+        return self.transpose([axis for axis, stride in enumerate(self.strides) if stride])
+
     def along(self, axis: int, shape: Shape) -> "View":
         """A list laid along one axis of `shape`, and repeated along the others."""
         return self.repeat(1, shape[axis + 1 :]).repeat(0, shape[:axis])

@@ -60,6 +60,8 @@ class Input(NamedTuple):
     shape: Shape
     labels: tuple[str, ...] | None = None
     """A name for each of its values."""
+    tokens: tuple[str, ...] | None = None
+    """The words that its values stand for."""
 
 
 class Output(NamedTuple):
@@ -156,8 +158,14 @@ class Names(Mapping[str, Entry]):
             return LOSS
         return self.outputs[0].name if len(self.outputs) == 1 and set(self.outputs[0].shape) <= {1} else None
 
-    def add_input(self, key: str | None, view: View, labels: tuple[str, ...] | None) -> Input:
-        self.inputs.append(found := Input(key or INPUT, qualified(INPUT, key), view.shape, labels))
+    def add_input(
+        self,
+        key: str | None,
+        view: View,
+        labels: tuple[str, ...] | None,
+        tokens: tuple[str, ...] | None = None,
+    ) -> Input:
+        self.inputs.append(found := Input(key or INPUT, qualified(INPUT, key), view.shape, labels, tokens))
         self.forward.append(self._add(found.name, "input", found.key, None, view))
         self._differentiable[0].append(found.name)
         return found

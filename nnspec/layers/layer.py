@@ -1,7 +1,7 @@
 """What every kind of layer has, and what it is given to lower itself with."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Container, Mapping
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, ClassVar, Self
 
@@ -9,13 +9,14 @@ from pydantic import Field
 
 from nnspec.errors import spec_error
 from nnspec.ir.builder import Builder
-from nnspec.ir.memory import View
+from nnspec.ir.memory import Buffer, View
 from nnspec.ir.names import Spelling, qualified
 from nnspec.ir.steps import Origin
 from nnspec.layers.activation import Activation, ActivationField
 from nnspec.layers.fields import Layout, Name, name, text
 from nnspec.layers.model import Model, Parsed
 from nnspec.layers.parameter import Fans, SameAs
+from nnspec.layers.state import StreamState
 from nnspec.layers.wording import Placement, Wording
 from nnspec.typing import Array, DType, Shape
 
@@ -62,6 +63,10 @@ class Context(Builder):
         self.parts: dict[str, View] = {}
         """What the layer adds to a trace. Each must be a whole buffer of its own."""
         self.slots: dict[str, Slot] = {}
+        self.token_counts: dict[Buffer, int] = {}
+        """Those of its inputs that must hold tokens, and how many there are."""
+        self.stream: StreamState | None = None
+        """What it keeps between frames, if it is lowered for one step of a stream."""
         self.ties: dict[str, Slot] = {}
         """The fields that are another layer's parameters."""
 
@@ -98,12 +103,21 @@ def _sources(value: Any) -> str | tuple[str, ...]:
     return reference(value)
 
 
+References = Annotated[str | tuple[str, ...], Parsed(_sources, lambda: str | int | list[str | int])]
+
+
+def listed(references: str | tuple[str, ...] | None) -> tuple[str, ...]:
+    return (references,) if isinstance(references, str) else references or ()
+
+
 class Layer(Model):
     """A kind of layer declares its fields and lowers itself to steps. The shapes follow from the steps."""
 
     parameter_fields: ClassVar[tuple[str, ...]] = ()
     fixed_fields: ClassVar[tuple[str, ...]] = ()
     """The parameters that do not train, such as stored statistics."""
+    reference_fields: ClassVar[tuple[str, ...]] = ()
+    """The fields beside `from` that name values for it to read, such as a mask."""
     joins: ClassVar[bool] = False
     """Whether it reads two or more layers instead of one."""
     has_own_activation: ClassVar[bool] = False
@@ -113,9 +127,7 @@ class Layer(Model):
 
     type: str
     name: Name | None = None
-    from_: Annotated[str | tuple[str, ...], Parsed(_sources, lambda: str | int | list[str | int])] | None = (
-        Field(None, alias="from")
-    )
+    from_: References | None = Field(None, alias="from")
     activation: ActivationField = Activation.parse("identity")
 
     def sources(self, previous: str | None, known: Container[str]) -> tuple[str, ...]:
@@ -129,18 +141,22 @@ class Layer(Model):
         if not self.joins and len(sources) != 1:
             fix = "join several with add, multiply or concat first"
             raise spec_error(f"{self.type} reads one layer; {fix}", "from")
-        return sources
+        return (*sources, *self.references)
+
+    @property
+    def references(self) -> tuple[str, ...]:
+        return tuple(name for field in self.reference_fields for name in listed(getattr(self, field)))
 
     def reading(self, sources: tuple[str, ...]) -> Self:
         """The layer with what `sources` gave spelled out, so that it reads the same wherever it stands."""
+        sources = sources[: len(sources) - len(self.references)]
         if self.from_ is not None or not sources:
             return self
         return self.model_copy(update={"from_": sources if sources[1:] else sources[0]})
 
     @property
     def reads_parts(self) -> bool:
-        given = (self.from_,) if isinstance(self.from_, str) else self.from_ or ()
-        return any(Spelling.of(source).part for source in given)
+        return any(Spelling.of(source).part for source in listed(self.from_))
 
     def renamed(self, rename: Callable[[str], str]) -> Self:
         """The layer with other names for the values and parameters that it refers to."""
@@ -149,11 +165,12 @@ class Layer(Model):
             for field, given in self.given_parameters().items()
             if isinstance(given, SameAs)
         }
-        layer = self.with_parameters(ties)
-        if self.from_ is None:
-            return layer
-        sources = rename(self.from_) if isinstance(self.from_, str) else tuple(map(rename, self.from_))
-        return layer.model_copy(update={"from_": sources})
+        names = {
+            field: rename(given) if isinstance(given, str) else tuple(map(rename, given))
+            for field in ("from_", *self.reference_fields)
+            if (given := getattr(self, field)) is not None
+        }
+        return self.with_parameters(ties).model_copy(update=names)
 
     def given_parameters(self) -> dict[str, Any]:
         """What stands for each parameter that it may have, or `None`."""
@@ -178,6 +195,13 @@ class Layer(Model):
     def wording(self, at: Placement) -> Wording:
         """How a resolved layer reads in a worked sum."""
         return Wording()
+
+    def keeps_state(self, shapes: Sequence[Shape], step_axes: Sequence[int | None]) -> bool:
+        """Whether a stream needs it to keep a state, given the axis of steps of each input that has one.
+
+        It then lowers itself with `context.stream`, or raises a `SpecError` here if it cannot.
+        """
+        return False
 
     def check(self, values: Mapping[str, Array]) -> None:
         """Raise a `SpecError` for parameter values that cannot work."""

@@ -144,3 +144,9 @@ def maximum(best: Value, x: Value) -> Value:
 def minimum(best: Value, x: Value) -> Value:
     """Keeps the first of equal values, and any NaN."""
     return where(is_nan(x), x, where(x < best, x, best))
+
+
+@Formula
+def add_unless_finite(total: Value, x: Value) -> Value:
+    """From 0 it stays 0 as long as every x is finite, and else becomes NaN."""
+    return total + (x - x)

@@ -10,6 +10,7 @@ from nnspec.errors import InputError, quoted, suggestion
 from nnspec.ir.names import OUT, Names, qualified
 from nnspec.rows import as_numbers, as_rows, settled_shape
 from nnspec.rows.frames import by_name, labels_of
+from nnspec.rows.tokens import numbered
 from nnspec.typing import Array, DType, FreeShape
 from nnspec.wording import first_few
 
@@ -20,6 +21,7 @@ class Part(NamedTuple):
     """In a trace. A mapping may have it under either."""
     shape: FreeShape
     labels: Sequence[str] | None
+    tokens: Sequence[str] | None = None
 
     @property
     def columns(self) -> Sequence[str] | None:
@@ -33,7 +35,8 @@ def as_inputs(value: Any, parts: Sequence[Part], dtype: DType) -> tuple[dict[str
     given, are_one = {}, True
     for part, own in zip(parts, shared_out(value, parts, "input"), strict=True):
         what = part.name if part.name == part.key else f"input {part.key}"
-        array = as_numbers(by_name(own, part.labels, what), what)
+        own = by_name(own, part.labels, what)
+        array = as_numbers(numbered(own, part.tokens, one_each=not part.shape) if part.tokens else own, what)
         shape = settled_shape(array.shape, part.shape, what)
         is_column = len(parts) > 1 and math.prod(shape) == 1 and array.ndim == 1 and array.size > 1
         given[part.name], is_one = as_rows(array[:, None] if is_column else array, shape, dtype, what)

@@ -17,13 +17,13 @@ LOSS_NAMES = ("mse", "half_sse", "mae", "cross_entropy", "binary_cross_entropy")
 Loss = Annotated[str, choice("loss", *LOSS_NAMES)]
 
 
-def _names(value: Any) -> tuple[str, ...]:
+def _names(value: Any, may_be_blank: bool = False) -> tuple[str, ...]:
     if not isinstance(value, list | tuple):
         raise expected("a list of names", value)
     names: dict[str, None] = {}
     for index, item in enumerate(value):
         label = unicodedata.normalize("NFC", text(item, index))
-        if not label.strip():
+        if not (label if may_be_blank else label.strip()):
             raise Invalid("a name cannot be blank", index)
         if label in names:
             raise Invalid(f"{quoted(label)} stands twice; each value needs its own name", index)
@@ -32,6 +32,12 @@ def _names(value: Any) -> tuple[str, ...]:
 
 
 Names = Annotated[tuple[str, ...], Parsed(_names, lambda: list[str | float | bool])]
+
+
+def _tokens(value: Any) -> tuple[str, ...]:
+    return _names(
+        list(unicodedata.normalize("NFC", value)) if isinstance(value, str) else value, may_be_blank=True
+    )
 
 
 def _shape(value: Any) -> FreeShape:
@@ -50,6 +56,8 @@ class Input(Model):
 
     shape: Annotated[FreeShape, Parsed(_shape, lambda: int | list[int | None])] = ()
     names: Names | None = None
+    tokens: Annotated[tuple[str, ...], Parsed(_tokens, lambda: str | list[str | float | bool])] | None = None
+    """The words that the numbers 0, 1, 2 and so on stand for. Text gives one for each of its letters."""
 
     @model_validator(mode="after")
     def _check_count(self) -> Self:
@@ -69,7 +77,8 @@ class Input(Model):
     def written(self) -> Any:
         lengths = self.row_shape
         shape = lengths[0] if len(lengths) == 1 and lengths[0] else list(lengths)
-        return {"shape": shape, "names": list(self.names)} if self.names else shape
+        lists = {key: list(words) for key, words in (("names", self.names), ("tokens", self.tokens)) if words}
+        return {"shape": shape, **lists} if lists else shape
 
 
 def _input(value: Any) -> Input:

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from nnspec.arrays import in_one_array
 from nnspec.editing import plain_spec
 from nnspec.errors import InputError, SpecError, suggestion
 from nnspec.ir.names import ROW_COUNT, gradient_of
@@ -16,7 +17,7 @@ from nnspec.spec.recipe import Optimizer, Recipe
 from nnspec.trace import MeanLoss
 from nnspec.training.data import Dataset, accuracy, hold_out, shuffled
 from nnspec.training.optimizers import optimizer
-from nnspec.typing import Array, DType
+from nnspec.typing import Array
 from nnspec.wording import first_few
 
 N = TypeVar("N", bound=BaseNetwork)
@@ -90,10 +91,10 @@ class _Fit:
         count = len(rows.input)
         self._network, self._rows, self._batch = network, rows, min(recipe.batch, count)
         trained = {name: network.weights[name] for name in _unfrozen(network, recipe.freeze)}
-        self.parameters, live = _in_one_array(trained, network.dtype)
+        self.parameters, live = in_one_array(trained, network.dtype)
         self.weights = {**network.weights, **live}
         like_gradients = {gradient_of(name): array for name, array in trained.items()}
-        self._totals, gradients = _in_one_array(like_gradients, np.dtype(np.float64))
+        self._totals, gradients = in_one_array(like_gradients, np.dtype(np.float64))
         self._update = optimizer(recipe, self.parameters)
 
         given, scored = ("input", "target"), ("loss", "output")
@@ -127,15 +128,6 @@ class _Fit:
 
     def _figures(self, losses: Array, outputs: Array, rows: Dataset) -> tuple[float, float | None]:
         return float(MeanLoss().add(losses).value), accuracy(self._network, outputs, rows.target)
-
-
-def _in_one_array(arrays: Mapping[str, Array], dtype: DType) -> tuple[Array, dict[str, Array]]:
-    """A flat copy of all the arrays, and each one's part of it."""
-    whole = np.concatenate(list(arrays.values()), axis=None, dtype=dtype)
-    parts = np.split(whole, np.cumsum([array.size for array in arrays.values()])[:-1])
-    return whole, {
-        name: part.reshape(array.shape) for (name, array), part in zip(arrays.items(), parts, strict=True)
-    }
 
 
 def _recipe(network: BaseNetwork, settings: Mapping[str, Any]) -> Recipe:

@@ -1,4 +1,5 @@
 import math
+from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
@@ -68,6 +69,17 @@ class Conv(Layer):
             )
             raise spec_error(f"must have the axes [filters, channels / groups, {axes}]{fix}", "weights")
 
+    def keeps_state(self, shapes: Sequence[Shape], step_axes: Sequence[int | None]) -> bool:
+        sizes: Any = self
+        reach = (sizes.kernel[0] - 1) * sizes.dilation[0]
+        if len(shapes[0]) != 2 or step_axes[0] != 1 or not reach:
+            return False
+        if sizes.stride != (1,) or sizes.padding != ((reach, 0),):
+            raise spec_error(
+                f"only a causal convolution can stream, with stride 1 and `padding: [[{reach}, 0]]`"
+            )
+        return True
+
     def lower(self, context: Context, inputs: list[View]) -> View:
         (x,) = inputs
         sizes: Any = self  # Resolving has left only numbers and tuples.
@@ -77,7 +89,11 @@ class Conv(Layer):
         weights = context.parameter("weights", (filters, channels, *kernel), fans)
         bias = None if self.bias is False else context.parameter("bias", (filters,), fans)
 
-        windows = context.pad(x, sizes.padding).windows(kernel, sizes.stride, sizes.dilation)
+        if context.stream:
+            padded = context.stream.recent(context, x, 1, sizes.padding[0][0] + 1)
+        else:
+            padded = context.pad(x, sizes.padding)
+        windows = padded.windows(kernel, sizes.stride, sizes.dilation)
         positions = windows.shape[1 : len(x.shape)]
         out = context.new((filters, *positions))
         # The axes are (group, filter, *positions), and then the terms: (channel, *kernel).

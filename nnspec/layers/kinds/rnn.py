@@ -1,0 +1,24 @@
+from collections.abc import Sequence
+from typing import Literal
+
+from nnspec.ir.memory import View
+from nnspec.ir.names import PRE
+from nnspec.layers.recurrent import Cell, Recurrent
+from nnspec.layers.wording import Placement, Wording
+from nnspec.numerics.activations import ELEMENTWISE
+
+
+class Rnn(Recurrent):
+    """A plain recurrent layer: (steps, features) to (steps, units), with h = activation(W·x + b + U·h)."""
+
+    type: Literal["rnn"] = "rnn"
+
+    def advance(self, cell: Cell, before: Sequence[View]) -> None:
+        (h,) = before
+        driven = cell.with_recurrent_bias(cell.driven, cell.recurrent_bias)
+        with cell.steps.scan():
+            z = cell.recur(cell.recurrent_weights, h, driven, out=cell.traced(PRE))
+            cell.commit("state", ELEMENTWISE[self.activation.type][0], z, *self.activation.options.values())
+
+    def wording(self, at: Placement) -> Wording:
+        return Wording(f"U·h + (W·x + b), {at.where_x} and h is the state of the step before")

@@ -1,0 +1,166 @@
+"""A stream has the bits of the whole sequence, and sequences keep their other promises."""
+
+import numpy as np
+import pytest
+
+import nnspec
+from nnspec import InputError, SpecError
+
+RANDOM = "seed: 7\ninit: {bias: normal}\ndtype: float32\n"
+TRANSFORMER = """
+input: {shape: [null], tokens: abcde}
+layers:
+  - {type: embedding, name: words, tokens: 5, units: 6}
+  - {type: embedding, name: places, of: positions, tokens: 70, units: 6}
+  - {type: add, from: [words, places]}
+  - type: block
+    repeat: 2
+    layers:
+      - {type: layernorm}
+      - {type: attention, name: look, heads: 2, causal: true}
+      - {type: formula, formula: input + gelu(look)}
+  - {weights: {same_as: words.weights}, activation: softmax}
+"""
+SEQUENCES = {
+    "rnn": "input: [null, 3]\nlayers: [{type: rnn, units: 4}, {type: scale}, {units: 2, activation: softmax}]",
+    "stacked": "input: [null, 3]\nlayers: [{type: lstm, units: 5}, {type: gru, units: 4, recurrent_bias: normal}]",
+    "fixed length": "input: [70, 3]\nlayers: [{type: gru, units: 4, reset_after: false}, {type: rmsnorm}]",
+    "conv": """
+input: [null, 3]
+layers:
+  - {type: transpose, axes: [1, 0]}
+  - {type: conv, filters: 4, kernel: 3, dilation: 2, padding: [[4, 0]], activation: relu}
+  - {type: batchnorm, mean: normal}
+  - {type: conv, filters: 4, kernel: 1}
+  - {type: transpose, axes: [1, 0]}
+  - {type: reshape, shape: [-1, 2, 2]}
+  - {type: reduce, by: max, axes: 1}
+""",
+    "transformer": TRANSFORMER,
+}
+
+
+def load(text, engine=None):
+    return nnspec.loads(RANDOM + text, engine=engine)
+
+
+def sequences(net, rows=3, steps=70):
+    rng = np.random.default_rng(0)
+    return rng.integers(5, size=(rows, steps)) if net.graph.tokens else rng.normal(size=(rows, steps, 3))
+
+
+@pytest.mark.parametrize("name", SEQUENCES)
+def test_a_stream_has_the_bits_of_the_whole_sequence(name, engine):
+    net = load(SEQUENCES[name], engine)
+    x, stream = sequences(net), net.stream()
+    whole = load(SEQUENCES[name], "numpy")(x)
+    assert np.stack([stream(frame) for frame in x[0]]).tobytes() == whole[0].tobytes()
+    stream.reset()
+    assert np.stack([stream(x[:, step]) for step in range(40)], 1).tobytes() == whole[:, :40].tobytes()
+
+
+@pytest.mark.parametrize("name", ["stacked", "conv", "transformer"])
+def test_a_causal_position_has_the_same_bits_at_any_length(name, engine):
+    net = load(SEQUENCES[name], engine)
+    whole = net(x := sequences(net))
+    for steps in (1, 2, 17):
+        assert net(x[:, :steps]).tobytes() == whole[:, :steps].tobytes()
+
+
+@pytest.mark.parametrize(
+    "end", ["{type: lstm, units: 2, keep: last}", "{type: rnn, units: 2}, {type: slice, start: -1}"]
+)
+def test_what_is_left_at_the_end_is_given_for_every_frame(end):
+    net = load(f"input: [null, 3]\nlayers: [{end}, {{units: 1}}]")
+    x, stream = sequences(net, 1, 5)[0], net.stream()
+    assert [stream(frame).tobytes() for frame in x] == [net(x[: n + 1]).tobytes() for n in range(5)]
+
+
+def test_a_convolution_streams_along_its_last_axis():
+    net = load("input: [3, 9]\nlayers: [{type: conv, filters: 2, kernel: 2, padding: [[1, 0]]}]")
+    x, stream = sequences(net, 1, 9)[0], net.stream()
+    assert np.stack([stream(frame) for frame in x], 1).tobytes() == net(x.T).tobytes()
+
+
+def test_a_state_passed_in_and_out():
+    net = load("""
+inputs: {x: [null, 3], h: 4, c: 4}
+layers: [{type: lstm, name: cell, from: x, units: 4, state: [h, c]}]
+outputs: {y: cell, new_h: cell.last, new_c: cell.last_cell}
+""")
+    x, zeros, ones = sequences(net, 1, 6)[0], np.zeros(4), np.ones(4)
+    chunks = net.stream(carry={"new_h": "h", "new_c": "c"})
+    assert np.concatenate([chunks(x[:2]), chunks(x[2:])]).tobytes() == net(x, zeros, zeros)["y"].tobytes()
+    frames = net.stream()
+    assert (
+        np.stack([frames(frame, ones, -ones)["y"] for frame in x]).tobytes()
+        == net(x, ones, -ones)["y"].tobytes()
+    )
+    with pytest.raises(InputError, match="from outputs to inputs, and there is no output 'h'"):
+        net.stream(carry={"h": "new_h"})
+
+
+@pytest.mark.parametrize(
+    ("layers", "cause"),
+    [
+        ("{type: gru, units: 2, reverse: true}", "gru1: it runs in reverse"),
+        ("{type: attention}", "only causal attention"),
+        ("{type: activation, activation: {type: softmax, axis: 0}}", "mixes the steps"),
+        ("{type: reduce, axes: 0}", "mixes the steps"),
+        ("{type: flatten}", "mixes the steps"),
+        ("{type: slice, stop: 1}", "only the last step"),
+        ("{type: slice, start: 1, stop: 2}", "only the last step"),
+        ("{type: slice, name: end, start: -1}, {type: add, from: [input, end]}", "reads the sequence's end"),
+        ("{type: transpose, axes: [1, 0]}, {type: conv, filters: 1, kernel: 3, padding: 1}", r"\[\[2, 0\]\]"),
+    ],
+)
+def test_what_cannot_stream(layers, cause):
+    with pytest.raises(InputError, match=f"cannot stream: .*{cause}"):
+        load(f"input: [null, 3]\nlayers: [{layers}]").stream()
+
+
+def test_tokens():
+    net = load(TRANSFORMER)
+    expected = net([1, 0, 4]).tobytes()
+    assert {net(x).tobytes() for x in ("bae", "b a e", "b,a,e", ["b", "a", "e"], ["bae"])} == {expected}
+    stream = net.stream()
+    assert b"".join(stream(word).tobytes() for word in "bae") == expected
+    for bad, cause in (
+        ([0, 5], "holds 5 in row 1"),
+        ([[0], [0.5]], "0.5 in row 2"),
+        ([-1], "from 0 to 4"),
+        ("az", "no token 'z'"),
+    ):
+        with pytest.raises(InputError, match=cause):
+            net(bad)
+    with pytest.raises(InputError, match="70 positions, too few for 71 steps"):
+        net([0] * 71)
+    computed = load("input: 1\nlayers: [{type: scale, factor: 2}, {type: embedding, tokens: 3, units: 1}]")
+    with pytest.raises(InputError, match=r"scale1\.out holds 4"):
+        computed([2])
+
+
+@pytest.mark.parametrize("junk", [1e30, np.inf, np.nan])
+@pytest.mark.parametrize(
+    "layer", ["{type: attention, from: x, mask: keep}", "{type: lstm, from: x, units: 3, mask: keep}"]
+)
+def test_a_masked_position_never_changes_a_result(layer, junk, engine):
+    net = load(f"inputs: {{x: [null, 3], keep: [null]}}\nlayers: [{layer}]", engine)
+    x = sequences(net, 1, 5)[0]
+    padded = np.insert(x, [0, 2, 5], junk, axis=0)
+    keep = np.insert(np.ones(5), [0, 2, 5], 0)
+    assert net(padded, keep)[keep == 1].tobytes() == net(x, np.ones(5)).tobytes()
+
+
+def test_the_order_of_given_gates_is_never_guessed():
+    with pytest.raises(SpecError, match="add `gates`: ifgo for PyTorch"):
+        nnspec.loads(
+            "{input: [2, 1], layers: [{type: lstm, weights: [[1], [2], [3], [4]], recurrent_weights: 0}]}"
+        )
+    seeded = load(SEQUENCES["stacked"])
+    assert nnspec.loads(seeded.dumps(explicit=True)).fingerprint == seeded.fingerprint
+
+
+def test_steps_do_not_grow_with_the_length():
+    counts = [len(load(SEQUENCES["stacked"].replace("null", n)).graph.steps) for n in ("2", "100000")]
+    assert counts[0] == counts[1]
