@@ -85,7 +85,7 @@ def random_spec(rng, kinds=KINDS, depth=None, dtype=None, activations=TAME_ACTIV
         layer = {"type": kind, "name": name, **_options(rng, kind, shapes, data["layout"], widest)}
         data["layers"].append(layer)
         if kind == "constant":  # It reads nothing, and every layer must be read.
-            previous, shapes[name], name = next(reversed(shapes)), shape, f"{name}_added"
+            previous, shapes[name], name = next(reversed(shapes)), shape, f"{name}added"
             data["layers"].append(layer := {"type": "add", "name": name, "from": [previous, layer["name"]]})
         shapes[name] = network(data).output_shape
         if rng.random() < 0.7:
@@ -214,7 +214,7 @@ def _options(rng, kind, shapes, layout, widest):
             stretched = [n if rng.random() < 0.6 else 1 for n in shape[axis:]]
             own = {
                 "w": rng.normal(size=stretched).tolist(),
-                "b": {"value": "uniform", "shape": stretched},
+                "u": {"value": "uniform", "shape": stretched},
                 "c": 0.75,
             }
             names = ["x", pick(rng, alike), *own, "1.5", "pi"]

@@ -112,7 +112,7 @@ def _(dy: Value, y: Value, condition: Value, a: Value, b: Value) -> Value:
 
 @Formula.named("max")
 def larger(a: Value, b: Value) -> Value:
-    return basic.maximum(a, b)
+    return basic.maximum.function(a, b)
 
 
 @larger.gradient("a")
@@ -127,7 +127,7 @@ def _(dy: Value, y: Value, a: Value, b: Value) -> Value:
 
 @Formula.named("min")
 def smaller(a: Value, b: Value) -> Value:
-    return basic.minimum(a, b)
+    return basic.minimum.function(a, b)
 
 
 @smaller.gradient("a")

@@ -12,7 +12,7 @@ _TWO_OVER_PI = 0.6366197723675814
 
 @Formula
 def sin(x: Value) -> Value:
-    """sin x"""
+    """sin(x)"""
     return with_sign_of(x, _sine(abs(x), quarter_turns=0))
 
 
@@ -23,7 +23,7 @@ def _(dy: Value, y: Value, x: Value) -> Value:
 
 @Formula
 def cos(x: Value) -> Value:
-    """cos x"""
+    """cos(x)"""
     return _sine(abs(x), quarter_turns=1)
 
 

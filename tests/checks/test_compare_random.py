@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from checks import numpy_port
-from random_networks import network, pick, random_rows, random_spec, random_targets
+from random_networks import FIRST_ACTIVATIONS, network, pick, random_rows, random_spec, random_targets
 
 from nnspec.checks.compare.dump import Text
 
@@ -20,7 +20,7 @@ def dumped(values, form):
 
 def sound_case(seed):
     rng = np.random.default_rng(seed)
-    net = network(random_spec(rng, KINDS))
+    net = network(random_spec(rng, KINDS, activations=FIRST_ACTIVATIONS))
     x = rng.normal(size=(pick(rng, [1, 2, 9]), *net.input_shape))
     values = numpy_port.run(net, x, dtype=pick(rng, [np.float32, np.float32, np.float64]))
     share = pick(rng, [1, 0.5, 0])

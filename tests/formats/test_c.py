@@ -7,7 +7,15 @@ import subprocess
 
 import numpy as np
 import pytest
-from random_networks import ACTIVATIONS, KINDS, network, random_rows, random_spec, random_targets
+from random_networks import (
+    ACTIVATIONS,
+    KINDS,
+    TAME_ACTIVATIONS,
+    network,
+    random_rows,
+    random_spec,
+    random_targets,
+)
 
 import nnspec
 from nnspec.backends.source.c.text import literals
@@ -162,7 +170,7 @@ def test_flags_that_change_the_bits_are_refused(flag, tmp_path):
 
 def delicate(folder):
     """An export whose record shows a fused sum, a division by way of a reciprocal, and the sign of a zero."""
-    branches = [{"type": "activation", "name": name, "activation": name} for name in ACTIVATIONS]
+    branches = [{"type": "activation", "name": name, "activation": name} for name in TAME_ACTIVATIONS]
     branches += [{"type": "layernorm", "name": "norm"}, {"name": "sums", "units": 8}]
     layers = [branch | {"from": "input"} for branch in branches]
     layers.append({"type": "concat", "from": [branch["name"] for branch in branches]})

@@ -6,11 +6,12 @@ import numpy as np
 import onnx
 import pytest
 from onnx_models import assert_close, outline, session
-from random_networks import ACTIVATIONS, KINDS, network, random_rows, random_spec
+from random_networks import FIRST_ACTIVATIONS, FIRST_KINDS, network, random_rows, random_spec
 
 import nnspec
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "specs").glob("*.yaml"))
+EXAMPLES = [path for path in EXAMPLES if "nnspec: 1" in path.read_text("utf-8")]
 
 
 def exported(net, path):
@@ -52,15 +53,16 @@ def test_example(spec, tmp_path):
     check_export(nnspec.load(spec), tmp_path / "net.onnx")
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", FIRST_KINDS)
 def test_layer(kind, tmp_path):
     for seed in range(4):
         check_export(
-            network(random_spec(np.random.default_rng(seed), [kind], depth=2)), tmp_path / "net.onnx"
+            network(random_spec(np.random.default_rng(seed), [kind], depth=2, activations=FIRST_ACTIVATIONS)),
+            tmp_path / "net.onnx",
         )
 
 
-@pytest.mark.parametrize("activation", ACTIVATIONS)
+@pytest.mark.parametrize("activation", FIRST_ACTIVATIONS)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_activation(activation, dtype, tmp_path):
     rng = np.random.default_rng(0)
@@ -70,7 +72,10 @@ def test_activation(activation, dtype, tmp_path):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_random_network(seed, tmp_path):
-    check_export(network(random_spec(np.random.default_rng(seed))), tmp_path / "net.onnx")
+    check_export(
+        network(random_spec(np.random.default_rng(seed), FIRST_KINDS, activations=FIRST_ACTIVATIONS)),
+        tmp_path / "net.onnx",
+    )
 
 
 @pytest.mark.parametrize(

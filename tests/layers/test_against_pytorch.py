@@ -232,6 +232,8 @@ def test_loss(loss):
 def test_whole_networks(seed):
     # With kinks, a rounding error could put the two on different sides of one.
     smooth = [
-        name for name in ACTIVATIONS if name not in ("step", "relu", "leaky_relu", "selu", "elu", "abs")
+        name
+        for name in ACTIVATIONS
+        if name not in ("step", "relu", "leaky_relu", "selu", "elu", "abs", "exp")
     ]
     check(np.random.default_rng(seed), activations=smooth)

@@ -63,7 +63,6 @@ LIMITS = {
     **dict.fromkeys(["exp", "log", "sin", "cos", "power"], 1),
     **dict.fromkeys(["identity", "relu", "step", "abs", "sign", "floor", "round"], 0),
     "sqrt": 0.5,
-    "erf": 2,
 }
 UNITS = {
     **dict.fromkeys(["gelu", "gelu_tanh", "silu", "hard_swish"], lambda x: x),

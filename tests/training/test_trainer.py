@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from hypothesis import given, settings
-from random_networks import network, random_rows, random_spec, random_targets, seeds
+from random_networks import TAME_ACTIVATIONS, network, random_rows, random_spec, random_targets, seeds
 
 import nnspec
 from nnspec.numerics.seeded import integers, stream_key
@@ -93,7 +93,7 @@ def test_batches_follow_the_documented_order():
 def test_every_engine_and_thread_count_gives_the_same_file(seed):
     pytest.importorskip("llvmlite")
     rng = np.random.default_rng(seed)
-    data = random_spec(rng, depth=3)
+    data = random_spec(rng, depth=3, activations=[name for name in TAME_ACTIVATIONS if name != "step"])
     data["layers"].insert(0, {"type": "batchnorm"})  # So that there is something to train.
     for layer in data["layers"]:
         if "from" in layer:

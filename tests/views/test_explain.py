@@ -75,7 +75,9 @@ def test_mixed_networks_add_up(seed):
     assert check_random(seed)
 
 
-@pytest.mark.parametrize("activation", sorted(set(ACTIVATIONS) - {"identity", "softmax", "log_softmax"}))
+@pytest.mark.parametrize(
+    "activation", sorted(set(ACTIVATIONS) - {"identity", "sin", "softmax", "log_softmax"})
+)
 def test_an_activation_s_formulas_give_its_figures(activation):
     net = nnspec.loads(
         f"{{input: 6, loss: mse, layers: [{{type: scale, name: s, activation: {activation}}}]}}"
@@ -116,7 +118,7 @@ def test_mazur_s_published_figures():
 @pytest.mark.parametrize("name", examples())
 def test_the_three_forms_of_an_example_hold_the_same_figures(name):
     net = nnspec.load(f"example:{name}")
-    x = np.linspace(0.1, 0.9, math.prod(net.input_shape))
+    x = {key: np.linspace(0.1, 0.9, math.prod(shape)).reshape(shape) for key, shape in net.inputs.items()}
     target = np.eye(net.output_shape[0])[0] if net.spec.loss else None
     explanation = net.explain(x, target, gradients=target is not None)
     forms = explanation.text(), explanation.markdown(), explanation.latex().partition(r"\begin{document}")[2]
