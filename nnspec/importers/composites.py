@@ -85,6 +85,17 @@ def repeated(draft: Draft, x: Value, times: Sequence[int], name: Name) -> Value:
     return x
 
 
+def interpolated(draft: Draft, x: Value, places: Any, axis: int, name: Name) -> Value:
+    """`x` at fractional places along an axis, on the line between two cells. Past an end, it is that end."""
+    places = np.clip(places, 0, x.shape[axis] - 1)
+    below, above = np.floor(places), np.ceil(places)
+    if (below == above).all():
+        return draft.take(x, below, axis, name)
+    share = (places - below).astype(draft.dtype).reshape(-1, *(1 for _ in x.shape[axis:][1:]))
+    a, b = draft.take(x, below, axis), draft.take(x, above, axis)
+    return draft.formula("a + (b - a) * share", name, a=a, b=b, share=share)
+
+
 def adaptive_pool(draft: Draft, type: str, x: Value, positions: Sequence[int], name: Name) -> Value:
     """Pool channels-first `x` down to so many positions, which must divide its own."""
     space = x.shape[1:]
