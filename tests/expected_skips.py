@@ -10,6 +10,7 @@ EXPECTED = {
     "needs permissions that bind": "CI may run as root",
     "needs aarch64-linux-gnu-gcc": "the workflow's Arm job compiles natively",
     "needs qemu-aarch64": "the workflow's Arm job runs natively",
+    "needs clang-19": "one Clang is enough for each run",
     "needs avr-gcc": "too large to install for each run",
     "needs simavr": "of no use without avr-gcc",
     "needs Chromium": "too large to install for each run",

@@ -2,11 +2,11 @@
 
 import platform
 import re
-import shutil
 import subprocess
 
 import numpy as np
 import pytest
+from c_exports import CROSS, FOR_ARM, build, require, run, saved, selftest
 from random_networks import (
     ACTIVATIONS,
     KINDS,
@@ -22,41 +22,8 @@ from nnspec.backends.source.c.text import literals
 from nnspec.exporters.c import is_generated
 from nnspec.formats.examples import examples
 
-STRICT = ["-Wall", "-Wextra", "-Werror", "-pedantic"]
 IS_X86 = platform.machine() == "x86_64"
 FAST = ["-O2", "-march=native"] if IS_X86 else ["-O2"]
-CROSS = "aarch64-linux-gnu-gcc"
-FOR_ARM = "--target=aarch64-linux-gnu"
-
-
-def require(program):
-    if not shutil.which(program):
-        pytest.skip(f"needs {program}")
-
-
-def build(compiler, *arguments):
-    require(compiler)
-    return subprocess.run([compiler, *STRICT, *map(str, arguments)], capture_output=True, encoding="utf-8")
-
-
-def run(path, compiler, *flags):
-    program, emulator = path.with_suffix(".exe"), ["qemu-aarch64"] * (compiler == CROSS or FOR_ARM in flags)
-    if emulator:
-        require(emulator[0])
-    built = build(compiler, *flags, *["-static"] * len(emulator), path, "-o", program)
-    assert built.returncode == 0, built.stderr
-    return subprocess.run([*emulator, program], capture_output=True)
-
-
-def selftest(path, compiler="gcc", *flags):
-    done = run(path, compiler, "-DNNSPEC_SELFTEST", *flags)
-    assert done.stdout.splitlines()[-1].startswith(b"FAILED" if done.returncode else b"ok"), done.stdout
-    return done.returncode
-
-
-def saved(net, folder, **settings):
-    net.save(folder / "net.c", **settings)
-    return folder / "net.c"
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang"])

@@ -5,13 +5,14 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from exported_graphs import AGENT, TIED
 from onnx_models import assert_close, outline, session
-from random_networks import FIRST_ACTIVATIONS, FIRST_KINDS, network, random_rows, random_spec
+from random_networks import ACTIVATIONS, FIRST_ACTIVATIONS, FIRST_KINDS, KINDS, network, random_spec
 
 import nnspec
+from nnspec.spec.versions import lowest_version
 
 EXAMPLES = sorted((Path(__file__).parents[2] / "specs").glob("*.yaml"))
-EXAMPLES = [path for path in EXAMPLES if "nnspec: 1" in path.read_text("utf-8")]
 
 
 def exported(net, path):
@@ -20,31 +21,53 @@ def exported(net, path):
     return model
 
 
-def check_export(net, path):
-    x = random_rows(np.random.default_rng(0), net, 3)
-    trace, model = net.trace(x), exported(net, path)
-    for end, name in ((model.graph.input, "input"), (model.graph.output, "output")):
-        assert [(value.name, value.type.tensor_type.shape.dim[0].dim_param) for value in end] == [
-            (name, "batch")
-        ]
-
-    back = nnspec.load(path)
-    assert outline(back) == outline(net)
-    assert {name: values.tobytes() for name, values in back.trace(x).items()} == {
-        name: values.tobytes() for name, values in trace.items()
+def rows_for(net, length=None):
+    rng = np.random.default_rng(0)
+    return {
+        key: rng.normal(size=(3, *(n or length for n in shape))).astype(net.dtype)
+        for key, shape in net.inputs.items()
     }
 
+
+def check_export(net, path, lengths=(9,)):
+    model = exported(net, path)
+    for found, ends in ((model.graph.input, net.names.inputs), (model.graph.output, net.names.outputs)):
+        assert [(value.name, value.type.tensor_type.shape.dim[0].dim_param) for value in found] == [
+            (end.name, "batch") for end in ends
+        ]
+    if lowest_version(net.spec) == 1:
+        check_import(net, path)
+    check_runtime(net, path, lengths)
+    return model
+
+
+def check_import(net, path):
+    back, x = nnspec.load(path), rows_for(net)
+    assert outline(back) == outline(net)
+    assert {name: values.tobytes() for name, values in back.trace(x).items()} == {
+        name: values.tobytes() for name, values in net.trace(x).items()
+    }
+
+
+def check_runtime(net, path, lengths):
+    model = onnx.load(path)
     model.graph.output.extend(model.graph.value_info)
     try:
         runtime = session(model)
     except Exception as error:
         assert net.dtype == np.float64, error
         assert "NOT_IMPLEMENTED" in str(error)
-        return check_export(nnspec.Network(net.spec.replace(dtype="float32", record=None)), path)
-    names = [name for name in trace if name != "input"]
-    for name, values in zip(names, runtime.run(names, {"input": x}), strict=True):
-        assert values.shape == trace[name].shape
-        assert_close(values, trace[name], 1e-4 if net.dtype == np.float32 else 1e-6)
+        exported(net := nnspec.Network(net.spec.replace(dtype="float32", record=None)), path)
+        return check_runtime(net, path, lengths)
+    declared = {value.name: value.type.tensor_type.shape.dim for value in model.graph.output}
+    for length in lengths:
+        trace = net.trace(rows_for(net, length))
+        given = {each.name: trace[each.name] for each in net.names.inputs}
+        names = [name for name in trace if name not in given]
+        for name, values in zip(names, runtime.run(names, given), strict=True):
+            assert values.shape == trace[name].shape
+            assert all(axis.dim_value in (0, n) for axis, n in zip(declared[name], values.shape, strict=True))
+            assert_close(values, trace[name], 1e-4 if net.dtype == np.float32 else 1e-6)
     return None
 
 
@@ -53,16 +76,15 @@ def test_example(spec, tmp_path):
     check_export(nnspec.load(spec), tmp_path / "net.onnx")
 
 
-@pytest.mark.parametrize("kind", FIRST_KINDS)
+@pytest.mark.parametrize("kind", KINDS)
 def test_layer(kind, tmp_path):
     for seed in range(4):
         check_export(
-            network(random_spec(np.random.default_rng(seed), [kind], depth=2, activations=FIRST_ACTIVATIONS)),
-            tmp_path / "net.onnx",
+            network(random_spec(np.random.default_rng(seed), [kind], depth=2)), tmp_path / "net.onnx"
         )
 
 
-@pytest.mark.parametrize("activation", FIRST_ACTIVATIONS)
+@pytest.mark.parametrize("activation", ACTIVATIONS)
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_activation(activation, dtype, tmp_path):
     rng = np.random.default_rng(0)
@@ -72,10 +94,80 @@ def test_activation(activation, dtype, tmp_path):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_random_network(seed, tmp_path):
-    check_export(
-        network(random_spec(np.random.default_rng(seed), FIRST_KINDS, activations=FIRST_ACTIVATIONS)),
-        tmp_path / "net.onnx",
+    choices = {"kinds": FIRST_KINDS, "activations": FIRST_ACTIVATIONS} if seed % 2 else {}
+    check_export(network(random_spec(np.random.default_rng(seed), **choices)), tmp_path / "net.onnx")
+
+
+def test_several_ends(tmp_path):
+    model = check_export(nnspec.loads(AGENT), tmp_path / "net.onnx")
+    assert [value.name for value in (*model.graph.input, *model.graph.output)] == [
+        *("input.picture", "input.speed"),
+        *("output.action", "output.value", "output.logits", "output.again", "output.seen"),
+    ]
+
+
+@pytest.mark.parametrize("layout", ["out_in", "in_out"])
+def test_a_shared_parameter_is_one_initializer(layout, tmp_path):
+    net = nnspec.loads(f"layout: {layout}\n{TIED}")
+    stored = check_export(net, tmp_path / "net.onnx").graph.initializer
+    assert {each.name for each in stored if each.data_type == onnx.TensorProto.FLOAT} == set(net.weights)
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        "{type: formula, formula: x}",
+        "{type: formula, formula: x * w + one, parameters: {w: {value: normal, shape: [4, 2, 3]}}}",
+        "{type: formula, formula: 'where(x, step(x) + zero, -x) + where(x != 0, 1, 2)', parameters: {zero: 5}}",
+        "{type: formula, formula: 'elu(x, one) + leaky_relu(x, one) + hard_sigmoid(x, one) + (x == x)'}",
+        "{type: formula, formula: 2 * pi, name: c}, {type: formula, formula: c * input}",
+        "{type: take, indices: 0, from: one}",
+        "{type: matmul, from: [one, one]}",
+        "{type: reduce, from: input, by: min}",
+    ],
+)
+def test_corners_of_the_newer_kinds(layer, tmp_path):
+    before = "{type: reduce, name: one}, {type: activation, from: input, name: same}"
+    layers = f"[{before}, {layer}, {{type: flatten, name: last}}]"
+    text = (
+        f"{{seed: 1, dtype: float32, input: [2, 3], layers: {layers}, outputs: {{a: one, b: same, c: last}}}}"
     )
+    check_export(nnspec.loads(text), tmp_path / "net.onnx")
+
+
+@pytest.mark.parametrize(
+    "layer",
+    [
+        "{type: conv, filters: 3, kernel: 4, stride: 3, padding: same}",
+        "{type: conv, filters: 3, kernel: 2, dilation: 3, padding: same}",
+        "{type: conv, filters: 3, kernel: 1, stride: 4, padding: same}",
+        "{type: conv_transpose, filters: 3, kernel: 3, stride: 2, padding: same}",
+        "{type: max_pool, size: 3, stride: 2, padding: same}",
+        "{type: avg_pool, size: 4, stride: 2, padding: same}",
+        "{type: avg_pool, size: 4, stride: 3, padding: same, count_padding: true}",
+        "{type: max_pool, size: 1, stride: 70}",
+        "{type: avg_pool}",
+        "{type: reshape, shape: [-1, 1, 2]}",
+        "{type: flatten}, {type: scale, factor: 2}, {type: clip, min: 0}, {type: pad, padding: 2}",
+        "{type: slice, axis: 1, start: 1}",
+        "{type: slice, axis: 1, start: -4, stop: -1}",
+        "{type: take, axis: 1, indices: [-1, 0]}",
+        "{type: reduce, by: mean, axes: 1, keep_axes: true, name: m}, {type: formula, formula: input - m}",
+        "{type: transpose, axes: [1, 0], name: t}, {type: matmul, from: [t, input], activation: softmax}",
+        "{type: transpose, axes: [1, 0]}, {units: 3}, {type: rmsnorm}",
+    ],
+)
+def test_free_lengths(layer, tmp_path):
+    net = nnspec.loads(f"{{seed: 1, dtype: float32, input: [2, null], layers: [{layer}]}}")
+    model = check_export(net, tmp_path / "net.onnx", (4, 5, 6, 7, 150))
+    assert model.graph.input[0].type.tensor_type.shape.dim[2].dim_param == "length"
+
+
+def test_padding_that_onnx_cannot_work_out_is_refused(tmp_path):
+    layer = "{type: conv, name: wide, filters: 1, kernel: 3, stride: 2, dilation: 2, padding: same}"
+    with pytest.raises(nnspec.FileError, match=r"layer wide: at a free length.*--shape"):
+        nnspec.loads(f"{{seed: 1, input: [1, null], layers: [{layer}]}}").save(tmp_path / "net.onnx")
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(

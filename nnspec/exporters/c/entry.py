@@ -27,7 +27,7 @@ class Entry:
         parameters = [f"const {real} *{argument}" for argument in self.inputs.values()]
         for key, argument in self.outputs.items():
             parameters.append(f"{real if routine.outputs[key] in routine.offsets else 'double'} *{argument}")
-        self.signature = f"void {self.name}({', '.join(dict.fromkeys(parameters))}, {real} *work)"
+        self.signature = text.signature(f"void {self.name}", [*dict.fromkeys(parameters), f"{real} *work"])
 
     def definition(self, calls: list[str]) -> str:
         routine = self.routine

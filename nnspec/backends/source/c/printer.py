@@ -73,9 +73,7 @@ class Printer:
         yield f"\n/* {text.in_comment(comment)} */\n"
         while self._undefined:
             yield from self._constant(self._undefined.pop(0))
-        signature = f"NN_APART static void {name}({', '.join(parameters)})"
-        if len(signature) > text.WIDTH - 2:
-            signature = f"NN_APART static void {name}(\n    " + ",\n    ".join(parameters) + "\n)"
+        signature = text.signature(f"NN_APART static void {name}", parameters)
         yield f"{signature} {{\n" + "".join(text.wrapped(f"    {line}") for line in body) + "}\n"
 
     def _parameter(self, parameter: Parameter) -> str:

@@ -4,7 +4,7 @@ import re
 import textwrap
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -60,6 +60,12 @@ def wrapped(statement: str) -> str:
     if len(indent + value) > WIDTH:
         value = re.sub(r"(?<=\]) (?=[-+*/] )|(?<=\],) ", f"\n{indent}    ", value)
     return f"{head}{sign.rstrip()}\n{indent}{value}\n"
+
+
+def signature(head: str, parameters: Sequence[str]) -> str:
+    """On one line if it fits, and else with a line for each parameter."""
+    whole = f"{head}({', '.join(parameters)})"
+    return whole if len(whole) <= WIDTH - 2 else f"{head}(\n    " + ",\n    ".join(parameters) + "\n)"
 
 
 def string(text: str) -> str:

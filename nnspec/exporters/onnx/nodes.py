@@ -1,0 +1,155 @@
+"""The graph that is being written, and one layer's way of adding to it."""
+
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
+
+from nnspec.compiler.graph import Graph, Node
+from nnspec.compiler.lengths import filled, free_shape
+from nnspec.errors import FileError, NnspecError
+from nnspec.ir.names import qualified
+from nnspec.network import BaseNetwork
+from nnspec.typing import Array, FreeShape
+
+
+class Export:
+    """What the layers of one network have in common."""
+
+    def __init__(self, net: BaseNetwork, graph: GraphProto) -> None:
+        self.net, self.graph = net, graph
+        self.element: int = helper.np_dtype_to_tensor_dtype(net.dtype)
+        self.readers = Counter(slot.name for node in net.layers for slot in node.slots.values())
+        """How many layers use each parameter."""
+        self._stored: set[str] = set()
+        self._samples = [*net.samples, *_longer_sample(net)]
+
+    def shape(self, name: str) -> FreeShape:
+        return free_shape(self._samples, name)
+
+    def store(self, name: str, values: Array) -> str:
+        """An initializer, unless there is one of that name."""
+        if name not in self._stored:
+            self._stored.add(name)
+            self.graph.initializer.append(numpy_helper.from_array(values, name))
+        return name
+
+
+def _longer_sample(net: BaseNetwork) -> list[Graph]:
+    """After a long stride, an axis can be the same at two lengths that are close, and yet be free."""
+    longest = max(max(each.shape) for graph in net.samples for each in graph.names.inputs)
+    if net.spec.has_free_lengths:
+        with suppress(NnspecError):
+            return [net.sized(filled(shape, 8 * longest) for shape in net.inputs.values()).graph]
+    return []
+
+
+class Nodes:
+    """Adds the nodes of one layer. Axes count as in ONNX here: the batch is axis 0."""
+
+    def __init__(self, export: Export, node: Node) -> None:
+        self.export, self.node = export, node
+        self.layer: Any = node.layer
+        self.given: Any = node.given
+        """Its options as written, which hold at any length."""
+        self.sources = node.source_names
+        self.shapes = [export.shape(name) for name in self.sources]
+        self._graph = export.graph
+        self._first = len(self._graph.node)
+        self._constants: dict[tuple[str, Any, bytes], str] = {}
+
+    def refusal(self, cause: str) -> FileError:
+        return FileError(f"layer {self.node.name}: {cause}")
+
+    # Nodes
+
+    def add(self, operator: str, *inputs: str, **attributes: Any) -> str:
+        return self.add_several(operator, 1, *inputs, **attributes)[0]
+
+    def add_several(self, operator: str, results: int, *inputs: str, **attributes: Any) -> list[str]:
+        name = f"{self.node.name}/{operator}_{len(self._graph.node) - self._first + 1}"
+        outputs = [name, *(f"{name}:{index}" for index in range(1, results))]
+        node = helper.make_node(operator, inputs, outputs, name, **attributes)
+        if self.export.element == TensorProto.DOUBLE:
+            _note_digits(node, attributes)
+        self._graph.node.append(node)
+        return outputs
+
+    def traced(self, x: str, part: str) -> str:
+        """`x` under its name in the trace. Nothing may read it by its old name from here on."""
+        if len(self._graph.node) == self._first or self._graph.node[-1].name != x:
+            self.add("Identity", x)
+        self._graph.node[-1].output[0] = name = qualified(self.node.name, part)
+        return name
+
+    def linear(self, x: str, weights: str, bias: str) -> str:
+        """Weighted sums over the last axis, with the parameters of two fields. The layer may lack the bias."""
+        self._stored(weights)
+        addend = [self.parameter(bias)] if bias in self.node.slots else []
+        product = self.add("MatMul", x, self.matrix(weights, by_neuron=False))
+        return self.add("Add", product, *addend) if addend else product
+
+    def as_number(self, truth: str) -> str:
+        return self.add("Cast", truth, to=self.export.element)
+
+    def unsqueezed(self, x: str, axes: Iterable[int]) -> str:
+        return self.add("Unsqueeze", x, self.unnamed(listed, np.int64)) if (listed := list(axes)) else x
+
+    def squeezed(self, x: str, axes: Iterable[int]) -> str:
+        return self.add("Squeeze", x, self.unnamed(listed, np.int64)) if (listed := list(axes)) else x
+
+    def for_each_row(self, x: str) -> str:
+        """Values that have no batch axis as the layer's own."""
+        rows = self.add("Shape", self.export.net.names.inputs[0].name, end=1)
+        return self.add(
+            "Expand", x, self.add("Concat", rows, self.unnamed(self.node.shape, np.int64), axis=0)
+        )
+
+    # Initializers
+
+    def values(self, field: str) -> Array:
+        return self.node.slots[field].array(self.export.net.weights)
+
+    def is_shared(self, field: str) -> bool:
+        return self.export.readers[self.node.slots[field].name] > 1
+
+    def parameter(self, field: str) -> str:
+        slot, name = self.node.slots[field], self._stored(field)
+        return (
+            self.add("Transpose", name, perm=[1, 0, *range(2, len(slot.shape))]) if slot.is_swapped else name
+        )
+
+    def parameters(self) -> list[str]:
+        return [self.parameter(field) for field in self.node.slots]
+
+    def matrix(self, field: str, *, by_neuron: bool) -> str:
+        """With a row for each neuron, or else with a column for each."""
+        slot, name = self.node.slots[field], self._stored(field)
+        is_by_neuron = slot.transposed == slot.is_swapped
+        return name if is_by_neuron == by_neuron else self.add("Transpose", name, perm=[1, 0])
+
+    def _stored(self, field: str) -> str:
+        name = self.node.slots[field].name
+        return self.export.store(name, self.export.net.weights[name])
+
+    def option(self, word: str, values: Any, dtype: Any = np.int64) -> str:
+        """A constant that is called after what it is for."""
+        return self.export.store(qualified(self.node.name, word), np.array(values, dtype))
+
+    def unnamed(self, values: Any, dtype: Any = None) -> str:
+        """Any other constant, in the network's dtype if it has none of its own."""
+        array = np.array(values, dtype or self.export.net.dtype)
+        name = f"{self.node.name}/constant_{len(self._constants) + 1}"
+        name = self._constants.setdefault((array.dtype.name, array.shape, array.tobytes()), name)
+        return self.export.store(name, array)
+
+
+def _note_digits(node: NodeProto, attributes: dict[str, Any]) -> None:
+    """An attribute is a float32. Its description carries a float64's digits back to the reader."""
+    for attribute in node.attribute:
+        value = attributes[attribute.name]
+        if isinstance(value, float) and value != attribute.f:
+            attribute.doc_string = repr(value)
