@@ -258,13 +258,6 @@ class BaseNetwork:
             for output, value in zip(outputs, values, strict=True)
         }
 
-    def input_rows(self, x: Any) -> tuple[Array, bool]:
-        given, is_one = self.given_inputs(x)
-        return _only(given.values(), "input"), is_one
-
-    def target_rows(self, target: Any, rows: int) -> Array:
-        return _only(self.given_targets(target, rows).values(), "output")
-
     def require_loss(self, user: str) -> None:
         if not self.names.scoring:
             raise InputError(

@@ -116,7 +116,7 @@ def test_labelled_rows_that_do_not_fit(rows, message):
 def test_a_series_of_classes_has_labels_for_its_rows(index):
     net, classes = nnspec.loads(CLASSES % ("[cat, dog, owl]", "")), pd.Series(["owl", "cat", "dog"], index)
     for target in (classes, classes.to_frame(), classes.to_frame("kind"), classes.astype("category")):
-        assert net.target_rows(target, 3).argmax(axis=1).tolist() == [2, 0, 1]
+        assert net.given_targets(target, 3)["target"].argmax(axis=1).tolist() == [2, 0, 1]
 
 
 @pytest.mark.parametrize(
@@ -150,7 +150,7 @@ def test_validation_rows_follow_the_labels_of_the_training_rows():
     net = nnspec.loads(PASSING.replace("output: {names: [a, b]}, ", ""))
     first, other = pd.DataFrame({"a": [1], "b": [2]}), pd.DataFrame({"b": [2], "a": [1]})
     held = Dataset.checked(net, other, other, like=(first, first))
-    assert held.input.tolist() == held.target.tolist() == [[1, 2]]
+    assert held["input"].tolist() == held["target"].tolist() == [[1, 2]]
 
 
 def test_windows_of_a_series_have_no_names():

@@ -1,7 +1,5 @@
 import json
 import sys
-from dataclasses import replace
-from typing import Any
 
 import click
 
@@ -45,7 +43,7 @@ def command(
     from nnspec.checks.compare import compare
     from nnspec.checks.compare.dump import read_dump, standard_input
 
-    if dump == "-" and "-" in (*rows.inputs, rows.target):
+    if dump == "-" and "-" in rows.sources:
         raise click.UsageError("standard input can hold the dump or the rows, but not both")
     network = nnspec.load(net, seed=seed, loss=loss)
     values = read_dump(standard_input() if dump == "-" else dump, network)
@@ -53,11 +51,11 @@ def command(
     if rows.inputs or rows.columns:
         given = rows.read(network)
         x, target = given.input, given.target
-    elif rows.target is not None:
+    elif rows.targets:
         # Without --input, the targets go with the dump's own rows.
         dumped = [each for each in network.names.inputs if each.name in values.values]
-        own: Any = [values.values[each.name].array.reshape(-1, *each.shape) for each in dumped]
-        target = replace(rows, inputs=own).read(network).target
+        own = {each.name: values.values[each.name].array.reshape(-1, *each.shape) for each in dumped}
+        target = (rows.beside(network, own) if own else rows.recorded(network)).target
     result = compare(network, values, x, target, tolerance)
     click.echo(json.dumps(result.data(), indent=2) if form == "json" else result)
     sys.exit(0 if result else MISMATCH)

@@ -2,16 +2,17 @@ from pathlib import Path
 
 import click
 
-import nnspec
 from nnspec.cli.common import OUTPUT_PATH, force_option, network_argument
+from nnspec.cli.loading import Loading, loading_options
 
 
 @click.command("convert")
 @network_argument()
 @click.argument("out", type=OUTPUT_PATH)
 @click.option("--explicit", is_flag=True, help="Write out seeded values, and those in other files.")
+@loading_options
 @force_option
-def command(net: str, out: Path, explicit: bool, force: bool) -> None:
+def command(net: str, out: Path, explicit: bool, loading: Loading, force: bool) -> None:
     """Save a network in another format.
 
     The suffix of OUT chooses it: .yaml, .json, .npz, .onnx or .c.
@@ -22,6 +23,6 @@ def command(net: str, out: Path, explicit: bool, force: bool) -> None:
     """
     from nnspec.cli.overwriting import check_save
 
-    network = nnspec.load(net)
+    network = loading.load(net)
     check_save(out, network, [net], force, recorded=bool(network.record), explicit=explicit)
     network.save(out, explicit=explicit)

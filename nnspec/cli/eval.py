@@ -8,6 +8,7 @@ import click
 
 import nnspec
 from nnspec.cli.common import OUTPUT_PATH, force_option, loss_option, network_argument, seed_option
+from nnspec.cli.loading import Loading, loading_options
 from nnspec.cli.rows import RowArguments, report_dropped, row_options
 from nnspec.errors import InputError
 
@@ -21,7 +22,9 @@ _PROGRESS_STEPS = 1000
 @network_argument()
 @row_options
 @click.option("--layers", is_flag=True, help="Show every layer's values.")
-@click.option("--gradients", is_flag=True, help="Add the gradients of the loss.")
+@click.option(
+    "--gradients", is_flag=True, help="Add the gradients of the loss, or of an output that is one number."
+)
 @click.option("--class", "classes", is_flag=True, help="Add each row's winning class.")
 @click.option("--keep", multiple=True, metavar="LIST", help="Copy these columns of the input to the results.")
 @click.option(
@@ -36,6 +39,7 @@ _PROGRESS_STEPS = 1000
 @click.option(
     "--save", type=OUTPUT_PATH, metavar="OUT", help="Write the network with the trace as its record."
 )
+@loading_options
 @seed_option
 @loss_option
 @force_option
@@ -49,6 +53,7 @@ def command(
     output: Path | None,
     format: str | None,
     save: Path | None,
+    loading: Loading,
     seed: int | None,
     loss: str | None,
     force: bool,
@@ -61,12 +66,13 @@ def command(
     Examples:
       nnspec eval example:divisible_by_3 --input 0,1,1,1,0 --layers --save shared.yaml
       nnspec eval net.yaml --input flowers.csv --keep id --class --output results.csv
+      nnspec eval agent.yaml --input picture=frame.npy --input speed=1,2
     """
     from nnspec.files import together
     from nnspec.tables import Rows, results
     from nnspec.views.evaluation import Evaluation
 
-    network = nnspec.load(net, seed=seed, loss=loss)
+    network = loading.load(net, rows, keep, seed=seed, loss=loss)
     output = None if output == Path("-") else output
     if output:
         format = results.file_format(output, format)

@@ -15,6 +15,7 @@ from nnspec.errors import FileError, NnspecError
 from nnspec.files import format_suffix, read_text, reading
 from nnspec.formats.contents import Contents
 from nnspec.formats.examples import PREFIX, resolve
+from nnspec.ir.names import INPUT, OUTPUT, Spelling
 
 Inputs = Iterable[str | os.PathLike[str]]
 """All that the command reads, as the user named it. Inline rows and other non-files are passed over."""
@@ -22,8 +23,8 @@ Inputs = Iterable[str | os.PathLike[str]]
 _SPEC_SUFFIXES = (".yaml", ".yml", ".json", ".npz")
 _SPEC_WORDS = re.compile("input|layers")
 """No one slip takes both out of a spec."""
-_JSON_RESULTS = re.compile(r'\{\n(?:  ".*\n)*?  "output": \[\[.*\n(?:  ".*\n)*\}\n\Z')
-"""Results have a line for each name, and rows under `output`, where a spec has names."""
+_JSON_RESULTS = re.compile(r'\{\n(?:  ".*\n)*?  "output(?:\.[^"]+)?": \[\[.*\n(?:  ".*\n)*\}\n\Z')
+"""Results have a line for each name, and rows under each output, where a spec has names."""
 
 
 def check_save(
@@ -66,7 +67,8 @@ def _may_be_network(path: Path) -> bool:
             return not _JSON_RESULTS.match(text) and bool(_SPEC_WORDS.search(text))
         if suffix == ".npz":
             with reading(path, ".npz"), zipfile.ZipFile(path) as archive:
-                return "spec.npy" in archive.namelist() or "output.npy" not in archive.namelist()
+                owners = {Spelling.of(member.removesuffix(".npy")).owner for member in archive.namelist()}
+                return "spec.npy" in archive.namelist() or OUTPUT not in owners
     except NnspecError:
         return True
     return suffix in suffixes.READERS
@@ -108,7 +110,7 @@ def _differs_only_in_record(path: Path, new: Contents, recorded: bool) -> bool:
     old = _existing(path) if path.suffix.lower() in _SPEC_SUFFIXES else None
     if old is None or (old.spec.record and (old.spec.record.tolerance is not None or not recorded)):
         return False
-    if old.origin.text and edit(old.origin.text, {("record",): {"input": [0]}}) is None:
+    if old.origin.text and edit(old.origin.text, {("record",): {INPUT: [0]}}) is None:
         return False  # It would be written afresh, without its comments.
     both = (Contents(old, {}), new)
     if path.suffix.lower() == ".npz":

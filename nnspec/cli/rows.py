@@ -1,35 +1,39 @@
 """The options with which commands take rows: --input, --target, and how to read their files."""
 
 import functools
-from collections.abc import Callable
+import re
+from collections.abc import Mapping
+from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from nnspec.cli.common import complete_file
+from nnspec.cli.common import complete_rows, gathered
 from nnspec.errors import InputError
 from nnspec.wording import counted
 
 if TYPE_CHECKING:
     from nnspec import Network
-    from nnspec.tables import Reader, Rows
+    from nnspec.tables import Feed, Options, Reader, Rows, Wanted
     from nnspec.tables.columns import Labels
-    from nnspec.typing import Array
+    from nnspec.typing import Array, FreeShape, Shape
 
 _OPTIONS = [
     click.option(
         "--input",
         "inputs",
         multiple=True,
-        metavar="X",
-        shell_complete=complete_file,
+        metavar="[NAME=]X",
+        shell_complete=complete_rows,
         help='Rows such as "0,1;1,1", a file, or - for standard input. May repeat. Default: the record\'s.',
     ),
     click.option(
         "--target",
-        metavar="T",
-        shell_complete=complete_file,
+        "targets",
+        multiple=True,
+        metavar="[NAME=]T",
+        shell_complete=complete_rows,
         help="Rows, classes, a file, or columns of the input (NAME or column:NUMBER).",
     ),
     click.option(
@@ -45,7 +49,7 @@ _OPTIONS = [
 @dataclass(frozen=True)
 class RowArguments:
     inputs: tuple[str, ...]
-    target: str | None
+    targets: tuple[str, ...]
     columns: str | None
     header: bool | None
     delimiter: str | None
@@ -55,7 +59,8 @@ class RowArguments:
     @property
     def sources(self) -> list[str]:
         """All that may be a file, for the rule on overwriting."""
-        named = [*self.inputs, *([self.target] if self.target else [])]
+        named = [*self.inputs, *self.targets]
+        named += [source.partition("=")[2] for source in named if "=" in source]
         return named + [source.rpartition(":")[0] for source in named if ":" in source]
 
     def read(self, network: "Network", labels: "Labels | None" = None) -> "Rows":
@@ -72,37 +77,76 @@ class RowArguments:
         self, network: "Network", keep: tuple[str, ...] = (), labels: "Labels | None" = None
     ) -> "Reader":
         """The rows in blocks."""
-        from nnspec.formats.examples import PREFIX, resolve
-        from nnspec.rows import takes_classes
-        from nnspec.tables import Options, Reader, Wanted
+        from nnspec.tables.naming import feeds
+
+        shapes = network.inputs
+        ends = [_wanted(network, each.name, shapes[each.key], each.labels) for each in network.names.inputs]
+        return self._reader(network, feeds(self.inputs, ends), keep, labels)
+
+    def beside(self, network: "Network", inputs: Mapping[str, "Array"]) -> "Rows":
+        """Inputs of (rows, *shape) that are at hand under their names in a trace, with --target."""
+        from nnspec.tables import Feed, Rows
+
+        ends = (_wanted(network, name, rows.shape[1:], None) for name, rows in inputs.items())
+        return Rows.joined(self._reader(network, [Feed((inputs[end.name],), (end,)) for end in ends]))
+
+    def _reader(
+        self,
+        network: "Network",
+        inputs: "list[Feed]",
+        keep: tuple[str, ...] = (),
+        labels: "Labels | None" = None,
+    ) -> "Reader":
+        from nnspec.tables import Reader
+        from nnspec.tables.naming import feeds
+
+        targets = []
+        if self.targets:
+            network.require_loss("--target")
+            shapes, outputs = network.outputs, [each for each in network.names.outputs if each.loss]
+            ends = [_wanted(network, o.target, shapes[o.key], o.labels, o.loss) for o in outputs]
+            targets = feeds(self.targets, ends)
+        return Reader(inputs, targets, self._options(keep), labels, functools.partial(click.echo, err=True))
+
+    def _options(self, keep: tuple[str, ...]) -> "Options":
+        from nnspec.tables import Options
         from nnspec.tables.sources import split_words
 
-        if self.target is not None:
-            network.require_loss("--target")
-        shape = network.output_shape
-        columns = split_words(self.columns or "")
-        kept = tuple(word for text in keep for word in split_words(text))
-        inputs = [resolve(x) if isinstance(x, str) and x.startswith(PREFIX) else x for x in self.inputs]
-        return Reader(
-            inputs or [self._recorded_input(network)],
-            Wanted(network.input_shape, network.input_names, network.dtype),
-            Options(columns, kept, self.header, self.delimiter, self.decimal, self.drop_missing),
-            self.target,
-            Wanted(shape, network.output_names, classes=takes_classes(network.spec.loss, shape)),
-            labels,
-            functools.partial(click.echo, err=True),
-        )
+        columns, kept = split_words(self.columns or ""), tuple(w for text in keep for w in split_words(text))
+        return Options(columns, kept, self.header, self.delimiter, self.decimal, self.drop_missing)
+
+    def shapes(self, declared: Mapping[str, "FreeShape"], keep: tuple[str, ...]) -> "list[Shape] | None":
+        """What the first row makes of the shapes that a foreign file declares, if it can be read twice."""
+        from nnspec.tables import Feed, Reader, Wanted
+        from nnspec.tables.naming import feeds
+        from nnspec.tables.sources import is_pipe
+
+        if not self.inputs or any(map(is_pipe, self.sources)):
+            return None
+        # A free first axis is the batch, unless no other axis could be what keeps the file from being read.
+        batches = (1, None) if any(None in shape[1:] for shape in declared.values()) else (1,)
+        batched = [len(shape) > 1 and shape[0] in batches for shape in declared.values()]
+        ends = [
+            Wanted(shape[has_batch:] or (1,), key=re.sub(r"\W", "_", name) if len(declared) > 1 else None)
+            for (name, shape), has_batch in zip(declared.items(), batched, strict=True)
+        ]
+        aside = [Feed((text.rpartition("=")[2],), ()) for text in self.targets]
+        with closing(iter(Reader(feeds(self.inputs, ends), aside, self._options(keep)))) as blocks:
+            first = next(blocks).inputs
+        found = zip(ends, batched, declared.values(), strict=True)
+        return [((1,) * has_batch + first[end.name].shape[1:])[: len(own)] for end, has_batch, own in found]
 
     def around(self, network: "Network", row: int, margin: int = 0) -> tuple[Any, Any]:
         """The `x` and `target` for `explain` and `draw`, each None where the record's will do."""
-        from nnspec.views.explain.example import Candidates
+        from nnspec.tables.rows import around
+        from nnspec.views.explain.example import Excerpt
 
         if self.inputs:
             reader = self.reader(network)
-            given = Candidates.around(reader, row, margin)
+            given, skipped = around(reader, row, margin)
             report_dropped(reader.dropped)
-            return given, None
-        if self.columns or self.target is not None:
+            return Excerpt(given.input, given.target, skipped), None
+        if self.columns or self.targets:
             return None, self.recorded(network).target
         return None, None
 
@@ -112,32 +156,34 @@ class RowArguments:
 
         if self.columns:
             raise InputError("--columns chooses from the file of --input; give one")
-        if self.target is not None:
-            return Rows.joined(self.reader(network))
-        target = network.record.get("target") if network.record and network.spec.loss else None
-        return Rows(self._recorded_input(network), target)
-
-    def _recorded_input(self, network: "Network") -> "Array":
-        if not network.record:
-            size = " × ".join(map(str, network.input_shape))
-            raise InputError(
-                f"this network has no record to take the input from; give --input, with {size} value(s) a row"
+        if not (record := network.record):
+            sizes = " and ".join(
+                "×".join(str(n or "any") for n in shape) for shape in network.inputs.values()
             )
-        return network.record["input"]
+            raise InputError(
+                f"this network has no record to take the input from; give --input, with {sizes} value(s) a row"
+            )
+        names = network.names
+        inputs = {each.name: record[each.name] for each in names.inputs}
+        if self.targets:
+            return self.beside(network, inputs)
+        has_targets = all(name in record for name in names.targets)
+        return Rows(inputs, {name: record[name] for name in names.targets if has_targets})
 
 
-def row_options(command: Callable[..., Any]) -> Callable[..., Any]:
-    """Add the options to a command, which gets them as one `RowArguments` called `rows`."""
+def _wanted(
+    network: "Network", name: str, shape: "FreeShape", labels: tuple[str, ...] | None, loss: str | None = None
+) -> "Wanted":
+    """`name` is an input's or a target's in a trace."""
+    from nnspec.rows import takes_classes
+    from nnspec.tables import Wanted
 
-    @functools.wraps(command)
-    def gathered(*arguments: Any, **options: Any) -> Any:
-        rows = RowArguments(**{name: options.pop(name) for name in RowArguments.__dataclass_fields__})
-        return command(*arguments, rows=rows, **options)
+    entry = network.names[name]
+    key = None if name == entry.kind else entry.owner
+    return Wanted(shape, labels, network.dtype, takes_classes(loss, shape), entry.kind, key)
 
-    decorated: Callable[..., Any] = gathered
-    for option in reversed(_OPTIONS):
-        decorated = option(decorated)
-    return decorated
+
+row_options = gathered(RowArguments, "rows", _OPTIONS)
 
 
 def report_dropped(count: int) -> None:

@@ -9,12 +9,13 @@ import click
 import nnspec
 from nnspec.cli.common import (
     OUTPUT_PATH,
-    complete_file,
+    complete_rows,
     force_option,
     loss_option,
     network_argument,
     seed_option,
 )
+from nnspec.cli.loading import Loading, loading_options
 from nnspec.cli.rows import RowArguments, row_options
 from nnspec.errors import FileError, InputError
 
@@ -34,23 +35,31 @@ if TYPE_CHECKING:
 @click.option("--momentum", type=float, help="For sgd. Default: 0.")
 @click.option("--epochs", type=int, help="Passes over the rows. Default: 100.")
 @click.option("--batch", type=int, help="Rows in each step. Default: 32.")
-@click.option("--freeze", multiple=True, metavar="LAYER[.FIELD]", help="Leave this as it is. May repeat.")
+@click.option(
+    "--freeze",
+    multiple=True,
+    metavar="NAME",
+    help="Leave this layer, block or parameter as it is. May repeat.",
+)
 @click.option(
     "--validation", type=float, metavar="SHARE", help="Hold out this share of the rows, such as 0.2."
 )
 @click.option(
     "--validation-input",
-    metavar="X",
-    shell_complete=complete_file,
+    multiple=True,
+    metavar="[NAME=]X",
+    shell_complete=complete_rows,
     help="Other rows to validate on, read like --input.",
 )
 @click.option(
     "--validation-target",
-    metavar="T",
-    shell_complete=complete_file,
+    multiple=True,
+    metavar="[NAME=]T",
+    shell_complete=complete_rows,
     help="Their targets. Default: the columns of --target.",
 )
 @click.option("--curve", type=OUTPUT_PATH, metavar="FILE", help="Draw the loss by epoch, as .svg or .png.")
+@loading_options
 @seed_option
 @loss_option
 @force_option
@@ -59,9 +68,10 @@ def command(
     rows: RowArguments,
     save: Path,
     freeze: tuple[str, ...],
-    validation_input: str | None,
-    validation_target: str | None,
+    validation_input: tuple[str, ...],
+    validation_target: tuple[str, ...],
     curve: Path | None,
+    loading: Loading,
     seed: int | None,
     loss: str | None,
     force: bool,
@@ -75,7 +85,9 @@ def command(
     Example:
       nnspec train example:mazur --optimizer sgd --rate 0.5 --epochs 1 --save stepped.yaml
     """
-    network = nnspec.load(net, seed=seed, loss=loss)
+    from nnspec import files
+
+    network = loading.load(net, rows, seed=seed, loss=loss)
     held = _validation_rows(rows, validation_input, validation_target, settings["validation"])
     _check_destinations(network, [net, *rows.sources, *(held.sources if held else ())], save, curve, force)
     network.require_loss("training")
@@ -85,33 +97,34 @@ def command(
         other = held.read(network, labels)
         settings["validation"] = (other.input, other.target)
 
-    progress = _Progress()
+    progress, frozen = _Progress(), [name.strip() for text in freeze for name in text.split(",")]
     try:
-        trained = network.train(data.input, data.target, freeze=freeze or None, on_epoch=progress, **settings)
+        trained = network.train(data.input, data.target, freeze=frozen or None, on_epoch=progress, **settings)
     finally:
         progress.close()
-    trained.save(save)
-    if curve:
-        from nnspec.views.draw import draw_curves
+    with files.together():
+        trained.save(save)
+        if curve:
+            from nnspec.views.draw import draw_curves
 
-        draw_curves(progress.curves(), curve)
+            draw_curves(progress.curves(), curve)
     click.echo(f"epoch {progress.epochs[-1].number}: {progress.epochs[-1]}")
 
 
 def _validation_rows(
-    rows: RowArguments, given: str | None, target: str | None, share: float | None
+    rows: RowArguments, inputs: tuple[str, ...], targets: tuple[str, ...], share: float | None
 ) -> RowArguments | None:
-    if given is None:
-        if target:
+    if not inputs:
+        if targets:
             raise InputError("--validation-target goes with --validation-input; give that too")
         return None
     if share is not None:
         raise InputError("give either --validation or --validation-input")
-    if target is None and rows.target and any(map(os.path.isfile, replace(rows, inputs=()).sources)):
+    if not targets and any(map(os.path.isfile, replace(rows, inputs=()).sources)):
         raise InputError(
             "--target is a file, so the validation rows need their own; give --validation-target"
         )
-    return replace(rows, inputs=(given,), target=target or rows.target)
+    return replace(rows, inputs=inputs, targets=targets or rows.targets)
 
 
 def _check_destinations(

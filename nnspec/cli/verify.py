@@ -7,11 +7,13 @@ import click
 import nnspec
 from nnspec.cli import BAD_INPUT, MISMATCH, report
 from nnspec.cli.common import network_argument
+from nnspec.cli.loading import Loading, loading_options
 
 
 @click.command("verify")
 @network_argument("nets", nargs=-1, required=True, metavar="NET...")
-def command(nets: tuple[str, ...]) -> None:
+@loading_options
+def command(nets: tuple[str, ...], loading: Loading) -> None:
     """Validate networks and replay their records.
 
     Names the first value that differs. Exits with 1 if one does, and with 2 if a file is not valid.
@@ -23,7 +25,7 @@ def command(nets: tuple[str, ...]) -> None:
     status = 0
     for source in _expanded(nets) if sys.platform == "win32" else nets:
         try:
-            result = nnspec.load(source).verify()
+            result = loading.load(source).verify()
         except nnspec.NnspecError as error:
             report(error)
             status = BAD_INPUT

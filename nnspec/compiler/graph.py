@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from nnspec.errors import Location
 from nnspec.ir.memory import Buffer, View
-from nnspec.ir.names import OUT, PRE, Names, qualified
+from nnspec.ir.names import OUT, PRE, Names, Output, qualified
 from nnspec.ir.program import Program
 from nnspec.ir.steps import Step
 from nnspec.layers.layer import Layer, Slot
@@ -74,6 +74,11 @@ class Graph:
     @property
     def steps(self) -> list[Step]:
         return [*(step for node in self.nodes.values() for step in node.steps), *self.loss_steps]
+
+    def activation_of(self, output: Output) -> str | None:
+        """The type of the activation that an output's values come from."""
+        is_activated = self.names[output.source].part == OUT
+        return self.nodes[output.layer].layer.activation.type if is_activated else None
 
     def program(self, weights: Mapping[str, Array]) -> Program:
         """From the inputs and targets to every forward value and each row's loss. It reads `weights` in place."""

@@ -68,9 +68,9 @@ def settled_shape(given: Shape, shape: FreeShape, what: str) -> Shape:
     )
 
 
-def takes_classes(loss: str | None, shape: Shape) -> bool:
+def takes_classes(loss: str | None, shape: FreeShape) -> bool:
     """Whether one value, a class, may stand for a target's row."""
-    return loss == "cross_entropy" and len(shape) == 1 and shape[0] > 1
+    return loss == "cross_entropy" and len(shape) == 1 and (shape[0] or 0) > 1
 
 
 def as_target(

@@ -6,6 +6,7 @@ from itertools import accumulate, pairwise
 
 from nnspec.arrays import shape_text
 from nnspec.errors import InputError, quoted, suggestion
+from nnspec.ir.names import INPUT, TARGET
 from nnspec.rows.names import Header, folded, is_numbering
 from nnspec.tables.notation import is_number
 from nnspec.tables.request import Wanted
@@ -16,7 +17,7 @@ _RANGE = re.compile(r"([0-9]{1,9})\s*-\s*([0-9]{1,9})")
 _MOST_LISTED, _MOST_PREAMBLE = 40, 10_000
 
 Labels = dict[str, tuple[str, ...]]
-"""What the columns in use are called, by their role, in the first table that has names for them."""
+"""What the columns in use are called, by what they hold, in the first table that has names for them."""
 
 
 class Columns(Header):
@@ -48,16 +49,17 @@ class Columns(Header):
             fix = f"it has no header, so give numbers from 1 to {table.width}"
         raise InputError(f"{table.name}: there is no column {quoted(word)}; {fix}")
 
-    def wanted(self, wanted: Wanted, picks: Sequence[str], taken: Sequence[int] = ()) -> Sequence[int]:
-        """The columns picked, or those of the wanted names, or else all that are neither spare nor `taken`."""
+    def free(self, taken: Iterable[int]) -> Sequence[int]:
+        passed, every = self.table.spare.union(taken), range(self.table.width)
+        return [at for at in every if at not in passed] if passed else every
+
+    def wanted(self, wanted: Wanted, taken: Sequence[int]) -> Sequence[int]:
+        """The columns of the wanted names, or else all that are neither spare nor `taken`."""
         table = self.table
-        if picks:
-            return self.chosen(picks, wanted, "you chose")
-        if table.row_shape and wanted.shape:
+        if table.row_shape and wanted.size:
             self._check_shape(table.row_shape, wanted)
-        passed = table.spare.union(taken)
-        free = [at for at in range(table.width) if at not in passed] if passed else range(table.width)
-        names = wanted.names or self._earlier.get(wanted.role)
+        free = self.free(taken)
+        names = wanted.names or self._earlier.get(wanted.name)
         if names and names != self._labels_of(free):
             if columns := self.matched(names):
                 return self._remembered(columns, wanted)
@@ -68,16 +70,16 @@ class Columns(Header):
             and _may_be_one_row(table, free[0], wanted.size or 1)
         ):
             return free  # `Scan` sees whether it is one row, with a value on each line.
-        verb = f"besides {len(passed)} set aside it has" if passed else "has"
+        verb = f"besides {table.width - len(free)} set aside it has" if len(free) < table.width else "has"
         return self._remembered(self._counted(free, wanted, verb), wanted)
 
     def chosen(self, picks: Sequence[str], wanted: Wanted, verb: str) -> Sequence[int]:
         """The columns picked. Numbers must not mean other columns here than in an earlier table."""
         columns = self._counted(self.picked(picks), wanted, verb)
-        if wanted.role == "target" and sorted(map(folded, picks)) == sorted(map(folded, wanted.names or ())):
+        if wanted.role == TARGET and sorted(map(folded, picks)) == sorted(map(folded, wanted.names or ())):
             columns = self.matched(wanted.names or ()) or columns
         if not all(map(self.has, picks)) or is_numbering(self.labels):
-            for column, label in zip(columns, self._earlier.get(wanted.role, ()), strict=False):
+            for column, label in zip(columns, self._earlier.get(wanted.name, ()), strict=False):
                 if self.has(label) and folded(label) != folded(self.labels[column]):
                     raise InputError(
                         f"{self.subject}: column {column + 1} is {quoted(self.labels[column])}, but stands for "
@@ -85,12 +87,19 @@ class Columns(Header):
                     )
         return self._remembered(columns, wanted)
 
+    def in_earlier_order(self, columns: Sequence[int], wanted: Wanted) -> Sequence[int]:
+        """Columns that were found by their place give way to those with an earlier table's names."""
+        own = self.matched(names) if (names := self._earlier.get(wanted.name)) else None
+        if names and not own:
+            self._check_order(names, wanted, columns)
+        return self._remembered(own or columns, wanted)
+
     def _labels_of(self, columns: Sequence[int]) -> tuple[str, ...]:
         return tuple(self.labels[column] for column in columns) if self.labels else ()
 
     def _remembered(self, columns: Sequence[int], wanted: Wanted) -> Sequence[int]:
         if (labels := self._labels_of(columns)) and not is_numbering(labels):
-            self.labels_used[wanted.role] = labels
+            self.labels_used[wanted.name] = labels
         return columns
 
     def _check_order(self, names: Sequence[str], wanted: Wanted, free: Sequence[int]) -> None:
@@ -107,17 +116,18 @@ class Columns(Header):
                     raise self._misfit(cause, wanted)
 
     def _counted(self, columns: Sequence[int], wanted: Wanted, verb: str) -> Sequence[int]:
-        if columns and (wanted.size in (None, len(columns)) or (wanted.classes and len(columns) == 1)):
+        count = len(columns)
+        is_one_row = count > 1 and wanted.is_whole_table(count, len(self.table.sample))
+        if columns and (wanted.size in (None, count) or (wanted.classes and count == 1) or is_one_row):
             return columns
-        found = counted(len(columns), "column")
-        raise self._misfit(f"{verb} {found}, but the {wanted.role} needs {wanted.size or 1:,}", wanted)
+        found = counted(count, "column")
+        raise self._misfit(f"{verb} {found}, but the {wanted.title} needs {wanted.size or 1:,}", wanted)
 
     def _check_shape(self, found: tuple[int, ...], wanted: Wanted) -> None:
-        shapes = [[length for length in shape if length != 1] for shape in (found, wanted.shape or ())]
-        if shapes[0] != shapes[1] and len(shapes[0]) > 1:
+        if not wanted.fitted(found) and sum(length != 1 for length in found) > 1:
             raise InputError(
-                f"{self.table.name}: its rows are {shape_text(found)}, but the {wanted.role} is "
-                f"{shape_text(wanted.shape or ())}, with channels first; transpose or reshape the array"
+                f"{self.table.name}: its rows are {shape_text(found)}, but the {wanted.title} is "
+                f"{wanted.shape_text}, with channels first; transpose or reshape the array"
             )
 
     def _misfit(self, cause: str, wanted: Wanted) -> InputError:
@@ -126,10 +136,11 @@ class Columns(Header):
         example = self._example(first, 1 if wanted.classes else size)
         if table.width < size and not wanted.classes:
             fix = "empty columns do not count; if the cells are split wrongly, give --delimiter"
-        elif wanted.role == "input":
+        elif wanted.name == INPUT:
             fix = f"choose {size:,} in order, by name or number, such as --columns {example}"
         else:
-            fix = f"choose after a colon, by name or number, such as --target {table.name}:{example}"
+            option = f"--{wanted.role} {wanted.key}=" if wanted.key else f"--{wanted.role} "
+            fix = f"choose after a colon, by name or number, such as {option}{table.name}:{example}"
         if (table.width, size, table.header) == (2, 1, None):
             fix += ", or give --decimal , if that is what a comma means"
         if labels := table.header or first:

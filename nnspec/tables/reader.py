@@ -1,60 +1,57 @@
 """Inputs and their targets, read side by side in blocks."""
 
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import cache
-from itertools import compress
+from typing import NamedTuple
 
-import numpy as np
-
-from nnspec import limits
 from nnspec.errors import InputError, quoted
+from nnspec.ir.names import INPUT, TARGET
 from nnspec.rows import one_hot
-from nnspec.rows.names import Classes, folded
+from nnspec.rows.names import folded
 from nnspec.tables import sources
 from nnspec.tables.ahead import ahead
 from nnspec.tables.columns import Columns, Labels
 from nnspec.tables.heading import Hints
-from nnspec.tables.request import Options, Wanted
-from nnspec.tables.scan import Scan, Scanned
-from nnspec.tables.table import Table, finite_rows
+from nnspec.tables.request import Options, Wanted, together
+from nnspec.tables.rows import Rows, Stream, side_by_side
+from nnspec.tables.scan import Part, Scan
+from nnspec.tables.sharing import shared_columns
+from nnspec.tables.table import Opened, Table
 from nnspec.typing import Array
 
 Source = str | os.PathLike[str]
 _COLUMN_PREFIXES = ("column:", "columns:")
 
 
-@dataclass(frozen=True)
-class Rows:
-    input: Array
-    target: Array | None = None
-    kept: dict[str, list[str]] = field(default_factory=dict)
-    """The text of each kept column, by its name."""
-    dropped: int = 0
-    """How many rows were skipped for a missing value."""
+class Feed(NamedTuple):
+    """Where the rows of some inputs, or of some targets, come from: from each source in turn."""
 
-    def split(self, size: int) -> Iterator["Rows"]:
-        for start in range(0, len(self.input), size):
-            part = slice(start, start + size)
-            target = None if self.target is None else self.target[part]
-            yield Rows(self.input[part], target, {name: texts[part] for name, texts in self.kept.items()})
+    sources: tuple[Source | Array, ...]
+    ends: tuple[Wanted, ...]
+    """Without any, a target's columns are only set aside."""
 
-    @staticmethod
-    def joined(blocks: Iterable["Rows"]) -> "Rows":
-        parts, size = [], 0
-        for block in blocks:
-            size += block.input.nbytes + (0 if block.target is None else block.target.nbytes)
-            limits.ARRAY_BYTES.check(size, "rows that are needed all at once")
-            parts.append(block)
-        targets = [part.target for part in parts if part.target is not None]
-        return Rows(
-            np.concatenate([part.input for part in parts]),
-            np.concatenate(targets) if targets else None,
-            {name: [text for part in parts for text in part.kept[name]] for name in parts[0].kept},
-            sum(part.dropped for part in parts),
-        )
+    @property
+    def words(self) -> tuple[str, ...]:
+        """The columns that a target would be, if it is columns."""
+        text = self.sources[0]
+        if not isinstance(text, str) or text == "-" or sources.is_numbers(text):
+            return ()
+        return sources.split_words(text.partition(":")[2] if self.is_explicit else text)
+
+    @property
+    def is_explicit(self) -> bool:
+        return isinstance(text := self.sources[0], str) and text.startswith(_COLUMN_PREFIXES)
+
+
+class _Aside(NamedTuple):
+    """What an input's tables hold besides it."""
+
+    targets: list[Feed]
+    kept: list[str]
+    """What the columns of `--keep` are called in the first of them."""
 
 
 class Reader:
@@ -65,72 +62,131 @@ class Reader:
 
     def __init__(
         self,
-        inputs: Sequence[Source | Array],
-        wanted: Wanted,
+        inputs: Sequence[Feed],
+        targets: Sequence[Feed],
         options: Options,
-        target: Source | None = None,
-        wanted_target: Wanted | None = None,
         labels: Labels | None = None,
         tell: Callable[[str], object] = lambda note: None,
     ) -> None:
         self._labels, self._tell = {} if labels is None else labels, cache(tell)
-        self._inputs, self._wanted, self._options, self._target = inputs, wanted, options, target
-        self._wanted_target = replace(wanted_target or Wanted(), role="target", dtype=wanted.dtype)
-        if not inputs:
+        self._inputs, self._targets, self._options = inputs, targets, options
+        self._sources = [source for feed in (*inputs, *targets) for source in feed.sources]
+        if not all(feed.sources for feed in inputs):
             raise InputError("there is no input; give rows, a file, or - for standard input")
-        if sum(isinstance(source, str) and source == "-" for source in (*inputs, target)) > 1:
+        if sum(isinstance(source, str) and source == "-" for source in self._sources) > 1:
             raise InputError("standard input can be read only once; give a file for the others")
-        self._target_words = _column_words(target)
-        self._target_is_inside: bool | None = False if target is None else None
-        self._kept_names: list[str] = []
-        self._targets: _Targets | None = None
+        if options.columns and len(inputs) > 1:
+            raise InputError(
+                "--columns is for one table; choose after each file's colon, such as speed=a.csv:2-3"
+            )
+        self._aside: dict[tuple[Wanted, ...], _Aside] = {}
+        self._headed: Columns | None = None
+        """Those of an input's table that has a header."""
+        self._files, self._table_name = ExitStack(), ""
         self.rows = self.dropped = 0
         self.done = 0.0
         """The share of the input up to the end of the block in hand, or 0 if its size is unknown."""
 
-    def __iter__(self) -> Iterator[Rows]:
+    def __iter__(self) -> Generator[Rows, None, None]:
         # One block is held back, so that a small table gives no results before the last check has passed.
         blocks = self._blocks()
-        held, self.done = next(blocks)
-        overlaps = 0 < self.done < 1 and not any(map(sources.is_pipe, (*self._inputs, self._target)))
+        held = next(blocks)
+        self.done = held.done
+        overlaps = 0 < self.done < 1 and not any(map(sources.is_pipe, self._sources))
         with closing(blocks), closing(ahead(blocks) if overlaps else blocks) as following:
             for block in following:
                 yield held
-                held, self.done = block
+                held, self.done = block, block.done
         yield held
 
-    def _blocks(self) -> Generator[tuple[Rows, float], None, None]:
-        with ExitStack() as target_files:
-            for number, source in enumerate(self._inputs):
-                with ExitStack() as files:
-                    scan = self._scan_input(source, files)
-                    if self._target is not None and not self._target_is_inside and not self._targets:
-                        self._targets = self._open_target(self._target, target_files)
-                    for scanned in files.enter_context(closing(scan.blocks())):
-                        yield self._rows(scanned), (number + scanned.done) / len(self._inputs)
-            if self._targets:
-                self._targets.require_end()
+    def _blocks(self) -> Generator[Rows, None, None]:
+        classes = {end.name: end for feed in self._targets for end in feed.ends if end.classes}
+        with self._files:
+            for block in side_by_side(self._streams()):
+                rows = block.without_missing() if self._options.drop_missing else block
+                dropped = len(block) - len(rows)
+                self.rows, self.dropped = self.rows + len(rows), self.dropped + dropped
+                targets = {name: _spelled_out(own, classes.get(name)) for name, own in rows.targets.items()}
+                yield replace(rows, target=targets, dropped=dropped)
         if not self.rows:
-            raise InputError(f"{scan.table.name}: no row is left: each has a missing value; see --columns")
+            raise InputError(f"{self._table_name}: no row is left: each has a missing value; see --columns")
 
-    def _scan_input(self, source: Source | Array, files: ExitStack) -> Scan:
-        options, wanted = self._options, self._wanted
-        words = [*options.columns, *options.keep, *self._target_words]
-        classes = set(map(folded, self._wanted_target.names or ())) if self._wanted_target.classes else set()
-        names = {folded(word) for word in words if not word.strip().isdigit()} - classes
+    def _streams(self) -> Iterator[Stream]:
+        """The inputs' come first, since their tables show which targets are columns of theirs."""
+        yield from map(self._stream, self._inputs)
+        if self._options.keep and not any(aside.kept for aside in self._aside.values()):
+            raise InputError("--keep: no input has all of these columns; of several tables, choose by name")
+        for feed in self._elsewhere():
+            if feed.is_explicit:
+                raise InputError(
+                    f"{feed.sources[0]}: no input has these columns; of several tables, choose by name"
+                )
+            if self._headed:
+                _refuse_misspelt(feed, self._headed)
+            if feed.ends:
+                yield self._stream(feed)
+
+    def _elsewhere(self) -> list[Feed]:
+        """The targets that are not known to be columns of an input."""
+        inside = [feed for aside in self._aside.values() for feed in aside.targets]
+        return [feed for feed in self._targets if feed not in inside]
+
+    def _stream(self, feed: Feed) -> Stream:
+        def blocks() -> Generator[Rows, None, None]:
+            for number, source in enumerate(feed.sources):
+                with ExitStack() as files:
+                    opened = sources.open_tables(source, feed.ends, self._options, self._hints(feed), files)
+                    for rows in self._read(opened, feed.ends, files, is_only=len(self._inputs) == 1):
+                        yield replace(rows, done=(number + rows.done) / len(feed.sources))
+
+        wanted, first = together(feed.ends), feed.sources[0]
+        is_named = isinstance(first, os.PathLike) or (isinstance(first, str) and sources.is_file(first))
+        source = str(first) if is_named else f"--{wanted.role}"
+        return Stream(source, wanted.title, self._files.enter_context(closing(blocks())))
+
+    def _hints(self, feed: Feed) -> Hints:
+        options, ends = self._options, feed.ends
+        classes = {
+            folded(n) for own in self._targets for end in own.ends if end.classes for n in end.names or ()
+        }
+        names = [name for end in ends for name in (*(end.names or ()), *filter(None, [end.key]))]
+        if ends[0].role == TARGET:
+            return Hints(options.header, set(map(folded, names)) - classes, classes)
+        words = [*options.columns, *options.keep, *(word for own in self._targets for word in own.words)]
+        found = {folded(word) for word in words if not word.strip().isdigit()} - classes
         if not options.columns:
-            names.update(map(folded, wanted.names or self._labels.get("input", ())))
-        opened = sources.open_tables(source, wanted, options, Hints(options.header, names), files)
-        return self._only_fit(
-            opened, lambda columns: self._choose(columns, opened.columns or options.columns)
-        )
+            names += [name for end in ends if not end.names for name in self._labels.get(end.name, ())]
+            found.update(map(folded, names))
+        return Hints(options.header, found)
 
-    def _only_fit(self, opened: sources.Opened, choose: Callable[[Columns], Scan]) -> Scan:
-        """The scan of the one table that has the columns that `choose` needs."""
+    def _read(
+        self, opened: Opened, ends: tuple[Wanted, ...], files: ExitStack, is_only: bool
+    ) -> Iterator[Rows]:
+        """`is_only` is whether no other table holds an input."""
+        picks = opened.columns or (self._options.columns if ends[0].role == INPUT else ())
+        if opened.members:
+            if picks:
+                raise InputError(
+                    f"{opened.file}: holds each {ends[0].role} by name, so it has no columns to choose"
+                )
+            yield from side_by_side(
+                Stream(opened.file, end.title, self._read(member, (end,), files, is_only=False))
+                for member, end in zip(opened.members, ends, strict=True)
+            )
+            return
+        yield from files.enter_context(closing(self._only_fit(opened, ends, picks, is_only).blocks()))
+        for table in opened.later:
+            yield from self._only_fit(Opened(opened.file, {"": table}), ends, picks, is_only).blocks()
+
+    def _only_fit(
+        self, opened: Opened, ends: tuple[Wanted, ...], picks: Sequence[str], is_only: bool
+    ) -> Scan:
+        """The scan of the one table that has the columns that are needed."""
         fits, errors = {}, []
         for part, table in opened.tables.items():
             try:
-                fits[part] = choose(columns := Columns(table, self._labels)), columns.labels_used
+                aside = self._set_aside(columns := Columns(table, self._labels), ends, is_only)
+                fits[part] = self._scan(columns, ends, picks, aside), columns, aside
             except InputError as error:
                 errors.append(error)
         if not fits:
@@ -140,127 +196,71 @@ class Reader:
                 f"{opened.file}: {', '.join(map(quoted, list(fits)[:20]))} would all fit; "
                 f"choose one after a colon, such as {opened.file}:{next(iter(fits))}"
             )
-        [(scan, labels)] = fits.values()
-        self._labels.update(labels | self._labels)
+        [(scan, columns, aside)] = fits.values()
+        self._labels.update(columns.labels_used | self._labels)
+        if ends[0].role == INPUT:
+            self._aside[ends], self._table_name = aside, scan.table.name
+            self._headed = columns if scan.table.header else self._headed
         if scan.table.note:
             self._tell(scan.table.note)
         return scan
 
-    def _choose(self, columns: Columns, picks: Sequence[str]) -> Scan:
-        table, wanted_target = columns.table, self._wanted_target
-        inside = self._target_is_inside
-        if inside is None:
-            inside = _is_explicit(self._target) or (
-                bool(self._target_words) and all(map(columns.has, self._target_words))
+    def _set_aside(self, columns: Columns, ends: tuple[Wanted, ...], is_only: bool) -> _Aside:
+        """An input's first table settles it."""
+        if ends in self._aside or ends[0].role == TARGET:
+            return self._aside.get(ends, _Aside([], []))
+        targets = [
+            feed
+            for feed in self._elsewhere()
+            if (is_only and feed.is_explicit) or (feed.words and all(map(columns.has, feed.words)))
+        ]
+        if is_only and columns.table.header:  # Now, or its one column too many would get the blame.
+            for feed in self._elsewhere():
+                if feed not in targets:
+                    _refuse_misspelt(feed, columns)
+        keep, is_kept = self._options.keep, any(aside.kept for aside in self._aside.values())
+        keeps = not is_kept and (is_only or all(map(columns.has, keep)))
+        kept = [_kept_name(columns.table, column) for column in columns.picked(keep)] if keeps else []
+        if len(set(kept)) < len(kept):
+            raise InputError(
+                f"{columns.subject}: --keep names two columns with the same name; keep one of them"
             )
-        target = list(columns.chosen(self._target_words, wanted_target, "--target chose")) if inside else []
-        if (
-            not inside
-            and self._target_words
-            and table.header
-            and not sources.is_source(self._target, wanted_target)
-        ):
-            columns.picked(self._target_words)  # Most likely a misspelt name, which this reports.
-        keep = self._options.keep
-        kept = list(columns.chosen(keep, Wanted(role="kept text"), "--keep chose")) if keep else []
-        numbers = columns.wanted(self._wanted, picks, target + kept)
-        label = _label(target, wanted_target)
-        scan = Scan(table, numbers, [] if label else target, kept, label, self._wanted, self._options)
-        self._target_is_inside = inside
-        self._kept_names = self._kept_names or [_kept_name(table, column) for column in kept]
-        if len(set(self._kept_names)) < len(kept):
-            raise InputError(f"{table.name}: --keep names two columns with the same name; keep one of them")
-        return scan
+        return _Aside(targets, kept)
 
-    def _open_target(self, source: Source, files: ExitStack) -> "_Targets":
-        wanted = self._wanted_target
-        names, header = set(map(folded, wanted.names or ())), self._options.header
-        hints = Hints(header, labels=names) if wanted.classes else Hints(header, names)
-        opened = sources.open_tables(source, wanted, self._options, hints, files)
-
-        def choose(columns: Columns) -> Scan:
-            chosen = columns.wanted(wanted, opened.columns)
-            label = _label(chosen, wanted)
-            return Scan(columns.table, [] if label else chosen, [], [], label, wanted, self._options)
-
-        scan = self._only_fit(opened, choose)
-        return _Targets(scan.table.name, files.enter_context(closing(scan.blocks())))
-
-    def _rows(self, scanned: Scanned) -> Rows:
-        values, size, texts = scanned.numbers, scanned.size, scanned.texts
-        if self._targets:
-            values = np.column_stack([values, self._targets.take(len(values))])
-        dropped = 0
-        if self._options.drop_missing and not (whole := finite_rows(values)).all():
-            dropped = len(values) - int(whole.sum())
-            values, texts = values[whole], [list(compress(column, whole.tolist())) for column in texts]
-        self.rows, self.dropped = self.rows + len(values), self.dropped + dropped
-        target = None if self._target is None else _shaped(values[:, size:], self._wanted_target)
-        kept = {
-            name: [text.strip() for text in column]
-            for name, column in zip(self._kept_names, texts, strict=True)
-        }
-        return Rows(_shaped(values[:, :size], self._wanted), target, kept, dropped)
+    def _scan(self, columns: Columns, ends: Sequence[Wanted], picks: Sequence[str], aside: _Aside) -> Scan:
+        targets: list[Part] = []
+        taken: list[int] = []
+        for feed in aside.targets:
+            taken += columns.picked(feed.words)
+            targets += (
+                shared_columns(columns, feed.ends, feed.words, verb="--target chose") if feed.ends else []
+            )
+        kept = (
+            columns.chosen(self._options.keep, Wanted(role="kept text"), "--keep chose") if aside.kept else []
+        )
+        parts = shared_columns(columns, ends, picks, [*taken, *kept])
+        return Scan(
+            columns.table, [*parts, *targets], dict(zip(aside.kept, kept, strict=True)), self._options
+        )
 
 
-class _Targets:
-    """The rows of a target of its own, handed out to match the input's blocks."""
-
-    def __init__(self, name: str, blocks: Iterator[Scanned]) -> None:
-        self._name, self._blocks, self._taken = name, blocks, 0
-        self._waiting = next(blocks).numbers
-
-    def take(self, count: int) -> Array:
-        parts = [self._waiting]
-        while (found := sum(map(len, parts))) < count:
-            if (block := next(self._blocks, None)) is None:
-                raise self._mismatch(f"{self._taken + found:,} row(s), but the input has more")
-            parts.append(block.numbers)
-        joined = np.concatenate(parts) if len(parts) > 1 else parts[0]
-        self._waiting, self._taken = joined[count:], self._taken + count
-        return joined[:count]
-
-    def require_end(self) -> None:
-        if left := len(self._waiting) + sum(len(block.numbers) for block in self._blocks):
-            raise self._mismatch(f"{self._taken + left:,} rows, but the input has {self._taken:,}")
-
-    def _mismatch(self, counts: str) -> InputError:
-        return InputError(f"{self._name}: the target has {counts}; give one for each row of the input")
-
-
-def _is_explicit(target: Source | None) -> bool:
-    return isinstance(target, str) and target.startswith(_COLUMN_PREFIXES)
-
-
-def _column_words(target: Source | None) -> tuple[str, ...]:
-    """The columns that a target would be, if it is columns."""
-    if not isinstance(target, str) or target == "-" or sources.is_numbers(target):
-        return ()
-    return sources.split_words(target.partition(":")[2] if _is_explicit(target) else target)
-
-
-def _label(columns: Sequence[int], wanted: Wanted) -> tuple[int, Classes] | None:
-    return (
-        (columns[0], Classes(wanted.size or 0, wanted.names))
-        if wanted.classes and len(columns) == 1
-        else None
-    )
+def _refuse_misspelt(target: Feed, columns: Columns) -> None:
+    """A word that is neither a file nor a class is most likely meant as the name of a column."""
+    if target.ends and not sources.is_source(target.sources[0], target.ends):
+        columns.picked(target.words)
 
 
 def _kept_name(table: Table, column: int) -> str:
     return (table.header and table.header[column]) or f"column{column + 1}"
 
 
-def _shaped(values: Array, wanted: Wanted) -> Array:
-    if wanted.classes and values.shape[1] == 1:
-        return one_hot(values[:, 0], wanted.size or 0, wanted.dtype)
-    shape = wanted.shape or values.shape[1:]
-    return np.ascontiguousarray(values, wanted.dtype).reshape(len(values), *shape)
+def _spelled_out(target: Array, classes: Wanted | None) -> Array:
+    return one_hot(target, classes.size or 0, classes.dtype) if classes and target.ndim == 1 else target
 
 
 def read_rows(
     source: Source | Sequence[Source],
-    shape: int | Sequence[int] | None = None,
+    shape: int | Sequence[int | None] | None = None,
     *,
     names: Sequence[str] | None = None,
     target: Source | None = None,
@@ -277,12 +277,15 @@ def read_rows(
     `shape` and `names` are a network's `input_shape` and `input_names`. With `classes`, its `output_names`,
     a target of one column becomes rows of ones and zeros. The other arguments are the command's options.
     """
-    inputs = [source] if isinstance(source, str | os.PathLike) else list(source)
+    inputs = (source,) if isinstance(source, str | os.PathLike) else tuple(source)
     lengths = [shape] if isinstance(shape, int) else shape or (names and [len(names)])
-    wanted = Wanted(tuple(map(int, lengths)) if lengths else None, tuple(names) if names else None)
-    wanted_target = Wanted((len(classes),), tuple(classes), classes=True) if classes else None
+    wanted = Wanted(
+        tuple(n and int(n) for n in lengths) if lengths else None, tuple(names) if names else None
+    )
+    wanted_target = Wanted((len(classes),), tuple(classes), classes=True) if classes else Wanted()
+    targets = [] if target is None else [Feed((target,), (replace(wanted_target, role=TARGET),))]
     options = Options(_words(columns), _words(keep), header, delimiter, decimal, drop_missing)
-    return Rows.joined(Reader(inputs, wanted, options, target, wanted_target))
+    return Rows.joined(Reader([Feed(inputs, (wanted,))], targets, options))
 
 
 def _words(columns: str | Sequence[str | int]) -> tuple[str, ...]:

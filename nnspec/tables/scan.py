@@ -2,50 +2,58 @@
 
 import math
 import re
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
+from nnspec import limits
 from nnspec.arrays import rounded
 from nnspec.errors import InputError
+from nnspec.ir.names import INPUT, TARGET
 from nnspec.rows.names import Classes
 from nnspec.tables.notation import Notation, find_notation, is_missing, is_number
 from nnspec.tables.request import Options, Wanted
+from nnspec.tables.rows import Rows
 from nnspec.tables.table import Cells, Table, finite_rows
-from nnspec.typing import Array
+from nnspec.typing import Array, Shape
 from nnspec.wording import counted
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _DROP = "--drop-missing skips such rows"
 
 
-@dataclass
-class Scanned:
-    numbers: Array
-    """The columns read as numbers, and then the class index if there is one. NaN marks rows to drop."""
-    size: int
-    """How many of those are the row itself. The others are its target."""
-    texts: list[list[str]]
-    done: float
+class Part(NamedTuple):
+    """The columns of an input or a target."""
+
+    wanted: Wanted
+    columns: Sequence[int]
+
+    @property
+    def is_class(self) -> bool:
+        return self.wanted.classes and len(self.columns) == 1
 
 
 class Scan:
+    """Its rows hold a class as its index, and NaN where they are to be dropped."""
+
     def __init__(
-        self,
-        table: Table,
-        numbers: Sequence[int],
-        targets: Sequence[int],
-        texts: Sequence[int],
-        label: tuple[int, Classes] | None,
-        wanted: Wanted,
-        options: Options,
+        self, table: Table, parts: Sequence[Part], kept: Mapping[str, int], options: Options
     ) -> None:
-        self._size, self._wanted = len(numbers), wanted
-        numbers = [*numbers, *targets] if targets else numbers
-        self.table, self._numbers, self._texts, self._label = table, numbers, texts, label
-        self._dtype, self._drops = wanted.dtype, options.drop_missing
+        self.table, self._kept = table, kept
+        self._parts = sorted(parts, key=lambda part: part.is_class)  # As `_blocks` has their values.
+        plain = [part.columns for part in parts if not part.is_class]
+        self._numbers = numbers = plain[0] if len(plain) == 1 else [at for own in plain for at in own]
+        self._labels = [
+            (part.columns[0], Classes(part.wanted.size or 0, part.wanted.names))
+            for part in parts
+            if part.is_class
+        ]
+        self._dtype, self._drops = parts[0].wanted.dtype, options.drop_missing
+        own = [part for part in parts if part.wanted.role == parts[0].wanted.role]
+        self._is_one_row = all(map(self._is_whole_table, own))
         if options.decimal:
             self._notation = Notation(options.decimal, stated=True)
         else:
@@ -53,39 +61,88 @@ class Scan:
             every = (cell for row in table.sample for cell in row)
             self._notation = find_notation(used, every, table.usual_mark, table.name)
 
-    def blocks(self) -> Generator[Scanned, None, None]:
-        size = self._wanted.size or 1
-        return self._upright(size) if self._size == 1 < size else self._blocks()
+    def _is_whole_table(self, part: Part) -> bool:
+        wanted, table = part.wanted, self.table
+        has_rows = wanted.is_free and len(table.row_shape or ()) >= len(wanted.axes)
+        return not (has_rows or part.is_class) and wanted.is_whole_table(len(part.columns), len(table.sample))
 
-    def _upright(self, size: int) -> Generator[Scanned, None, None]:
-        """The one row that a column of as many values stands for."""
-        values, count = [], 0
+    def blocks(self) -> Generator[Rows, None, None]:
+        if self._is_one_row:
+            yield self._one_row()
+            return
+        shapes = [self._row_shape(part) for part in self._parts]
         with closing(self._blocks()) as blocks:
-            while count <= size and (block := next(blocks, None)):
-                values.append(block.numbers[:, 0])
-                count += len(block.numbers)
-        if count != size:
+            for values, texts, done in blocks:
+                kept = {
+                    name: [text.strip() for text in own] for name, own in zip(self._kept, texts, strict=True)
+                }
+                yield replace(self._shared_out(values, len(values), shapes), kept=kept, done=done)
+
+    def _row_shape(self, part: Part) -> Shape:
+        wanted, table, width = part.wanted, self.table, len(part.columns)
+        if part.is_class:
+            return ()
+        is_whole = wanted.is_free and table.row_shape and width == table.width
+        shape = wanted.settled(table.row_shape if table.row_shape and is_whole else (width,), table.name)
+        is_one_step = wanted.is_free and width == math.prod(filter(None, wanted.shape or ()))
+        if is_one_step and not table.row_shape and len(table.sample) > 1:
             raise InputError(
-                f"{self.table.name}: has 1 column of {'more than ' * (count > size)}"
-                f"{counted(min(count, size), 'value')}, but the {self._wanted.role} needs {size:,} a row; "
+                f"{table.name}: each line would be a row of length 1, since the {wanted.title} is "
+                f"{wanted.shape_text}; give it as an array of that shape, or each row on a line"
+            )
+        return shape
+
+    def _shared_out(self, values: Array, rows: int, shapes: Sequence[Shape]) -> Rows:
+        found: dict[str, dict[str, Array]] = {INPUT: {}, TARGET: {}}
+        start = 0
+        for (wanted, columns), shape in zip(self._parts, shapes, strict=True):
+            own = np.ascontiguousarray(
+                values[:, start : start + len(columns)], wanted.dtype if shape else None
+            )
+            found[wanted.role][wanted.name] = own.reshape(rows, *shape)
+            start += len(columns)
+        return Rows(found[INPUT], found[TARGET])
+
+    def _one_row(self) -> Rows:
+        """A table with a line for each value of a row, or for each of its steps."""
+        (wanted, columns), name = self._parts[0], self.table.name
+        if self._kept or self._labels:
+            raise InputError(
+                f"{name}: the whole table is one row of the {wanted.title}, which is {wanted.shape_text}, "
+                f"so a column cannot {'be kept' if self._kept else 'hold its class'}"
+            )
+        lines, count, most = [], 0, (wanted.size or 0) // len(columns)
+        with closing(self._blocks()) as blocks:
+            while (wanted.is_free or count <= most) and (block := next(blocks, None)):
+                lines.append(block[0])
+                count += len(block[0])
+                limits.ROW_VALUES.check(count * len(columns), name)
+        if not wanted.is_free and count != most:
+            raise InputError(
+                f"{name}: has {counted(len(columns), 'column')} of {'more than ' * (count > most)}"
+                f"{counted(min(count, most), 'value')}, but the {wanted.title} needs {wanted.size:,} a row; "
                 "give each row a line, or give --delimiter if the cells are split wrongly"
             )
-        yield Scanned(np.concatenate(values)[np.newaxis], size, [], 1.0)
+        shapes = [part.wanted.settled((count, len(part.columns)), name) for part in self._parts]
+        return self._shared_out(np.concatenate(lines), 1, shapes)
 
-    def _blocks(self) -> Generator[Scanned, None, None]:
-        texts = [*self._texts, self._label[0]] if self._label else self._texts
+    def _blocks(self) -> Generator[tuple[Array, list[list[str]], float], None, None]:
+        """The numbers and then the classes side by side, the kept texts, and the share that is read."""
+        texts, kept = [*self._kept.values(), *(column for column, _ in self._labels)], len(self._kept)
         last, ends_whole = None, False
         for cells in self.table.cells(self._numbers, texts, self._notation):
             values = rounded(cells.numbers, self._dtype)
-            if self._label:
-                values = np.column_stack([values, self._label[1].indices(cells.texts.pop())])
+            if self._labels:
+                labels = zip(self._labels, cells.texts[kept:], strict=True)
+                values = np.column_stack([values, *(classes.indices(own) for (_, classes), own in labels)])
             rows: Sequence[int] = range(len(values))
+            found = cells.texts[:kept]
             if no_rows := self._look_again(cells, values):
                 rows = [row for row in rows if row not in no_rows]
-                values, cells.texts = values[rows], [[column[row] for row in rows] for column in cells.texts]
+                values, found = values[rows], [[column[row] for row in rows] for column in found]
             if rows:
                 last, ends_whole = (cells, rows[-1]), bool(np.isfinite(values[-1]).all())
-                yield Scanned(values, self._size, cells.texts, cells.done)
+                yield values, found, cells.done
         if last is None:
             raise InputError(f"{self.table.name}: holds no rows of data")
         if ends_whole and self.table.sample:
@@ -111,6 +168,10 @@ class Scan:
             return False
         counts = f"the row has {counted(len(row), 'cell')}, but "
         counts += f"{'the header has' if table.header else 'the others have'} {table.width:,}"
+        if self._parts[0].wanted.is_free and not self._is_one_row:
+            raise InputError(
+                f"{table.place(line)}: {counts}; give rows of different lengths as JSON, or a file for each"
+            )
         if len(row) < table.width:
             counts += ", as if the file were cut short" * is_last
             raise InputError(f"{table.place(line, len(row))}: {counts}; complete it, or {_DROP}")
@@ -128,14 +189,14 @@ class Scan:
             if misspelt or not self._drops:
                 cause = self._notation.complaint(cell, self._dtype) + self._fix(row, misspelt)
                 raise InputError(f"{self.table.place(line, self._numbers[at])}: {cause}")
-        if not self._label:
-            return values
-        column, classes = self._label
+        return np.append(values, [self._class(line, row, *label) for label in self._labels])
+
+    def _class(self, line: int, row: list[str], column: int, classes: Classes) -> float:
         index, missing = classes.index(row[column]), is_missing(row[column])
         if math.isnan(index) and not (missing and self._drops):
             cause = f"the class is missing; {_DROP}" if missing else classes.complaint(row[column])
             raise InputError(f"{self.table.place(line, column)}: {cause}")
-        return np.append(values, index)
+        return index
 
     def _fix(self, row: list[str], misspelt: bool) -> str:
         if misspelt:

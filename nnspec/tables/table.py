@@ -93,6 +93,29 @@ class ListedTable(Table):
             yield self.gather(lines, numbers, texts, notation, self._done(lines[-1][0]))
 
 
+@dataclass(frozen=True)
+class Opened:
+    """What a file holds."""
+
+    file: str
+    tables: dict[str, Table]
+    """By the name of their sheet or array. One of them is to be read."""
+    columns: tuple[str, ...] = ()
+    """Those that the user put after a colon."""
+    later: Iterable[Table] = ()
+    """Where rows differ in length, a table for each further run of them."""
+    members: Sequence["Opened"] = ()
+    """In place of tables, where the file holds each of several inputs or targets on its own."""
+
+    @staticmethod
+    def of_runs(file: str, runs: Iterator[Table]) -> "Opened":
+        return Opened(file, {"": next(runs)}, later=runs)
+
+    @staticmethod
+    def of_members(file: str, members: Sequence["Opened"]) -> "Opened":
+        return members[0] if len(members) == 1 else Opened(file, {}, members=members)
+
+
 def block_rows(width: int) -> int:
     return max(1, BLOCK_VALUES // max(width, 1))
 

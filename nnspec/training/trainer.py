@@ -8,17 +8,18 @@ from typing import Any, TypeVar
 import numpy as np
 
 from nnspec.arrays import in_one_array
+from nnspec.backends import Runner
 from nnspec.editing import plain_spec
-from nnspec.errors import InputError, SpecError, suggestion
-from nnspec.ir.names import ROW_COUNT, gradient_of
+from nnspec.errors import InputError, SpecError
+from nnspec.ir.names import LOSS, ROW_COUNT, gradient_of
 from nnspec.layers.fields import numbers
 from nnspec.network import BaseNetwork
 from nnspec.spec.recipe import Optimizer, Recipe
 from nnspec.trace import MeanLoss
 from nnspec.training.data import Dataset, accuracy, hold_out, shuffled
+from nnspec.training.freezing import unfrozen, written_out
 from nnspec.training.optimizers import optimizer
-from nnspec.typing import Array
-from nnspec.wording import first_few
+from nnspec.typing import Array, Shape
 
 N = TypeVar("N", bound=BaseNetwork)
 
@@ -66,12 +67,12 @@ def train(
     else:
         raise InputError("validation is a share of the rows, or a pair of other rows and their targets")
 
-    fit = _Fit(network, recipe, rows)
+    fit = _Fit(network.sized_for(rows), recipe, rows)
     untrained = fit.score(rows)[0]
     if not math.isfinite(untrained):
         raise InputError("the loss overflows before the first step; scale the input and the target down")
     for number in range(1, recipe.epochs + 1):
-        loss, right = fit.epoch(shuffled(len(rows.input), seed, f"epoch{number}"))
+        loss, right = fit.epoch(shuffled(rows.rows, seed, f"epoch{number}"))
         if number == recipe.epochs:  # The last step of all has no later batch to show what it did.
             loss, right = fit.score(rows)
         if not (loss <= _RUNAWAY * max(untrained, 1.0) and np.isfinite(fit.parameters).all()):
@@ -88,24 +89,24 @@ class _Fit:
     """Weights that change, and the runners that read them in place."""
 
     def __init__(self, network: BaseNetwork, recipe: Recipe, rows: Dataset) -> None:
-        count = len(rows.input)
+        count = rows.rows
         self._network, self._rows, self._batch = network, rows, min(recipe.batch, count)
-        trained = {name: network.weights[name] for name in _unfrozen(network, recipe.freeze)}
+        trained = {name: network.weights[name] for name in unfrozen(network, recipe.freeze)}
         self.parameters, live = in_one_array(trained, network.dtype)
         self.weights = {**network.weights, **live}
         like_gradients = {gradient_of(name): array for name, array in trained.items()}
         self._totals, gradients = in_one_array(like_gradients, np.dtype(np.float64))
         self._update = optimizer(recipe, self.parameters)
 
-        given, scored = ("input", "target"), ("loss", "output")
-        self._forward = network.new_runner(self.weights, given, scored)
-        backward = network.new_runner(self.weights, given, (*scored, *gradients))
+        self._scored = (LOSS, *(output.name for output in network.names.outputs if output.loss))
+        self._forward: dict[tuple[Shape, ...], Runner] = {}
+        backward = network.new_runner(self.weights, tuple(rows), (*self._scored, *gradients))
         backward.expect(calls=recipe.epochs * math.ceil(count / self._batch), rows=recipe.epochs * count)
         batch_sizes = np.minimum(self._batch, count - np.arange(count) // self._batch * self._batch)
-        self._shuffled = Dataset(*(np.empty_like(array, order="C") for array in rows))
+        self._shuffled = Dataset({name: np.empty_like(array, order="C") for name, array in rows.items()})
         self._found = backward.program.new_outputs(count)
         arrays = {
-            **self._shuffled._asdict(),
+            **self._shuffled,
             ROW_COUNT: batch_sizes.astype(network.dtype),
             **self._found,
             **gradients,
@@ -113,21 +114,24 @@ class _Fit:
         self._add_gradients = backward.bind(arrays, self._batch)
 
     def epoch(self, order: Array) -> tuple[float, float | None]:
-        for source, shuffled_rows in zip(self._rows, self._shuffled, strict=True):
-            source.take(order, axis=0, out=shuffled_rows, mode="clip")
+        for name, source in self._rows.items():
+            source.take(order, axis=0, out=self._shuffled[name], mode="clip")
         with np.errstate(all="ignore"):
             for start in range(0, len(order), self._batch):
                 self._totals.fill(0)
                 self._add_gradients(start, min(start + self._batch, len(order)))
                 self._update(self._totals.astype(self.parameters.dtype, copy=False))
-        return self._figures(self._found["loss"], self._found["output"], self._shuffled)
+        return self._figures(self._found, self._shuffled)
 
     def score(self, rows: Dataset) -> tuple[float, float | None]:
-        found = self._forward.run(rows._asdict(), len(rows.input))
-        return self._figures(found["loss"], found["output"], rows)
+        """Validation rows may have a length of their own."""
+        if (shapes := tuple(array.shape[1:] for array in rows.values())) not in self._forward:
+            network = self._network.sized_for(rows)
+            self._forward[shapes] = network.new_runner(self.weights, tuple(rows), self._scored)
+        return self._figures(self._forward[shapes].run(rows, rows.rows), rows)
 
-    def _figures(self, losses: Array, outputs: Array, rows: Dataset) -> tuple[float, float | None]:
-        return float(MeanLoss().add(losses).value), accuracy(self._network, outputs, rows.target)
+    def _figures(self, found: Mapping[str, Array], rows: Dataset) -> tuple[float, float | None]:
+        return float(MeanLoss().add(found[LOSS]).value), accuracy(self._network, found, rows)
 
 
 def _recipe(network: BaseNetwork, settings: Mapping[str, Any]) -> Recipe:
@@ -146,30 +150,8 @@ def _recipe(network: BaseNetwork, settings: Mapping[str, Any]) -> Recipe:
     except SpecError as error:
         raise InputError(str(error)) from None
     assert recipe
-    return recipe
-
-
-def _unfrozen(network: BaseNetwork, freeze: tuple[str, ...]) -> list[str]:
-    known = {*(node.name for node in network.layers), *network.weights}
-    for name in freeze:
-        if name not in known:
-            raise InputError(
-                f"cannot freeze {name!r}, which is no layer or parameter; {suggestion(name, sorted(known))}"
-            )
-    frozen = set(freeze)
-    names = [name for name in network.names.trainable if frozen.isdisjoint((name, network.names[name].owner))]
-    if not names:
-        raise InputError("there is nothing to train: no weights, bias, gamma or beta is left unfrozen")
-    if stuck := set(names).intersection(network.backward.unreached):
-        layers = list(dict.fromkeys(network.names[name].owner for name in names if name in stuck))
-        fix = "use an activation with a slope, such as sigmoid"
-        if len(stuck) < len(names):
-            fix += f", or train the rest with --freeze {','.join(layers[:8])}"
-        raise InputError(
-            f"no gradient reaches the weights of {first_few(layers, 8)}, since a function such as step "
-            f"is flat on every way from there to the loss; {fix}"
-        )
-    return names
+    plain = written_out(network, recipe.freeze)
+    return recipe if plain == recipe.freeze else recipe.model_copy(update={"freeze": plain})
 
 
 def _trained(network: N, recipe: Recipe, weights: Mapping[str, Array]) -> N:
@@ -178,6 +160,7 @@ def _trained(network: N, recipe: Recipe, weights: Mapping[str, Array]) -> N:
     trained = network.derive(plain_spec(network, values, train=recipe, init=None, record=None))
     if network.record is None:
         return trained
-    given = {name: network.record[name] for name in ("input", "target") if name in network.record}
-    record = trained.replay(given, dict.fromkeys([*network.record, "output"]))
+    given = {name: rows for name, rows in network.record.items() if network.names[name].is_given}
+    outputs = [output.name for output in network.names.outputs]
+    record = trained.replay(given, dict.fromkeys([*network.record, *outputs]))
     return trained.derive(trained.spec.replace(record=dict(record)))

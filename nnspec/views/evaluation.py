@@ -1,6 +1,5 @@
 """What `nnspec eval` shows of a network's trace, for rows that may come in blocks."""
 
-import math
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from nnspec import limits
 from nnspec.compiler.overflow import OVERFLOW
 from nnspec.errors import InputError
+from nnspec.ir.names import LOSS, Output, qualified
 from nnspec.network import BaseNetwork
 from nnspec.numerics.text import number_texts
 from nnspec.tables import Rows
@@ -16,83 +16,93 @@ from nnspec.tables.table import block_rows
 from nnspec.trace import MeanLoss, Trace, require_finite
 from nnspec.typing import Array
 
+_CLASS = "class"
+
 
 class Evaluation:
     def __init__(self, network: BaseNetwork, *, layers: bool, gradients: bool, classes: bool) -> None:
-        self._network, self._layers, self._gradients, self._classes = network, layers, gradients, classes
-        self._trace_size = sum(network.names.views[name].size for name in network.names.forward)
-        self._output_size = math.prod(network.output_shape)
+        self._network, self._layers, self._gradients = network, layers, gradients
         self._mean = MeanLoss()
         self.rows = 0
         self.loss: str | None = None
         """The exact text of the loss over the rows so far."""
-        if (
-            classes
-            and self._output_size == 1
-            and network.graph.nodes[network.names.outputs[0].layer].layer.activation.type != "sigmoid"
-        ):
+        self._outputs = [output.name for output in network.names.outputs]
+        self._classified = [each for each in network.names.outputs if classes and _has_classes(network, each)]
+        if classes and not self._classified:
             raise InputError("--class needs several outputs, or one that ends in a sigmoid")
 
     def at_once(self, rows: Rows) -> tuple[Iterable[Results], Trace]:
         """The results, and the whole trace that they are taken from."""
-        size = 2 * self._trace_size if self._gradients else self._trace_size
-        limits.ARRAY_BYTES.check(len(rows.input) * size * rows.input.itemsize, "the trace of all rows")
+        size = self._size(rows, self._network.names.forward) * (2 if self._gradients else 1)
+        limits.ARRAY_BYTES.check(len(rows) * size * self._network.dtype.itemsize, "the trace of all rows")
         trace = self._network.trace(rows.input, rows.target, gradients=self._gradients)
         require_finite(trace, self._network.names)
         return [self._results(trace, rows)], trace
 
     def in_blocks(self, blocks: Iterable[Rows]) -> Iterator[Results]:
-        step = block_rows(self._trace_size if self._layers else self._output_size)
-        for rows in (part for block in blocks for part in block.split(step)):
-            trace = self._trace(rows)
-            if not all(np.isfinite(array).all() for array in trace.values()):
-                self._name_overflow(rows)
-            yield self._results(trace, rows)
+        shown = self._network.names.forward if self._layers else self._outputs
+        for block in filter(None, blocks):
+            for rows in block.split(block_rows(self._size(block, shown))):
+                trace = self._trace(rows)
+                if not all(np.isfinite(array).all() for array in trace.values()):
+                    self._name_overflow(rows)
+                yield self._results(trace, rows)
+
+    def _size(self, rows: Rows, names: Iterable[str]) -> int:
+        views = self._network.sized_for(rows.inputs).names.views
+        return sum(views[name].size for name in names)
 
     def _trace(self, rows: Rows) -> Trace:
         if self._layers:
             return self._network.trace(rows.input, rows.target)
-        given, names = {"input": rows.input}, ["output", OVERFLOW]
-        if rows.target is not None:
-            given["target"] = self._network.target_rows(rows.target, len(rows.input))
-            names.append("loss")
-        return self._network.replay(given, names)
+        network, given, names = self._network.sized_for(rows.inputs), rows.inputs, [*self._outputs, OVERFLOW]
+        if rows.targets:
+            given |= network.given_targets(rows.target, len(rows))
+            names.append(LOSS)
+        return network.replay(given, names)
 
     def _name_overflow(self, rows: Rows) -> None:
         """Only the whole trace tells which layer was first."""
-        done = self.rows
-        for part in rows.split(block_rows(self._trace_size)):
-            require_finite(self._network.trace(part.input, part.target), self._network.names, done)
-            done += len(part.input)
+        done, names = self.rows, self._network.names
+        for part in rows.split(block_rows(self._size(rows, names.forward))):
+            require_finite(self._network.trace(part.input, part.target), names, done)
+            done += len(part)
 
     def _results(self, trace: Trace, rows: Rows) -> Results:
-        network, loss = self._network, None
-        self.rows += len(rows.input)
+        names, loss = self._network.names, None
+        self.rows += len(rows)
         if trace.row_losses is not None:
             loss = self._mean.add(trace.row_losses).value
-            require_finite({"loss": loss}, network.names)
+            require_finite({LOSS: loss}, names)
             self.loss = number_texts(loss)[0]
-        gradients = network.names.gradients if self._gradients else {}
-        shown = [name for name in trace if self._layers or name == "output" or name in gradients]
+        wanted = {*self._outputs, *(names.gradients if self._gradients else ())}
+        shown = [name for name in trace if self._layers or name in wanted]
+        labels = {each.name: each.labels for each in names.inputs}
+        labels |= {name: each.labels for each in names.outputs for name in (each.name, each.target)}
         return Results(
-            values={name: trace[name] for name in shown if network.names[name].has_rows},
-            names={
-                "input": network.input_names,
-                "output": network.output_names,
-                "target": network.output_names,
-            },
+            values={name: trace[name] for name in shown if names[name].has_rows},
+            names=labels,
             kept=rows.kept,
-            classes=_winners(trace["output"]) if self._classes else None,
-            class_names=network.output_names if self._output_size > 1 else None,
+            winners={
+                qualified(_CLASS, None if each.name == each.key else each.key): _winners(
+                    trace[each.name], each
+                )
+                for each in self._classified
+            },
+            outputs=self._outputs,
             row_losses=trace.row_losses,
             loss=loss,
-            gradients={
-                name: trace[name] for name in shown if name != "loss" and not network.names[name].has_rows
-            },
+            gradients={name: trace[name] for name in shown if names[name].kind == "parameter"},
         )
 
 
-def _winners(output: Array) -> Array:
+def _has_classes(network: BaseNetwork, output: Output) -> bool:
+    return set(network.outputs[output.key]) != {1} or network.graph.activation_of(output) == "sigmoid"
+
+
+def _winners(values: Array, output: Output) -> list[str] | list[int]:
     """The first of the largest outputs; a lone sigmoid gives 1 above one half, and else 0."""
-    flat = output.reshape(len(output), -1)
-    return np.asarray(flat.argmax(axis=1) if flat.shape[1] > 1 else flat[:, 0] > 0.5, np.int64)
+    flat = values.reshape(len(values), -1)
+    is_lone = flat.shape[1] == 1
+    indices: list[int] = ((flat[:, 0] > 0.5).astype(int) if is_lone else flat.argmax(axis=1)).tolist()
+    return [output.labels[index] for index in indices] if output.labels and not is_lone else indices

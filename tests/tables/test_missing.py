@@ -7,7 +7,7 @@ import pytest
 from table_files import as_if_large, parquet, saved, write, xlsx
 
 from nnspec import InputError
-from nnspec.tables import Options, Reader, Wanted, read_rows
+from nnspec.tables import Feed, Options, Reader, Wanted, read_rows
 
 BAD_CELLS = [
     "",
@@ -69,7 +69,9 @@ def test_an_empty_cell_in_a_single_column(either_parser):
 
 def test_a_number_too_large_for_float32(either_parser):
     with pytest.raises(InputError, match=r"in\.csv:2: column 1: '1e39' is not a finite float32"):
-        list(Reader([write("1\n1e39\n")], Wanted((1,), dtype=np.dtype(np.float32)), Options()))
+        list(
+            Reader([Feed((write("1\n1e39\n"),), (Wanted((1,), dtype=np.dtype(np.float32)),))], [], Options())
+        )
 
 
 def test_dropping_keeps_inputs_targets_and_kept_text_together(either_parser):

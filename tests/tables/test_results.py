@@ -106,7 +106,9 @@ def test_blocks_leave_no_trace(monkeypatch, format):
         if format == "npy":
             return Results({"output": rows})
         kept = {"id": [f"row {number}" for number in range(start, stop)]}
-        return Results({"input": -rows, "output": rows}, kept=kept, classes=rows[:, 0].argmax(axis=1))
+        return Results(
+            {"input": -rows, "output": rows}, kept=kept, winners={"class": rows[:, 0].argmax(axis=1).tolist()}
+        )
 
     whole = written(format, block(0, 260))
     with as_if_large(block_values=40):
@@ -118,7 +120,7 @@ def test_blocks_leave_no_trace(monkeypatch, format):
 
 def with_texts():
     count = len(TEXTS)
-    return Results({"output": -np.eye(count)}, {"output": TEXTS}, {"=id": TEXTS}, np.arange(count), TEXTS)
+    return Results({"output": -np.eye(count)}, {"output": TEXTS}, {"=id": TEXTS}, {"class": TEXTS})
 
 
 @pytest.mark.parametrize("format", ["csv", "tsv"])
@@ -156,7 +158,9 @@ def test_a_terminal_gets_no_control_characters():
 
 
 def test_names_that_clash_are_told_apart():
-    block = Results({"output": np.zeros((1, 2))}, {"output": ["class", "b"]}, {"class": ["x"]}, np.array([1]))
+    block = Results(
+        {"output": np.zeros((1, 2))}, {"output": ["class", "b"]}, {"class": ["x"]}, {"class": [1]}
+    )
     assert written("csv", block) == b"kept.class,output[class],output[b],class\nx,0.0,0.0,1\n"
 
 

@@ -1,11 +1,13 @@
 """Results out: block by block into a file, whose format follows its suffix, or onto a stream."""
 
 import importlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
-from nnspec.errors import FileError
+from nnspec.arrays import shape_text
+from nnspec.errors import FileError, InputError
 from nnspec.files import replacing
 from nnspec.tables.results.block import Results
 
@@ -22,6 +24,7 @@ _MODULES = {
     "parquet": "parquet",
     "xlsx": "binary",
 }
+_ANY_LENGTHS = ("table", "json", "jsonl")
 
 
 def file_format(path: Path, stated: str | None = None) -> str:
@@ -39,7 +42,20 @@ def file_format(path: Path, stated: str | None = None) -> str:
 
 def write_stream(blocks: Iterable[Results], file: IO[bytes], format: str) -> None:
     module = importlib.import_module(f"{__name__}.{_MODULES[format]}")
-    getattr(module, f"write_{format}")(iter(blocks), file)
+    getattr(module, f"write_{format}")(iter(blocks) if format in _ANY_LENGTHS else _alike(blocks), file)
+
+
+def _alike(blocks: Iterable[Results]) -> Iterator[Results]:
+    first, count = next(blocks := iter(blocks)), 0
+    for block in chain([first], blocks):
+        for (name, shape), before in zip(block.shapes.items(), first.shapes.values(), strict=True):
+            if shape != before:
+                raise InputError(
+                    f"{name} is {shape_text(shape)} in row {count + 1:,}, but {shape_text(before)} before it; "
+                    "results of different lengths need --format json, or a .json or .jsonl file"
+                )
+        count += len(block)
+        yield block
 
 
 def write_file(blocks: Iterable[Results], path: Path, format: str) -> None:

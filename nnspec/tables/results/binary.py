@@ -9,6 +9,7 @@ from numpy.lib import format as npy
 
 from nnspec import arrays, limits
 from nnspec.errors import InputError, optional_module
+from nnspec.ir.names import OUTPUT
 from nnspec.numerics.text import number_texts
 from nnspec.tables.results.block import Results
 from nnspec.tables.results.spool import Spool
@@ -22,23 +23,24 @@ def write_npy(blocks: Iterator[Results], file: IO[bytes]) -> None:
     rows = 0
     with Spool() as spool:
         for block in blocks:
-            if len(block.values) > 1 or block.kept or block.classes is not None:
+            if len(block.values) > 1 or block.kept or block.winners:
+                one = ", or choose one with --only-output" * (len(block.outputs) > 1)
                 raise InputError(
-                    "a .npy file holds the output alone; write .npz, .csv or .parquet to have more"
+                    f"a .npy file holds the output alone; write .npz, .csv or .parquet to have more{one}"
                 )
-            output = block.values["output"]
+            [output] = block.values.values()
             rows += len(output)
-            spool.add("output", output.tobytes())
+            spool.add(OUTPUT, output.tobytes())
         header = {"descr": output.dtype.str, "fortran_order": False, "shape": (rows, *output.shape[1:])}
         npy.write_array_header_1_0(file, header)
-        file.writelines(spool.pieces("output"))
+        file.writelines(spool.pieces(OUTPUT))
 
 
 def write_npz(blocks: Iterator[Results], file: IO[bytes]) -> None:
     parts: defaultdict[str, list[Array]] = defaultdict(list)
     size = 0
     for block in blocks:
-        for name, column in {**block.kept_by_key(), **block.values, **block.winners()}.items():
+        for name, column in {**block.kept_by_key(), **block.values, **block.winners}.items():
             parts[name].append(np.asarray(column))
             size += parts[name][-1].nbytes
         limits.ARRAY_BYTES.check(
@@ -77,10 +79,10 @@ def write_xlsx(blocks: Iterator[Results], file: IO[bytes]) -> None:
     sheet = book.create_sheet("results")
     sheet.append([typed(name, "s") for name in held[0].header().all])
     for block in held:
-        winners = block.winners().values()
+        winners = block.winners.values()
         for at, row in enumerate(block.matrix()):
             line = [typed(texts[at], "s") for texts in block.kept.values()] + numbers(row)
-            line += [typed(column[at], "s" if block.class_names else "n") for column in winners]
+            line += [typed(column[at], "s" if isinstance(column[at], str) else "n") for column in winners]
             if at == 0:
                 line += [cell for array in block.gradients.values() for cell in numbers(array)]
             sheet.append(line)

@@ -8,7 +8,8 @@ import numpy as np
 
 from nnspec import limits
 from nnspec.arrays import index_text
-from nnspec.typing import Array
+from nnspec.ir.names import LOSS, OUTPUT
+from nnspec.typing import Array, Shape
 
 
 @dataclass(frozen=True)
@@ -16,11 +17,12 @@ class Results:
     values: Mapping[str, Array]
     """Arrays with a row axis, by trace name."""
     names: Mapping[str, Sequence[str] | None] = field(default_factory=dict)
-    """What the values in one row of `input`, `output` or `target` are called."""
+    """What the values in one row of an input, an output or a target are called."""
     kept: Mapping[str, list[str]] = field(default_factory=dict)
-    classes: Array | None = None
-    """The index of each row's winning class."""
-    class_names: Sequence[str] | None = None
+    winners: Mapping[str, list[str] | list[int]] = field(default_factory=dict)
+    """Each row's winning class, as a name or an index, under the name of its column."""
+    outputs: Sequence[str] = (OUTPUT,)
+    """Which of `values` they are."""
     row_losses: Array | None = None
     loss: Array | None = None
     """Over these rows and all before them."""
@@ -28,18 +30,16 @@ class Results:
     """Of the parameters. They are over all rows, so results that have them come in one block."""
 
     def __len__(self) -> int:
-        return len(self.values["output"])
+        return len(self.values[self.outputs[0]])
 
     @property
     def totals(self) -> dict[str, Array]:
         """What has no row axis."""
-        return ({} if self.loss is None else {"loss": self.loss}) | dict(self.gradients)
+        return ({} if self.loss is None else {LOSS: self.loss}) | dict(self.gradients)
 
-    def winners(self) -> dict[str, list[str] | list[int]]:
-        if self.classes is None:
-            return {}
-        indices: list[int] = self.classes.tolist()
-        return {"class": [self.class_names[index] for index in indices] if self.class_names else indices}
+    @property
+    def shapes(self) -> dict[str, Shape]:
+        return {name: array.shape[1:] for name, array in self.values.items()}
 
     def matrix(self) -> Array:
         """The numbers of a table of results, side by side."""
@@ -55,14 +55,14 @@ class Results:
             name: cell_names(name, array.shape[1:], self.names.get(name))
             for name, array in self.values.items()
         }
-        loss = [] if self.row_losses is None else ["loss"]
-        winners = [] if self.classes is None else ["class"]
+        loss = [] if self.row_losses is None else [LOSS]
+        winners = list(self.winners)
         gradients = [
             label for name, array in self.gradients.items() for label in cell_names(name, array.shape)
         ]
         used = {*itertools.chain(*labels.values(), loss, winners, gradients)}
-        if (bare := self.names.get("output")) and used.isdisjoint(bare):
-            labels["output"] = list(bare)
+        if (bare := self.names.get(OUTPUT)) and used.isdisjoint(bare):
+            labels[OUTPUT] = list(bare)
             used.update(bare)
         return Header(self.kept_names(used), [*itertools.chain(*labels.values(), loss)], winners, gradients)
 
@@ -78,8 +78,7 @@ class Results:
 
     def kept_by_key(self) -> dict[str, list[str]]:
         """The kept columns, under names that differ from the trace's."""
-        used = {*self.values, *self.totals}
-        names = self.kept_names(used if self.classes is None else used | {"class"})
+        names = self.kept_names({*self.values, *self.totals, *self.winners})
         return dict(zip(names, self.kept.values(), strict=True))
 
 

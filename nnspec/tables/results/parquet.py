@@ -48,7 +48,7 @@ def _batches(blocks: Iterator[Results], width: int) -> Iterator[list[Results]]:
 def _columns(batch: list[Results]) -> list[Any]:
     first, rows = batch[0], sum(map(len, batch))
     kept = [[text for block in batch for text in block.kept[name]] for name in first.kept]
-    winners = [[each for block in batch for each in block.winners()[name]] for name in first.winners()]
+    winners = [[each for block in batch for each in block.winners[name]] for name in first.winners]
     numbers = np.concatenate([block.matrix().T for block in batch], axis=1)
     gradients = [
         pl.Series(cell).extend_constant(None, rows - 1)

@@ -8,6 +8,7 @@ from itertools import chain
 from typing import IO
 
 from nnspec.arrays import shape_text
+from nnspec.ir.names import TARGET, Spelling
 from nnspec.tables.results.block import Results
 from nnspec.typing import Array
 from nnspec.wording import display_width, escaped, left_aligned, right_aligned
@@ -17,7 +18,7 @@ _MOST_ROWS_BY_LAYER = 8
 _MOST_MATRIX_ROWS = 12
 _LONGEST_TEXT = 40
 _GAP = "  "
-_WHOLE = "--output FILE or --format csv gives all"
+_WHOLE, _WHOLE_AS_JSON = "--output FILE or --format csv gives all", "--format json gives all"
 
 
 def write_table(blocks: Iterator[Results], file: IO[bytes]) -> None:
@@ -31,8 +32,10 @@ def write_table(blocks: Iterator[Results], file: IO[bytes]) -> None:
     if count > _MOST_ROWS:
         ends = [(block, at) for block in chain(first, last) for at in range(len(block))[-_LAST_ROWS:]]
         held[-_LAST_ROWS:] = ends[-_LAST_ROWS:]
-    by_layer = len(block.values) > 1 and count <= _MOST_ROWS_BY_LAYER
-    if by_layer:
+    if any(other.shapes != block.shapes for other, _ in held):  # They have no columns in common.
+        lines = _by_layer(held[: _MOST_ROWS if count <= _MOST_ROWS else -_LAST_ROWS], block)
+        lines += [f"\nLater rows are left out; {_WHOLE_AS_JSON}"] * (count > _MOST_ROWS)
+    elif len(block.values) > len(block.outputs) and count <= _MOST_ROWS_BY_LAYER:
         lines = _by_layer(held, block)
     else:  # A lone row's loss is the whole loss.
         lines = _by_row(held, count) + _named_lines([[], *_totals(block)] if count > 1 else [])
@@ -51,10 +54,10 @@ def _by_row(held: list[tuple[Results, int]], count: int) -> list[str]:
     for place, (block, at) in enumerate(held):
         number = place + 1 if place < len(held) - _LAST_ROWS else count - len(held) + place + 1
         kept = [_plain(texts[at]) for texts in block.kept.values()]
-        rows.append([str(number), *kept, *_figures(matrices[id(block)][at], room), *_winner(block, at)])
-    texts = set(range(1, 1 + len(header.kept)))
-    if header.winners:
-        texts.add(len(rows[0]) - 1)
+        rows.append(
+            [str(number), *kept, *_figures(matrices[id(block)][at], room), *_winners(block, at).values()]
+        )
+    texts = {*range(1, 1 + len(header.kept)), *range(len(rows[0]) - len(header.winners), len(rows[0]))}
     lines = _aligned([list(map(_plain, row)) for row in rows], texts, 1 + len(header.kept))
     if count > len(held):
         lines.insert(-_LAST_ROWS, f"... {count - len(held):,} more rows; {_WHOLE}")
@@ -68,10 +71,10 @@ def _by_layer(held: list[tuple[Results, int]], last: Results) -> list[str]:
             kept = [f"{_plain(name)} {_plain(texts[at])}" for name, texts in block.kept.items()]
             rows.append([", ".join([f"row {number}", *kept])])
         for name, array in block.values.items():
-            if name != "target" and (names := block.names.get(name)):
+            if (names := block.names.get(name)) and Spelling.of(name).owner != TARGET:
                 rows.append(["", *map(_plain, _ends(names, _columns_on_screen()))])
             rows += _array_rows(name, array[at])
-        rows += [["class", winner] for winner in _winner(block, at)]
+        rows += map(list, _winners(block, at).items())
         if len(held) > 1:
             rows.append([])
     return _named_lines(rows + _totals(last))
@@ -89,10 +92,8 @@ def _array_rows(name: str, array: Array) -> list[list[str]]:
     return [[label, *_figures(array.reshape(-1), room)]]
 
 
-def _winner(block: Results, at: int) -> list[str]:
-    if block.classes is None:
-        return []
-    return [_plain(block.class_names[block.classes[at]] if block.class_names else str(block.classes[at]))]
+def _winners(block: Results, at: int) -> dict[str, str]:
+    return {name: _plain(str(classes[at])) for name, classes in block.winners.items()}
 
 
 def _columns_on_screen() -> int:

@@ -10,6 +10,7 @@ from typing import IO
 
 import numpy as np
 
+from nnspec.ir.names import LOSS
 from nnspec.numerics.text import number_texts, shortest
 from nnspec.tables.ahead import has_thread
 from nnspec.tables.results.block import Results
@@ -68,7 +69,7 @@ def write_csv(blocks: Iterator[Results], file: IO[bytes], delimiter: str = ",") 
             file.write(between.join(_cells(block.header().all, delimiter)) + b"\n")
         lines = _number_lines(block.matrix(), delimiter)
         before = [_cells(texts, delimiter) for texts in block.kept.values()]
-        after = [_cells(texts, delimiter) for texts in block.winners().values()]
+        after = [_cells(texts, delimiter) for texts in block.winners.values()]
         for gradient in block.gradients.values():
             first = _number_lines(gradient.reshape(1, -1), delimiter).rstrip()
             after.append([first, *[between * (gradient.size - 1)] * (len(block) - 1)])
@@ -98,7 +99,7 @@ def _json_columns(block: Results) -> dict[str, list[bytes]]:
         return {name: [_dumps(cell).encode() for cell in cells] for name, cells in columns.items()}
 
     numbers = {name: _json_rows(array) for name, array in block.values.items()}
-    return texts({**block.kept_by_key()}) | numbers | texts({**block.winners()})
+    return texts({**block.kept_by_key()}) | numbers | texts({**block.winners})
 
 
 def _json_members(values: dict[str, Array]) -> list[bytes]:
@@ -124,7 +125,7 @@ def write_jsonl(blocks: Iterator[Results], file: IO[bytes]) -> None:
     for block in blocks:
         columns = _json_columns(block)
         if block.row_losses is not None:
-            columns["loss"] = _json_rows(block.row_losses.reshape(-1))
+            columns[LOSS] = _json_rows(block.row_losses.reshape(-1))
         keys = (_dumps(name).encode().replace(b"%", b"%%") for name in columns)
         template = b"{%b}\n" % b", ".join(key + b": %b" for key in keys)
         lines = [template % row for row in zip(*columns.values(), strict=True)]

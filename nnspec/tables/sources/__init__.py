@@ -4,9 +4,9 @@ import csv
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import IO
@@ -19,12 +19,12 @@ from nnspec.files import format_suffix, reading, unpacking
 from nnspec.rows.names import folded
 from nnspec.tables.ahead import ahead
 from nnspec.tables.heading import Hints
-from nnspec.tables.request import Options, Wanted
-from nnspec.tables.sources.inline import inline_table, is_numbers
-from nnspec.tables.table import Table
+from nnspec.tables.request import Options, Wanted, together
+from nnspec.tables.sources.inline import is_numbers, open_inline
+from nnspec.tables.table import Opened, Table
 from nnspec.typing import Array
 
-__all__ = ["Opened", "is_numbers", "is_pipe", "is_source", "open_tables", "split_words"]
+__all__ = ["is_file", "is_numbers", "is_pipe", "is_source", "open_tables", "split_words"]
 
 _NPY, _PARQUET, _ZIP = b"\x93NUMPY", b"PAR1\x15", b"PK\x03\x04"
 _PICTURES = (b"\x89PNG", b"\xff\xd8\xff")
@@ -37,15 +37,6 @@ _JSON_START = re.compile(rb'(```\w*\s)?\s*(\{\s*["}]|\[\s*[-\d\[\]{"])')
 _SLASH_OR_SUFFIX = re.compile(r"[/\\]|\.[A-Za-z]\w+(:|$)")
 
 
-@dataclass(frozen=True)
-class Opened:
-    file: str
-    tables: dict[str, Table]
-    """By the name of their sheet or array."""
-    columns: tuple[str, ...] = ()
-    """Those that the user put after a colon."""
-
-
 def split_words(text: str) -> tuple[str, ...]:
     """A list of columns as typed: commas part them, unless in quotes."""
     try:
@@ -54,11 +45,16 @@ def split_words(text: str) -> tuple[str, ...]:
         raise InputError(f"{quoted(text)} is not a list of columns: {error}") from error
 
 
-def is_source(source: object, wanted: Wanted) -> bool:
+def is_source(source: object, ends: Sequence[Wanted]) -> bool:
     """Whether this is meant as a file or as inline rows, and so not as the name of a column."""
-    text, names = str(source), set(map(folded, wanted.names or ()))
+    text, names = str(source), {folded(name) for end in ends for name in end.names or ()}
     is_classes = any(folded(word) in names for word in re.split(r"[,;]", text))
     return is_classes or _file_and_part(text) is not None or not re.fullmatch(r"[^\W\d][^;]*", text)
+
+
+def is_file(text: str) -> bool:
+    """Whether this names a file that exists, with or without a part after a colon."""
+    return (found := _file_and_part(text)) is not None and os.path.exists(found[0])  # noqa: PTH110
 
 
 def is_pipe(source: object) -> bool:
@@ -81,27 +77,31 @@ def _looks_like_a_path(text: str) -> bool:
 
 
 def open_tables(
-    source: str | os.PathLike[str] | Array, wanted: Wanted, options: Options, hints: Hints, files: ExitStack
+    source: str | os.PathLike[str] | Array,
+    ends: Sequence[Wanted],
+    options: Options,
+    hints: Hints,
+    files: ExitStack,
 ) -> Opened:
     """Open a file, standard input or inline rows. `files` closes what stays open."""
     if isinstance(source, np.ndarray):
         from nnspec.tables.sources.arrays import array_table
 
-        return Opened("the record", {"": array_table("the record", source, wanted)})
+        return Opened("the record", {"": array_table("the record", source, together(ends))})
     if source == "-":
         if sys.stdin is None:
             raise FileError("standard input is closed")
-        return _Opener("standard input", "", wanted, options, hints, files).open(sys.stdin.buffer, None)
+        return _Opener("standard input", "", ends, options, hints, files).open(sys.stdin.buffer, None)
     if not isinstance(source, str):
         found: tuple[Path, str] | None = Path(source), ""
     else:
         found = None if is_numbers(source) else _file_and_part(source)
     if found is None:
-        return Opened(f"--{wanted.role}", {"": inline_table(str(source), wanted, options)})
+        return open_inline(str(source), ends, options)
     path, part = found
     with reading(path, "table"):
         stream = files.enter_context(path.open("rb"))
-    return _Opener(str(path), part, wanted, options, hints, files).open(
+    return _Opener(str(path), part, ends, options, hints, files).open(
         stream, path if path.is_file() else None
     )
 
@@ -111,7 +111,7 @@ class _Opener:
     name: str
     part: str
     """What follows a colon: columns, a sheet, an array, or how to read a picture."""
-    wanted: Wanted
+    ends: Sequence[Wanted]
     options: Options
     hints: Hints
     files: ExitStack
@@ -124,22 +124,23 @@ class _Opener:
             stream = self.files.enter_context(path.open("rb"))
             start = stream.read(signatures.LENGTH)
         self._refuse_other_kinds(start, suffix)
+        wanted = together(self.ends)
         if not start.startswith((_NPY, _PARQUET, _ZIP, *_PICTURES)) and suffix != ".pb":
-            return self._one(self._text(stream, start, suffix, path.stat().st_size if path else 0))
+            return self._text(stream, start, suffix, path.stat().st_size if path else 0)
         path = path or self._copied(stream, start)
         if start.startswith(_ZIP):
-            return Opened(name, self._archive(path))
+            return self._archive(path)
         if start.startswith(_PICTURES):
             from nnspec.tables.sources.pictures import picture_table
 
-            return Opened(name, {"": picture_table(path, name, split_words(self.part), self.wanted)})
+            return Opened(name, {"": picture_table(path, name, split_words(self.part), wanted)})
         if start.startswith(_PARQUET):
             from nnspec.tables.sources.parquet import ParquetTable
 
             return self._one(ParquetTable(path, name))
         from nnspec.tables.sources.arrays import npy_table, tensor_table
 
-        return self._one((npy_table if start.startswith(_NPY) else tensor_table)(path, name, self.wanted))
+        return self._one((npy_table if start.startswith(_NPY) else tensor_table)(path, name, wanted))
 
     def _one(self, table: Table) -> Opened:
         return Opened(self.name, {"": table}, split_words(self.part))
@@ -152,7 +153,7 @@ class _Opener:
             cause = signatures.mismatch(start, suffix) or "give it the suffix of what it holds"
             raise FileError(f"{self.name}: not a {suffix} file: {cause}")
 
-    def _text(self, stream: IO[bytes], start: bytes, suffix: str, size: int) -> Table:
+    def _text(self, stream: IO[bytes], start: bytes, suffix: str, size: int) -> Opened:
         from nnspec.tables.sources.text import chunks_of_lines
 
         name, longest = self.name, limits.TEXT_BYTES if suffix == ".json" else limits.LINE_BYTES
@@ -170,22 +171,22 @@ class _Opener:
         if 0 < first.done < 1:
             chunks = self.files.enter_context(closing(ahead(chunks)))
         if suffix in (".json", ".jsonl", ".ndjson") or _JSON_START.match(first.data):
-            from nnspec.tables.sources.json_rows import json_table
+            from nnspec.tables.sources.json_rows import open_json
 
-            return json_table(first, chunks, name, self.wanted)
+            return replace(open_json(first, chunks, name, self.ends), columns=split_words(self.part))
         from nnspec.tables.sources.delimited import DelimitedTable
 
-        return DelimitedTable(chain([first], chunks), name, size, self.options, self.hints)
+        return self._one(DelimitedTable(chain([first], chunks), name, size, self.options, self.hints))
 
-    def _archive(self, path: Path) -> dict[str, Table]:
+    def _archive(self, path: Path) -> Opened:
         import zipfile
 
         with reading(path, "zip"), zipfile.ZipFile(path) as archive:
             members = archive.infolist()
         if all(member.filename.endswith(".npy") for member in members):
-            from nnspec.tables.sources.arrays import npz_tables
+            from nnspec.tables.sources.arrays import open_npz
 
-            return npz_tables(path, self.name, self.part, self.wanted)
+            return open_npz(path, self.name, self.part, self.ends)
         if not any(member.filename == "[Content_Types].xml" for member in members):
             raise FileError(
                 f"{self.name}: a zip file, but neither .xlsx nor .npz; unpack it, or save the table as .csv"
@@ -193,7 +194,7 @@ class _Opener:
         limits.TEXT_BYTES.check(sum(member.file_size for member in members), self.name)
         from nnspec.tables.sources.sheets import sheet_tables
 
-        return sheet_tables(path, self.name, self.part, self.hints, self.files)
+        return Opened(self.name, sheet_tables(path, self.name, self.part, self.hints, self.files))
 
     def _copied(self, stream: IO[bytes], start: bytes) -> Path:
         """Binary formats are not read from front to back, as a pipe must be."""

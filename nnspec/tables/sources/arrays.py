@@ -1,9 +1,10 @@
 """Arrays as tables: .npy in blocks, and the members of .npz."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 
@@ -11,13 +12,15 @@ from nnspec import limits
 from nnspec.arrays import npy_header, read_npz, shape_text
 from nnspec.errors import FileError, InputError, optional_module, quoted, suggestion
 from nnspec.files import reading
+from nnspec.ir.names import INPUT, TARGET
 from nnspec.rows.frames import by_name
 from nnspec.tables.notation import Figure, Notation
-from nnspec.tables.request import Wanted
-from nnspec.tables.table import Cells, Line, Table, block_rows
+from nnspec.tables.request import Wanted, together
+from nnspec.tables.table import Cells, Line, Opened, Table, block_rows
 from nnspec.typing import Array, DType
+from nnspec.wording import first_few
 
-_USUAL_NAMES = {"input": ("input", "inputs", "x"), "target": ("target", "targets", "y", "labels")}
+_USUAL_NAMES = {INPUT: (INPUT, "inputs", "x"), TARGET: (TARGET, "targets", "y", "labels")}
 
 
 class ArrayTable(Table):
@@ -63,12 +66,16 @@ class ArrayTable(Table):
 
 def is_one_row(shape: tuple[int, ...], may_be_weights: bool, wanted: Wanted) -> bool:
     """Whether an array of this shape is a single row, without a row axis."""
+    if (
+        wanted.is_free
+    ):  # With as many axes as a row, it is rather one of a wrong shape than several flat ones.
+        is_batch = len(shape) > len(wanted.shape or ()) or not wanted.fitted(shape)
+        return len(shape) <= len(wanted.axes) or not is_batch
     if len(shape) != 1:
-        lengths = [[length for length in each if length != 1] for each in (shape, wanted.shape or ())]
-        return not shape or (wanted.shape is not None and lengths[0] == lengths[1] and shape[0] != 1)
+        return not shape or (wanted.fitted(shape) is not None and shape[0] != 1)
     if wanted.classes:
         return may_be_weights and shape[0] == wanted.size
-    return wanted.size != 1 and (wanted.size is not None or wanted.role == "input")
+    return wanted.size != 1 and (wanted.size is not None or wanted.role == INPUT)
 
 
 def _texts(values: Array, name: str) -> list[str]:
@@ -111,15 +118,43 @@ def tensor_table(path: Path, name: str, wanted: Wanted) -> Table:
     return array_table(name, array, wanted)
 
 
-def npz_tables(path: Path, name: str, part: str, wanted: Wanted) -> dict[str, Table]:
-    """The array that `part` names, those of the wanted names, one with a usual name, or else all of numbers."""
-    arrays = read_npz(path)
+def open_npz(path: Path, name: str, part: str, ends: Sequence[Wanted]) -> Opened:
+    """The array that `part` names, each end's own, one with a usual name, or else all of numbers."""
+    arrays, wanted = read_npz(path), together(ends)
     if part and part not in arrays:
         raise InputError(f"{name}: there is no array {quoted(part)}; {suggestion(part, arrays)}")
-    if not part and wanted.names and len(wanted.names) > 1 and arrays.keys() >= set(wanted.names):
-        return {"": array_table(name, by_name(arrays, wanted.names, wanted.role), wanted)}
+    own = [] if part else [_own_table(arrays, name, end) for end in ends]
+    if any(own):
+        members = (table or missing_member(name, end, arrays) for table, end in zip(own, ends, strict=True))
+        return Opened.of_members(name, [Opened(name, {"": table}) for table in members])
     usual = [key for key in arrays if key.lower() in _USUAL_NAMES[wanted.role]]
     numeric = [key for key, array in arrays.items() if array.dtype.kind in "fiub" and array.size]
     if not (keys := [part] if part else usual or numeric or list(arrays)):
         raise InputError(f"{name}: holds no arrays")
-    return {key: array_table(f"{name}:{key}", arrays[key], wanted) for key in keys}
+    if len(ends) > 1 and len(keys) > 1:
+        missing_member(name, ends[0], arrays)
+    return Opened(name, {key: array_table(f"{name}:{key}", arrays[key], wanted) for key in keys})
+
+
+def _own_table(arrays: Mapping[str, Array], name: str, wanted: Wanted) -> Table | None:
+    """From an array for each of the names of its values, or from the array of its own name."""
+    if wanted.names and len(wanted.names) > 1 and arrays.keys() >= set(wanted.names):
+        return array_table(name, by_name(arrays, wanted.names, wanted.role), wanted)
+    key = member_key(name, wanted, arrays) if wanted.key else None
+    return None if key is None else array_table(f"{name}:{key}", arrays[key], wanted)
+
+
+def member_key(name: str, wanted: Wanted, keys: Collection[str]) -> str | None:
+    found = [key for key in wanted.spellings if key in keys]
+    if len(found) > 1:
+        raise InputError(
+            f"{name}: both {found[0]!r} and {found[1]!r} would be the {wanted.title}; remove one"
+        )
+    return found[0] if found else None
+
+
+def missing_member(name: str, wanted: Wanted, keys: Collection[str]) -> NoReturn:
+    raise InputError(
+        f"{name}: has no {wanted.key!r}, only {first_few([quoted(key) for key in keys], 8)}; "
+        f"add it, or give it on its own: --{wanted.role} {wanted.key}=..."
+    )

@@ -1,11 +1,14 @@
 """Rows typed on the command line: `0,1,1;1,0,1`."""
 
 import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby
 
 from nnspec.errors import InputError, quoted
+from nnspec.ir.names import INPUT
 from nnspec.tables.notation import is_number
-from nnspec.tables.request import Options, Wanted
-from nnspec.tables.table import ListedTable, Table
+from nnspec.tables.request import Options, Wanted, together
+from nnspec.tables.table import SAMPLE_ROWS, ListedTable, Opened, Table
 
 _ROW_END = re.compile(r"\]\s*,\s*\[|[;\n]")
 _BRACKETS = str.maketrans("", "", "[]")
@@ -23,22 +26,40 @@ def is_numbers(text: str) -> bool:
     return bool(cells) and all(map(is_number, cells))
 
 
-def inline_table(text: str, wanted: Wanted, options: Options) -> Table:
-    name = f"--{wanted.role}"
+def open_inline(text: str, ends: Sequence[Wanted], options: Options) -> Opened:
+    wanted = together(ends)
+    name = f"--{wanted.title}"
+    if text.lstrip().startswith("{") or (wanted.is_free and text.lstrip().startswith("[[")):
+        from nnspec.tables.sources.json_rows import open_document
+
+        return open_document(text, name, ends)
     rows = _split(text, options.decimal != ",", not wanted.classes or is_numbers(text))
     if not rows:
         raise InputError(f"{name}: there are no values in {quoted(text)}")
     if not wanted.classes and re.fullmatch(r"[^\W\d][^,;]*", text) and not is_numbers(text):
         raise InputError(f"{name}: {quoted(text)} is neither a file nor finite numbers")
-    if wanted.role == "target" and len(rows) == 1 and (wanted.size == 1 or wanted.classes):
+    if wanted.name != INPUT and len(rows) == 1 and (wanted.size == 1 or wanted.classes):
         is_one_row = len(rows[0]) == wanted.size and is_numbers(text)
         rows = rows if is_one_row else [[cell] for cell in rows[0]]
     if "[" in text and wanted.size == sum(map(len, rows)):  # The nested lists of a single image.
         rows = [[cell for row in rows for cell in row]]
-    widths = (wanted.size, 1) if wanted.classes else (wanted.size,)
-    if wanted.size and not (options.columns or options.keep) and len(rows[0]) not in widths:
+    width = len(rows[0])
+    is_one_row = (
+        len(wanted.axes) == 2 and width > 1 and wanted.is_whole_table(width, min(len(rows), SAMPLE_ROWS))
+    )
+    fits = is_one_row or wanted.size in (None, width) or (wanted.classes and width == 1)
+    if not (fits or options.columns or options.keep):
         raise InputError(
-            f"{name}: row 1 has {len(rows[0])} value(s), but the {wanted.role} needs {wanted.size:,}; "
+            f"{name}: row 1 has {width} value(s), but the {wanted.title} needs {wanted.size:,}; "
             "put commas between values and semicolons between rows"
         )
-    return ListedTable(name, len(rows[0]), lambda _: 1.0).fill(enumerate(rows, 1))
+    if not wanted.is_free or is_one_row:
+        return Opened(name, {"": ListedTable(name, width, lambda _: 1.0).fill(enumerate(rows, 1))})
+    return Opened.of_runs(name, _runs(rows, name, wanted))
+
+
+def _runs(rows: list[list[str]], name: str, wanted: Wanted) -> Iterator[Table]:
+    for width, lines in groupby(enumerate(rows, 1), lambda line: len(line[1])):
+        table = ListedTable(name, width, lambda _: 1.0).fill(lines)
+        table.row_shape = wanted.settled((width,), name)
+        yield table

@@ -3,19 +3,19 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from itertools import chain
+from itertools import chain, groupby, tee
 from typing import Any
 
 from nnspec import limits
 from nnspec.errors import FileError, InputError, quoted
 from nnspec.tables.heading import name_columns
 from nnspec.tables.notation import Figure
-from nnspec.tables.request import Wanted
-from nnspec.tables.sources.arrays import is_one_row
+from nnspec.tables.request import Wanted, together
+from nnspec.tables.sources.arrays import is_one_row, member_key, missing_member
 from nnspec.tables.sources.text import Chunk
-from nnspec.tables.table import Line, ListedTable, Table
+from nnspec.tables.table import Line, ListedTable, Opened, Table
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _FIRST_ROW, _FIRST_LINE = re.compile(rb"\[\s*[\[{][^]}]*"), re.compile(rb"[\[{][^]}]*+[]}]")
@@ -34,7 +34,7 @@ _DECODER = json.JSONDecoder(
 )
 
 
-def json_table(first: Chunk, rest: Iterator[Chunk], name: str, wanted: Wanted) -> Table:
+def open_json(first: Chunk, rest: Iterator[Chunk], name: str, ends: Sequence[Wanted]) -> Opened:
     opening, _, after = first.data.lstrip().partition(b"\n")
     head = [first]
     if not after.strip() and (second := next(rest, None)):
@@ -43,13 +43,47 @@ def json_table(first: Chunk, rest: Iterator[Chunk], name: str, wanted: Wanted) -
     if after.strip():
         with suppress(ValueError, RecursionError):
             _DECODER.decode(opening.decode())
-            return _lines_table(chain(head, rest), name)
+            return _open_lines(chain(head, rest), name, ends)
     pieces, size = [], 0
     for chunk in chain(head, rest):
         limits.TEXT_BYTES.check(size := size + len(chunk.data), name)
         pieces.append(chunk.data.decode())
-    rows = _rows(_decode("".join(pieces), name, first.first_line), name, wanted)
-    return _table(name, enumerate(rows, 1), lambda line: line / len(rows))
+    return open_document("".join(pieces), name, ends, first.first_line)
+
+
+def open_document(text: str, name: str, ends: Sequence[Wanted], first_line: int = 1) -> Opened:
+    def opened(value: Any, place: str, own: Sequence[Wanted]) -> Opened:
+        rows = _rows(value, place, together(own))
+        return _opened(place, enumerate(rows, 1), lambda line: line / len(rows), own)
+
+    value = _decode(text, name, first_line)
+    if not _has_members(value, name, ends):
+        return opened(value, name, ends)
+    members = [
+        opened(_member(value, name, end), f"{name}:{end.key}" if end.key else name, [end]) for end in ends
+    ]
+    return Opened.of_members(name, members)
+
+
+def _has_members(value: Any, name: str, ends: Sequence[Wanted]) -> bool:
+    """Whether an object holds an input or a target under its name, as more than a column of a table."""
+    for end in ends if isinstance(value, dict) else ():
+        key = member_key(name, end, value)
+        if key and key not in (end.names or ()) and isinstance(member := value[key], list):
+            is_column = end.key and (end.size == 1 or end.classes) and not _is_table(member)
+            if not is_column or not all(isinstance(other, list) for other in value.values()):
+                return True
+    return False
+
+
+def _member(value: Any, name: str, wanted: Wanted) -> Any:
+    if not isinstance(value, dict):
+        raise InputError(f"{name}: rows must be all objects or all lists")
+    if key := member_key(name, wanted, value):
+        return value[key]
+    if not wanted.names or not value.keys() >= set(wanted.names):
+        missing_member(name, wanted, value)
+    return {label: value[label] for label in wanted.names}
 
 
 def _check_width(row: re.Pattern[bytes], text: bytes, name: str) -> None:
@@ -78,7 +112,7 @@ def _decode(text: str, name: str, first_line: int) -> Any:
         raise FileError(f"{name}: {error}") from error
 
 
-def _lines_table(chunks: Iterable[Chunk], name: str) -> Table:
+def _open_lines(chunks: Iterable[Chunk], name: str, ends: Sequence[Wanted]) -> Opened:
     done = 0.0
 
     def values() -> Iterator[tuple[int, Any]]:
@@ -89,14 +123,12 @@ def _lines_table(chunks: Iterable[Chunk], name: str) -> Table:
                 if line.strip():
                     yield number, _decode(line, name, number)
 
-    return _table(name, values(), lambda _: done, ":")
+    return _opened(name, values(), lambda _: done, ends, ":")
 
 
 def _rows(value: Any, name: str, wanted: Wanted) -> list[Any]:
     """A document's rows, each an object, a list or a single value."""
     if isinstance(value, dict):
-        if isinstance(value.get(wanted.role), list) and wanted.role not in (wanted.names or ()):  # A trace.
-            return _rows(value[wanted.role], name, wanted)
         names, data = value.get("columns"), value.get("data")
         if isinstance(names, list) and isinstance(data, list):  # pandas' `split`.
             return [_named(names, row, f"{name}: row {at}") for at, row in enumerate(data, 1)]
@@ -160,11 +192,39 @@ def _shape(value: Any, name: str) -> tuple[int, ...]:
     return tuple(shape)
 
 
-def _table(
-    name: str, values: Iterator[tuple[int, Any]], done: Callable[[int], float], row_word: str = Table.row_word
-) -> Table:
+def _opened(
+    name: str,
+    values: Iterator[tuple[int, Any]],
+    done: Callable[[int], float],
+    ends: Sequence[Wanted],
+    row_word: str = Table.row_word,
+) -> Opened:
+    def own(rows: Iterator[tuple[int, Any]], end: Wanted) -> Iterator[tuple[int, Any]]:
+        return ((number, _member(row, f"{name}{row_word}{number}", end)) for number, row in rows)
+
+    def run(rows: Iterator[tuple[int, Any]]) -> Table:
+        table = _table(name, rows, done, row_word)
+        table.row_shape = wanted.settled(table.row_shape or (table.width,), name)
+        return table
+
     if (first := next(values, None)) is None:
         raise InputError(f"{name}: holds no rows")
+    values, wanted = chain([first], values), together(ends)
+    if _has_members(first[1], name, ends):
+        copies = zip(tee(values, len(ends)), ends, strict=True)
+        members = [_opened(name, own(rows, end), done, [end], row_word) for rows, end in copies]
+        return Opened.of_members(name, members)
+    shape = _shape(first[1], name)
+    is_step = row_word != Table.row_word and len(wanted.axes) == 2 and shape == wanted.axes[1:]
+    if not (wanted.is_free and shape) or is_step:
+        return Opened(name, {"": _table(name, values, done, row_word)})
+    return Opened.of_runs(name, (run(rows) for _, rows in groupby(values, lambda row: _shape(row[1], name))))
+
+
+def _table(
+    name: str, values: Iterator[tuple[int, Any]], done: Callable[[int], float], row_word: str
+) -> Table:
+    first = next(values)
     keys = list(first[1]) if isinstance(first[1], dict) else None
     shape = _shape(first[1], name)
 
@@ -180,6 +240,8 @@ def _table(
                 cells = value if isinstance(value, list) else [value]
             yield number, [cell if type(cell) is Figure else _text(cell) for cell in cells]
 
+    if 0 in shape:
+        raise InputError(f"{name}{row_word}{first[0]}: the row holds no values")
     rows = lines()
     top = next(rows)
     table = ListedTable(name, len(top[1]), done).fill(chain([top], rows))

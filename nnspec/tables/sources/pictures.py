@@ -1,21 +1,20 @@
 """A PNG or JPEG picture as one row, through Pillow. Nothing is resized, and no colour is mixed."""
 
-import math
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from nnspec import limits
-from nnspec.arrays import shape_text
 from nnspec.errors import InputError, optional_module, quoted
 from nnspec.files import reading
 from nnspec.tables.request import Wanted
 from nnspec.tables.sources.arrays import array_table
 from nnspec.tables.table import Table
-from nnspec.typing import Array, Shape
+from nnspec.typing import Array
 
 _CHANNELS = {1: "grey", 3: "RGB", 4: "RGBA"}
 _PNG_DEPTH = 24
@@ -29,6 +28,7 @@ def picture_table(path: Path, name: str, words: Sequence[str], wanted: Wanted) -
         raise InputError(f"{name}: a picture takes 255 or bgr after its colon, not {quoted(min(unknown))}")
     pixels = _decoded(path, name, wanted)
     height, width = pixels.shape[:2]
+    wanted = _sized(wanted, width, height, name) if wanted.is_free else wanted
     count, is_last = _layout(width, height, name, wanted)
     pixels = _channels(pixels, count, name)
     order = _CHANNELS[count := pixels.shape[2]]
@@ -36,7 +36,7 @@ def picture_table(path: Path, name: str, words: Sequence[str], wanted: Wanted) -
         pixels, order = pixels[..., [2, 1, 0, 3][:count]], order.replace("RGB", "BGR")
     top = 255 if "255" in choices else 1
     values = (pixels if is_last else pixels.transpose(2, 0, 1)) / (np.iinfo(pixels.dtype).max // top)
-    table = array_table(name, values.reshape(1, *(wanted.shape or values.shape)), wanted)
+    table = array_table(name, values.reshape(1, *filter(None, wanted.shape or values.shape)), wanted)
     place = "" if count == 1 else f", channels {'last' if is_last else 'first'}"
     hint = "" if choices else "; FILE:255 reads 0 to 255" + ", and FILE:bgr the other order" * (count > 1)
     table.note = f"pictures are read as {order} from 0 to {top}{place}{hint}"
@@ -74,21 +74,27 @@ def _decoded(path: Path, name: str, wanted: Wanted) -> Array:
         return np.stack([grey, grey, grey, np.full_like(grey, 0xFFFF)], axis=-1)
 
 
+def _sized(wanted: Wanted, width: int, height: int, name: str) -> Wanted:
+    """With the free lengths that the picture settles."""
+    layouts = [shape for n in _CHANNELS for shape in ((n, height, width), (height, width, n))]
+    fits = {wanted.fitted(shape) for shape in layouts} - {None}
+    if len(fits) > 1:
+        raise InputError(f"{name}: the picture fits {wanted.shape_text} in several ways; choose with --shape")
+    if not fits:
+        raise _misfit(width, height, name, wanted)
+    return replace(wanted, shape=fits.pop())
+
+
 def _layout(width: int, height: int, name: str, wanted: Wanted) -> tuple[int | None, bool]:
     """How many channels the network takes, and whether they come last."""
-    if wanted.shape is None:
+    if wanted.size is None:
         return None, False
-    count = math.prod(wanted.shape) // (width * height)
-    lengths = _lengths(wanted.shape)
-    if len(lengths) == 1 or lengths == _lengths((count, height, width)):
+    count = wanted.size // (width * height)
+    if len(wanted.axes) == 1 or wanted.fitted((count, height, width)):
         return count, False
-    if lengths == _lengths((height, width, count)):
+    if wanted.fitted((height, width, count)):
         return count, True
     raise _misfit(width, height, name, wanted)
-
-
-def _lengths(shape: Shape) -> list[int]:
-    return [length for length in shape if length != 1]
 
 
 def _channels(pixels: Array, count: int | None, name: str) -> Array:
@@ -103,6 +109,6 @@ def _channels(pixels: Array, count: int | None, name: str) -> Array:
 
 def _misfit(width: int, height: int, name: str, wanted: Wanted) -> InputError:
     return InputError(
-        f"{name}: the picture is {height} high and {width} wide, but the {wanted.role} is "
-        f"{shape_text(wanted.shape or ())}; resize or crop it"
+        f"{name}: the picture is {height} high and {width} wide, but the {wanted.title} is "
+        f"{wanted.shape_text}; resize or crop it"
     )
