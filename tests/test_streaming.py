@@ -164,3 +164,8 @@ def test_the_order_of_given_gates_is_never_guessed():
 def test_steps_do_not_grow_with_the_length():
     counts = [len(load(SEQUENCES["stacked"].replace("null", n)).graph.steps) for n in ("2", "100000")]
     assert counts[0] == counts[1]
+
+
+def test_the_handmade_transformer_gets_27_of_27():
+    net, text = nnspec.load("example:handmade_transformer"), "aab" * 10
+    assert "".join("ab"[net(text[:n][-5:])[-1].argmax()] for n in range(2, 29)) == text[2:29]
