@@ -11,7 +11,8 @@ from nnspec.layers import kind as kind_class
 from nnspec.layers import kind_names
 from nnspec.layers.activation import Activation
 
-KINDS = tuple(name for name in kind_names() if name not in ("embedding", "rnn", "lstm", "gru", "attention"))
+SEQUENCE_KINDS = ("embedding", "rnn", "lstm", "gru", "attention")
+KINDS = tuple(name for name in kind_names() if name not in SEQUENCE_KINDS)
 ACTIVATIONS = tuple(Activation.defaults)
 FIRST_KINDS = tuple(name for name in KINDS if kind_class(name).since == 1)
 FIRST_ACTIVATIONS = tuple(name for name in ACTIVATIONS if name not in ("exp", "sin", "abs"))

@@ -15,10 +15,9 @@ class _EditorSchema(GenerateJsonSchema):
     def encode_default(self, dft: Any) -> Any:
         return written(dft)
 
-    def nullable_schema(self, schema: Any) -> dict[str, Any]:
-        return self.generate_inner(schema["schema"])  # A key is left out, so editors need not offer `null`.
-
     def default_schema(self, schema: Any) -> dict[str, Any]:
+        if schema["schema"]["type"] == "nullable":  # A key is left out, so editors need not offer `null`.
+            schema = schema | {"schema": schema["schema"]["schema"]}
         return {key: value for key, value in super().default_schema(schema).items() if value is not None}
 
     def model_schema(self, schema: Any) -> dict[str, Any]:

@@ -119,9 +119,10 @@ def use(load):
     """Whether it loaded. What loads must also run, and save as itself."""
     with contextlib.suppress(nnspec.NnspecError):
         net = load()
-        if sum(node.out.size for node in net.layers) + np.prod(net.input_shape) < 10_000:
+        shape, output_shape = net.names.inputs[0].shape, net.names.outputs[0].shape
+        if sum(node.out.size for node in net.layers) + np.prod(shape) < 10_000:
             net.verify(), net.info()
-            trace = net.trace(np.ones(net.input_shape), np.ones(net.output_shape) if net.spec.loss else None)
+            trace = net.trace(np.ones(shape), np.ones(output_shape) if net.spec.loss else None)
             saved = net.dumps(record=trace)
             try:
                 assert nnspec.loads(saved).fingerprint == net.fingerprint

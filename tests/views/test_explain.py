@@ -1,4 +1,3 @@
-import math
 import re
 from collections import Counter
 
@@ -118,8 +117,8 @@ def test_mazur_s_published_figures():
 @pytest.mark.parametrize("name", examples())
 def test_the_three_forms_of_an_example_hold_the_same_figures(name):
     net = nnspec.load(f"example:{name}")
-    x = {key: np.linspace(0.1, 0.9, math.prod(shape)).reshape(shape) for key, shape in net.inputs.items()}
-    target = np.eye(net.output_shape[0])[0] if net.spec.loss else None
+    x = {each.key: net.record[each.name][0] for each in net.names.inputs}
+    target = net.record["target"][0] if "target" in net.record else None
     explanation = net.explain(x, target, gradients=target is not None)
     forms = explanation.text(), explanation.markdown(), explanation.latex().partition(r"\begin{document}")[2]
     text, markdown, latex = (Counter(re.findall(r"\d+\.\d+", form)) for form in forms)
