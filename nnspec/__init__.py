@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from nnspec.api import from_torch as from_torch
     from nnspec.api import load as load
     from nnspec.api import loads as loads
+    from nnspec.api import trace_torch as trace_torch
     from nnspec.errors import FileError as FileError
     from nnspec.errors import InputError as InputError
     from nnspec.errors import LimitError as LimitError
@@ -22,7 +23,7 @@ __version__ = "1.0.0"
 
 # Names load on first use, so that `nnspec --help` imports neither NumPy nor pydantic.
 _HOMES = {
-    "api": ("Network", "from_sklearn", "from_torch", "load", "loads"),
+    "api": ("Network", "from_sklearn", "from_torch", "load", "loads", "trace_torch"),
     "errors": ("FileError", "InputError", "LimitError", "NnspecError", "NnspecWarning", "SpecError"),
     "spec": ("ModelSpec",),
     "trace": ("Trace",),

@@ -192,11 +192,28 @@ def load(
     return network if stored.is_selected else loading.selected(network, wanted)
 
 
-def from_torch(module: Any, input_shape: int | tuple[int, ...] | list[int]) -> Network:
-    """Copy a PyTorch Sequential, as it computes after `eval()`. `input_shape` has no batch axis."""
-    from nnspec.importers.torch import convert
+def from_torch(module: Any, input_shape: Any = None, *more_shapes: Any, **keywords: Any) -> Network:
+    """Copy a PyTorch module, as it computes after `eval()`.
 
-    return loading.build(Network, convert(module, input_shape), Path.cwd(), {}, Settings(None, None))
+    The other arguments are those of its `forward`, each as one row's shape or as an example batch.
+    """
+    from nnspec.importers.torch import require_module
+
+    require_module(module)
+    from nnspec.importers.torch.capture import convert
+
+    shapes = [input_shape, *more_shapes] if input_shape is not None or more_shapes else []
+    return loading.build(Network, convert(module, shapes, keywords), Path.cwd(), {}, Settings(None, None))
+
+
+def trace_torch(module: Any, /, *inputs: Any, **keywords: Any) -> dict[str, Any]:
+    """What PyTorch itself computes for a batch, under the trace names of `from_torch`'s network, for `compare`."""
+    from nnspec.importers.torch import require_module
+
+    require_module(module)
+    from nnspec.importers.torch.capture import trace
+
+    return trace(module, inputs, keywords)
 
 
 def from_sklearn(estimator: Any) -> Network:

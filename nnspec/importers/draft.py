@@ -54,6 +54,8 @@ class Draft:
         self.dtype = np.dtype(dtype)
         self.inputs: list[Value] = []
         self.entries: list[Entry] = []
+        self.trace_names: dict[int, str] = {}
+        """After `data`: what a trace calls the values of the entries that it holds."""
         self._input_names: list[str | None] = []
         self._settled: dict[Value, int] = {}
         self._waiting_names: dict[Value, str] = {}
@@ -285,6 +287,11 @@ class Draft:
         self._amend(holders[-1], name=name, chosen=chosen)
         return x
 
+    def offer_name(self, x: Value, name: str, chosen: bool) -> None:
+        """Name the layer that gives `x`, unless it has another name."""
+        if self.entries[x.source].name in (None, name):
+            self._amend(x.source, name=name, chosen=chosen)
+
     def data(
         self, outputs: Value | Mapping[str, Value], merges: Sequence[Merge] = (), every_input: bool = True
     ) -> dict[str, Any]:
@@ -304,7 +311,7 @@ class Draft:
         kept = [x for x in self.inputs if every_input or x.source in read] or self.inputs[:1]
         keys = end_names([self._input_names[-1 - x.source] for x in kept], INPUT) if kept[1:] else [INPUT]
         inputs = dict(zip((x.source for x in kept), keys, strict=True))
-        layers, names = tidied(self.entries, inputs, numbers, self.dtype, merges)
+        layers, names, self.trace_names = tidied(self.entries, inputs, numbers, self.dtype, merges)
         shapes = [x.shape[0] if len(x.shape) == 1 else list(x.shape) for x in kept]
         data: dict[str, Any] = {"dtype": self.dtype.name, "layout": "out_in"}
         data |= {"inputs": dict(zip(keys, shapes, strict=True))} if kept[1:] else {"input": shapes[0]}

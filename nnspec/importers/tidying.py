@@ -14,7 +14,7 @@ from nnspec import limits
 from nnspec.arrays import rounded
 from nnspec.importers.entries import Entry, Merge, placeholder
 from nnspec.importers.fusing import fused
-from nnspec.ir.names import INPUT, LOSS, OUTPUT, TARGET, qualified
+from nnspec.ir.names import INPUT, LOSS, OUT, OUTPUT, PRE, TARGET, qualified
 from nnspec.layers.activation import Activation
 from nnspec.layers.fields import name as checked_name
 from nnspec.layers.layer import Layer
@@ -32,8 +32,8 @@ def tidied(
     outputs: Sequence[int],
     dtype: DType,
     merges: Sequence[Merge],
-) -> tuple[list[dict[str, Any]], list[str]]:
-    """The `layers` of a spec, and what it calls the entries that are its outputs."""
+) -> tuple[list[dict[str, Any]], list[str], dict[int, str]]:
+    """The `layers` of a spec, what it calls the entries that are its outputs, and what a trace calls any entry."""
     kept = _merged(entries, outputs, dtype, (_with_activation, *merges))
     own = {number: entry for number, entry in kept.items() if not entry.part}
     limits.LAYERS.check(len(own), "the network")
@@ -49,7 +49,14 @@ def tidied(
             head["from"] = listed if listed[1:] else listed[0]
         layers.append(head | _fields(ties.applied(layer, names[number]), dtype))
         previous = number
-    return layers, [names[number] for number in outputs]
+    traced = {number: qualified(names[number], None if e.part else OUT) for number, e in kept.items()}
+    for number, entry in own.items():
+        if (
+            entries[number].layer.type == "activation" != entry.layer.type
+            and not entry.layer.activation.is_identity
+        ):
+            traced[entries[number].sources[0]] = qualified(names[number], PRE)
+    return layers, [names[number] for number in outputs], traced
 
 
 def _merged(

@@ -67,6 +67,32 @@ MODULES = [
     (nn.Softmin(-1), ROWS),
     (nn.LogSoftmax(), LIST),
     (nn.utils.parametrizations.weight_norm(nn.Linear(4, 3)), LIST),
+    (nn.utils.parametrizations.spectral_norm(nn.Linear(4, 3)), LIST),
+    (nn.ConvTranspose1d(4, 6, 3, stride=2, padding=1, output_padding=1, groups=2), ROWS),
+    (nn.ConvTranspose2d(4, 2, (2, 3), stride=2, dilation=(1, 2)), IMAGE),
+    *(
+        (nn.Conv2d(4, 2, 3, padding=1, padding_mode=mode), IMAGE)
+        for mode in ("reflect", "replicate", "circular")
+    ),
+    *(
+        (nn.Upsample(scale_factor=1.5, mode=mode), IMAGE)
+        for mode in ("nearest", "bilinear", "bicubic", "area")
+    ),
+    (nn.Upsample(size=(3, 11), mode="bilinear", align_corners=True), IMAGE),
+    (nn.Upsample(scale_factor=2, mode="linear"), ROWS),
+    (nn.AdaptiveAvgPool2d((4, 9)), IMAGE),
+    (nn.AdaptiveAvgPool1d(3), ROWS),
+    (nn.AdaptiveMaxPool1d(1), ROWS),
+    (nn.LPPool1d(2, 2), ROWS),
+    (nn.ConstantPad2d((1, -1, 0, 2), 5), IMAGE),
+    (nn.PixelShuffle(2), IMAGE),
+    (nn.PixelUnshuffle(2), IMAGE),
+    (nn.ChannelShuffle(2), IMAGE),
+    (nn.Unfold(3, padding=1), IMAGE),
+    (nn.RMSNorm(7), ROWS),
+    (nn.Softplus(threshold=1), LIST),
+    (nn.Threshold(0.5, 3), LIST),
+    (nn.Hardshrink(), LIST),
 ]
 
 
@@ -122,29 +148,30 @@ def changed(change):
 
 
 @pytest.mark.parametrize(
+    "module",
+    [
+        Doubled(8, 2),
+        changed(lambda m: setattr(m, "forward", abs)),
+        changed(lambda m: m.register_forward_hook(lambda module, args, result: result + 1)),
+        changed(lambda m: m.register_forward_pre_hook(lambda module, args: -args[0])),
+    ],
+)
+def test_a_forward_and_hooks_of_its_own_are_followed(module):
+    assert_matches(nn.Sequential(module), IMAGE)
+
+
+@pytest.mark.parametrize(
     ("module", "cause"),
     [
-        (Doubled(8, 2), "a forward of its own"),
-        (changed(lambda m: setattr(m, "forward", abs)), "a forward of its own"),
-        (changed(lambda m: m.register_forward_hook(print)), "forward hook"),
-        (changed(lambda m: m.register_forward_pre_hook(print)), "forward hook"),
-        (changed(nn.utils.parametrizations.spectral_norm), "call eval"),
-        (nn.LazyLinear(2), "forward hook"),
-        (nn.LSTM(8, 2), "not supported"),
-        (nn.Linear(5, 2), "has shape"),
-        (nn.Conv1d(4, 4, 1), "rows with 2 axes"),
-        (nn.Conv2d(4, 4, 3, padding=1, padding_mode="reflect"), "padding_mode = 'reflect'"),
+        (nn.Linear(5, 2), r"fails on a batch of 2 rows of shape \[4, 6, 8\]"),
+        (nn.Conv3d(2, 2, 1), "not supported"),
         (nn.MaxPool2d(2, dilation=2), "dilation = 2"),
         (nn.AvgPool2d(2, divisor_override=3), "divisor_override = 3"),
-        (nn.AdaptiveAvgPool2d(4), "unequal sizes"),
+        (nn.AdaptiveMaxPool2d(4), "unequal sizes"),
+        (nn.MaxPool2d(2, return_indices=True), "indices are not supported"),
         (nn.BatchNorm2d(4, track_running_stats=False), "rest of its batch"),
-        (nn.Upsample(scale_factor=2, mode="bilinear"), "mode = 'bilinear'"),
-        (nn.Upsample(scale_factor=1.5), "whole factor"),
-        (nn.ConstantPad2d(1, 5), "value = 5"),
-        (nn.Softplus(threshold=1), "threshold = 1"),
         (nn.CELU(-2), "alpha = -2"),
-        (nn.Softmax(0), "not the batch's"),
-        (nn.Flatten(0), "not the batch's"),
+        (nn.Softmax(0), "across the batch's axis"),
     ],
 )
 def test_refusals_name_the_module(module, cause):
@@ -156,6 +183,7 @@ def test_refusals_name_the_module(module, cause):
     ("module", "shape", "cause"),
     [
         ({}, 4, "not dict"),
+        (nn.LazyLinear(2), 4, "run it once"),
         (nn.ReLU(), (None, 4), "without the batch"),
         (nn.Linear(4, 2).half(), 4, r"\.float\(\)"),
         (nn.Linear(4, 2, device="meta"), 4, "meta device"),

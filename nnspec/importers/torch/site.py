@@ -1,60 +1,117 @@
-"""One module: what its conversion works with."""
+"""One call of an operator: what its conversion works with, and the tables of conversions."""
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
+
+import numpy as np
+from torch import Tensor
 
 from nnspec.errors import quoted, spec_error
-from nnspec.importers.draft import Draft
+from nnspec.importers.torch.ledger import Batch, Flow, Ledger, MixesRows
+from nnspec.importers.torch.naming import Names
 from nnspec.importers.value import Value
 
-Module = Any
+Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-@dataclass(frozen=True)
+class Table(dict[str, Callable[..., Any]]):
+    """Functions by the name of an ATen operator. They take its arguments in its order, with defaults filled in."""
+
+    def __call__(self, *operators: str) -> Callable[[Function], Function]:
+        def register(function: Function) -> Function:
+            self.update(dict.fromkeys(operators, function))
+            return function
+
+        return register
+
+
+converts = Table()
+"""These take a `Site` first, and give a flow for each result, or `NotImplemented` to have it rewritten."""
+rewrites = Table()
+"""These spell an operator with others, on tensors, or give `NotImplemented` to leave that to PyTorch."""
+
+
 class Site:
-    draft: Draft
-    module: Module
-    kind: str
-    x: Value
-    name: str | None
+    def __init__(self, ledger: Ledger, names: Names, operator: Any, result: Any) -> None:
+        self.ledger, self.draft, self.names = ledger, ledger.draft, names
+        self.operator, self.result = operator, result
 
-    def layer(self, type: str, **fields: Any) -> Value:
-        return self.draft.layer(type, self.x, name=self.name, **fields)
+    def flow(self, tensor: Tensor) -> Flow:
+        if not self.ledger.depends(tensor):
+            raise spec_error("its input is a constant and its weights are not, which is not supported")
+        return self.ledger.read(tensor)
 
-    def weighted(self, type: str, **fields: Any) -> Value:
-        arrays = {"bias": False} | self.arrays(weights="weight", bias="bias")
-        return self.layer(type, **fields, **arrays)
+    def arrays(self, **tensors: Tensor | None) -> dict[str, Any]:
+        """Those of a layer's parameters that it has, under a spec's names."""
+        for field, tensor in tensors.items():
+            if self.ledger.depends(tensor):
+                self.ledger.read(tensor)  # An earlier refusal says more.
+                raise spec_error(f"its {field} must not depend on the input")
+        return {field: self.ledger.array(tensor) for field, tensor in tensors.items() if tensor is not None}
 
-    def activate(self, type: str, **options: Any) -> Value:
-        return self.draft.activate(self.x, {"type": type, **options}, self.name)
+    def weighted(self, type: str, x: Value, weight: Tensor, bias: Tensor | None, **fields: Any) -> Value:
+        arrays = {"bias": False} | self.arrays(weights=weight, bias=bias)
+        return self.draft.layer(type, x, name=self.names.of_owner(weight), **fields, **arrays)
 
-    def arrays(self, **attributes: str) -> dict[str, Any]:
-        """Those of the module's tensors that it has, under a spec's names."""
-        tensors = {field: getattr(self.module, attribute) for field, attribute in attributes.items()}
-        return {
-            field: tensor.numpy(force=True).astype(self.draft.dtype)
-            for field, tensor in tensors.items()
-            if tensor is not None
+    def operands(self, *items: Any, whole: int = 0) -> tuple[list[Any], Batch]:
+        """One row of each of some tensors that broadcast, as a value or an array. Numbers stay as they are.
+
+        An axis that was only expanded has the length 1 again, unless it is among the last `whole`.
+        """
+        items = tuple(_unexpanded(item, whole) if isinstance(item, Tensor) else item for item in items)
+        flows = {
+            place: self.ledger.read(item) for place, item in enumerate(items) if self.ledger.depends(item)
         }
+        batch, *others = {flow.batch for flow in flows.values()}
+        if others:
+            raise MixesRows
+        return [
+            flows[place].value
+            if place in flows
+            else self.row(item, batch)
+            if isinstance(item, Tensor)
+            else item
+            for place, item in enumerate(items)
+        ], batch
 
-    def require(self, **supported: Any) -> None:
-        for option, value in supported.items():
-            if (given := getattr(self.module, option, value)) not in (value, (value,), (value, value)):
-                raise spec_error(f"the option {option} = {quoted(given)} is not supported")
+    def row(self, constant: Tensor, batch: Batch) -> Any:
+        """What a constant is to each row of a tensor that it broadcasts against."""
+        array = self.ledger.array(constant)
+        if array.ndim < -batch.axis:
+            return array
+        if array.shape[batch.axis] > 1:
+            return batch.one_row(array)
+        return array.squeeze(batch.axis) if batch.share == 1 else array
 
-    def axis(self, dim: int) -> int:
-        if not -len(self.x.shape) <= dim <= len(self.x.shape) or dim == 0:
-            raise spec_error(f"dim = {dim} must be an axis of one row, not the batch's")
-        return dim - 1 if dim > 0 else dim + len(self.x.shape)
+    def items(self, tensor: Tensor, rank: int, layer: Callable[[Value], Value]) -> Flow:
+        """Apply a layer to the last `rank` axes. Where a row holds several such items, each gets a tied copy."""
+        x = self.flow(tensor)
+        if x.batch.axis >= -rank:
+            raise MixesRows
+        shape, draft = x.value.shape[-rank:], self.draft
+        if x.value.size == math.prod(shape):
+            return x.holding(layer(draft.reshape(x.value, shape)))
+        stack = draft.reshape(x.value, [x.value.size // math.prod(shape), *shape])
+        results = [layer(draft.take(stack, place, 0)) for place in range(stack.shape[0])]
+        return x.holding(draft.along("concat", *results, axis=0))
 
-    def per_axis(self, value: Any) -> list[Any]:
-        """An option of a 1d or 2d module for each spatial axis."""
-        rank = int(self.kind[-2])
-        if len(self.x.shape) != rank + 1:
-            raise spec_error(f"it needs rows with {rank + 1} axes, channels first, not {list(self.x.shape)}")
-        values = list(value) if isinstance(value, Sequence) else [value]
-        return values * (rank // len(values))
+    def planes(self, tensor: Tensor, rank: int, layer: Callable[[Value], Value]) -> Flow:
+        """Apply a layer to the last `rank` axes, with all the others as its channels."""
+        x = self.flow(tensor)
+        if x.batch.axis >= -rank:
+            raise MixesRows
+        shape = x.value.shape
+        return x.holding(layer(self.draft.reshape(x.value, [math.prod(shape[:-rank]), *shape[-rank:]])))
 
 
-Converter = Callable[[Site], Value]
+def require(option: str, given: Any, supported: Any) -> None:
+    if np.any(np.not_equal(given, supported)):
+        shown = given[0] if isinstance(given, Sequence) and len(set(given)) == 1 else given
+        raise spec_error(f"the option {option} = {quoted(shown)} is not supported")
+
+
+def _unexpanded(tensor: Tensor, whole: int) -> Tensor:
+    for axis, stride in enumerate(tensor.stride()[: tensor.ndim - whole]):
+        tensor = tensor if stride else tensor.narrow(axis, 0, 1)
+    return tensor

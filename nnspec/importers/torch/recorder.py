@@ -1,0 +1,232 @@
+"""Watching a module run, and adding each operator that touches its input to a draft.
+
+In inference mode PyTorch shows an operator such as `linear` or `lstm` whole, before it breaks it down. So one that
+has a layer becomes that layer, and any other is rewritten, by us or by PyTorch, until its parts have.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NoReturn
+
+import torch
+from torch import Tensor
+from torch._decomp import decomposition_table
+from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves, tree_map_only
+
+from nnspec.errors import InputError, SpecError, spec_error
+from nnspec.importers.torch import operators as operators
+from nnspec.importers.torch.ledger import CONSTANT, Flow, Ledger
+from nnspec.importers.torch.naming import Names
+from nnspec.importers.torch.site import Site, converts, rewrites
+
+_MOVING = """cat stack clone copy _unsafe_view flip roll repeat index _unsafe_index index_select gather index_put
+index_copy slice_scatter select_scatter pixel_shuffle pixel_unshuffle channel_shuffle reflection_pad1d
+reflection_pad2d replication_pad1d replication_pad2d upsample_nearest1d upsample_nearest2d _upsample_nearest_exact1d
+_upsample_nearest_exact2d""".split()  # noqa: SIM905
+"""Operators that copy cells and compute nothing."""
+_MOVED = ("self", "input", "tensors", "src", "source", "values")
+_BLIND = """empty_like zeros_like ones_like full_like new_empty new_empty_strided new_zeros new_ones new_full zero
+fill _is_all_true _assert_async _assert_tensor_metadata result_type is_same_size
+size sym_size stride numel sym_numel dim is_contiguous is_floating_point is_complex""".split()  # noqa: SIM905
+"""Operators that read only a shape or a type, or serve only PyTorch's own assertions."""
+_ESCAPES = {"numpy", "tolist", "__array__", "__dlpack__", "__float__", "__int__", "__index__"}
+_BUILDERS = {"tensor", "as_tensor", "asarray", "new_tensor"}
+_EXACT = (torch.float32, torch.float64, torch.int32, torch.int64, torch.bool)
+
+
+class Recorder(TorchDispatchMode):  # type: ignore[misc]
+    def __init__(self, ledger: Ledger, names: Names) -> None:
+        super().__init__()
+        self.ledger, self.names = ledger, names
+        self.stopped: InputError | None = None
+        """A refusal that stands even if the module catches it."""
+        self._outer: list[str] = []
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # Or the first call would spend seconds on importing the compiler.
+
+    def stop(self, operator: str) -> NoReturn:
+        self.stopped = self.stopped or self.names.refusal(
+            f"{operator} hands a tensor's values to Python, and control flow on values cannot be copied; "
+            "write it with tensors, as in torch.where"
+        )
+        raise self.stopped
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        call = _Call(func, args, kwargs or {})
+        state = torch.get_rng_state() if torch.Tag.nondeterministic_seeded in func.tags else None
+        self._outer.append(call.name)
+        try:
+            with torch._C.DisableTorchFunction():
+                result = self._record(call)
+                if state is not None and (
+                    call.named.get("generator") or not state.equal(torch.get_rng_state())
+                ):
+                    self._refuse(result, self._randomness())
+                return result
+        finally:
+            self._outer.pop()
+
+    def _record(self, call: "_Call") -> Any:
+        ledger, func = self.ledger, call.func
+        read = [item for item in tree_leaves(call.named) if ledger.depends(item)]
+        if not read or (call.name in _BLIND and not ledger.depends(call.named.get("value"))):
+            result = call.run()
+            for tensor in call.written:
+                ledger.write(tensor, CONSTANT)
+            return result
+        result = call.written[0] if call.in_place else call.run()
+        if torch.Tag.inplace_view in func.tags:
+            return result
+        if result is not None and not all(isinstance(item, Tensor) for item in tree_leaves(result)):
+            self.stop(f"`{self._outer[0].replace('is_nonzero', 'bool')}`")
+        try:
+            return self._convert(call, result)
+        except (SpecError, InputError) as error:
+            if self.stopped:
+                raise
+            masks = [item for item in read if item.dtype == torch.bool or call.name != "index"]
+            if torch.Tag.dynamic_output_shape in func.tags and masks:
+                self.stop(f"the shape of the result of `{call.name}`")
+            refusal = error if isinstance(error, InputError) else self._refusal(error)
+            self._refuse(result := call.run() if call.in_place else result, refusal)
+            return result
+
+    def _convert(self, call: "_Call", result: Any) -> Any:
+        """Note what `result` is. An operator that works in place has yet to be run."""
+        ledger, func = self.ledger, call.func
+        if convert := converts.get(call.name):
+            flows = convert(Site(ledger, self.names, func, result), *call.positional, **call.options)
+            if flows is not NotImplemented:
+                if (dtype := tree_leaves(result)[0].dtype) not in _EXACT:
+                    raise spec_error(f"computing in {dtype} is not supported")
+                result = call.run() if call.in_place else result
+                flows = [flows] if isinstance(flows, Flow) else flows
+                for tensor, flow in zip(tree_leaves(result), flows, strict=True):
+                    if isinstance(flow, Flow):
+                        ledger.place(tensor, flow)
+                    else:
+                        ledger.refuse(tensor, self._refusal(flow))
+                return result
+        if rewrite := rewrites.get(call.name):
+            with self:
+                found = rewrite(*call.positional, **call.options)
+                if found is not NotImplemented:
+                    return call.written[0].copy_(found) if call.written else found
+        if call.name in _MOVING:
+            return self._move(call, result)
+        with self:
+            found = call.broken_down()
+            if found is NotImplemented and not func.is_view and func in decomposition_table:
+                found = decomposition_table[func](*call.args, **call.kwargs)
+        if found is not NotImplemented:
+            return found
+        if not func.is_view:
+            raise spec_error("this operator is not supported")
+        if result is not None and tree_leaves(result)[0].dtype != call.args[0].dtype:
+            self.stop("reading bits as another type, which")
+        return result
+
+    def _move(self, call: "_Call", result: Tensor) -> Tensor:
+        ledger = self.ledger
+        others = {key: item for key, item in call.named.items() if key not in _MOVED}
+        for index in filter(ledger.depends, tree_leaves(others)):
+            ledger.read(index)  # An earlier refusal says more.
+            raise spec_error("indices that depend on the input are supported only for a table of constants")
+        if others.get("accumulate"):
+            raise spec_error("the option accumulate = True is not supported")
+        moved = {key: item for key, item in call.named.items() if key in _MOVED}
+        if not all(torch.can_cast(item.dtype, result.dtype) for item in tree_leaves(moved)):
+            raise spec_error(f"writing other numbers into a tensor of {result.dtype} is not supported")
+        if result.dtype not in _EXACT and any(item.dtype != result.dtype for item in tree_leaves(moved)):
+            raise spec_error(f"computing in {result.dtype} is not supported")
+        shadows = tree_map_only(Tensor, lambda tensor: ledger.cells(tensor).clone(), moved)
+        cells = call.run(shadows)
+        result = call.run() if call.in_place else result
+        ledger.write(result, cells)
+        if call.name in ("cat", "stack") and ledger.depends(result):
+            with suppress(SpecError, InputError):  # Later reshapes then act on the whole, not on each part.
+                ledger.place(result, ledger.read(result))
+        return result
+
+    def _refusal(self, error: SpecError) -> InputError:
+        refusal = self.names.refusal(f"{self._outer[0].strip('_')}: {error}")
+        refusal.__cause__ = error
+        return refusal
+
+    def _randomness(self) -> InputError:
+        if self.names.module.training:
+            return self.names.training_refusal()
+        fix = (
+            "pass training=self.training"
+            if "dropout" in self._outer[0]
+            else "take the mean or the mode instead"
+        )
+        return self.names.refusal(
+            f"{self._outer[0]} draws random numbers, and sampling is not supported; {fix}"
+        )
+
+    def _refuse(self, result: Any, error: InputError) -> None:
+        for tensor in tree_leaves(result):
+            if isinstance(tensor, Tensor):
+                self.ledger.refuse(tensor, error)
+
+
+class Guard(TorchFunctionMode):  # type: ignore[misc]
+    """Catches the ways out of PyTorch that pass no operator."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        super().__init__()
+        self.recorder = recorder
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        name = getattr(func, "__name__", "")
+        if name in _ESCAPES or name in _BUILDERS:
+            leaving = args if name in _ESCAPES else [item for item in args if isinstance(item, list | tuple)]
+            with torch._C._DisableTorchDispatch():
+                if any(map(self.recorder.ledger.depends, tree_leaves(leaving))):
+                    self.recorder.stop(f"`{name.strip('_')}`")
+        return func(*args, **kwargs or {})
+
+
+class _Call:
+    """An operator and its arguments, as its schema reads them."""
+
+    def __init__(self, func: Any, args: Any, kwargs: dict[str, Any]) -> None:
+        self.func, self.args, self.kwargs = func, args, kwargs
+        arguments, own = func._schema.arguments, func.overloadpacket.__name__
+        given = dict(zip((argument.name for argument in arguments), args, strict=False)) | kwargs
+        self.named = {a.name: given.get(a.name, a.default_value) for a in arguments if not a.is_out}
+        self.positional = [self.named[a.name] for a in arguments if not a.kwarg_only]
+        self.options = {a.name: self.named[a.name] for a in arguments if a.kwarg_only and not a.is_out}
+        changed = [given.get(a.name) for a in arguments if a.alias_info and a.alias_info.is_write]
+        is_view = torch.Tag.inplace_view in func.tags
+        self.written = [] if is_view else [item for item in tree_leaves(changed) if item is not None]
+        self.in_place = bool(self.written) and own.endswith("_")
+        self.name = own.removesuffix("_") if self.in_place and not own.endswith("__") else own
+        if func.namespace != "aten":
+            self.name = f"{func.namespace}.{own}"
+
+    def broken_down(self) -> Any:
+        """Its result by way of the operators that it is made of, or `NotImplemented` if it is made of none."""
+        key = torch.DispatchKey.CompositeImplicitAutograd
+        if not torch._C._dispatch_has_kernel_for_dispatch_key(self.func.name(), key):
+            return NotImplemented
+        return self.func._op_dk(
+            key, *self.args, **self.kwargs
+        )  # `decompose` would prefer an exporter's version.
+
+    def run(self, others: dict[str, Any] | None = None) -> Any:
+        """Its result; or what it gives, elsewhere, with others for some of its first arguments."""
+        if others is None:
+            return self.func(*self.args, **self.kwargs)
+        func = self.func.overloadpacket if self.written else self.func
+        return func(
+            *(others.get(key, item) for key, item in zip(self.named, self.positional, strict=False)),
+            **self.options,
+        )
