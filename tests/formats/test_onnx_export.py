@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
-from exported_graphs import AGENT, TIED
+from exported_graphs import AGENT, TIED, TRANSFORMER, random_attention, random_recurrent, rows_for
 from onnx_models import assert_close, outline, session
 from random_networks import ACTIVATIONS, FIRST_ACTIVATIONS, FIRST_KINDS, KINDS, network, random_spec
 
@@ -23,14 +23,6 @@ def exported(net, path):
     net.save(path)
     onnx.checker.check_model(model := onnx.load(path), full_check=True)
     return model
-
-
-def rows_for(net, length=None):
-    rng = np.random.default_rng(0)
-    return {
-        key: rng.normal(size=(3, *(n or length for n in shape))).astype(net.dtype)
-        for key, shape in net.inputs.items()
-    }
 
 
 def check_export(net, path, lengths=(9,)):
@@ -58,16 +50,18 @@ def check_runtime(net, path, lengths):
     model.graph.output.extend(model.graph.value_info)
     try:
         runtime = session(model)
+        runtime.run(None, net.given_inputs(rows_for(net, lengths[0]))[0])
     except Exception as error:
         assert net.dtype == np.float64, error
-        assert "NOT_IMPLEMENTED" in str(error)
+        assert "NOT_IMPLEMENTED" in str(error) or "does not support double" in str(error)
         exported(net := nnspec.Network(net.spec.replace(dtype="float32", record=None)), path)
         return check_runtime(net, path, lengths)
     declared = {value.name: value.type.tensor_type.shape.dim for value in model.graph.output}
     for length in lengths:
         trace = net.trace(rows_for(net, length))
         given = {each.name: trace[each.name] for each in net.names.inputs}
-        names = [name for name in trace if name not in given]
+        names = [name for name in trace if name in declared]
+        assert {each.name for each in net.names.outputs} <= set(names)
         for name, values in zip(names, runtime.run(names, given), strict=True):
             assert values.shape == trace[name].shape
             assert all(axis.dim_value in (0, n) for axis, n in zip(declared[name], values.shape, strict=True))
@@ -165,6 +159,39 @@ def test_free_lengths(layer, tmp_path):
     net = nnspec.loads(f"{{seed: 1, dtype: float32, input: [2, null], layers: [{layer}]}}")
     model = check_export(net, tmp_path / "net.onnx", (4, 5, 6, 7, 150))
     assert model.graph.input[0].type.tensor_type.shape.dim[2].dim_param == "length"
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_recurrent(seed, tmp_path):
+    check_export(network(random_recurrent(np.random.default_rng(seed))), tmp_path / "net.onnx", (1, 6))
+
+
+@pytest.mark.parametrize("kind", ["rnn", "lstm", "gru"])
+def test_a_usual_recurrent_layer_is_onnxs_own(kind, tmp_path):
+    net = nnspec.loads(f"{{seed: 1, dtype: float32, input: [null, 3], layers: [{{type: {kind}, units: 2}}]}}")
+    nodes = check_export(net, tmp_path / "net.onnx").graph.node
+    assert [node.op_type for node in nodes] == ["Transpose", kind.upper(), "Squeeze", "Transpose", "Identity"]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_attention(seed, tmp_path):
+    check_export(network(random_attention(np.random.default_rng(seed))), tmp_path / "net.onnx", (1, 6))
+
+
+def test_a_transformer(tmp_path):
+    check_export(nnspec.loads(TRANSFORMER), tmp_path / "free.onnx", (1, 20))
+    for length in (2, 20):
+        check_export(nnspec.loads(TRANSFORMER.replace("null", str(length))), tmp_path / f"{length}.onnx")
+    assert (tmp_path / "2.onnx").stat().st_size == (tmp_path / "20.onnx").stat().st_size
+
+
+@pytest.mark.parametrize("layer", ["type: attention", "type: gru, units: 2"])
+def test_masked_steps_may_hold_anything(layer, tmp_path):
+    ends = "seed: 1, dtype: float32, inputs: {x: [null, 2], keep: [null]}"
+    net = nnspec.loads(f"{{{ends}, layers: [{{{layer}, from: x, mask: keep}}]}}")
+    x, keep = np.float32([[[1, 2], [np.nan, np.inf], [3, -1]]]), np.float32([[1, 0, 1]])
+    (found,) = session(exported(net, tmp_path / "net.onnx")).run(None, {"input.x": x, "input.keep": keep})
+    assert_close(found[:, ::2], net(x[:, ::2], keep[:, ::2]))
 
 
 def test_padding_that_onnx_cannot_work_out_is_refused(tmp_path):

@@ -4,9 +4,12 @@ import functools
 from collections.abc import Callable
 
 import numpy as np
+from onnx import TensorProto
 
 from nnspec.exporters.onnx import functions, windows
+from nnspec.exporters.onnx.attention import attention
 from nnspec.exporters.onnx.nodes import Nodes
+from nnspec.exporters.onnx.recurrent import recurrent
 
 _REDUCTIONS = {"sum": "ReduceSum", "mean": "ReduceMean", "max": "ReduceMax", "min": "ReduceMin"}
 
@@ -142,9 +145,17 @@ def take(nodes: Nodes) -> str:
     return nodes.add("Gather", *nodes.sources, nodes.option("indices", indices), axis=axis + 1)
 
 
+def embedding(nodes: Nodes) -> str:
+    (x,), table = nodes.sources, nodes.parameter("weights")
+    if nodes.layer.of == "positions":
+        return nodes.for_each_row(nodes.add("Gather", table, nodes.places(x, 1)))
+    return nodes.add("Gather", table, nodes.add("Cast", x, to=TensorProto.INT64))
+
+
 KINDS: dict[str, Callable[[Nodes], str]] = {
     "activation": lambda nodes: nodes.sources[0],
     "add": add,
+    "attention": attention,
     "avg_pool": windows.pool,
     "batchnorm": batchnorm,
     "clip": clip,
@@ -153,9 +164,12 @@ KINDS: dict[str, Callable[[Nodes], str]] = {
     "conv": windows.conv,
     "conv_transpose": windows.conv_transpose,
     "dense": dense,
+    "embedding": embedding,
     "flatten": lambda nodes: nodes.add("Flatten", *nodes.sources),
     "formula": functions.formula,
+    "gru": recurrent,
     "layernorm": layernorm,
+    "lstm": recurrent,
     "matmul": matmul,
     "max_pool": windows.pool,
     "multiply": multiply,
@@ -164,6 +178,7 @@ KINDS: dict[str, Callable[[Nodes], str]] = {
     "reduce": reduce,
     "reshape": reshape,
     "rmsnorm": rmsnorm,
+    "rnn": recurrent,
     "scale": scale,
     "slice": slice_,
     "take": take,

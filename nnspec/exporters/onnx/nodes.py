@@ -1,17 +1,17 @@
 """The graph that is being written, and one layer's way of adding to it."""
 
 from collections import Counter
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, NodeProto, TensorProto, helper, numpy_helper
+from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
 from nnspec.compiler.graph import Graph, Node
 from nnspec.compiler.lengths import filled, free_shape
 from nnspec.errors import FileError, NnspecError
-from nnspec.ir.names import qualified
+from nnspec.ir.names import OUT, qualified
 from nnspec.network import BaseNetwork
 from nnspec.typing import Array, FreeShape
 
@@ -24,11 +24,17 @@ class Export:
         self.element: int = helper.np_dtype_to_tensor_dtype(net.dtype)
         self.readers = Counter(slot.name for node in net.layers for slot in node.slots.values())
         """How many layers use each parameter."""
+        self.read = {name for node in net.layers for name in node.source_names}
+        """The values of a trace that layers and outputs need."""
+        self.read |= {output.source for output in net.names.outputs}
         self._stored: set[str] = set()
         self._samples = [*net.samples, *_longer_sample(net)]
 
     def shape(self, name: str) -> FreeShape:
         return free_shape(self._samples, name)
+
+    def typed(self, name: str, shape: Sequence[int | str | None] | None = None) -> ValueInfoProto:
+        return helper.make_tensor_value_info(name, self.element, shape)
 
     def store(self, name: str, values: Array) -> str:
         """An initializer, unless there is one of that name."""
@@ -57,8 +63,7 @@ class Nodes:
         """Its options as written, which hold at any length."""
         self.sources = node.source_names
         self.shapes = [export.shape(name) for name in self.sources]
-        self._graph = export.graph
-        self._first = len(self._graph.node)
+        self._graph, self._count = export.graph, 0
         self._constants: dict[tuple[str, Any, bytes], str] = {}
 
     def refusal(self, cause: str) -> FileError:
@@ -70,7 +75,8 @@ class Nodes:
         return self.add_several(operator, 1, *inputs, **attributes)[0]
 
     def add_several(self, operator: str, results: int, *inputs: str, **attributes: Any) -> list[str]:
-        name = f"{self.node.name}/{operator}_{len(self._graph.node) - self._first + 1}"
+        self._count += 1
+        name = f"{self.node.name}/{operator}_{self._count}"
         outputs = [name, *(f"{name}:{index}" for index in range(1, results))]
         node = helper.make_node(operator, inputs, outputs, name, **attributes)
         if self.export.element == TensorProto.DOUBLE:
@@ -80,10 +86,21 @@ class Nodes:
 
     def traced(self, x: str, part: str) -> str:
         """`x` under its name in the trace. Nothing may read it by its old name from here on."""
-        if len(self._graph.node) == self._first or self._graph.node[-1].name != x:
+        if not self._count or self._graph.node[-1].name != x:
             self.add("Identity", x)
         self._graph.node[-1].output[0] = name = qualified(self.node.name, part)
         return name
+
+    @contextmanager
+    def subgraph(self, numbers: Iterable[str], truths: Iterable[str]) -> Iterator[GraphProto]:
+        """A graph with these inputs, which takes the nodes that are added meanwhile."""
+        outer, self._graph = self._graph, GraphProto(name=self.node.name)
+        self._graph.input.extend(map(self.export.typed, numbers))
+        self._graph.input.extend(
+            helper.make_tensor_value_info(name, TensorProto.BOOL, None) for name in truths
+        )
+        yield self._graph
+        self._graph = outer
 
     def linear(self, x: str, weights: str, bias: str) -> str:
         """Weighted sums over the last axis, with the parameters of two fields. The layer may lack the bias."""
@@ -101,12 +118,18 @@ class Nodes:
     def squeezed(self, x: str, axes: Iterable[int]) -> str:
         return self.add("Squeeze", x, self.unnamed(listed, np.int64)) if (listed := list(axes)) else x
 
+    def places(self, x: str, axis: int) -> str:
+        """0, 1, 2 and so on, for each cell along an axis."""
+        zero, one = (self.unnamed(number, np.int64) for number in (0, 1))
+        return self.add(
+            "Range", zero, self.add("Gather", self.add("Shape", x), self.unnamed(axis, np.int64)), one
+        )
+
     def for_each_row(self, x: str) -> str:
         """Values that have no batch axis as the layer's own."""
         rows = self.add("Shape", self.export.net.names.inputs[0].name, end=1)
-        return self.add(
-            "Expand", x, self.add("Concat", rows, self.unnamed(self.node.shape, np.int64), axis=0)
-        )
+        shape = filled(self.export.shape(qualified(self.node.name, OUT)), 1)
+        return self.add("Expand", x, self.add("Concat", rows, self.unnamed(shape, np.int64), axis=0))
 
     # Initializers
 

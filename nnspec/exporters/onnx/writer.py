@@ -61,12 +61,16 @@ def _declare_shapes(export: Export) -> None:
     net, graph = export.net, export.graph
     free = [(key, axis) for key, shape in net.inputs.items() for axis, n in enumerate(shape) if n is None]
     lengths = {place: f"length_{number}" if free[1:] else "length" for number, place in enumerate(free, 1)}
-    for name in net.names.forward:
+    written = {
+        *(each.name for each in net.names.inputs),
+        *(name for node in graph.node for name in node.output),
+    }
+    for name in filter(written.__contains__, net.names.forward):
         entry, shape = net.names[name], list[int | str | None](export.shape(name))
         if entry.kind == "input":
             shape = [lengths.get((entry.owner, axis), n) for axis, n in enumerate(shape)]
         described = {"input": graph.input, "output": graph.output}.get(entry.kind, graph.value_info)
-        described.append(helper.make_tensor_value_info(name, export.element, ["batch", *shape]))
+        described.append(export.typed(name, ["batch", *shape]))
 
 
 def _noted(net: BaseNetwork) -> dict[str, Any]:
@@ -74,9 +78,9 @@ def _noted(net: BaseNetwork) -> dict[str, Any]:
     noted: dict[str, Any] = {"name": net.spec.name, "description": net.spec.description}
     inputs, outputs = net.names.inputs, net.names.outputs
     if inputs[0].name == INPUT:
-        noted["input_names"] = inputs[0].labels
+        noted |= {"input_names": inputs[0].labels, "input_tokens": inputs[0].tokens}
     else:
-        noted["inputs"] = {each.key: _given({"names": each.labels}) for each in inputs}
+        noted["inputs"] = {each.key: _given({"names": each.labels, "tokens": each.tokens}) for each in inputs}
     if outputs[0].name == OUTPUT:
         noted["output_names"] = net.spec.output and net.spec.output.names
     else:
