@@ -46,14 +46,15 @@ def command(
     if dump == "-" and "-" in rows.sources:
         raise click.UsageError("standard input can hold the dump or the rows, but not both")
     network = nnspec.load(net, seed=seed, loss=loss)
-    values = read_dump(standard_input() if dump == "-" else dump, network)
     x = target = None
     if rows.inputs or rows.columns:
         given = rows.read(network)
         x, target = given.input, given.target
-    elif rows.targets:
+    inputs = {} if x is None else network.given_inputs(x)[0]
+    values = read_dump(standard_input() if dump == "-" else dump, network, inputs)
+    if x is None and rows.targets:
         # Without --input, the targets go with the dump's own rows.
-        dumped = [each for each in network.names.inputs if each.name in values.values]
+        dumped = [each for each in values.network.names.inputs if each.name in values.values]
         own = {each.name: values.values[each.name].array.reshape(-1, *each.shape) for each in dumped}
         target = (rows.beside(network, own) if own else rows.recorded(network)).target
     result = compare(network, values, x, target, tolerance)

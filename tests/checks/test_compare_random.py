@@ -91,6 +91,16 @@ def test_planted_mistakes_are_named(seed):
     check_named(*faulty_case(seed))
 
 
+@pytest.mark.parametrize("seed", range(40))
+def test_a_wrong_layer_of_any_kind_is_found(seed):
+    rng = np.random.default_rng(seed)
+    net = network(random_spec(rng))
+    x, layer = random_rows(rng, net, 3), pick(rng, net.layers).name
+    wrong = net.trace(x)[f"{layer}.out"] + rng.uniform(0.5, 1, net.graph.nodes[layer].shape)
+    result = net.compare(net.trace(x, patch={layer: wrong}))
+    assert [finding.layer for finding in result.findings] == [layer], str(result)
+
+
 def gradient_case(seed):
     """The port is nnspec in float32, and the reference the same network in float64."""
     rng = np.random.default_rng(seed)

@@ -7,6 +7,7 @@ and one that fits is named if the values could have refuted it (`evidence`).
 
 import math
 from collections.abc import Callable
+from functools import cache, partial
 from numbers import Real
 from typing import Any
 
@@ -14,7 +15,7 @@ import numpy as np
 
 from nnspec.checks.compare.conventions import Reading, conventions
 from nnspec.checks.compare.dump import Dump, Source, read_dump
-from nnspec.checks.compare.given import completed, given_inputs, other_input
+from nnspec.checks.compare.given import completed, other_input
 from nnspec.checks.compare.judge import Judge
 from nnspec.checks.compare.localization import Localizer
 from nnspec.checks.compare.precision import arithmetic, precisions
@@ -35,13 +36,14 @@ def compare(
     if tolerance is not None and not (isinstance(tolerance, Real) and 0 <= tolerance < math.inf):
         raise InputError(f"the tolerance must be a finite number, 0 or more, not {quoted(tolerance)}")
     with np.errstate(all="ignore"):
-        dump = source if isinstance(source, Dump) else read_dump(source, network)
-        dtype = arithmetic(dump.values, network.dtype)
-        inputs = given_inputs(network, x)
-        values, rows = completed(dump, network, inputs, target)
-        slicer = Slicer(network, gradients=ROW_COUNT in values)
+        inputs = {} if x is None else network.given_inputs(x)[0]
+        dump = source if isinstance(source, Dump) else read_dump(source, network, inputs)
+        network, dtype = dump.network, arithmetic(dump.values, network.dtype)
+        values, rows = completed(dump, inputs, target)
+        slicers = cache(partial(Slicer, network, ROW_COUNT in values))
 
         def localize(reading: Reading, diagnoses: bool = True, most_failures: float = math.inf) -> Localizer:
+            slicer = slicers(reading.outer)
             for exact_or_rounded in precisions(reading.values):
                 judge = Judge(exact_or_rounded, rows, dtype, tolerance, reading.means)
                 (localizer := Localizer(slicer, exact_or_rounded, judge, diagnoses)).run(most_failures)

@@ -9,7 +9,8 @@ import numpy as np
 from nnspec.checks.compare.entries import dump_entries
 from nnspec.checks.compare.precision import Values
 from nnspec.compiler.graph import Graph
-from nnspec.ir.names import LOSS, ROW_COUNT
+from nnspec.ir.names import LOSS, OUT, ROW_COUNT, gradient_of, qualified
+from nnspec.layers.recurrent import Recurrent
 from nnspec.typing import Array, Shape
 from nnspec.wording import first_few
 
@@ -27,16 +28,27 @@ class Reading:
     """Whether each row has the gradients of its own loss, and only the parameters' are divided by the rows."""
     means: frozenset[str] = frozenset({LOSS})
     """The sums over rows that are still to be divided by their number."""
+    outer: tuple[str, ...] = ()
+    """The gradients of recurrent layers' results that hold only what comes from later layers, as in PyTorch."""
 
     @property
     def notes(self) -> tuple[str, ...]:
         notes = [f"with channels last: {first_few(self.channels_last, 8)}"] if self.channels_last else []
+        if self.outer:
+            notes.append(f"without what comes back from the next step: {first_few(self.outer, 8)}")
         own = "with each row's gradients as those of its own loss, not divided by the number of rows"
         return (*notes, own) if self.own_gradients else tuple(notes)
 
 
 def conventions(plain: Reading, graph: Graph, known_inputs: Container[str]) -> Iterator[Reading]:
     """The plain reading, and then each other one that would make a difference."""
+    recurrent = (node for node in graph.nodes.values() if isinstance(node.layer, Recurrent))
+    results = (gradient_of(qualified(node.name, OUT)) for node in recurrent if "state" not in node.parts)
+    for outer in dict.fromkeys([(), tuple(name for name in results if name in plain.values)]):
+        yield from _orders(replace(plain, outer=outer), graph, known_inputs)
+
+
+def _orders(plain: Reading, graph: Graph, known_inputs: Container[str]) -> Iterator[Reading]:
     entries, images, values = dump_entries(graph), image_shapes(graph), plain.values
     movable = tuple(name for name in values if name in images and name not in plain.in_order)
     results = tuple(name for name in movable if not (values[name].is_given and entries[name].kind == "input"))
@@ -46,7 +58,11 @@ def conventions(plain: Reading, graph: Graph, known_inputs: Container[str]) -> I
     for names in dict.fromkeys([(), results, corroborated]):
         moved = {n: replace(values[n], array=channels_first(values[n].array, images[n])) for n in names}
         yield (reading := replace(plain, values=values | moved, channels_last=plain.channels_last + names))
-        if any(entry.has_rows for entry in gradients) and len(values[ROW_COUNT].array) > 1:
+        if (
+            graph.names.scoring
+            and any(entry.has_rows for entry in gradients)
+            and len(values[ROW_COUNT].array) > 1
+        ):
             one = replace(values[ROW_COUNT], array=np.ones_like(values[ROW_COUNT].array))
             means = plain.means | {entry.name for entry in gradients if not entry.has_rows}
             yield replace(reading, values=reading.values | {ROW_COUNT: one}, means=means, own_gradients=True)

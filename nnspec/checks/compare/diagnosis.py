@@ -21,10 +21,11 @@ _T = TypeVar("_T")
 
 _COMBINATIONS = ((2, 0), (1, 1), (3, 0), (2, 1), (0, 2), (1, 2), (0, 3))
 """How many likely mistakes and wrong activations to try at once. Most of the many activations are far-fetched."""
-_ODDS, _DIRECT_ODDS = 1000, 100
+_ODDS, _DIRECT_ODDS = 1000, 4
 """A cause is named if fewer than one in this many searches would have found as good a fit by chance.
 
-Less is asked where one layer lies between the dumped values, because the place is then right in any case.
+Far less is asked where one layer lies between the dumped values. The place is then right in any case, and no other
+layer can blur a mistake into the likeness of another: it is enough that no decoy fits, and the fit is no mere luck.
 """
 _FITTED_DIGITS = {1: 1e5, 2: 1e7, 3: 1e9, 5: 1e18, 8: 1e18, 17: 1e24}
 _MOST_GUESSES = 2500
@@ -77,9 +78,8 @@ class Diagnoser:
             found = search.best(itertools.islice(guesses, max(allowance - search.tried, 0)))
             if found:
                 break
-        odds = _ODDS if len(sites) > 1 else _DIRECT_ODDS
-        if found and search.false_fits(found.mutations, sites) > 1 / odds:
-            found = Diagnosis(())
+        if found and not search.is_borne_out(found.mutations, sites):
+            found = Diagnosis((), [found.mutations])
         elif found:
             self._repeated[frozenset(mutation.detail for mutation in found.mutations)] += 1
         self._budget = max(self._budget - cost * search.tried, 0)
@@ -159,18 +159,40 @@ class _Search:
             self._lead = next(guess for (_, error), guess in scored if error <= 1.1 * least)
         return self._confirmed(scored) or self._confirmed([(self._score(g), g) for g in self._tuned(scored)])
 
-    def false_fits(self, guess: Guess, sites: Sites) -> float:
+    def is_borne_out(self, guess: Guess, sites: Sites) -> bool:
+        null = NullModel(self._judge, self._with(guess), self.sample)
+        if len(sites) > 1:
+            return self._false_fits(null, guess, sites) * _ODDS <= 1
+        (result,) = self._program.outputs.values()
+        near, total = dict.fromkeys([*itertools.chain(*sites.values()), result.buffer]), 0.0
+        # A guess that changes far more than is wrong, or next to nothing, never had a chance.
+        error = float(np.linalg.norm(self._errors))
+        tries = self._tries(
+            guess, (g for g, e in self._scores.items() if e < 3 * error and abs(e / error - 1) > 0.2)
+        )
+        for mutation in guess:
+            without = self._with(tuple(other for other in guess if other is not mutation))
+            if any(null.fits_decoy(without, site) for site in near):
+                return False
+            total += tries * null.of_coincidence(without)
+            total += max(null.of_fitted_decoys(without, site, guess in self._choices) for site in near)
+        return total * _DIRECT_ODDS <= 1
+
+    def _tries(self, guess: Guess, among: Iterable[Guess]) -> int:
+        """How many guesses that are no more far-fetched have had their chance."""
+        tries = sum(_unlikely_count(other) <= _unlikely_count(guess) for other in among)
+        return max(tries, 1) * self._choices.get(guess, 1)
+
+    def _false_fits(self, null: NullModel, guess: Guess, sites: Sites) -> float:
         """How many of the guesses so far would fit as well as this one, were the port's mistake none of them."""
         (result,) = self._program.outputs.values()
-        null = NullModel(self._judge, self._with(guess), self.sample, is_direct=len(sites) <= 1)
         layers = {mutation.layer for mutation in guess}
         # A rival blames other layers, and does not just add to this guess.
         others = (other for other in self._scores if {mutation.layer for mutation in other} != layers)
         others = (other for other in others if not set(guess).issubset(other))
         runners_up = sorted(others, key=self._scores.__getitem__)[:_RUNNERS_UP]
         total = sum(null.of_rival(self._with(other)) for other in runners_up)
-        tries = sum(_unlikely_count(other) <= _unlikely_count(guess) for other in self._scores)
-        tries *= self._choices.get(guess, 1)
+        tries = self._tries(guess, self._scores)
         everywhere = list(dict.fromkeys([result.buffer, *itertools.chain(*sites.values())]))
         cost = self._judge.seconds(self._program, 6 * len(self.sample))
         # Each of the mistakes must be borne out, and not only all of them together.
@@ -179,7 +201,11 @@ class _Search:
             decoys = null.of_decoys(without, _affordable(everywhere, len(guess) * cost))
             total += tries * (null.of_rival(without) + decoys)
             near = dict.fromkeys([*sites.get(mutation.layer, ()), *everywhere[-2:], result.buffer])
-            total += max(null.of_fitted_decoys(without, site, guess in self._choices) for site in near)
+            total += max(
+                null.of_fitted_decoys(without, site, guess in self._choices)
+                + null.of_round_gain(without, site)
+                for site in near
+            )
             total += max(null.of_lost_cells(without, site) for site in near)
         return total
 
@@ -205,6 +231,8 @@ class _Search:
         fitting = [guess for _, guess in hopeful[:3] if self._holds(guess, self.sample)]
         if len(self._rows) > len(self.sample):
             fitting = [guess for guess in fitting if self._holds(guess, self._rows)]
+        if fitting and self._scores[fitting[0]] > 0.1 * max(map(self._scores.__getitem__, fitting)):
+            fitting.sort(key=_unlikely_count)
         return Diagnosis(self._minimal(fitting[0]), fitting[1:]) if fitting else None
 
     def _minimal(self, guess: Guess) -> Guess:

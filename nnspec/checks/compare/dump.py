@@ -18,7 +18,7 @@ from nnspec.arrays import read_npy, read_npz
 from nnspec.checks.compare.conventions import channels_first, image_shapes
 from nnspec.checks.compare.entries import dump_entries, gradient_aliases, output_values
 from nnspec.checks.compare.precision import Values, is_padded, printed_digits, shortest_texts
-from nnspec.checks.compare.printed import read_printed
+from nnspec.checks.compare.printed import Printed, read_printed
 from nnspec.compiler.graph import Graph
 from nnspec.errors import InputError, quoted, suggestion
 from nnspec.files import read_text, reading
@@ -26,8 +26,9 @@ from nnspec.formats import yaml
 from nnspec.formats.loading import located
 from nnspec.ir.names import OUT, OUTPUT, PRE, Entry, Input, Output, Spelling, qualified
 from nnspec.network import BaseNetwork
-from nnspec.rows import as_numbers
+from nnspec.rows import as_numbers, settled_shape
 from nnspec.rows.frames import by_name, is_series
+from nnspec.rows.tokens import numbered, require_tokens
 from nnspec.typing import Array, Shape
 
 _MOST_MISSPELLINGS = 20
@@ -47,6 +48,8 @@ Source = str | os.PathLike[str] | Mapping[str, Any] | Text
 @dataclass(frozen=True)
 class Dump:
     source: str
+    network: BaseNetwork
+    """With its free lengths as the port's rows have them."""
     values: dict[str, Values]
     rows: int | None
     """Unknown if it holds only totals."""
@@ -63,10 +66,23 @@ def standard_input() -> Text:
     return Text(data.decode(json.detect_encoding(data), "replace"), "standard input")
 
 
-def read_dump(source: Source, network: BaseNetwork) -> Dump:
+def read_dump(source: Source, network: BaseNetwork, inputs: Mapping[str, Array]) -> Dump:
+    """`inputs` are the caller's, if any."""
+    subject, contents = _contents(source, network.names.outputs)
+    texts: dict[str, list[str]] = {}
+    if not isinstance(contents, str):
+        contents = {unicodedata.normalize("NFC", str(name)): value for name, value in contents.items()}
+        for end in (end for end in network.names.inputs if end.tokens and end.name in contents):
+            contents[end.name] = numbered(contents[end.name], end.tokens or (), one_each=not end.shape)
+    network = network.sized_for(inputs) if inputs else _sized(network, contents, subject)
     graph, entries = network.graph, dump_entries(network.graph)
-    subject, found, texts = _contents(source, entries, graph.names.outputs)
-    found = {unicodedata.normalize("NFC", str(name)): value for name, value in found.items()}
+    found: dict[str, Any]
+    if isinstance(contents, str):
+        printed = read_printed(contents, {name: math.prod(e.shape) for name, e in entries.items()}, subject)
+        found = {name: np.frombuffer(entry.values) for name, entry in printed.items()}
+        texts = {name: entry.texts for name, entry in printed.items()}
+    else:
+        found = contents
     for alias, name in gradient_aliases(graph).items():
         if alias in found:
             found.setdefault(name, found.pop(alias))
@@ -98,7 +114,32 @@ def read_dump(source: Source, network: BaseNetwork) -> Dump:
     written = {name: texts[name] if texts else shortest_texts(array) for name, array in arrays.items()}
     digits = printed_digits(written, bool(texts), given)
     values = {n: Values(array, digits[n], is_padded(written[n]), n in given) for n, array in arrays.items()}
-    return Dump(subject, values, rows, {o.target: target for o, target in targets.items()}, ignored, moved)
+    require_tokens({name: array for name, array in arrays.items() if name in given}, graph.tokens)
+    unread = {output.target: target for output, target in targets.items()}
+    return Dump(subject, network, values, rows, unread, ignored, moved)
+
+
+def _sized(network: BaseNetwork, contents: str | Mapping[str, Any], subject: str) -> BaseNetwork:
+    """For the lengths of the dump's inputs, or else of the record's."""
+    if not network.spec.has_free_lengths:
+        return network
+    parts = network.input_parts
+    steps = {part.name: math.prod(filter(None, part.shape)) for part in parts}
+    found = read_printed(contents, steps, subject) if isinstance(contents, str) else contents
+    shapes = []
+    for part, recorded in zip(parts, network.names.inputs, strict=True):
+        if None not in part.shape or (part.name not in found and network.record):
+            shapes.append(recorded.shape)
+        elif part.name not in found:
+            raise InputError(f"{subject}: the {part.name} has a free length; dump it too, or give --input")
+        elif isinstance(own := found[part.name], Printed):
+            length, rest = divmod(len(own.values), own.rows(len(part.shape), steps[part.name]))
+            if rest:
+                raise InputError(f"{subject}: the rows of {part.name} differ in length; dump each apart")
+            shapes.append(settled_shape((length,), part.shape, part.name))
+        else:
+            shapes.append(settled_shape(_numbers(own, part.name, subject).shape, part.shape, part.name))
+    return network.sized(shapes)
 
 
 def _ignored(
@@ -147,29 +188,22 @@ def _row_count(arrays: Mapping[str, Array], subject: str) -> int | None:
     return next(iter(counts.values()), None)
 
 
-def _contents(
-    source: Source, entries: Mapping[str, Entry], outputs: Sequence[Output]
-) -> tuple[str, Mapping[Any, Any], dict[str, list[str]] | None]:
-    """What to call the dump, its values by name and, if it is printed text, how they were written."""
+def _contents(source: Source, outputs: Sequence[Output]) -> tuple[str, Mapping[Any, Any] | str]:
+    """What to call the dump, and its values by name or its printed text."""
     if isinstance(source, Mapping):
-        return "the dump", source, None
-    if not isinstance(source, str | os.PathLike | Text):
+        return "the dump", source
+    if isinstance(source, Text):
+        return source.source, source.text
+    if not isinstance(source, str | os.PathLike):
         raise InputError(f"a dump is a path or a mapping from names to values, not {type(source).__name__}")
-    if not isinstance(source, Text):
-        path = Path(source)
-        if path.suffix.lower() in (".npz", ".json", ".yaml", ".yml"):
-            return str(path), _structured(path), None
-        if path.suffix.lower() == ".npy":
-            if len(outputs) > 1:
-                raise InputError(
-                    f"{path}: it holds one array, but there are several outputs; save them as .npz"
-                )
-            return str(path), {outputs[0].name: read_npy(path)}, None
-        source = Text(read_text(path), str(path))
-    sizes = {name: math.prod(entry.shape) for name, entry in entries.items()}
-    printed = read_printed(source.text, sizes, source.source)
-    values = {name: np.frombuffer(entry.values) for name, entry in printed.items()}
-    return source.source, values, {name: entry.texts for name, entry in printed.items()}
+    path = Path(source)
+    if path.suffix.lower() in (".npz", ".json", ".yaml", ".yml"):
+        return str(path), _structured(path)
+    if path.suffix.lower() != ".npy":
+        return str(path), read_text(path)
+    if len(outputs) > 1:
+        raise InputError(f"{path}: it holds one array, but there are several outputs; save them as .npz")
+    return str(path), {outputs[0].name: read_npy(path)}
 
 
 def _structured(path: Path) -> Mapping[Any, Any]:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from nnspec.compiler.graph import Graph
+from nnspec.compiler.graph import Graph, Node
 from nnspec.ir.names import LOSS, OUT, PRE, Entry, gradient_of, qualified
 
 ROW_LOSS = "each row's loss"
@@ -10,20 +10,34 @@ ROW_LOSS = "each row's loss"
 
 
 def dump_entries(graph: Graph) -> dict[str, Entry]:
-    """In the order of computing. Any layer may have a `pre`, since a port may wrongly give it an activation."""
+    """In the order of computing."""
     names, entries = graph.names, []
     for entry in map(names.__getitem__, names.forward):
-        if entry.kind == "value" and entry.part == OUT and (pre := qualified(entry.owner, PRE)) not in names:
-            entries.append(entry._replace(name=pre, part=PRE))
+        if entry.kind == "value" and entry.part == OUT and lacks_pre(graph.nodes[entry.owner]):
+            entries.append(entry._replace(name=qualified(entry.owner, PRE), part=PRE))
         entries.append(entry)
     entries += [names[output.target] for output in names.outputs]
     entries += [Entry(LOSS, "loss", LOSS, None, ()), *map(names.__getitem__, names.gradients)]
     return {entry.name: entry for entry in entries}
 
 
+def lacks_pre(node: Node) -> bool:
+    """Whether a dump may have a `pre` that a trace has not, since a port may wrongly add an activation."""
+    return not (node.pre or node.layer.has_own_activation)
+
+
+def discrete_names(graph: Graph) -> set[str]:
+    """Tokens, masks and the inputs that masks are made from: where these are whole, no port has rounded them."""
+    masks: set[str] = set()
+    for node in reversed(list(graph.nodes.values())):
+        mask, sources = getattr(node.layer, "mask", None), zip(node.sources, node.source_names, strict=True)
+        masks |= {name for source, name in sources if source == mask or not masks.isdisjoint(node.values)}
+    return {*graph.tokens, *masks}
+
+
 def output_values(graph: Graph) -> dict[str, str]:
     """For each output, the name of the layer's value that it is."""
-    return {output.name: qualified(output.layer, OUT) for output in graph.names.outputs}
+    return {output.name: output.source for output in graph.names.outputs}
 
 
 def gradient_aliases(graph: Graph) -> dict[str, str]:
@@ -32,7 +46,7 @@ def gradient_aliases(graph: Graph) -> dict[str, str]:
     readings = Counter(
         [*same.values(), *(name for node in graph.nodes.values() for name in node.source_names)]
     )
-    for node in (node for node in graph.nodes.values() if not node.pre):
+    for node in filter(lacks_pre, graph.nodes.values()):
         if node.before_activation is node.out:
             same[qualified(node.name, PRE)] = qualified(node.name, OUT)
         elif readings[node.source_names[0]] == 1:

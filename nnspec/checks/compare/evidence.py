@@ -5,6 +5,7 @@ Values that are saturated, constant or coarse let decoys fit too, or nearly, and
 """
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from nnspec.ir.steps import operations
 from nnspec.typing import Array
 
 _GAINS = np.array([0, -1, 1 / 256, 0.5, 2, 256]).reshape(-1, 1, 1)
+_DECIMAL_GAINS = np.array([0.01, 0.1, 10, 100]).reshape(-1, 1, 1)
 _MOST_OFFSETS, _MOST_CELLS = 8, 32
 """More offsets do not all come out right by chance, and among more cells a mistake does not touch just one."""
 _GAIN_SIZES = 10
@@ -64,8 +66,7 @@ class NullModel(Evidence):
     multiply, but only over values that are free to vary, and to vary apart from each other.
     """
 
-    def __init__(self, judge: Judge, program: Program, rows: Array, is_direct: bool) -> None:
-        """`is_direct` if only one layer lies between the dumped values."""
+    def __init__(self, judge: Judge, program: Program, rows: Array) -> None:
         super().__init__(judge, program, rows)
         # What is allowed covers the worst rounding. A rival has to come about as close as the program really does.
         self._allowed *= np.clip(2 * self._misses(judge.expected(program, rows)).max(), 0.25, 1)
@@ -74,10 +75,20 @@ class NullModel(Evidence):
         """How far each value can move: not at all if it is saturated or constant."""
         self._freedom = np.linalg.svd(response.swapaxes(0, 1), compute_uv=False)
         """The same for each row's independent directions: a softmax of two values has one."""
-        # A saturated value is at best the toss of a coin, and one toss in an earlier layer may decide many.
-        peers = self._port[:, None] if len(rows) > 1 else (self._port[:, :64].T)[:, None]
-        usual = np.maximum((self._port == peers).mean(axis=0), 0.5)
-        self._tosses = np.where((self._range <= 1) & is_direct, usual, 1)
+
+    def of_coincidence(self, program: Program) -> float:
+        """The chance that values which are as far from `program`'s come out as these. Repeats count once."""
+        misses = self._misses(self._judge.expected(program, self._rows))
+        distinct = np.unique(self._port[misses > 1], return_index=True)[1]
+        return float(1 / misses[misses > 1][distinct].prod())
+
+    def fits_decoy(self, program: Program, site: Buffer) -> bool:
+        """Whether `program` fits too with the values at `site` scaled, or with one of them or the last row lost."""
+        gains = np.concatenate([_GAINS, _DECIMAL_GAINS])
+        rows = (self._rows < self._judge.rows - 1)[None, :, None]
+        cells = 1 - np.eye(site.size)[:, None] if site.size <= _MOST_CELLS else _GAINS[:1]
+        runs = (self._run(program, len(by), site, partial(np.multiply, by)) for by in (gains, rows, cells))
+        return any((self._misses(found) <= 1).all(axis=(1, 2)).any() for found in runs)
 
     def of_rival(self, rival: Program) -> float:
         return float(self._chances(self._judge.expected(rival, self._rows)[None])[0])
@@ -97,16 +108,20 @@ class NullModel(Evidence):
     def of_fitted_decoys(self, program: Program, site: Buffer, is_tuned: bool) -> float:
         """The chance of `program` with the gain, or the offsets, at `site` that fit best.
 
-        A mistake of that form would still need luck to have just those numbers, unless they are round, or the
-        guess `is_tuned` and so has no number of its own to be right about.
+        A mistake of that form would still need luck to have just those numbers, unless the guess `is_tuned`
+        and so has no number of its own to be right about.
         """
-        gain, chance, width = self._fitted(program, site, np.multiply, np.ones(1))
-        rounded = self._run(program, 1, site, lambda x: x * float(f"{gain[0]:.1g}"))
-        total = chance * (1 if is_tuned else width / _GAIN_SIZES) + float(self._chances(rounded)[0])
+        _, chance, width = self._fitted(program, site, np.multiply, np.ones(1))
+        total = chance * (1 if is_tuned else width / _GAIN_SIZES)
         if site.size <= _MOST_OFFSETS:
             _, chance, width = self._fitted(program, site, np.add, np.zeros(site.size))
             total += chance * width
         return total
+
+    def of_round_gain(self, program: Program, site: Buffer) -> float:
+        """The chance of `program` with the gain of one digit at `site` that fits best."""
+        gain = float(f"{self._fitted(program, site, np.multiply, np.ones(1))[0][0]:.1g}")
+        return float(self._chances(self._run(program, 1, site, lambda x: x * gain))[0])
 
     def _fitted(
         self, program: Program, site: Buffer, change: np.ufunc, start: Array
@@ -137,9 +152,9 @@ class NullModel(Evidence):
             return np.asarray(x + _NUDGE * noise * np.maximum(np.abs(_finite(x)), 1))
 
         program = self._program
-        starts = [
-            view.buffer for view in (*program.inputs.values(), *next(operations(program.steps)).operands)
-        ]
+        views = (*program.inputs.values(), *next(operations(program.steps)).operands)
+        fixed = {view.buffer for name, view in program.inputs.items() if self._judge.is_discrete(name)}
+        starts = [view.buffer for view in views if view.buffer not in fixed]
         found = self._judge.distorted(program, self._rows, _DIRECTIONS, dict.fromkeys(starts, nudged))
         moves = (found - self._judge.expected(program, self._rows)) / _NUDGE / np.sqrt(_DIRECTIONS)
         return _finite(moves / self._allowed)
@@ -147,8 +162,7 @@ class NullModel(Evidence):
     def _chances(self, found: Array) -> Array:
         misses = self._misses(found)
         largest = -np.sort(-np.fmin(misses, self._range))[..., : self._freedom.shape[1]]
-        chances = 1 / np.fmax(np.fmin(largest, self._freedom), 1).prod(axis=(1, 2))
-        return np.asarray(chances * np.where(misses > 1, self._tosses, 1).prod(axis=(1, 2)))
+        return np.asarray(1 / np.fmax(np.fmin(largest, self._freedom), 1).prod(axis=(1, 2)))
 
 
 def _finite(values: Array) -> Array:

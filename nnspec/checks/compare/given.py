@@ -1,46 +1,26 @@
 """The inputs and targets that a port was run on: the dump's own, or else the caller's, or else the record's."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from nnspec.checks.compare.descriptions import worst, worst_text
 from nnspec.checks.compare.dump import Dump
-from nnspec.checks.compare.entries import ROW_LOSS, dump_entries, output_values
+from nnspec.checks.compare.entries import ROW_LOSS, discrete_names, dump_entries, output_values
 from nnspec.checks.compare.judge import Mismatch, distance
 from nnspec.checks.compare.precision import Values
 from nnspec.checks.compare.report import UNKNOWN, Finding
 from nnspec.errors import InputError
-from nnspec.ir.names import LOSS, ROW_COUNT, Input, Output
-from nnspec.network import BaseNetwork
-from nnspec.rows import as_rows, as_target
+from nnspec.ir.names import LOSS, ROW_COUNT
+from nnspec.rows import as_target
 from nnspec.typing import Array, DType
 
-_End = TypeVar("_End", Input, Output)
 
-
-def given_inputs(network: BaseNetwork, x: Any) -> dict[str, Array]:
-    return {
-        end.name: as_rows(value, end.shape, network.dtype, end.name, end.labels)[0]
-        for end, value in _for_each(network.names.inputs, x).items()
-    }
-
-
-def _for_each(ends: Sequence[_End], value: Any) -> dict[_End, Any]:
-    """A caller gives a lone input or target as it is, and several in a mapping."""
-    if value is None or len(ends) == 1:
-        return {} if value is None else {ends[0]: value}
-    if not isinstance(value, Mapping) or value.keys() - {end.key for end in ends}:
-        raise InputError(f"give a mapping with some of the keys {', '.join(end.key for end in ends)}")
-    return {end: value[end.key] for end in ends if end.key in value}
-
-
-def completed(
-    dump: Dump, network: BaseNetwork, inputs: Mapping[str, Array], target: Any
-) -> tuple[dict[str, Values], int]:
+def completed(dump: Dump, inputs: Mapping[str, Array], target: Any) -> tuple[dict[str, Values], int]:
     """The dump's values with all that replaying them takes, and the number of rows."""
-    names, values, rows = network.names, dict(dump.values), dump.rows
+    network, names, values, rows = dump.network, dump.network.names, dict(dump.values), dump.rows
     record: Mapping[str, Array] = network.record or {}
     for name in (each.name for each in names.inputs):
         x = inputs.get(name, None if name in values else record.get(name))
@@ -58,26 +38,27 @@ def completed(
     for output, value in output_values(network.graph).items():
         if output in values and value not in values:
             values[value] = values.pop(output)
+    for name in discrete_names(network.graph) & values.keys():
+        if (values[name].array % 1 == 0).all():
+            values[name] = replace(values[name], digits=(), is_discrete=True)
 
     entries = dump_entries(network.graph)
     scored = [name for name in values if entries[name].needs_loss]
     if not scored:
         return {name: found for name, found in values.items() if entries[name].kind != "target"}, rows
-    if not names.scoring:
+    if not (names.scoring if LOSS in values else names.objective):
         raise InputError(
             f"{dump.source}: it has {scored[0]}, but the spec has no loss; add one, or give --loss"
         )
     is_recorded = all(_is_recorded(values.get(each.name), record.get(each.name)) for each in names.inputs)
-    outputs = [output for output in names.outputs if output.loss]
-    targets = _for_each(outputs, target)
-    for end in (output for output in outputs if output.target not in values):
-        found = dump.targets.get(
-            end.target, targets.get(end, record.get(end.target) if is_recorded else None)
-        )
-        if found is not None:
-            values[end.target] = _exact(
-                as_target(found, rows, end.shape, network.dtype, end.labels, end.loss)
-            )
+    targets = {name: record[name] for name in names.targets if is_recorded and name in record}
+    if target is not None and not dump.targets.keys() >= set(names.targets):
+        targets = network.given_targets(target, rows)
+    for end in (output for output in names.outputs if output.loss and output.target not in values):
+        if (own := dump.targets.get(end.target)) is not None:
+            targets[end.target] = as_target(own, rows, end.shape, network.dtype, end.labels, end.loss)
+        if end.target in targets:
+            values[end.target] = _exact(targets[end.target])
     if LOSS in values and (count := len(values[LOSS].array)) > 1:
         if count != rows:
             raise InputError(f"{dump.source}: loss has {count:,} values; dump one, or one for each row")
@@ -98,7 +79,7 @@ def _differences(port: Values, x: Array, unit: float) -> tuple[Array, Array, Arr
 
 
 def _is_recorded(port: Values | None, x: Array | None) -> bool:
-    if port is None or x is None or len(port.array) != len(x):
+    if port is None or x is None or len(port.array) != len(x) or port.array.size != x.size:
         return False
     own, given, allowed = _differences(port, x, 2.0**-23)
     return bool((distance(own, given) <= allowed).all())

@@ -198,6 +198,14 @@ class Judge:
         usual = np.take_along_axis(np.sort(spread, axis=0), middle, axis=0)[0]
         return np.asarray(np.fmin(usual, 0.01 * np.abs(expected).mean(axis=0)))
 
+    def _radius(self, name: str, x: Array) -> Array | float:
+        """How far the port's own values may be from those that it dumped."""
+        values = self._values[name]
+        return 0.0 if values.is_discrete else values.radius(x) + self._unit * np.abs(x)
+
+    def is_discrete(self, name: str) -> bool:
+        return self._values[name].is_discrete
+
     def _run(self, program: Program, rows: Array, count: int, unit: float, distortions: Distortions) -> Array:
         probes = Probes(program, count, unit, self._noise, _REACH, distortions)
 
@@ -205,7 +213,7 @@ class Judge:
         blocks = _blocks(len(total), 4 * _BLOCK_CELLS // (count * _width(program))) if len(total) else []
         for chosen in [total[block] for block in blocks] or [rows]:
             inputs = {name: self._values[name].rows(chosen) for name in program.inputs}
-            radii = {name: self._values[name].radius(x) if unit else 0.0 for name, x in inputs.items()}
+            radii = {name: self._radius(name, x) if unit else 0.0 for name, x in inputs.items()}
             probes.replay({name: (x, radii[name]) for name, x in inputs.items()}, len(chosen))
         result = probes.result(self.rows)
         return result / self.rows if _name(program) in self._means else result

@@ -153,7 +153,7 @@ class Localizer:
         else:
             self._doubtful_steps |= dict.fromkeys(operations(program.steps), name)
             self._doubtful_layers |= dict.fromkeys(layers, name)
-            self._name_unknown(name, layers, mismatch, facts, is_weak=diagnosis is not None)
+            self._name_unknown(name, layers, mismatch, facts, diagnosis)
 
     def _name_mistakes(self, name: str, found: Diagnosis, facts: dict[str, Any]) -> None:
         others = [", ".join(f"{m.layer}: {m.detail}" for m in guess[:3]) for guess in found.alternatives]
@@ -165,15 +165,20 @@ class Localizer:
             self.findings.append(Finding(mutation.layer, mutation.cause, mutation.detail + hint, extra))
 
     def _name_unknown(
-        self, name: str, layers: Sequence[str], mismatch: Mismatch, facts: dict[str, Any], is_weak: bool
+        self,
+        name: str,
+        layers: Sequence[str],
+        mismatch: Mismatch,
+        facts: dict[str, Any],
+        weak: Diagnosis | None,
     ) -> None:
         detail = worst_text(facts) + pattern(mismatch, self._judge.rows)
-        if is_weak:
+        if weak:
             detail += "; not enough evidence for a cause, as many mistakes would give these values"
         if len(layers) > 1:
             span = " or ".join(layers) if len(layers) < 4 else f"one of {layers[0]} to {layers[-1]}"
             detail += f"; the mistake is in {span}, so dump the values between"
-        elif is_weak:
+        elif weak:
             detail += "; dump more rows or digits"
         for layer in layers[:-1]:
             self._doubts[layer] = f"not cleared: the mistake that {_shown(name)} shows may be here"

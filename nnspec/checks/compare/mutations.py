@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from nnspec.checks.compare.slicing import on_buffers
+from nnspec.checks.compare.slicing import on_buffers, read_by
 from nnspec.compiler.graph import Node
 from nnspec.ir.builder import Builder
 from nnspec.ir.memory import Buffer, View
@@ -99,10 +99,6 @@ def mutations(program: Program, nodes: Iterable[Node], result: Entry) -> Iterato
         yield from _transposed_gradient(program)
 
 
-def _read_by(steps: Iterable[Step]) -> set[Buffer]:
-    return {view.buffer for step in operations(steps) for view in step.operands}
-
-
 def _substitute(old: Step, new: Step, rewriter: Rewriter, step: Step) -> None:
     if step == old:
         rewriter.steps.append(new)
@@ -113,7 +109,7 @@ def _change(
 ) -> None:
     """Give the step changed copies of some constants. Another layer that shares them keeps the right ones."""
     changed = {}
-    for buffer in _read_by([step]):
+    for buffer in read_by([step]):
         if (original := rewriter.originals.get(buffer, buffer)) in constants:
             values = rewriter.constants[buffer]
             changed[buffer] = rewriter.constant(np.ravel(change(values)).reshape(values.shape)).buffer
@@ -126,7 +122,7 @@ def _change(
 
 
 def _parameters(node: Node, steps: Sequence[Step]) -> Iterator[Mutation]:
-    read = _read_by(steps)
+    read = read_by(steps)
     for name, slot in node.slots.items():
         changed = partial(partial, _change, [slot.view.buffer])
         if slot.view.buffer in read and name == "weights":
@@ -214,7 +210,7 @@ def _activations(node: Node, steps: Sequence[Step]) -> Iterator[Mutation]:
         if is_last(step):
             rewriter.copy(activation.lower(rewriter, node.before_activation), out=node.out)
 
-    if any(map(is_last, steps)):
+    if any(map(is_last, steps)) and not node.layer.has_own_activation:
         yield from _other_activations(node, Activation.defaults, activate)
 
 
@@ -259,7 +255,7 @@ def _backward_weights(node: Node, steps: Sequence[Step]) -> Iterator[Mutation]:
         if step.origin.backward:
             _change([node.slots["weights"].view.buffer], change, rewriter, step)
 
-    if (slot := node.slots.get("weights")) and slot.view.buffer in _read_by(steps):
+    if (slot := node.slots.get("weights")) and slot.view.buffer in read_by(steps):
         for cause, detail, change in _rearrangements(slot.shape):
             rewrite = partial(change_backward, change)
             yield Mutation(node.name, cause, f"on the way back, {detail}", rewrite, f"backward {cause}")

@@ -42,6 +42,8 @@ class Values:
     """Whether a number such as 0.50 shows that they were printed to a fixed length."""
     is_given: bool = False
     """Whether the port was given them, and did not compute them."""
+    is_discrete: bool = False
+    """Whether they are tokens or a mask, which rounding leaves alone."""
 
     def rows(self, rows: Array | slice) -> Array:
         return np.asarray(self.array[rows], np.float64)

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from array import array
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -18,6 +19,7 @@ _NUMBER = (
 _RUN = re.compile(rf"(?:[\s,;|()\[\]{{}}]++|{_NUMBER}(?![\w:/%-]|\.\d)|{_WRAPPER})*+", re.IGNORECASE)
 _DECORATION = re.compile(rf"{_WRAPPER}|(?<=nan)\(\w+\)|(?<=[\d.])f(?![\da-f.p])", re.IGNORECASE)
 _SEPARATORS = str.maketrans(dict.fromkeys(",;|()[]{}", " "))
+_OPENING = re.compile(r"\[[\[ ]*+")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _POINT = re.compile(r"[:=][\s\[({]*-?\d+\.\d+(?:e[-+]?\d+)?[ \t]*(?:$|[-\d,\]])", re.MULTILINE)
 _DECIMAL_COMMA = re.compile(r"[:=][\s\[({]*-?\d+,(?:\d{3,}(?!,\d)|\d+[ \t;]+-?\d+,\d)")
@@ -33,8 +35,18 @@ class Printed:
     values: "array[float]" = field(default_factory=lambda: array("d"))
     texts: list[str] = field(default_factory=list)
     """The first of them as they were written."""
+    mentions: int = 0
+    """How many times the name stood before some."""
+    openings: Counter[int] = field(default_factory=Counter)
+    """How many times so many brackets opened at once."""
 
-    def add(self, tokens: list[str]) -> None:
+    def rows(self, rank: int, step: int) -> int:
+        """How many rows they are, for a shape of this rank whose free length has `step` values to a step."""
+        nested = sum(count for depth, count in self.openings.items() if depth >= rank)
+        return nested or (self.mentions if len(self.values) > self.mentions * step else 1)
+
+    def add(self, tokens: list[str], run: str) -> None:
+        self.openings.update(opening.count("[") for opening in _OPENING.findall(run))
         try:
             numbers = list(map(float, tokens))
         except ValueError:
@@ -59,7 +71,7 @@ def read_printed(text: str, sizes: Mapping[str, int], source: str) -> dict[str, 
                 run, rest = _run(line, 0)
                 if not rest or (depth > 0 and ("]" in run or rest.startswith("..."))):
                     _refuse_abridged(name, run, rest, f"{source}:{number}")
-                    found[name].add(_tokens(run))
+                    found[name].add(_tokens(run), run)
                     depth += run.count("[") - run.count("]")
                     heading = heading and (bool(line.strip()) or not found[name].values)
                     continue
@@ -72,7 +84,10 @@ def read_printed(text: str, sizes: Mapping[str, int], source: str) -> dict[str, 
                 # As in "input: 784 values" or "output: saved".
                 is_prose = rest[:1].isalpha() and (not tokens or len(tokens) % (size or 1) != 0)
                 if size or (tokens and not is_prose):
-                    found.setdefault(label[1], Printed(number)).add([] if is_prose else tokens)
+                    printed = found.setdefault(label[1], Printed(number))
+                    if not is_prose:
+                        printed.add(tokens, run)
+                        printed.mentions += 1
                 if size and not is_prose:
                     name, heading = label[1], not tokens and "[" not in run and not rest
                     depth = 0 if rest else run.count("[") - run.count("]")

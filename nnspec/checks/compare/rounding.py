@@ -64,7 +64,7 @@ class Probes(Interpreter):
         for name, (values, radius) in inputs.items():
             given = values.T[:, None]
             if self._unit:
-                given = self._moved(given, (radius + self._unit * np.abs(values)).T[:, None])
+                given = self._moved(given, np.broadcast_to(radius, values.shape).T[:, None])
             self._store(program.inputs[name].buffer, given)
         for step, finished in zip(program.steps, program.last_uses(), strict=True):
             self.run(step)

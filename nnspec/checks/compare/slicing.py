@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnspec.checks.compare.entries import ROW_LOSS, dump_entries
+from nnspec.checks.compare.entries import ROW_LOSS, dump_entries, lacks_pre
 from nnspec.compiler.graph import Node
 from nnspec.compiler.losses import LOSS_ORIGIN
 from nnspec.ir.derivatives import first_match
@@ -21,7 +21,8 @@ from nnspec.numerics import basic
 class Slicer:
     """Here each name of a dump has a buffer of its own, since a port may get any one of them wrong."""
 
-    def __init__(self, network: BaseNetwork, gradients: bool) -> None:
+    def __init__(self, network: BaseNetwork, gradients: bool, outer: Iterable[str] = ()) -> None:
+        """The gradients in `outer` are those of a recurrent layer's result, without its own next step's share."""
         graph, names = network.graph, network.names
         self.entries = dump_entries(graph)
         self.nodes = {name: _with_pre(node) for name, node in graph.nodes.items()}
@@ -42,17 +43,27 @@ class Slicer:
             self.views |= {ROW_COUNT: network.backward.rows, **network.backward.gradients}
             self._constants |= network.backward.constants
             self._steps += _with_own_extremes(network.backward.steps, graph.steps)
+        self._outer = {self.entries[name].gradient_of for name in outer}
+        for name in outer:
+            self._take_before_turns(name)
 
         self._names = {view.buffer: name for name, view in self.views.items()}
         self._writers: defaultdict[Buffer, list[tuple[int, Operation]]] = defaultdict(list)
         for index, step in enumerate(self._steps):
-            if isinstance(
-                step, RowSum
-            ):  # The gradient of a shared parameter is added up after all its readers.
+            # The gradient of a shared parameter is added up after all its readers.
+            if isinstance(step, RowSum):
                 owner = self.entries[self._names[step.out.buffer]].owner
                 self._steps[index] = step._replace(origin=step.origin._replace(layer=owner))
             for operation in operations((step,)):
                 self._writers[operation.out.buffer].append((index, operation))
+
+    def _take_before_turns(self, name: str) -> None:
+        """Give the name to what a scan's running gradient starts from."""
+        first_writers = {s.out.buffer: s for s in reversed(self._steps) if isinstance(s, Map)}
+        start = first_writers[first_writers[self.views[name].buffer].operands[0].buffer]
+        self.views[name] = _like(self.views[name])
+        own, place = self.views[name].reshape(start.out.shape), self._steps.index(start)
+        self._steps[place : place + 1] = [start._replace(out=own), start._replace(operands=(own,))]
 
     def slice(self, name: str, known: Mapping[Buffer, str], without: Container[str] = ()) -> Program:
         """What computes `name` from the nearest known values, in a time that grows with its own length only."""
@@ -80,8 +91,16 @@ class Slicer:
     def sites(self, program: Program) -> dict[str, list[Buffer]]:
         """For each layer, those of its values and gradients that the program computes, in that order."""
         sites: defaultdict[str, list[Buffer]] = defaultdict(list)
+        # What only its own scan reads cannot be changed from outside.
+        read = {view.buffer for view in program.outputs.values()}
+        for step in program.steps:
+            read |= read_by([step]) - {operation.out.buffer for operation in operations([step])}
         for buffer in dict.fromkeys(step.out.buffer for step in operations(program.steps)):
-            if buffer in self._names and (layer := self.entries[self._names[buffer]].layer):
+            if (
+                buffer in read
+                and buffer in self._names
+                and (layer := self.entries[self._names[buffer]].layer)
+            ):
                 sites[layer].append(buffer)
         return dict(sites)
 
@@ -92,6 +111,8 @@ class Slicer:
         seen = set(pending)
         for buffer in pending:
             for place, step in self._readers.get(buffer, ()):
+                if value in self._outer and step.origin.layer == self.entries[value].owner:
+                    continue
                 places[step.origin.layer] = place
                 if step.out.buffer not in seen and step.out.buffer not in known:
                     seen.add(step.out.buffer)
@@ -102,6 +123,10 @@ class Slicer:
 
 def forward_layers(program: Program) -> list[str]:
     return list(dict.fromkeys(step.origin.layer for step in program.steps if not step.origin.backward))
+
+
+def read_by(steps: Iterable[Step]) -> set[Buffer]:
+    return {view.buffer for step in operations(steps) for view in step.operands}
 
 
 def _readers(steps: Iterable[Step]) -> dict[Buffer, list[tuple[int, Operation]]]:
@@ -118,7 +143,7 @@ def _like(view: View) -> View:
 
 def _with_pre(node: Node) -> Node:
     """A copy stands in for the part that a layer lacks: its activation, or all before that."""
-    if node.pre:
+    if not lacks_pre(node):
         return node
     pre = _like(old := node.before_activation)
     steps = [on_buffers(step, {old.buffer: pre.buffer}) for step in node.steps]
