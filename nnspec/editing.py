@@ -119,9 +119,22 @@ def cut(network: N, start: str | Sequence[str] | None, stop: str | Sequence[str]
         network, stops, kept[-1], is_lone=not isinstance(stop, Sequence) or isinstance(stop, str)
     )
     layout = network.spec.layout or "out_in"
-    return _derived(
+    part = _derived(
         network, network.spec.replace(layers=layers, layout=layout, train=None, record=None, **ends)
     )
+    return _with_record(part, network) if start is None else part
+
+
+def _with_record(part: N, whole: N) -> N:
+    """With as much of the whole's record as means the same for a part that begins at the same inputs."""
+    if (record := whole.spec.record) is None:
+        return part
+    before = {(each.name, each.source) for each in whole.names.outputs}
+    outputs = [each for each in part.names.outputs if (each.name, each.source) in before]
+    same = {name for each in outputs for name in (each.name, each.target)} | {"tolerance"}
+    same.update(name for name in part.names.forward if part.names[name].kind != "output")
+    kept = {name: values for name, values in record.written().items() if name in same}
+    return _derived(part, part.spec.replace(record=kept))
 
 
 def _value(network: BaseNetwork, name: str) -> str:

@@ -2,25 +2,31 @@
 
 import hashlib
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from nnspec.arrays import index_text, shape_text
 from nnspec.compiler.fingerprint import structure
 from nnspec.compiler.graph import Node
+from nnspec.compiler.lengths import free_shape
 from nnspec.errors import InputError, quoted
+from nnspec.ir.names import LOSS, OUT, Input, Output, Spelling, qualified, with_owner
 from nnspec.network import BaseNetwork
 from nnspec.numerics.text import number_texts
-from nnspec.typing import Array
+from nnspec.rows import free_shape_text
+from nnspec.spec.blocks import Block, layer_names
+from nnspec.typing import Array, FreeShape
 from nnspec.wording import counted, first_few
+
+End = TypeVar("End", Input, Output)
 
 
 @dataclass(frozen=True)
 class Change:
-    """Of the structure. The subject is a layer, `input`, `output` or a key of the spec."""
+    """Of the structure. The subject is a layer, an input, an output or a key of the spec."""
 
     subject: str
     description: str
@@ -72,17 +78,18 @@ def diff(old: BaseNetwork, new: BaseNetwork) -> Difference:
         raise InputError(f"diff takes a network or its file, not {type(new).__name__}")
     partners = _partners(old, new)
     names = {before.name: name for name, before in partners.items()}
-    changes = [*_changes({"dtype": (old.spec.dtype, new.spec.dtype)}), *_ends(old, new)]
+    readable = _paired(old.inputs, new.inputs) | names
+    changes = [*_changes({"dtype": (old.spec.dtype, new.spec.dtype)}), *_ends(old, new, names)]
     changes += [
-        Change(node.name, f"removed ({_outline(node)})") for node in old.layers if node.name not in names
+        Change(node.name, f"removed ({_outline(old, node)})") for node in old.layers if node.name not in names
     ]
     values: list[ValueChange] = []
     for node in new.layers:
         if (before := partners.get(node.name)) is None:
-            changes.append(Change(node.name, f"added ({_outline(node)})"))
+            changes.append(Change(node.name, f"added ({_outline(new, node)})"))
             continue
-        changes += _layer_changes(before, node, names, (old, new))
-        for field in node.slots:
+        changes += _layer_changes(before, node, readable, (old, new))
+        for field in node.own_slots:
             if field in before.slots:
                 values += _value_change(
                     node, field, _by_neuron(old, before, field), _by_neuron(new, node, field)
@@ -110,7 +117,7 @@ def _partners(old: BaseNetwork, new: BaseNetwork) -> dict[str, Node]:
         values_and_name,
         unnamed_values,
         lambda _, node: node.name,
-        lambda _, node: (node.layer.type, node.shape),
+        lambda network, node: (node.layer.type, _shape(network, node)),
     ]
     partners: dict[str, Node] = {}
     for key in keys:
@@ -126,12 +133,17 @@ def _partners(old: BaseNetwork, new: BaseNetwork) -> dict[str, Node]:
 
 
 def _by_neuron(network: BaseNetwork, node: Node, field: str) -> Array:
-    return node.slots[field].by_neuron(network.weights[f"{node.name}.{field}"])
+    slot = node.slots[field]
+    return slot.by_neuron(slot.array(network.weights))
 
 
-def _outline(node: Node) -> str:
+def _shape(network: BaseNetwork, node: Node) -> FreeShape:
+    return free_shape(network.samples, qualified(node.name, OUT))
+
+
+def _outline(network: BaseNetwork, node: Node) -> str:
     activation = [] if node.layer.activation.is_identity else [str(node.layer.activation)]
-    return ", ".join([node.layer.type, *activation, f"{shape_text(node.shape)} values"])
+    return ", ".join([node.layer.type, *activation, f"{free_shape_text(_shape(network, node))} values"])
 
 
 def _text(value: Any) -> str:
@@ -139,7 +151,7 @@ def _text(value: Any) -> str:
         options = ", ".join(f"{key} {_text(option)}" for key, option in value.items() if key != "type")
         return f"{value['type']} ({options})" if options and "type" in value else value.get("type", options)
     if isinstance(value, tuple | list):
-        return f"[{', '.join(map(_text, value))}]"
+        return f"[{first_few(list(map(_text, value)), 24)}]"
     return str(value).lower() if value is None or isinstance(value, bool) else str(value)
 
 
@@ -151,16 +163,54 @@ def _changes(pairs: Mapping[str, tuple[Any, Any]], text: Callable[[Any], str] = 
             )
 
 
-def _ends(old: BaseNetwork, new: BaseNetwork) -> Iterator[Change]:
-    yield from _changes({"input": (old.input_shape, new.input_shape)}, shape_text)
-    ends = {"input": (old.input_names, new.input_names), "output": (old.output_names, new.output_names)}
-    for end, (before, after) in ends.items():
-        if before and after and len(before) == len(after):
-            renamed = [f"{quoted(a)} -> {quoted(b)}" for a, b in zip(before, after, strict=True) if a != b]
-            if renamed:
-                yield Change(f"{end} names", first_few(renamed, 8))
-        else:
-            yield from _changes({f"{end} names": (before, after)}, lambda names: quoted(list(names)))
+def _paired(old: Collection[str], new: Collection[str]) -> dict[str, str]:
+    """The new key of each old input or output: the same, or else the next of those that are new."""
+    others = zip((key for key in old if key not in new), (key for key in new if key not in old), strict=False)
+    return {key: key for key in old if key in new} | dict(others)
+
+
+def _ends(old: BaseNetwork, new: BaseNetwork, layers: Mapping[str, str]) -> list[Change]:
+    changes: list[Change] = []
+    for before, after in _end_pairs(old.names.inputs, new.names.inputs, changes):
+        shapes = old.inputs[before.key], new.inputs[after.key]
+        changes += _changes({after.name: shapes}, free_shape_text)
+        changes += _relabelled(f"{after.name} names", before.labels, after.labels)
+        changes += _relabelled(f"{after.name} tokens", before.tokens, after.tokens)
+    for was, now in _end_pairs(old.names.outputs, new.names.outputs, changes):
+        is_named = old.spec.outputs or new.spec.outputs  # Or else it is the last layer's, whichever that is.
+        if is_named and _renamed(was.source, layers) != now.source:
+            changes.append(Change(now.name, f"is {now.source} in place of {was.source}"))
+        changes += _relabelled(f"{now.name} names", was.labels, now.labels)
+    return changes
+
+
+def _end_pairs(old: Sequence[End], new: Sequence[End], changes: list[Change]) -> Iterator[tuple[End, End]]:
+    """The inputs, or the outputs, that stand for each other. What became of the others goes to `changes`."""
+    before, after = ({end.key: end for end in ends} for ends in (old, new))
+    keys = _paired(before, after)
+    earlier = {key: before[was] for was, key in keys.items()}
+    changes += [Change(end.name, "removed") for end in old if end.key not in keys]
+    if [keys[key] for key in before if key in keys] != [key for key in after if key in earlier]:
+        changes.append(Change(f"{Spelling.of(new[0].name).owner}s", "stand in another order"))
+    for end in new:
+        if (was := earlier.get(end.key)) is None:
+            changes.append(Change(end.name, "added"))
+            continue
+        if was.name != end.name:
+            changes.append(Change(end.name, f"renamed from {was.name}"))
+        yield was, end
+
+
+def _relabelled(subject: str, before: Sequence[str] | None, after: Sequence[str] | None) -> Iterator[Change]:
+    if not (before and after and len(before) == len(after)):
+        yield from _changes({subject: (before, after)}, lambda names: quoted(list(names)))
+    elif renamed := [f"{quoted(a)} -> {quoted(b)}" for a, b in zip(before, after, strict=True) if a != b]:
+        yield Change(subject, first_few(renamed, 8))
+
+
+def _renamed(reference: str, names: Mapping[str, str]) -> str:
+    """A removed layer's name may have gone to another, so it must match nothing."""
+    return with_owner(reference, lambda owner: names.get(owner, ""))
 
 
 def _layer_changes(
@@ -170,18 +220,29 @@ def _layer_changes(
         yield Change(new.name, f"renamed from {old.name}")
     before, after = structure(networks[0].samples, old.name), structure(networks[1].samples, new.name)
     # Layers of two types have no options in common.
-    keys = [key for key in after if key in before and key not in ("name", "from", "parameters")]
-    pairs = {key: (before[key], after[key]) for key in keys}
-    # A removed layer's name may have gone to another.
-    if [source if source == "input" else names.get(source) for source in old.sources] != list(new.sources):
-        yield Change(new.name, f"reads {', '.join(new.sources)} in place of {', '.join(old.sources)}")
-    shapes = {f: (before["parameters"].get(f), after["parameters"].get(f)) for f in (*old.slots, *new.slots)}
-    transposed = {field for field, slot in new.slots.items() if slot.transposed}
-    shapes |= {
-        field: (shapes[field][0] and shapes[field][0][::-1], new.slots[field].shape) for field in transposed
+    keys = after | before if before["type"] == after["type"] else [key for key in after if key in before]
+    pairs = {
+        key: (before.get(key), after.get(key)) for key in keys if key not in ("name", "from", "parameters")
     }
-    for change in (*_changes(pairs), *_changes(shapes, shape_text)):
+    if [_renamed(source, names) for source in old.sources] != list(new.sources):
+        now, was = (", ".join(node.sources) or "nothing" for node in (new, old))
+        yield Change(new.name, f"reads {now} in place of {was}")
+    for change in _changes(pairs):
         yield Change(new.name, f"{change.subject} {change.description}")
+    for field in {**old.slots, **new.slots}:
+        first, second = before["parameters"].get(field), after["parameters"].get(field)
+        is_tie = isinstance(first, dict)
+        if (first | {"same_as": _renamed(first["same_as"], names)} if is_tie else first) != second:
+            is_turned = field in new.slots and new.slots[field].transposed
+            texts = (_parameter_text(parameter, is_turned) for parameter in (first, second))
+            yield Change(new.name, f"{field} {' -> '.join(texts)}")
+
+
+def _parameter_text(parameter: Any, is_turned: bool) -> str:
+    """Its shape, in the new layout, or what it is shared with."""
+    if isinstance(parameter, dict):
+        return f"same as {parameter['same_as']}" + (", transposed" if parameter["transpose"] else "")
+    return "none" if parameter is None else shape_text(parameter[::-1] if is_turned else parameter)
 
 
 def _value_change(node: Node, field: str, before: Array, after: Array) -> list[ValueChange]:
@@ -198,25 +259,30 @@ def _value_change(node: Node, field: str, before: Array, after: Array) -> list[V
     # Across dtypes, the shortest texts of two different numbers can be the same.
     texts = number_texts(np.array([before[index], after[index]]))
     count = int(np.count_nonzero(changed))
-    return [ValueChange(f"{node.name}.{field}", count, after.size, float(sizes[index]), index, *texts)]
+    return [ValueChange(qualified(node.name, field), count, after.size, float(sizes[index]), index, *texts)]
 
 
 def _notes(old: BaseNetwork, new: BaseNetwork) -> Iterator[Change]:
     before, after = _surroundings(old), _surroundings(new)
-    yield from _changes({key: (before[key], after[key]) for key in before})
+    yield from _changes({key: (before.get(key), after.get(key)) for key in after | before})
     if before["record"] == after["record"] and old.record != new.record:
         yield Change("record", "holds other values")
 
 
 def _surroundings(network: BaseNetwork) -> dict[str, Any]:
     spec, record = network.spec, network.record
+    entries = zip(layer_names(spec.layers), spec.layers, strict=True)
+    blocks = ", ".join(f"{entry.repeat} × {name}" for name, entry in entries if isinstance(entry, Block))
     return {
         "name": spec.name and quoted(spec.name),
         "description": spec.description and repr(spec.description),
+        "source": spec.source and repr(spec.source),
+        "license": spec.license and repr(spec.license),
         "seed": spec.seed,
         "layout": spec.layout or "out_in",
-        "loss": spec.loss,
+        "blocks": blocks or None,
+        **{LOSS if o.name == o.key else f"{o.name} {LOSS}": o.loss for o in network.names.outputs},
         "train": spec.train and spec.train.written(),
-        "record": record and f"{len(record['input']):,} row(s) of {len(record)} name(s)",
+        "record": record and f"{len(record[network.names.inputs[0].name]):,} row(s) of {len(record)} name(s)",
         "tolerance": spec.record and spec.record.tolerance,
     }

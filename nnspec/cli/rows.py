@@ -1,10 +1,9 @@
 """The options with which commands take rows: --input, --target, and how to read their files."""
 
 import functools
-import re
 from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -80,7 +79,10 @@ class RowArguments:
         from nnspec.tables.naming import feeds
 
         shapes = network.inputs
-        ends = [_wanted(network, each.name, shapes[each.key], each.labels) for each in network.names.inputs]
+        ends = [
+            replace(_wanted(network, each.name, shapes[each.key], each.labels), tokens=each.tokens)
+            for each in network.names.inputs
+        ]
         return self._reader(network, feeds(self.inputs, ends), keep, labels)
 
     def beside(self, network: "Network", inputs: Mapping[str, "Array"]) -> "Rows":
@@ -117,6 +119,8 @@ class RowArguments:
 
     def shapes(self, declared: Mapping[str, "FreeShape"], keep: tuple[str, ...]) -> "list[Shape] | None":
         """What the first row makes of the shapes that a foreign file declares, if it can be read twice."""
+        from nnspec.importers.tidying import end_names
+        from nnspec.ir.names import INPUT
         from nnspec.tables import Feed, Reader, Wanted
         from nnspec.tables.naming import feeds
         from nnspec.tables.sources import is_pipe
@@ -126,9 +130,10 @@ class RowArguments:
         # A free first axis is the batch, unless no other axis could be what keeps the file from being read.
         batches = (1, None) if any(None in shape[1:] for shape in declared.values()) else (1,)
         batched = [len(shape) > 1 and shape[0] in batches for shape in declared.values()]
+        keys = end_names(list(declared), INPUT) if len(declared) > 1 else [None]
         ends = [
-            Wanted(shape[has_batch:] or (1,), key=re.sub(r"\W", "_", name) if len(declared) > 1 else None)
-            for (name, shape), has_batch in zip(declared.items(), batched, strict=True)
+            Wanted(shape[has_batch:] or (1,), key=key)
+            for key, shape, has_batch in zip(keys, declared.values(), batched, strict=True)
         ]
         aside = [Feed((text.rpartition("=")[2],), ()) for text in self.targets]
         with closing(iter(Reader(feeds(self.inputs, ends), aside, self._options(keep)))) as blocks:
@@ -152,14 +157,13 @@ class RowArguments:
 
     def recorded(self, network: "Network") -> "Rows":
         """The record's input, with --target or else the record's target."""
+        from nnspec.rows import free_shape_text
         from nnspec.tables import Rows
 
         if self.columns:
             raise InputError("--columns chooses from the file of --input; give one")
         if not (record := network.record):
-            sizes = " and ".join(
-                "×".join(str(n or "any") for n in shape) for shape in network.inputs.values()
-            )
+            sizes = " and ".join(map(free_shape_text, network.inputs.values()))
             raise InputError(
                 f"this network has no record to take the input from; give --input, with {sizes} value(s) a row"
             )

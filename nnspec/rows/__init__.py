@@ -68,6 +68,10 @@ def settled_shape(given: Shape, shape: FreeShape, what: str) -> Shape:
     )
 
 
+def free_shape_text(shape: FreeShape) -> str:
+    return "×".join(str(length or "?") for length in shape)
+
+
 def takes_classes(loss: str | None, shape: FreeShape) -> bool:
     """Whether one value, a class, may stand for a target's row."""
     return loss == "cross_entropy" and len(shape) == 1 and (shape[0] or 0) > 1

@@ -33,4 +33,8 @@ class _EditorSchema(GenerateJsonSchema):
 def json_schema() -> dict[str, Any]:
     schema = ModelSpec.model_json_schema(schema_generator=_EditorSchema)
     about = {"title": "nnspec", "description": "A neural network."}
-    return {"$schema": _EditorSchema.schema_dialect, **schema, **about}
+    ends = {
+        "oneOf": [{"required": ["input"]}, {"required": ["inputs"]}],
+        "not": {"required": ["output", "outputs"]},
+    }
+    return {"$schema": _EditorSchema.schema_dialect, **schema, **ends, **about}

@@ -9,6 +9,7 @@ import numpy as np
 from nnspec.arrays import shape_text
 from nnspec.errors import InputError, quoted
 from nnspec.ir.names import INPUT, qualified
+from nnspec.rows import free_shape_text
 from nnspec.tables.table import SAMPLE_ROWS
 from nnspec.typing import DType, FreeShape, Shape
 
@@ -28,6 +29,8 @@ class Wanted:
     role: str = INPUT
     key: str | None = None
     """Which of several it is."""
+    tokens: tuple[str, ...] | None = None
+    """The words that may be typed for its values."""
 
     @property
     def name(self) -> str:
@@ -58,7 +61,7 @@ class Wanted:
 
     @property
     def shape_text(self) -> str:
-        return "×".join(str(length or "any") for length in self.shape or ())
+        return free_shape_text(self.shape or ())
 
     def fitted(self, found: Shape) -> Shape | None:
         """The shape of a row whose lengths are `found`, if they are its own, with or without those of 1."""

@@ -31,8 +31,7 @@ class Dataset(dict[str, Array]):
             raise InputError("training needs a target for each row; give one")
         if like:
             network.require_loss("a target")
-            names = network.names
-            inputs = [Part(each.key, each.name, each.shape, each.labels) for each in names.inputs]
+            names, inputs = network.names, network.input_parts
             targets = [Part(o.key, o.target, o.shape, o.labels) for o in names.outputs if o.loss]
             x, target = _ordered(x, like[0], inputs, INPUT), _ordered(target, like[1], targets, TARGET)
         found = Dataset(network.given_inputs(x)[0])

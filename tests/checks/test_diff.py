@@ -124,3 +124,63 @@ def test_as_a_git_diff_driver(tmp_path):
     shown = git("diff")
     assert "nnspec diff -my net.npz\noutput.weights: 1 of 4 values changed" in shown
     assert "nnspec diff data.npz\nchanged, but cannot be compared" in shown
+
+
+GRAPH = """
+seed: 1
+inputs: {a: [null, 2], b: {shape: [1, 2], names: [x, y]}}
+layers:
+  - {type: formula, name: mix, formula: a * b + k, parameters: {k: 1}}
+  - {name: first, units: 2, activation: tanh}
+  - {name: second, weights: {same_as: first.weights}}
+  - {type: block, name: stage, repeat: 1, layers: [{type: rmsnorm}]}
+outputs: {y: stage, z: {from: first, loss: mse}}
+"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ("[null, 2]", "[3, 2]", ["input.a: ?×2 -> 3×2"]),
+        ("[x, y]", "[x, w]", ["input.b names: 'y' -> 'w'"]),
+        ("a: [null, 2]", "a: {shape: [null, 2], tokens: uv}", ["input.a tokens: none -> ['u', 'v']"]),
+        ("a * b + k", "a * b - k", ["mix: formula a * b + k -> a * b - k"]),
+        ("{k: 1}", "{k: 2}", ["mix.k: 1 of 1 value changed, at most by 1 at [0]: 1.0 -> 2.0"]),
+        (
+            "weights}",
+            "weights, transpose: true}",
+            ["second: weights same as first.weights -> same as first.weights, transposed"],
+        ),
+        ("weights: {same_as: first.weights}", "units: 2", ["second: weights same as first.weights -> 2×2"]),
+        ("from: first,", "from: first.pre,", ["output.z: is first.pre in place of first.out"]),
+        ("z:", "w:", ["output.w: renamed from output.z"]),
+        ("y: stage,", "y: stage, m: mix,", ["output.m: added"]),
+        (", z: {from: first, loss: mse}", "", ["output.z: removed"]),
+        ("y: stage, z: {from: first, loss: mse}", "z: first, y: stage", ["outputs: stand in another order"]),
+        (
+            "repeat: 1",
+            "repeat: 2",
+            [
+                "output.y: is stage_1_rmsnorm1.out in place of stage_0_rmsnorm1.out",
+                "stage_1_rmsnorm1: added (rmsnorm, ?×2 values)",
+            ],
+        ),
+        ("loss: mse", "loss: mae", []),
+    ],
+)
+def test_changes_of_a_graph(old, new, expected):
+    first, second = nnspec.loads(GRAPH), nnspec.loads(GRAPH.replace(old, new))
+    assert [line for line in lines(first.diff(second)) if "second.weights:" not in line] == expected
+    assert bool(second.diff(first)) == (first.fingerprint == second.fingerprint) == (not expected)
+
+
+def test_notes_on_a_graph():
+    first = nnspec.loads(GRAPH)
+    second = nnspec.loads(first.dumps(explicit=True).replace("mse", "mae") + "license: MIT\n")
+    assert str(first.diff(second)).split("\n") == [
+        "the same network",
+        "note: license: none -> 'MIT'",
+        "note: seed: 1 -> none",
+        "note: output.z loss: mse -> mae",
+    ]
+    assert str(first.diff(first.cut())) == "the same network\nnote: blocks: 1 × stage -> none"

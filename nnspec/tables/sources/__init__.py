@@ -95,7 +95,8 @@ def open_tables(
     if not isinstance(source, str):
         found: tuple[Path, str] | None = Path(source), ""
     else:
-        found = None if is_numbers(source) else _file_and_part(source)
+        is_words = together(ends).tokens and not is_file(source)
+        found = None if is_numbers(source) or is_words else _file_and_part(source)
     if found is None:
         return open_inline(str(source), ends, options)
     path, part = found

@@ -6,6 +6,7 @@ from itertools import groupby
 
 from nnspec.errors import InputError, quoted
 from nnspec.ir.names import INPUT
+from nnspec.rows.tokens import numbered
 from nnspec.tables.notation import is_number
 from nnspec.tables.request import Options, Wanted, together
 from nnspec.tables.table import SAMPLE_ROWS, ListedTable, Opened, Table
@@ -29,6 +30,9 @@ def is_numbers(text: str) -> bool:
 def open_inline(text: str, ends: Sequence[Wanted], options: Options) -> Opened:
     wanted = together(ends)
     name = f"--{wanted.title}"
+    if wanted.tokens and (not is_numbers(text) or any(map(is_number, wanted.tokens))):
+        lines = [text] if ";" in wanted.tokens else filter(None, text.split(";"))
+        text = str([numbered(line, wanted.tokens) for line in lines])
     if text.lstrip().startswith("{") or (wanted.is_free and text.lstrip().startswith("[[")):
         from nnspec.tables.sources.json_rows import open_document
 
