@@ -1,14 +1,17 @@
 """New networks from an old one: with other weights, or cut out of it."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from itertools import count
 from typing import Any, TypeVar
 
 import numpy as np
 
 from nnspec.arrays import index_text
+from nnspec.compiler.graph import Node
 from nnspec.compiler.lengths import free_shape
 from nnspec.errors import InputError, SpecError, quoted, suggestion
-from nnspec.ir.names import INPUT, OUT, OUTPUT, qualified
+from nnspec.ir.names import INPUT, OUT, OUTPUT, PRE, qualified, with_owner
+from nnspec.layers import kind
 from nnspec.layers.fields import numbers
 from nnspec.layers.layer import Layer
 from nnspec.layers.model import Invalid
@@ -56,6 +59,8 @@ def _spelled_out(layer: Layer, name: str, sources: tuple[str, ...] | None) -> La
 
 
 def replace(network: N, weights: Mapping[str, Any]) -> N:
+    if not isinstance(weights, Mapping):
+        raise InputError(f"weights are a mapping such as {{'hidden.bias': 0}}, not {type(weights).__name__}")
     arrays = {}
     for name, value in weights.items():
         if name not in network.weights:
@@ -91,13 +96,8 @@ def _validated(name: str, array: Array, shape: tuple[int, ...]) -> Array:
 def cut(network: N, start: str | Sequence[str] | None, stop: str | Sequence[str] | None) -> N:
     """The network from the values of `start` to those of `stop`. One end given as text is a lone one."""
     names = network.names
-    if isinstance(stop, str) or stop is None:
-        chosen = [o.name for o in names.outputs] if stop is None else [stop]
-    else:
-        chosen = list(stop)
-    starts = (
-        [each.key for each in names.inputs] if start is None else [start] if isinstance(start, str) else start
-    )
+    chosen = [each.name for each in names.outputs] if stop is None else _listed(stop)
+    starts = [each.key for each in names.inputs] if start is None else _listed(start)
     given = {_value(network, name): name for name in starts}
     stops = {name: _value(network, name) for name in chosen}
     kept, used = _between(network, given, stops.values())
@@ -111,18 +111,30 @@ def cut(network: N, start: str | Sequence[str] | None, stop: str | Sequence[str]
         key: {"shape": free_shape(network.samples, value), **words.get(value, {})}
         for value, key in keys.items()
     }
-    layers = [_rewired(network, name, kept, keys) for name in kept]
+    whole = [name for name in kept if not _given_pre(network.graph.nodes[name], keys)]
+    layers = [_rewired(network, name, whole, keys) for name in kept]
     ends: dict[str, Any] = (
         {"input": inputs[INPUT], "inputs": None} if is_lone else {"input": None, "inputs": inputs}
     )
     ends |= _outputs(
         network, stops, kept[-1], is_lone=not isinstance(stop, Sequence) or isinstance(stop, str)
     )
+    if ends["outputs"] and OUTPUT in kept:
+        layers, ends["outputs"] = _without_output_layer(network, layers, ends["outputs"])
     layout = network.spec.layout or "out_in"
     part = _derived(
         network, network.spec.replace(layers=layers, layout=layout, train=None, record=None, **ends)
     )
     return _with_record(part, network) if start is None else part
+
+
+def _listed(names: str | Sequence[str]) -> list[str]:
+    listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    if not listed or not all(isinstance(name, str) for name in listed):
+        raise InputError(
+            f"a cut begins and ends at the name of a layer, or a list of them; not {quoted(names)}"
+        )
+    return listed
 
 
 def _with_record(part: N, whole: N) -> N:
@@ -169,7 +181,7 @@ def _between(
     for node in reversed(network.layers):
         if any(name in wanted and name not in given for name in node.values):
             kept.append(node.name)
-            wanted.update(node.source_names)
+            wanted.update([pre] if (pre := _given_pre(node, given)) else node.source_names)
     for each in network.names.inputs:
         if each.name in wanted and each.name not in given:
             raise InputError(
@@ -183,9 +195,18 @@ def _between(
     return kept[::-1], wanted & given.keys()
 
 
+def _given_pre(node: Node, given: Collection[str]) -> str | None:
+    """The name of its values before the activation, if the cut begins there, and so leaves only that."""
+    pre = qualified(node.name, PRE)
+    return pre if pre in given and not node.layer.has_own_activation else None
+
+
 def _rewired(network: BaseNetwork, name: str, kept: Collection[str], keys: Mapping[str, str]) -> Layer:
     """A layer that reads the new inputs, and holds a parameter itself where its owner is cut away."""
     node = network.graph.nodes[name]
+    if pre := _given_pre(node, keys):
+        fields = {"name": name, "from": keys[pre], "activation": node.given.activation}
+        return kind("activation").model_validate(fields)
     orphans = {
         field: _adopted(network, name, field, kept)
         for field, slot in node.slots.items()
@@ -235,6 +256,21 @@ def _outputs(network: BaseNetwork, stops: Mapping[str, str], last: str, is_lone:
             "loss": first["loss"],
         }
     return {"outputs": ends, "output": None, "loss": None}
+
+
+def _without_output_layer(
+    network: BaseNetwork, layers: list[Layer], outputs: Mapping[str, Any]
+) -> tuple[list[Layer], dict[str, Any]]:
+    """Beside named outputs no layer may be called `output`. Its seeded values follow its name, so it gets them."""
+    node = network.graph.nodes[OUTPUT]
+    name = next(name for n in count(1) if (name := f"{OUTPUT}_{n}") not in network.graph.nodes)
+    values = {field: numbers(slot.array(network.weights)) for field, slot in node.own_slots.items()}
+    last = _spelled_out(layers[-1].with_parameters(values), name, None)
+    ends = {
+        key: end | {"from": with_owner(end["from"], lambda owner: name if owner == OUTPUT else owner)}
+        for key, end in outputs.items()
+    }
+    return [*layers[:-1], last], ends
 
 
 def _derived(network: N, spec: ModelSpec) -> N:

@@ -16,6 +16,7 @@ from nnspec.backends.threads import preparing
 from nnspec.compiler.compile import compile_spec
 from nnspec.compiler.graph import Graph, Node
 from nnspec.compiler.lengths import filled, free_shape, require_same_parameters, sample_graphs
+from nnspec.compiler.losses import FINAL_ACTIVATIONS
 from nnspec.compiler.overflow import OVERFLOW, watching_overflow
 from nnspec.compiler.record import read_record, recorded_shapes
 from nnspec.compiler.weight_files import file_references, read_weight_files
@@ -320,7 +321,9 @@ class BaseNetwork:
             given |= network.given_targets(target, rows)
             available += table.scoring
         available += table.gradients if gradients else ()
-        given |= as_patch(patch, table, rows, self.dtype) if patch else {}
+        if patch:
+            bypassed = [o.source for o in table.outputs if o.loss in FINAL_ACTIVATIONS and o.target in given]
+            given |= as_patch(patch, table, rows, self.dtype, bypassed)
         return network.replay(given, available if names is None else _chosen(names, available))
 
     def replay(self, given: Mapping[str, Array], names: Iterable[str]) -> Trace:

@@ -93,3 +93,29 @@ def test_a_trace_that_does_not_hold_is_not_saved():
     with pytest.raises(InputError, match=r"hidden\.pre does not hold"):
         net.replace(weights={"hidden.bias": 1}).dumps(record=net.trace(X))
     assert nnspec.loads(nnspec.load("example:mazur").dumps(record=net.trace(X))).verify()
+
+
+@pytest.mark.parametrize("name", ["example:mazur", "example:seeded_classifier"])
+def test_a_cut_before_an_activation(name):
+    net = nnspec.load(name)
+    x = np.linspace(-1, 1, *net.input_shape)
+    for layer in (node.name for node in net.layers if node.pre):
+        before = net.cut(None, f"{layer}.pre")(x)
+        assert before.tobytes() == net.trace(x)[f"{layer}.pre"].tobytes()
+        assert net.cut(f"{layer}.pre")(before).tobytes() == net(x).tobytes()
+
+
+def test_what_an_edit_cannot_be():
+    net = nnspec.loads(
+        "{seed: 1, input: 1, layers: [{name: p, units: 2, activation: softmax}], loss: cross_entropy}"
+    )
+    edits = {
+        "name of a layer": lambda: net.cut(None, []),
+        "not 3": lambda: net.cut(3),
+        "weights are a mapping": lambda: net.replace(weights=[1]),
+        "a patch is a mapping": lambda: net.trace(1, patch=[1]),
+        "would not see a patch of p.out": lambda: net.trace(1, 0, patch={"p": [1, 0]}),
+    }
+    for cause, edit in edits.items():
+        with pytest.raises(nnspec.InputError, match=cause):
+            edit()

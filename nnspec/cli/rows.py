@@ -76,7 +76,7 @@ class RowArguments:
         self, network: "Network", keep: tuple[str, ...] = (), labels: "Labels | None" = None
     ) -> "Reader":
         """The rows in blocks."""
-        from nnspec.tables.naming import feeds
+        from nnspec.cli.naming import feeds
 
         shapes = network.inputs
         ends = [
@@ -99,8 +99,8 @@ class RowArguments:
         keep: tuple[str, ...] = (),
         labels: "Labels | None" = None,
     ) -> "Reader":
+        from nnspec.cli.naming import feeds
         from nnspec.tables import Reader
-        from nnspec.tables.naming import feeds
 
         targets = []
         if self.targets:
@@ -119,10 +119,10 @@ class RowArguments:
 
     def shapes(self, declared: Mapping[str, "FreeShape"], keep: tuple[str, ...]) -> "list[Shape] | None":
         """What the first row makes of the shapes that a foreign file declares, if it can be read twice."""
+        from nnspec.cli.naming import feeds
         from nnspec.importers.tidying import end_names
         from nnspec.ir.names import INPUT
         from nnspec.tables import Feed, Reader, Wanted
-        from nnspec.tables.naming import feeds
         from nnspec.tables.sources import is_pipe
 
         if not self.inputs or any(map(is_pipe, self.sources)):

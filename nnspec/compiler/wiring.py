@@ -7,7 +7,7 @@ from typing import NamedTuple
 from nnspec.compiler.problems import Problems
 from nnspec.errors import Location, spec_error, suggestion
 from nnspec.ir.names import INPUT, LOSS, OUTPUT, TARGET, Spelling, with_owner
-from nnspec.spec.blocks import Placed, place
+from nnspec.spec.blocks import Block, Placed, layer_names, place
 from nnspec.spec.model_spec import ModelSpec
 
 
@@ -36,6 +36,15 @@ def wire(spec: ModelSpec) -> Wiring:
     earlier = {key or INPUT: None for key in spec.every_input}
     layers, blocks = place(spec.layers, next(iter(earlier)) if len(earlier) == 1 else None)
     problems, every, sources = Problems(), {placed.name for placed in layers}, []
+    taken = {INPUT, *earlier}
+    for index, name in enumerate(layer_names(spec.layers) if blocks else ()):
+        if isinstance(spec.layers[index], Block):
+            with problems.at("layers", index, layer=name):
+                if name in taken:
+                    raise spec_error(
+                        f"an input or a block is called {name!r} too; choose another name", "name"
+                    )
+            taken.add(name)
     for placed in layers:
         with problems.at(*placed.location, layer=placed.name):
             may_be_output = placed is layers[-1] and spec.outputs is None

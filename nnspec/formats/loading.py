@@ -48,6 +48,9 @@ def build(cls: type[N], stored: Stored, folder: Path, overrides: Mapping[str, An
     """`overrides` are top-level keys; `None` leaves one as it is."""
     spec = ModelSpec.from_data(stored.data)
     changes = {key: value for key, value in overrides.items() if value not in (None, getattr(spec, key))}
+    for key, output in (spec.outputs or {}).items() if overrides.get("loss") else ():
+        if output.loss not in (None, overrides["loss"]):
+            raise InputError(f"the output {key} has a loss of its own, {output.loss}; change it in the spec")
     if changes and stored.redundant:
         build(cls, stored, folder, {}, settings)  # The file's own arrays can be checked only as it stands.
     overridden = _overridden(spec, changes) if changes else spec
@@ -87,10 +90,9 @@ def selected(network: N, wanted: Selection) -> N:
                 raise InputError(f"{list(shape)} is not the shape of one row of {key or 'the input'}")
             fixed[key] = given.model_copy(update={"shape": own})
         if spec.has_free_lengths:
-            network.sized(
-                filled(given.shape, 1) for given in fixed.values()
-            )  # For its word on lengths that do not work.
             changes: dict[str, Any] = {"input": fixed[None]} if spec.input else {"inputs": fixed}
+            if network.sized(filled(given.shape, 1) for given in fixed.values()) is network:
+                changes["record"] = spec.record  # It is of these very lengths.
             network = network.derive(spec.replace(**changes))
     if wanted.outputs is not None and wanted.outputs != tuple(network.outputs):
         for name in wanted.outputs:

@@ -1,7 +1,7 @@
 """Sharing out what a caller passes among several inputs, or several outputs' targets."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -47,8 +47,15 @@ def as_inputs(value: Any, parts: Sequence[Part], dtype: DType) -> tuple[dict[str
     return given, are_one
 
 
-def as_patch(patch: Mapping[str, Any], names: Names, rows: int, dtype: DType) -> dict[str, Array]:
-    """Other values for some of the layers': a row for each row, or what stretches to one."""
+def as_patch(
+    patch: Mapping[str, Any], names: Names, rows: int, dtype: DType, bypassed: Collection[str]
+) -> dict[str, Array]:
+    """Other values for some of the layers': a row for each row, or what stretches to one.
+
+    `bypassed` are those that the loss goes round.
+    """
+    if not isinstance(patch, Mapping):
+        raise InputError(f"a patch is a mapping such as {{'hidden.out': 0}}, not {type(patch).__name__}")
     found = {}
     for key, value in patch.items():
         name = key if key in names else qualified(key, OUT)
@@ -56,6 +63,11 @@ def as_patch(patch: Mapping[str, Any], names: Names, rows: int, dtype: DType) ->
             values = [name for name in names.forward if names[name].kind == "value"]
             raise InputError(
                 f"only a layer's values can be patched, not {quoted(key)}; {suggestion(key, values[-500:])}"
+            )
+        if name in bypassed:
+            raise InputError(
+                f"a cross entropy is computed from the values before the activation, so it would not see a patch "
+                f"of {name}; patch those, or give no target"
             )
         array, shape = as_numbers(value, f"patch for {name}"), names[name].shape
         own = as_rows(array if array.ndim else np.full(shape, array), shape, dtype, f"patch for {name}")[0]

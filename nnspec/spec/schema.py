@@ -7,6 +7,8 @@ from pydantic.json_schema import GenerateJsonSchema
 from nnspec.layers.model import written
 from nnspec.spec.model_spec import ModelSpec
 
+_FRACTION = r"^[-+−]?[0-9.]+ */ *[0-9.]+$"
+
 
 class _EditorSchema(GenerateJsonSchema):
     def field_title_should_be_set(self, schema: Any) -> bool:
@@ -14,6 +16,9 @@ class _EditorSchema(GenerateJsonSchema):
 
     def encode_default(self, dft: Any) -> Any:
         return written(dft)
+
+    def float_schema(self, schema: Any) -> dict[str, Any]:
+        return {"type": ["number", "string"], "pattern": _FRACTION}
 
     def default_schema(self, schema: Any) -> dict[str, Any]:
         if schema["schema"]["type"] == "nullable":  # A key is left out, so editors need not offer `null`.

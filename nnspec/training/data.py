@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from nnspec.compiler.losses import FINAL_ACTIVATIONS
 from nnspec.errors import InputError
 from nnspec.ir.names import INPUT, TARGET, Output
 from nnspec.network import BaseNetwork
@@ -13,8 +14,6 @@ from nnspec.rows.ends import Part, shared_out
 from nnspec.rows.frames import by_name, is_series, labels_of
 from nnspec.trace import require_finite
 from nnspec.typing import Array
-
-_CLASS_LOSSES = ("cross_entropy", "binary_cross_entropy")
 
 
 class Dataset(dict[str, Array]):
@@ -74,7 +73,7 @@ def hold_out(rows: Dataset, fraction: float, seed: int) -> tuple[Dataset, Datase
 def accuracy(network: BaseNetwork, found: Mapping[str, Array], rows: Dataset) -> float | None:
     """The mean over the outputs whose targets are classes. Where some have a cross entropy, only those count."""
     scored = [output for output in network.names.outputs if output.loss]
-    outputs = [output for output in scored if output.loss in _CLASS_LOSSES] or scored
+    outputs = [output for output in scored if output.loss in FINAL_ACTIVATIONS] or scored
     shares = [_share_right(network, each, found[each.name], rows[each.target]) for each in outputs]
     known = [share for share in shares if share is not None]
     return sum(known) / len(known) if known else None

@@ -337,3 +337,16 @@ def test_the_input_settles_a_foreign_files_shapes(run, monkeypatch, declared, op
     monkeypatch.setattr(nnspec, "load", load)
     expected = f"asked for {shapes}" if shapes else "--shape 1,N, or in Python shapes=[(1, N)]"
     assert expected in run(f"eval net.onnx {options}", status=2).stderr
+
+
+def test_a_record_of_the_chosen_shape_stays(run):
+    passing("[null]")
+    run("eval net.yaml --input 1,2 --save net.yaml")
+    assert "4 recorded values match" in run("verify net.yaml --shape 1,2").stdout
+    assert "no recorded values" in run("verify net.yaml --shape 1,3").stdout
+
+
+def test_an_override_is_never_passed_over(run):
+    assert (
+        "action has a loss of its own" in run("eval agent.yaml --input all.npz --loss mae", status=2).stderr
+    )

@@ -269,6 +269,7 @@ def test_gradients_without_a_loss_are_the_outputs():
         ),
         (TIED.replace(", transpose: true", ""), "fits the other way round, so change `transpose`"),
         (TIED.replace("encode.weights", "encode.weight"), "did you mean 'encode.weights'"),
+        (BLOCKS.replace("name: stage", "name: input"), "an input or a block is called .input. too"),
         (BLOCKS.replace("units: 3", "unit: 3"), "<text>:9: layer inner in stage: unit: unknown key"),
         (BLOCKS.replace("units: 3", "units: 4"), "<text>:10: layer stage_0_add1: from: cannot join"),
         ("{input: 1, layers: [{weights: [[1/0]]}]}", "1/0 divides by zero"),
