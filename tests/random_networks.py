@@ -12,7 +12,8 @@ from nnspec.layers import kind_names
 from nnspec.layers.activation import Activation
 
 SEQUENCE_KINDS = ("embedding", "rnn", "lstm", "gru", "attention")
-KINDS = tuple(name for name in kind_names() if name not in SEQUENCE_KINDS)
+KINDS = tuple(kind_names())
+PLAIN_KINDS = tuple(name for name in KINDS if name not in SEQUENCE_KINDS)
 ACTIVATIONS = tuple(Activation.defaults)
 FIRST_KINDS = tuple(name for name in KINDS if kind_class(name).since == 1)
 FIRST_ACTIVATIONS = tuple(name for name in ACTIVATIONS if name not in ("exp", "sin", "abs"))
@@ -21,6 +22,11 @@ TAME_ACTIVATIONS = tuple(name for name in ACTIVATIONS if name != "exp")
 """A few of these in a row do not overflow."""
 LOSSES = ("mse", "half_sse", "mae", "cross_entropy", "binary_cross_entropy")
 SPATIAL_KINDS = ("conv", "conv_transpose", "max_pool", "avg_pool")
+_GATES = {"rnn": "h", "lstm": "ifgo", "gru": "rzn"}
+_RANKS = dict.fromkeys((*SPATIAL_KINDS, *_GATES), (2, 3)) | {"attention": (2,)}
+"""For the kinds that do not take any number of axes."""
+_BOUNDED = ("tanh", "sigmoid", "hard_sigmoid", "softsign", "sin")
+"""The activations with which a state cannot overflow."""
 
 _OPERATIONS = (
     *(
@@ -69,7 +75,8 @@ def random_targets(rng, net, count):
 
 def random_spec(rng, kinds=KINDS, depth=None, dtype=None, activations=TAME_ACTIVATIONS, loss=None, widest=7):
     """The keys and values of a valid spec, with a loss. Parameters are a mix of seeded and explicit."""
-    rank = int(rng.integers(2 if set(kinds) <= set(SPATIAL_KINDS) else 1, 4))
+    ranks = [rank for rank in (1, 2, 3) if _taking(kinds, rank)]
+    rank = int(rng.integers(ranks[0], ranks[-1] + 1))
     shapes = {"input": tuple(int(n) for n in rng.integers(1, widest + 1, rank))}
     data = {
         "dtype": dtype or pick(rng, ["float32", "float64"]),
@@ -82,24 +89,37 @@ def random_spec(rng, kinds=KINDS, depth=None, dtype=None, activations=TAME_ACTIV
     depth = depth or int(rng.integers(1, 7))
     while len(data["layers"]) < depth:
         shape, name = shapes[next(reversed(shapes))], f"layer{len(shapes)}"
-        kind = pick(rng, [k for k in kinds if k not in SPATIAL_KINDS or len(shape) in (2, 3)] or ["dense"])
-        layer = {"type": kind, "name": name, **_options(rng, kind, shapes, data["layout"], widest)}
-        data["layers"].append(layer)
+        kind = pick(rng, _taking(kinds, len(shape)) or ["dense"])
+        if kind in SEQUENCE_KINDS:
+            data["layers"] += _Sequences(rng, name, shapes, data["layout"], widest).layers(kind)
+        else:
+            data["layers"].append(
+                {"type": kind, "name": name, **_options(rng, kind, shapes, data["layout"], widest)}
+            )
+        layer = data["layers"][-1]
         if kind == "constant":  # It reads nothing, and every layer must be read.
             previous, shapes[name], name = next(reversed(shapes)), shape, f"{name}added"
             data["layers"].append(layer := {"type": "add", "name": name, "from": [previous, layer["name"]]})
+        name = layer["name"]
         shapes[name] = network(data).output_shape
-        if rng.random() < 0.7:
-            layer["activation"] = _activation(rng, activations, len(shapes[name]))
+        fitting = [each for each in activations if layer["type"] not in _GATES or each in _BOUNDED]
+        if rng.random() < 0.7 and fitting:
+            layer["activation"] = _activation(rng, fitting, len(shapes[name]))
     data["loss"] = loss or pick(rng, LOSSES)
     if data["loss"].endswith("entropy"):
         finals = ["softmax", "log_softmax"] if data["loss"] == "cross_entropy" else ["sigmoid"]
+        if layer["type"] in _GATES:
+            data["layers"].append(layer := {"type": "activation", "name": "final"})
         layer["activation"] = _activation(rng, finals, len(shapes[name]))
     return data
 
 
 def pick(rng, choices):
     return choices[int(rng.integers(len(choices)))]
+
+
+def _taking(kinds, rank):
+    return [kind for kind in kinds if rank in _RANKS.get(kind, [rank])]
 
 
 def _activation(rng, names, rank):
@@ -251,3 +271,103 @@ def _options(rng, kind, shapes, layout, widest):
             sources = [first, previous, first][: int(rng.integers(2, 4))]
             return {"from": sources} | ({"axis": axis} if kind == "concat" else {})
     return {}
+
+
+class _Sequences:
+    """A layer for sequences, after those that make its tokens, masks and the like from the layer before."""
+
+    def __init__(self, rng, name, shapes, layout, widest):
+        self.rng, self.name, self.layout, self.widest = rng, name, layout, widest
+        self.previous, self.shape = next(reversed(shapes.items()))
+        self.helpers, self.is_given = [], self.chance(0.5)
+
+    def layers(self, kind):
+        options = self.recurrent(kind) if kind in _GATES else getattr(self, kind)()
+        found = [*self.helpers, {"type": kind, "name": self.name, "from": self.previous, **options}]
+        parts = {"rnn": ["pre"], "lstm": ["cell", "forget_gate"], "gru": ["candidate", "reset_gate"]}
+        if kind in parts and self.chance(0.3):
+            inner = (
+                ["last", "last_cell"][: 1 + (kind == "lstm")] if options["keep"] == "last" else parts[kind]
+            )
+            sources = [self.name, f"{self.name}.{pick(self.rng, inner)}"]
+            found.append({"type": "multiply", "name": f"{self.name}joined", "from": sources})
+        return found
+
+    def chance(self, p):
+        return bool(self.rng.random() < p)
+
+    def size(self):
+        return int(self.rng.integers(1, self.widest + 1))
+
+    def helper(self, kind, source=None, **options):
+        name = f"{self.name}for{len(self.helpers) + 1}"
+        self.helpers.append({"type": kind, "name": name, "from": source or self.previous, **options})
+        return name
+
+    def flags(self, source):
+        """Mostly 1. Values that earlier layers made equal do not lie on its edge."""
+        return self.helper("formula", source, formula="sin(7 * x) > -0.6")
+
+    def weights(self, field, units, inputs):
+        values = self.rng.normal(size=(units, inputs)) / math.sqrt(inputs)
+        return {field: (values.T if self.layout == "in_out" else values).tolist()} if self.is_given else {}
+
+    def bias(self, field, units):
+        given = self.rng.uniform(-1, 1, units).tolist() if self.is_given else "normal"
+        return pick(self.rng, [{}, {field: False}, {field: given}])
+
+    def embedding(self):
+        tokens, units = self.shape[0] + 2, self.size()
+        table = {"weights": self.rng.normal(size=(tokens, units)).tolist()} if self.is_given else {}
+        table |= {"tokens": tokens, "units": units}
+        if len(self.shape) > 2 or self.chance(0.2):
+            return {"of": "positions", **table}
+        return {"from": self.helper("formula", formula="(x > -0.4) + (x > 0.45)"), **table}
+
+    def recurrent(self, kind):
+        units, letters = self.size(), _GATES[kind]
+        rows = units * len(letters)
+        found = {"units": units, "keep": pick(self.rng, ["all", "all", "last"]), "reverse": self.chance(0.3)}
+        found |= self.weights("weights", rows, self.shape[-1]) | self.weights(
+            "recurrent_weights", rows, units
+        )
+        found |= self.bias("bias", rows) | self.bias("recurrent_bias", rows)
+        if kind != "rnn":
+            found["gates"] = "".join(self.rng.permutation(list(letters)))
+            found |= {"gate_activation": "hard_sigmoid"} if self.chance(0.2) else {}
+        if kind == "gru":
+            found["reset_after"] = self.chance(0.5)
+        if self.chance(0.3):
+            mean = self.helper("reduce", by="mean", axes=-2)
+            starts = [self.helper("dense", mean, units=units) for _ in range(1 + (kind == "lstm"))]
+            found["state"] = starts if starts[1:] else starts[0]
+        if self.chance(0.3):
+            found["mask"] = self.flags(self.helper("reduce", axes=-1))
+        return found
+
+    def attention(self):
+        heads, (steps, width) = int(self.rng.integers(1, 4)), self.shape
+        sources, keys = [self.previous], self.previous
+        if self.chance(0.4):
+            keys = self.helper("take", indices=self.rng.integers(steps, size=self.size()).tolist())
+            sources += [keys, self.helper("scale", keys, factor=0.7)] if self.chance(0.5) else [keys]
+        is_plain = width % heads == 0 and self.chance(0.3)
+        units, value_units = (width if is_plain else heads * (self.size() // 2 + 1) for _ in range(2))
+        output_units = value_units if is_plain else self.size()
+        found = {"from": sources, "heads": heads, "causal": self.chance(0.4)}
+        found |= {"units": units, "value_units": value_units, "output_units": output_units}
+        found |= {"scale": 0.3} if self.chance(0.3) else {}
+        sizes = {"query": (units, width), "key": (units, width), "value": (value_units, width)}
+        for name, size in (sizes | {"output": (output_units, value_units)}).items():
+            if is_plain and self.chance(0.5):
+                found[f"{name}_weights"] = False
+            else:
+                found |= self.weights(f"{name}_weights", *size) | self.bias(f"{name}_bias", size[0])
+        for field in ("mask", "offsets"):
+            if self.chance(0.3):
+                if self.chance(0.5):
+                    made = self.helper("reduce", keys, by="mean", axes=-1)
+                else:
+                    made = self.helper("matmul", [self.previous, keys], transpose=True, activation="tanh")
+                found[field] = self.flags(made) if field == "mask" else made
+        return found

@@ -45,6 +45,7 @@ def test_two_halves_make_the_whole(seed):
         except InputError as error:
             assert "does not depend on" in str(error)
     earlier = {"input": "input"} | {node.name: f"{node.name}.out" for node in front}
+    earlier |= {name: name for node in front for name in node.values}
     crossing = {
         s: trace[earlier[s]] for node in net.layers[middle + 1 :] for s in node.sources if s in earlier
     }

@@ -20,6 +20,10 @@ def total_except(values, axis):
     return total(values, set(range(values.ndim)) - {axis % values.ndim}).ravel()
 
 
+def times(matrix, x):
+    return total(matrix * x[..., None, :])[..., 0]
+
+
 def unstretched(d, x):
     """The gradient of x, from that of its stretched copy."""
     shape = (1,) * (d.ndim - x.ndim) + x.shape
@@ -34,3 +38,22 @@ def cell_by_cell(function, *arrays):
 def call(name, x, *options):
     page = definitions(x.dtype.name)
     return cell_by_cell({"abs": abs, "round": page["round_even"]}.get(name) or page[name], x, *options)
+
+
+def choice(given):
+    return given if isinstance(given, dict) else {"type": given}
+
+
+def activate(given, x):
+    name = given["type"]
+    if not name.endswith("softmax"):
+        options = [given.get(key, default) for key, default in OPTIONS.get(name, {}).items()]
+        y, rule = call(name, x, *options), definitions(x.dtype.name)["GRADIENTS"][name]
+        return y, lambda dy: cell_by_cell(rule, dy, y, x, *options)
+    axis = given.get("axis", -1)
+    shifted = x - np.take_along_axis(x, x.argmax(axis, keepdims=True), axis)
+    p = call("exp", shifted)
+    t = total(p, [axis])
+    if name == "log_softmax":
+        return shifted - call("log", t), lambda dy: total(-dy, [axis]) / t * p + dy
+    return p / t, lambda dy: (total(-(dy / t * (p / t)), [axis]) + dy / t) * p

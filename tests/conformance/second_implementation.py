@@ -1,4 +1,4 @@
-"""The format once more, written from docs/format.md and docs/arithmetic.md. It imports nothing from nnspec.
+"""The format once more, written from the manual. It imports nothing from nnspec.
 
 It takes valid specs only, a row at a time. NumPy serves for indexing and for +, −, ×, ÷ and sqrt alone.
 Each layer and activation returns its values, and a function from their gradient to that of what it read.
@@ -10,39 +10,32 @@ from collections import Counter
 from functools import reduce
 
 import numpy as np
-from conformance.cells import OPTIONS, call, cell_by_cell, total, total_except, unstretched
+from conformance import sequences
+from conformance.cells import activate, call, choice, times, total, total_except, unstretched
 from conformance.definitions import definitions
 from conformance.formulas import evaluate, formula_names
 
 
-def choice(given):
-    return given if isinstance(given, dict) else {"type": given}
-
-
-def activate(given, x):
-    name = given["type"]
-    if not name.endswith("softmax"):
-        options = [given.get(key, default) for key, default in OPTIONS.get(name, {}).items()]
-        y, rule = call(name, x, *options), definitions(x.dtype.name)["GRADIENTS"][name]
-        return y, lambda dy: cell_by_cell(rule, dy, y, x, *options)
-    axis = given.get("axis", -1)
-    shifted = x - np.take_along_axis(x, x.argmax(axis, keepdims=True), axis)
-    p = call("exp", shifted)
-    t = total(p, [axis])
-    if name == "log_softmax":
-        return shifted - call("log", t), lambda dy: total(-dy, [axis]) / t * p + dy
-    return p / t, lambda dy: (total(-(dy / t * (p / t)), [axis]) + dy / t) * p
-
-
 class Layer:
-    def __init__(self, spec, entry, name):
-        self.spec, self.entry, self.name = spec, entry, name
+    embedding, attention = sequences.embedding, sequences.attention
+    rnn = lstm = gru = sequences.recurrent
+
+    def __init__(self, spec, entry, name, shares=None):
+        self.spec, self.entry, self.name, self.shares = spec, entry, name, shares
         self.get, self.dtype = entry.get, np.dtype(spec.get("dtype", "float64"))
         self.gradients = {}
         """Those of its parameters, for the last row that went back through it."""
+        self.parts, self.part_gradients = {}, {}
+        """What else it adds to a trace."""
+        self.in_layout = np.transpose if spec.get("layout") == "in_out" else np.asarray
+
+    def gradient(self, part, own):
+        """That of one of its values: the layer's own share, and then those of the later layers."""
+        return reduce(np.add, self.shares.get(f"{self.name}.{part}", []), own + 0)
 
     def parameter(self, field, shape, default=None, fans=None):
-        given = self.get(field, self.spec.get("init", {}).get(field, default))
+        usual = field if field == "recurrent_bias" else field.rpartition("_")[2]
+        given = self.get(field, self.spec.get("init", {}).get(usual, default))
         if not isinstance(given, str | dict):
             return np.broadcast_to(np.array(given, self.dtype), shape)
         page, given = definitions(), choice(given)
@@ -64,10 +57,23 @@ class Layer:
         shape = [n if axis == self.get("axis", 0) % x.ndim else 1 for axis, n in enumerate(x.shape)]
         return self.parameter(field, [math.prod(shape)], default).reshape(shape)
 
-    def with_bias(self, sums, axis, fans):
-        if self.get("bias") is False:
+    def matrix(self, field, units, inputs):
+        if isinstance(self.get(field), list):
+            return self.in_layout(np.array(self.get(field), self.dtype))
+        return self.parameter(field, (units, inputs), "glorot_uniform", (inputs, units))
+
+    def back_through_matrix(self, prefix, w, x, dy):
+        by_weight = total(dy[..., None] * x[..., None, :], range(x.ndim - 1)).reshape(w.shape)
+        self.gradients |= {
+            f"{prefix}weights": self.in_layout(by_weight),
+            f"{prefix}bias": total_except(dy, -1),
+        }
+        return times(w.T, dy)
+
+    def with_bias(self, sums, axis, fans, field="bias"):
+        if self.get(field) is False:
             return sums
-        bias = self.parameter("bias", [sums.shape[axis]], "zeros", fans)
+        bias = self.parameter(field, [sums.shape[axis]], "zeros", fans)
         return (sums.swapaxes(axis, -1) + bias).swapaxes(axis, -1)
 
     def windows(self, x, size, stride, dilation, fill):
@@ -94,19 +100,10 @@ class Layer:
         return np.stack([padded[cell] for cell in cells], 1), back
 
     def dense(self, x):
-        turn = np.transpose if self.spec.get("layout") == "in_out" else np.asarray
-        if isinstance(self.get("weights"), list):
-            w = turn(np.array(self.get("weights"), self.dtype))
-        else:
-            shape = (self.get("units"), x.shape[-1])
-            w = self.parameter("weights", shape, "glorot_uniform", shape[::-1])
-
-        def back(dy):
-            by_weight = total(dy[..., None] * x[..., None, :], range(x.ndim - 1)).reshape(w.shape)
-            self.gradients = {"weights": turn(by_weight), "bias": total_except(dy, -1)}
-            return [total(dy[..., None, :] * w.T)[..., 0]]
-
-        return self.with_bias(total(w * x[..., None, :])[..., 0], -1, w.shape[::-1]), back
+        w = self.matrix("weights", self.get("units"), x.shape[-1])
+        return self.with_bias(times(w, x), -1, w.shape[::-1]), lambda dy: [
+            self.back_through_matrix("", w, x, dy)
+        ]
 
     def conv(self, x):
         groups, given = self.get("groups", 1), np.shape(self.get("weights"))
@@ -400,15 +397,21 @@ def trace_row(spec, x, target, rows):
     for entry in spec["layers"]:
         kind, activation = entry.get("type", "dense"), choice(entry.get("activation", "identity"))
         seen[kind] += 1
-        layer = Layer(spec, entry, entry.get("name", f"{kind}{seen[kind]}"))
+        activation = {"type": "identity"} if kind in sequences.GATES else activation  # It is the cell's own.
+        layer = Layer(spec, entry, entry.get("name", f"{kind}{seen[kind]}"), shares)
         names = [] if kind == "constant" else np.atleast_1d(entry.get("from", previous))
         if kind == "formula":
             names = [names[0] if name == "x" else name for name in formula_names(entry)]
-        sources = [n if n == "input" else f"{n}.out" for n in names]
+        names = [
+            *names,
+            *(n for key in ("state", "mask", "offsets") for n in np.atleast_1d(entry.get(key, []))),
+        ]
+        sources = [n if n == "input" or "." in n else f"{n}.out" for n in names]
         pre, back = getattr(layer, kind)(*(values[source] for source in sources))
         out, back_through_activation = activate(activation, pre)
         if kind != "activation" and activation["type"] != "identity":
             values[f"{layer.name}.pre"] = pre
+        values |= {f"{layer.name}.{part}": value for part, value in layer.parts.items()}
         values[f"{layer.name}.out"], previous = out, layer.name
         tape.append((layer, sources, back, back_through_activation))
 
@@ -417,11 +420,14 @@ def trace_row(spec, x, target, rows):
     values |= {"output": out, "target": target, "loss": row_loss.reshape(())}
     shares[f"{previous}.out"] = [dy]
     for layer, sources, back, back_through_activation in reversed(tape):
-        dy = values[f"{layer.name}.out.grad"] = reduce(np.add, shares[f"{layer.name}.out"], 0)
+        dy = values[f"{layer.name}.out.grad"] = layer.gradient(
+            "out", np.zeros_like(values[f"{layer.name}.out"])
+        )
         dy, around = back_through_activation(dy) if around is None else around, None
         if f"{layer.name}.pre" in values:
             values[f"{layer.name}.pre.grad"] = dy + 0
-        own = back(dy) if layer.get("type") == "formula" else list(enumerate(back(dy)))
+        own = [share if isinstance(share, tuple) else (index, share) for index, share in enumerate(back(dy))]
+        values |= {f"{layer.name}.{part}.grad": d + 0 for part, d in layer.part_gradients.items()}
         for source in set(sources):
             found = [dx for index, dx in own if sources[index] == source]
             shares.setdefault(source, []).insert(0, reduce(np.add, found, np.zeros_like(values[source])))

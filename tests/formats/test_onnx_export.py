@@ -12,11 +12,7 @@ from random_networks import ACTIVATIONS, FIRST_ACTIVATIONS, FIRST_KINDS, KINDS, 
 import nnspec
 from nnspec.spec.versions import lowest_version
 
-EXAMPLES = [
-    path
-    for path in sorted((Path(__file__).parents[2] / "specs").glob("*.yaml"))
-    if all(node.layer.type in KINDS for node in nnspec.load(path).layers)
-]
+EXAMPLES = sorted((Path(__file__).parents[2] / "specs").glob("*.yaml"))
 
 
 def exported(net, path):

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from random_networks import (
     ACTIVATIONS,
-    KINDS,
     LOSSES,
+    PLAIN_KINDS,
     network,
     random_rows,
     random_spec,
@@ -182,8 +182,9 @@ def pytorch_trace(net, rows, target):
     return {name: value.detach().numpy() for name, value in (values | {"target": target}).items()}
 
 
-def check(rng, **choices):
-    net = network(random_spec(rng, dtype="float64", **choices))
+def check(rng, kinds=PLAIN_KINDS, **choices):
+    """Sequences are compared in test_sequences.py."""
+    net = network(random_spec(rng, kinds, dtype="float64", **choices))
     rows, target = random_rows(rng, net, 3), random_targets(rng, net, 3)
     expected = pytorch_trace(net, rows, target)
     for name, values in net.trace(rows, target, gradients=True).items():
@@ -210,7 +211,7 @@ def test_gradient_of_an_output_that_the_loss_goes_round(activation, loss, textbo
     np.testing.assert_allclose(trace["dense1.out.grad"], out.grad, rtol=1e-10)
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", PLAIN_KINDS)
 def test_layer_kind(kind):
     for seed in range(15):
         check(np.random.default_rng(seed), kinds=[kind], depth=2, activations=["identity", "tanh"])

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 from hypothesis import given, settings
-from random_networks import TAME_ACTIVATIONS, network, random_rows, random_spec, random_targets, seeds
+from random_networks import KINDS, TAME_ACTIVATIONS, network, random_rows, random_spec, random_targets, seeds
 
 import nnspec
+from nnspec.layers.layer import listed
 from nnspec.numerics.seeded import integers, stream_key
 
 SMALL = """
@@ -93,11 +94,12 @@ def test_batches_follow_the_documented_order():
 def test_every_engine_and_thread_count_gives_the_same_file(seed):
     pytest.importorskip("llvmlite")
     rng = np.random.default_rng(seed)
-    data = random_spec(rng, depth=3, activations=[name for name in TAME_ACTIVATIONS if name != "step"])
+    kinds = [kind for kind in KINDS if kind != "embedding"]  # As with `step`, no gradient gets through.
+    data = random_spec(rng, kinds, depth=3, activations=[name for name in TAME_ACTIVATIONS if name != "step"])
     data["layers"].insert(0, {"type": "batchnorm"})  # So that there is something to train.
     for layer in data["layers"]:
         if "from" in layer:
-            layer["from"] = ["batchnorm1" if name == "input" else name for name in layer["from"]]
+            layer["from"] = ["batchnorm1" if name == "input" else name for name in listed(layer["from"])]
     nets = [network(data, engine=e, threads=n) for e, n in (("numpy", 1), ("native", 1), ("native", 3))]
     x, target = random_rows(rng, nets[0], 23), random_targets(rng, nets[0], 23)
     assert len({net.train(x, target, epochs=3, batch=9, validation=0.2).dumps() for net in nets}) == 1

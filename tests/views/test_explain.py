@@ -3,7 +3,15 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from random_networks import ACTIVATIONS, KINDS, LOSSES, network, random_rows, random_spec, random_targets
+from random_networks import (
+    ACTIVATIONS,
+    LOSSES,
+    PLAIN_KINDS,
+    network,
+    random_rows,
+    random_spec,
+    random_targets,
+)
 from views.worked import equations, evaluate, redone_sums
 
 import nnspec
@@ -51,7 +59,7 @@ def check_random(seed, **choices):
     return check(net, random_rows(rng, net, 1), random_targets(rng, net, 1))
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", PLAIN_KINDS)
 def test_every_kind_of_layer_adds_up(kind):
     assert all(
         check_random(seed, kinds=[kind], depth=2, activations=["identity", "tanh"]) for seed in range(3)
@@ -71,7 +79,7 @@ def test_every_loss_adds_up(loss):
 
 @pytest.mark.parametrize("seed", range(15))
 def test_mixed_networks_add_up(seed):
-    assert check_random(seed)
+    assert check_random(seed, kinds=PLAIN_KINDS)
 
 
 @pytest.mark.parametrize(
