@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from typing import assert_never
 
+import numpy as np
+
 from nnspec.backends.source import sums
 from nnspec.backends.source.layout import Bound, Padding
 from nnspec.backends.source.tree import (
@@ -14,6 +16,7 @@ from nnspec.backends.source.tree import (
     Cell,
     Counter,
     Declare,
+    Either,
     Expression,
     Index,
     Local,
@@ -29,6 +32,7 @@ from nnspec.backends.source.variables import Variables
 from nnspec.ir.memory import Buffer, View, merge_axes
 from nnspec.ir.steps import Dot, Fold, Gather, Map, Operation, RowSum, Scan, Scatter, Step
 from nnspec.numerics import basic
+from nnspec.numerics.expression import unsigned
 from nnspec.typing import Array, Shape
 
 Counters = Sequence[Counter]
@@ -160,8 +164,11 @@ class Loops:
         if view.buffer.role != "constant":
             return self._cell(view, counters)
         values = self._constants[view.buffer]
-        if values.size == 1 and view.buffer not in self._variables.titles:
-            return Number(values.item())
+        if view.buffer not in self._variables.titles:
+            if values.size == 1:
+                return Number(values.item())
+            if limit := _only_change(values):  # A causal mask, stored, would grow with the length.
+                return Either(_index(view, counters), limit, Number(values.item(0)), Number(values.item(-1)))
         variable, view = self._variables.constant(view, values, stride)
         return Cell(variable, _index(view, counters))
 
@@ -171,6 +178,13 @@ def reads_unpadded(step: Dot, buffer: Buffer, padding: Padding) -> bool:
     step, _, inner, _ = sums.order(step)
     view = step.left if step.left.buffer is buffer else step.right
     return bool(inner and view.strides[inner[-1]] == 0 and padding.unpadded(view))
+
+
+def _only_change(values: Array) -> int | None:
+    """The place at which a list goes from one number to another, if it does so just once."""
+    bits = values.reshape(-1).view(unsigned(values.dtype))
+    changes = np.flatnonzero(bits[1:] != bits[:-1])
+    return int(changes[0]) + 1 if len(changes) == 1 else None
 
 
 def _counters(letter: str, shape: Shape) -> list[Counter]:

@@ -1,7 +1,9 @@
 """From a program to a routine: a function for each layer, and a place for each value."""
 
-from collections.abc import Sequence
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import accumulate, groupby
 
 from nnspec.backends.source.layout import needless_paddings
 from nnspec.backends.source.loops import Loops, reads_unpadded
@@ -13,8 +15,37 @@ from nnspec.ir.program import Program
 from nnspec.ir.steps import Map, Scan, Step, operations
 
 
-def lower(program: Program, variables: Variables) -> Routine:
-    return _Lowering(program, variables).routine()
+def lower(program: Program, variables: Variables, carried: Mapping[str, str] | None = None) -> Routine:
+    """`carried` has the inputs that are a state, each with the output that it takes next: a copy of some values."""
+    if not carried:
+        return _Lowering(program, variables).routine()
+    for buffer in (program.inputs[name].buffer for name in carried):
+        variables.titles.setdefault(buffer, (buffer.name, "kept"))
+    routine = _Lowering(_carried_in_place(program, carried), variables).routine()
+    inputs = dict(routine.inputs)
+    state = [inputs.pop(name) for name in carried]
+    offsets = accumulate((variable.size for variable in state), initial=0)
+    return routine._replace(inputs=inputs, state=dict(zip(state, offsets, strict=False)))
+
+
+def _carried_in_place(program: Program, carried: Mapping[str, str]) -> Program:
+    """Each part of the state is written over as soon as it can be, so that the workspace never holds them all."""
+    outputs = dict(program.outputs)
+    homes = {outputs.pop(following).buffer: program.inputs[name] for name, following in carried.items()}
+    copies = [step for step in program.steps if isinstance(step, Map) and step.out.buffer in homes]
+    steps = [step for step in program.steps if isinstance(step, Scan) or step.out.buffer not in homes]
+    last_uses = {
+        buffer: time
+        for time, buffers in enumerate(replace(program, steps=steps).last_uses())
+        for buffer in buffers
+    }
+    due: defaultdict[int, list[Step]] = defaultdict(list)
+    for copy in copies:
+        home = homes[copy.out.buffer]
+        time = max(last_uses.get(view.buffer, 0) for view in (home, *copy.operands))
+        due[time].append(copy._replace(out=home, origin=steps[time].origin))
+    steps = [each for time, step in enumerate(steps) for each in (step, *due[time])]
+    return replace(program, steps=steps, outputs=outputs)
 
 
 class _Lowering:
@@ -54,7 +85,7 @@ class _Lowering:
             {name: variables[view.buffer] for name, view in ends.items()}
             for ends in (program.inputs, program.outputs)
         )
-        return Routine(inputs, outputs, functions, offsets, arena.size)
+        return Routine(inputs, outputs, functions, offsets, arena.size, {})
 
     def _function(self, steps: Sequence[Step], time: int) -> Function:
         """Each home that the steps use is one parameter, named for what it holds in the end."""
@@ -96,7 +127,7 @@ class _Lowering:
 
     def _share_homes(self) -> dict[Buffer, Buffer]:
         last_uses = {buffer: time for time, step in enumerate(self._steps) for buffer in self._touched(step)}
-        kept, homes = self._inputs | self._outputs, dict[Buffer, Buffer]()
+        kept, homes = self._inputs | self._outputs, {buffer: buffer for buffer in self._inputs}
         for time, step in enumerate(self._steps):
             if isinstance(step, Map) and step.out.buffer not in homes:
                 for buffer in _overwritable(step):

@@ -27,6 +27,8 @@ class Variable:
     values: Array | None = None
     """A constant's, in the order in which they are stored."""
     is_transposed: bool = False
+    scope: object = None
+    """The same for all that may meet in a function."""
 
 
 class Counter(NamedTuple):
@@ -64,7 +66,16 @@ class Apply(NamedTuple):
     arguments: Sequence["Expression"]
 
 
-Expression = Cell | Local | Number | Apply
+class Either(NamedTuple):
+    """One number while `place < limit`, and another from there on."""
+
+    place: Index
+    limit: int
+    below: Number
+    beyond: Number
+
+
+Expression = Cell | Local | Number | Either | Apply
 
 
 # Statements
@@ -132,7 +143,7 @@ class Function(NamedTuple):
 
 
 class Routine(NamedTuple):
-    """A program: functions to call in order, on the caller's inputs and totals and on one workspace."""
+    """A program: functions to call in order, on the caller's inputs, totals and state, and on one workspace."""
 
     inputs: Mapping[str, Variable]
     outputs: Mapping[str, Variable]
@@ -141,3 +152,5 @@ class Routine(NamedTuple):
     offsets: Mapping[Variable, int]
     workspace: int
     """Counted in values, as the offsets are."""
+    state: Mapping[Variable, int]
+    """What one call leaves for the next, and where in the caller's state it lies."""

@@ -1,6 +1,7 @@
 """The variable that stands for each buffer, and the order in which each constant is stored."""
 
 from collections.abc import Mapping
+from copy import copy
 
 from nnspec.backends.source.layout import coordinates, look_up
 from nnspec.backends.source.tree import Title, Variable
@@ -24,10 +25,17 @@ class Variables:
         self.titles = dict(titles)
         self._variables: dict[Buffer, Variable] = {}
         self._transposed: dict[Buffer, Variable] = {}
+        self._twins: Mapping[Buffer, Buffer] = {}
+
+    def sharing(self, titles: Mapping[Buffer, Title], twins: Mapping[Buffer, Buffer]) -> "Variables":
+        """Another scope, in which the constants that `twins` names are stored as those of this one."""
+        other = copy(self)
+        other.titles, other._twins = {**self.titles, **titles}, twins
+        return other
 
     def __getitem__(self, buffer: Buffer) -> Variable:
         if buffer not in self._variables:
-            self._variables[buffer] = Variable(self._title(buffer), buffer.size, buffer.dtype)
+            self._variables[buffer] = Variable(self._title(buffer), buffer.size, buffer.dtype, scope=self)
         return self._variables[buffer]
 
     def name_result(self, step: Operation) -> None:
@@ -38,7 +46,7 @@ class Variables:
 
     def constant(self, view: View, values: Array, stride: int = 1) -> tuple[Variable, View]:
         """A constant, and the view as it is stored. Its first reader may have cells `stride` apart put side by side."""
-        buffer = view.buffer
+        view = view.on(buffer := self._twins.get(view.buffer, view.buffer))
         is_new = buffer not in self._variables and buffer not in self._transposed
         if is_new and stride > 1 and buffer.size % stride == 0:
             matrix = values.reshape(-1, stride).T

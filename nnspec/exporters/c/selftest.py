@@ -2,6 +2,7 @@
 
 It checks the outputs of the network's own function, and then calls the layers one by one to see their values
 before later ones take their place. Whatever is never stored there, such as the loss, has functions of its own.
+A stream is checked against what nnspec computes for a whole sequence.
 """
 
 from collections import defaultdict
@@ -15,19 +16,25 @@ from nnspec.backends.source.c.printer import Printer
 from nnspec.backends.source.lowering import lower
 from nnspec.backends.source.tree import Routine
 from nnspec.backends.source.variables import Variables
+from nnspec.exporters.c import samples
 from nnspec.exporters.c.entry import Entry, functions
-from nnspec.ir.memory import Buffer, View
-from nnspec.ir.names import OUT, ROW_COUNT, qualified
+from nnspec.exporters.c.samples import MadeUp
+from nnspec.exporters.c.stream import Step
+from nnspec.ir.memory import Buffer
+from nnspec.ir.names import OUT, ROW_COUNT, Names, qualified
+from nnspec.ir.program import Program
 from nnspec.ir.steps import Origin
 from nnspec.network import BaseNetwork
-from nnspec.numerics import seeded
 from nnspec.typing import Array
 
-NAMES = ["main", "row", "check", "check_row", "check_sums", "checked", "differing"]
+NAMES = [
+    *("main", "test_run", "test_stream", "row", "turn", "make_up", "digest"),
+    *("check", "check_row", "check_sums", "checked", "differing"),
+]
 
-_OWN_ROWS, _OWN_LAYERS, _OWN_WIDEST = 4, 32, 256
+_OWN_ROWS, _OWN_STEPS, _OWN_LAYERS, _OWN_WIDEST = 4, 12, 32, 256
 
-_CHECKING = """
+OPENING = """
 /* ---- The self-test ---- */
 
 #ifdef NNSPEC_SELFTEST
@@ -61,122 +68,194 @@ NN_APART static void check_sums(const struct expectation *e, const double *sums,
     else for (long i = 0; i < e->size; i++) check(e, i, (nn_real)(sums[i] / divisor));
 }
 """
-_MAIN = """
-int main(void) {{
-{storage}    nn_enter();
-    for (long row = 0; row < {rows}; row++) {{
-{each_row}    }}
-{at_end}    printf("%s: %ld of %ld values match\\n", differing ? "FAILED" : "ok", checked - differing, checked);
-    return differing > 0;
-}}
-#endif /* NNSPEC_SELFTEST */
-"""
+_VERDICT = [
+    r'printf("%s: %ld of %ld values match\n", differing ? "FAILED" : "ok", checked - differing, checked);',
+    "return differing > 0;",
+]
 
 
 class _Expected(NamedTuple):
     name: str
     values: Array
     tolerance: float = -1.0
+    digested: int = 0
+    """How many values of a row each of `values` is the digest of."""
 
 
 class SelfTest:
-    def __init__(self, network: BaseNetwork, variables: Variables, printer: Printer) -> None:
-        self._network, self._variables, self._printer = network, variables, printer
-        self._storage: list[str] = []
-        self._each_row: list[str] = []
-        self._at_end: list[str] = []
-        self._expectations: defaultdict[str, list[str]] = defaultdict(list)
-        """For each name of a trace that is yet to be checked, the addresses of what it should be."""
+    def __init__(self, printer: Printer) -> None:
+        self._printer = printer
+        self._tests: list[str] = []
+        self._helpers: set[str] = set()
 
-    def pieces(self, record: Mapping[str, Array] | None, entry: Entry, calls: Sequence[str]) -> Iterator[str]:
-        """`record` is as a file holds it, with any tolerance among its keys. `calls` are those of the entry."""
-        network, names = self._network, self._network.names
+    def of_run(
+        self, entry: Entry, network: BaseNetwork, record: Mapping[str, Array] | None, variables: Variables
+    ) -> Iterator[str]:
+        """`record` is as a file holds it, with any tolerance among its keys."""
+        made_up = {} if record else samples.made_up_inputs(network.graph)
+        count = _OWN_ROWS if sum(each.size for each in entry.routine.inputs.values()) <= 10_000 else 1
+        record = record or {name: each.rows(count, network.dtype) for name, each in made_up.items()}
         given, expected = _contents(network, record)
-        rows = len(next(iter(given.values())))
-        yield _CHECKING
-        for each in expected:
-            yield from self._expect(each)
-
-        yield from self._feed(entry.routine, given, entry.inputs)
-        arguments = ", ".join([*entry.inputs.values(), *entry.outputs.values(), "work"])
-        self._each_row.append(f"{entry.name}({arguments});")
+        test = _Test(self._printer, network.names, len(next(iter(given.values()))))
+        yield from test.expect(expected)
+        test.make_up(entry, made_up)
+        yield from test.feed(entry.routine, given, () if made_up else entry.inputs)
+        test.call(entry, "work")
         for name, argument in entry.outputs.items():
-            self._storage.append(f"static nn_real {argument}[{entry.routine.outputs[name].size}];")
-            self._check(name, argument, rows)
-        self._replay(entry.routine, calls, names.views, rows)
+            test.each_row += test.checks(name, argument)
+        test.replay(entry.routine, entry.calls, network.graph.program(network.weights))
 
         workspace = entry.routine.workspace
-        if rest := tuple(self._expectations):
+        if rest := tuple(test.unchecked):
             program = network.runner(tuple(given), rest).program
-            routine, more = lower(program, self._variables), list[str]()
+            routine, more = lower(program, variables), list[str]()
             used = {each.variable for function in routine.functions for each in function.parameters}
             needed = [
                 name for name, each in routine.inputs.items() if each in used and name not in entry.inputs
             ]
             yield from functions(self._printer, routine, "test", _purpose, more)
-            yield from self._feed(routine, {**given, ROW_COUNT: np.full(rows, rows, network.dtype)}, needed)
-            self._replay(routine, more, program.outputs, rows)
+            yield from test.feed(
+                routine, {**given, ROW_COUNT: np.full(test.rows, test.rows, network.dtype)}, needed
+            )
+            test.replay(routine, more, program)
             workspace = max(workspace, routine.workspace)
+        test.storage.append(f"static nn_real work[{workspace}];")
+        yield from self._function("test_run", test, test.loop())
 
-        yield _CHECKING_SUMS if self._at_end else ""
-        yield _MAIN.format(
-            storage=_indented([f"static nn_real work[{workspace}];", *self._storage], 1),
-            rows=rows,
-            each_row=_indented(self._each_row, 2),
-            at_end=_indented(self._at_end, 1),
-        )
+    def of_step(self, step: Step) -> Iterator[str]:
+        """Here each step counts as a row."""
+        frames, graph = step.stream.frames, step.stream.frame.graph
+        network, steps = frames.network, min(_OWN_STEPS, step.stream.most_steps or _OWN_STEPS)
+        made_up, given = samples.made_up_inputs(graph), {}
+        for each in graph.names.inputs:
+            if None in (shape := network.inputs[each.key]):
+                in_turn = made_up[each.name].rows(steps, network.dtype)
+                given[each.name] = np.concatenate(list(in_turn), shape.index(None))[None]
+            else:
+                made_up[each.name] = made_up[each.name]._replace(apart=0)
+                given[each.name] = made_up[each.name].rows(1, network.dtype)
+        whole = _computed(network.sized_for(given), given, list(step.outputs))
 
-    def _expect(self, expected: _Expected) -> Iterator[str]:
-        (name, values, tolerance), entry = expected, self._network.names[expected.name]
-        identifier = self._printer.names.new(f"expected_{text.identifier(name)}")
-        array, rows = self._printer.names.new(f"{identifier}_values"), len(values) if entry.has_rows else 1
-        yield "\n"
-        yield from text.array("double", array, values.reshape(values.shape or -1))
-        fields = f"{text.string(name)}, {array}, {rows}, {values.size // rows}, {tolerance!r}"
-        yield text.wrapped(f"static const struct expectation {identifier} = {{{fields}}};")
-        self._expectations[name].append(f"&{identifier}")
+        test = _Test(self._printer, graph.names, steps, "streamed ")
+        test.make_up(step, made_up)
+        test.call(step, "state", "work")
+        for (name, argument), shape in zip(step.outputs.items(), network.outputs.values(), strict=True):
+            if None in shape:
+                yield from test.expect([_own(name, np.moveaxis(whole[name][0], shape.index(None), 0))])
+                test.each_row += test.checks(name, argument)
+            else:
+                yield from test.expect([_own(name, whole[name])])
+                test.at_end += test.checks(name, argument, row="0")
+        test.storage.append(f"static nn_real state[{step.state_size}], work[{step.routine.workspace}];")
+        twice = "for (int turn = 0; turn < 2; turn++) { /* The second shows that a reset leaves nothing. */"
+        body = [twice, *_indented([f"{step.reset}(state);", *test.loop()]), "}"]
+        yield from self._function("test_stream", test, body)
 
-    def _feed(self, routine: Routine, given: Mapping[str, Array], inputs: Iterable[str]) -> Iterator[str]:
+    def main(self) -> str:
+        lines = ["nn_enter();", *(f"{name}();" for name in self._tests), *_VERDICT]
+        return text.function("int main(void)", lines) + "#endif /* NNSPEC_SELFTEST */\n"
+
+    def _function(self, name: str, test: "_Test", body: Sequence[str]) -> Iterator[str]:
+        yield from sorted(test.helpers - self._helpers)
+        self._helpers |= test.helpers
+        self._tests.append(name)
+        yield text.function(f"static void {name}(void)", [*test.storage, *body])
+
+
+class _Test:
+    """The statements of one function, which goes through some rows."""
+
+    def __init__(self, printer: Printer, names: Names, rows: int, label: str = "") -> None:
+        self._printer, self._names, self.rows, self._label = printer, names, rows, label
+        self.storage: list[str] = []
+        self.each_row: list[str] = []
+        self.at_end: list[str] = []
+        self.helpers: set[str] = set()
+        """The definitions that it calls. Compilers warn of any that nothing does."""
+        self.unchecked: defaultdict[str, list[tuple[str, _Expected]]] = defaultdict(list)
+        """For names of a trace, what they should be, with its address."""
+
+    def loop(self) -> list[str]:
+        return [
+            f"for (long row = 0; row < {self.rows}; row++) {{",
+            *_indented(self.each_row),
+            "}",
+            *self.at_end,
+        ]
+
+    def expect(self, expectations: Iterable[_Expected]) -> Iterator[str]:
+        for expected in expectations:
+            name, values, tolerance, digested = expected
+            identifier = self._printer.names.new(f"expected_{text.identifier(self._label + name)}")
+            array = self._printer.names.new(f"{identifier}_values")
+            rows = len(values) if self._names[name].has_rows else 1
+            yield "\n"
+            yield from text.array("double", array, values.reshape(values.shape or -1))
+            title = text.string("digest of " * bool(digested) + self._label + name)
+            fields = f"{title}, {array}, {rows}, {values.size // rows}, {tolerance!r}"
+            yield text.wrapped(f"static const struct expectation {identifier} = {{{fields}}};")
+            self.unchecked[name].append((f"&{identifier}", expected))
+
+    def make_up(self, entry: Entry, inputs: Mapping[str, MadeUp]) -> None:
+        for name, each in inputs.items():
+            self.helpers.add(samples.MAKE_UP)
+            self.storage.append(f"static nn_real {entry.inputs[name]}[{entry.routine.inputs[name].size}];")
+            self.each_row.append(each.call(entry.inputs[name]))
+
+    def feed(self, routine: Routine, given: Mapping[str, Array], inputs: Iterable[str]) -> Iterator[str]:
         for name in inputs:
             variable = routine.inputs[name]
             argument = self._printer.name(variable)
             array = self._printer.names.new(f"test_{argument}")
             yield "\n"
             yield from text.array("nn_real", array, given[name])
-            self._each_row.append(f"const nn_real *{argument} = {array} + {variable.size} * row;")
+            self.each_row.append(f"const nn_real *{argument} = {array} + {variable.size} * row;")
 
-    def _replay(self, routine: Routine, calls: Sequence[str], views: Mapping[str, View], rows: int) -> None:
+    def call(self, entry: Entry, *rooms: str) -> None:
+        for name, argument in entry.outputs.items():
+            self.storage.append(f"static nn_real {argument}[{entry.routine.outputs[name].size}];")
+        arguments = ", ".join([*entry.inputs.values(), *entry.outputs.values(), *rooms])
+        self.each_row.append(f"{entry.name}({arguments});")
+
+    def replay(self, routine: Routine, calls: Sequence[str], program: Program) -> None:
         """Call the functions up to the last that leaves something to check."""
         names: defaultdict[Buffer, list[str]] = defaultdict(list)
-        for name in (name for name in self._expectations if name in views):
-            names[views[name].buffer].append(name)
+        for name in (name for name in self.unchecked if name in program.outputs):
+            names[program.outputs[name].buffer].append(name)
         waiting = []
         for function, call in zip(routine.functions, calls, strict=True):
             waiting.append(call)
             for buffer, variable in function.results.items():
                 if buffer.role == "total":
-                    self._storage.append(f"static double {self._printer.name(variable)}[{variable.size}];")
+                    self.storage.append(f"static double {self._printer.name(variable)}[{variable.size}];")
                 for name in names[buffer]:
-                    self._each_row += waiting
+                    self.each_row += [*waiting, *self.checks(name, self._printer.address(variable, routine))]
                     waiting.clear()
-                    self._check(name, self._printer.address(variable, routine), rows)
 
-    def _check(self, name: str, address: str, rows: int) -> None:
-        entry = self._network.names[name]
-        for expectation in self._expectations.pop(name, ()):
-            if entry.has_rows:
-                self._each_row.append(f"check_row({expectation}, row, {address});")
+    def checks(self, name: str, address: str, row: str = "row") -> Iterator[str]:
+        """The statements for one row. A sum over the rows is judged at the end."""
+        entry = self._names[name]
+        for expectation, expected in self.unchecked.pop(name, ()):
+            if expected.digested:
+                self.helpers.add(samples.DIGEST)
+                yield f"check_row({expectation}, {row}, (nn_real[]){{digest({address}, {expected.digested})}});"
+            elif entry.has_rows:
+                yield f"check_row({expectation}, {row}, {address});"
             elif entry.kind == "loss":
                 total = self._printer.names.new("loss_over_rows")
-                self._storage.append(f"static double {total}[1];")
-                self._each_row.append(f"{total}[0] += *({address});")
-                self._at_end.append(f"check_sums({expectation}, {total}, {rows});")
+                self.storage.append(f"static double {total}[1];")
+                self._check_sums(expectation, total, self.rows)
+                yield f"{total}[0] += *({address});"
             else:
-                self._at_end.append(f"check_sums({expectation}, {address}, 1);")
+                self._check_sums(expectation, address, 1)
+
+    def _check_sums(self, expectation: str, address: str, divisor: int) -> None:
+        self.helpers.add(_CHECKING_SUMS)
+        self.at_end.append(f"check_sums({expectation}, {address}, {divisor});")
 
 
-def _indented(lines: Sequence[str], depth: int) -> str:
-    return "".join(f"{'    ' * depth}{line}\n" for line in lines)
+def _indented(lines: Iterable[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
 
 
 def _purpose(origin: Origin) -> str:
@@ -185,11 +264,9 @@ def _purpose(origin: Origin) -> str:
     return "the loss" if origin.part == "loss" else f"{origin.layer} again, keeping what the test needs"
 
 
-def _contents(
-    network: BaseNetwork, record: Mapping[str, Array] | None
-) -> tuple[dict[str, Array], list[_Expected]]:
+def _contents(network: BaseNetwork, record: Mapping[str, Array]) -> tuple[dict[str, Array], list[_Expected]]:
     """The inputs and targets, and what they should give."""
-    names, values = network.names, dict(record or _some_rows(network))
+    names, values = network.names, dict(record)
     tolerance = float(values.pop("tolerance", -1))
     given = {name: array for name, array in values.items() if names[name].is_given}
     expected = [_Expected(name, array, tolerance) for name, array in values.items() if name not in given]
@@ -201,15 +278,18 @@ def _contents(
         narrow = (node for node in network.layers if node.name not in last and node.out.size <= _OWN_WIDEST)
         own += [qualified(node.name, OUT) for node in narrow][:_OWN_LAYERS]
     if own:
-        trace = network.replay({each.name: given[each.name][:_OWN_ROWS] for each in names.inputs}, own)
-        expected += [_Expected(name, np.asarray(trace[name])) for name in own]
+        found = _computed(network, {each.name: given[each.name][:_OWN_ROWS] for each in names.inputs}, own)
+        expected += [_own(name, found[name]) for name in own]
     return given, expected
 
 
-def _some_rows(network: BaseNetwork) -> dict[str, Array]:
-    views = {each.name: network.names.views[each.name] for each in network.names.inputs}
-    rows = _OWN_ROWS if sum(view.size for view in views.values()) <= 10_000 else 1
-    return {
-        name: seeded.uniform(seed, rows * view.size, -1.0, 1.0, network.dtype).reshape(rows, *view.shape)
-        for seed, (name, view) in enumerate(views.items())
-    }
+def _computed(network: BaseNetwork, given: Mapping[str, Array], names: Sequence[str]) -> dict[str, Array]:
+    """Unlike a trace this refuses no token, but gives NaN as the C does."""
+    return network.runner(tuple(given), tuple(names)).run(given, len(next(iter(given.values()))))
+
+
+def _own(name: str, rows: Array) -> _Expected:
+    size = rows[0].size
+    return (
+        _Expected(name, samples.digests(rows), digested=size) if size > _OWN_WIDEST else _Expected(name, rows)
+    )

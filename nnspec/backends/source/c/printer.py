@@ -5,6 +5,7 @@ that is not to be inlined, and `NN_ROUNDED(x)` round each product, which must no
 """
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence, Sized
 from typing import assert_never
 
@@ -18,6 +19,7 @@ from nnspec.backends.source.tree import (
     Assign,
     Cell,
     Declare,
+    Either,
     Expression,
     Function,
     Index,
@@ -28,6 +30,7 @@ from nnspec.backends.source.tree import (
     Routine,
     Select,
     Statement,
+    Title,
     Variable,
     Within,
 )
@@ -39,24 +42,39 @@ class Printer:
 
     def __init__(self, dtype: DType, taken: Iterable[str]) -> None:
         """`taken` are the names that the rest of the file uses."""
-        self.names = text.Names([*taken, "work"])
-        self._dtype, self._formulas = dtype, Formulas(dtype, self.names)
+        self.names = text.Names([*taken, "work", "state"])
+        self.dtype, self._formulas = dtype, Formulas(dtype, self.names)
         self._identifiers: dict[Variable, str] = {}
         self._undefined: list[Variable] = []
         self._used: set[Variable] = set()
+        self._namesakes: defaultdict[Title, list[str]] = defaultdict(list)
+        self._counts: Counter[tuple[object, Title]] = Counter()
 
     def name(self, variable: Variable) -> str:
         if variable not in self._identifiers:
-            self._identifiers[variable] = self.names.new("_".join(map(text.identifier, variable.title)))
-            if variable.values is not None:
+            wanted = "_".join(map(text.identifier, variable.title))
+            if variable.values is None:
+                self._identifiers[variable] = self._local_name(variable, wanted)
+            else:
+                self._identifiers[variable] = self.names.new(wanted)
                 self._undefined.append(variable)
         return self._identifiers[variable]
 
+    def _local_name(self, variable: Variable, wanted: str) -> str:
+        """Variables of different scopes never meet in a function, so each scope has the same names to choose from."""
+        namesakes, key = self._namesakes[variable.title], (variable.scope, variable.title)
+        self._counts[key] += 1
+        if len(namesakes) < self._counts[key]:
+            namesakes.append(self.names.new(wanted))
+        return namesakes[self._counts[key] - 1]
+
     def type(self, variable: Variable) -> str:
-        return "nn_real" if variable.dtype == self._dtype else "double"
+        return "nn_real" if variable.dtype == self.dtype else "double"
 
     def address(self, variable: Variable, routine: Routine) -> str:
-        """Where the workspace is called `work`, and the inputs and totals have their own names."""
+        """Where the workspace is called `work` and the state `state`. Inputs and totals have their own names."""
+        if variable in routine.state:
+            return f"state + {routine.state[variable]}"
         return f"work + {routine.offsets[variable]}" if variable in routine.offsets else self.name(variable)
 
     def call(self, name: str, function: Function, routine: Routine) -> str:
@@ -97,7 +115,7 @@ class Printer:
                     yield f"nn_real {local.name} = {self._value(value)};"
                 case Assign(target, value):
                     yield f"{self._value(target)} = {self._value(value)};"
-                case Add(Cell(variable) as target, value) if variable.dtype != self._dtype:
+                case Add(Cell(variable) as target, value) if variable.dtype != self.dtype:
                     yield f"{self._value(target)} += ({self.type(variable)})({self._value(value)});"
                 case Add(target, value):
                     yield f"{self._value(target)} += {self._value(value)};"
@@ -116,9 +134,7 @@ class Printer:
                     x, lines = self._value(value), list(self._lines(body))
                     if any(re.search(rf"\b{name}\b", line) for line in lines):
                         lines.insert(0, f"const long {name} = (long){x};")
-                    yield from _block(
-                        f"if ({x} >= 0 && {x} < {length} && {x} == (nn_real)(long){x})", lines, lines
-                    )
+                    yield from _block(f"if ({is_place(x, length)})", lines, lines)
                 case _:
                     assert_never(statement)
 
@@ -131,10 +147,17 @@ class Printer:
                 return name
             case Number(value):
                 return self._formulas.number(value)
+            case Either(place, limit, below, beyond):
+                return f"({_index(place)} < {limit} ? {self._value(below)} : {self._value(beyond)})"
             case Apply(formula, arguments):
                 return self._formulas.apply(formula, *map(self._value, arguments))
             case _:
                 assert_never(expression)
+
+
+def is_place(x: str, length: int) -> str:
+    """Whether a value is one of 0 to `length` − 1. It is made an integer only once that is safe."""
+    return f"{x} >= 0 && {x} < {length} && {x} == (nn_real)(long){x}"
 
 
 def _block(head: str, lines: Iterable[str], statements: Sized) -> Iterator[str]:

@@ -68,9 +68,13 @@ def signature(head: str, parameters: Sequence[str]) -> str:
     return whole if len(whole) <= WIDTH - 2 else f"{head}(\n    " + ",\n    ".join(parameters) + "\n)"
 
 
+def function(signature: str, lines: Iterable[str]) -> str:
+    return f"\n{signature} {{\n" + "".join(f"    {line}\n" for line in lines) + "}\n"
+
+
 def string(text: str) -> str:
     plain = (
-        chr(byte) if re.fullmatch(rb"[\w.-]", bytes([byte])) else f"\\{byte:03o}"
+        chr(byte) if re.fullmatch(rb"[\w .-]", bytes([byte])) else f"\\{byte:03o}"
         for byte in text[:200].encode()
     )
     return f'"{"".join(plain)}"'
