@@ -16,8 +16,8 @@ import torch
 from torch import Tensor
 
 from nnspec.errors import NnspecError, Problem, SpecError, spec_error
+from nnspec.importers.arranging import Index, arranged
 from nnspec.importers.draft import Draft
-from nnspec.importers.torch.arranging import Index, arranged
 from nnspec.importers.value import Value, inverse
 from nnspec.typing import Array, Shape
 
@@ -98,6 +98,10 @@ class Ledger:
         self.draft, self.rows = draft, rows
         self.values: dict[int, Array] | None = {} if keeps_values else None
         """What PyTorch computed for the entries of the draft."""
+        self.tables: WeakKeyDictionary[Any, tuple[Tensor, str | None]] = WeakKeyDictionary()
+        """For the memory of a constant that was looked up in an embedding: the table, and its name."""
+        self.attention: dict[int, Tensor] = {}
+        """The weights of each attention entry that was spelled out, and may yet take on a projection."""
         self._sources: list[Value | NnspecError] = []
         self._starts = [0]
         self._shadows: WeakKeyDictionary[Any, _Shadow] = WeakKeyDictionary()

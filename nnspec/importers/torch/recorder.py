@@ -56,7 +56,8 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         raise self.stopped
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        call = _Call(func, args, kwargs or {})
+        with torch._C.DisableTorchFunction():
+            call = _Call(func, args, kwargs or {})
         state = torch.get_rng_state() if torch.Tag.nondeterministic_seeded in func.tags else None
         self._outer.append(call.name)
         try:
@@ -77,7 +78,11 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             result = call.run()
             for tensor in call.written:
                 ledger.write(tensor, CONSTANT)
+            if call.name == "embedding":
+                ledger.tables[result.untyped_storage()] = call.args[0], self.names.current
             return result
+        if call.name == "_pack_padded_sequence":
+            raise self.names.refusal("packed sequences are not supported; pass the padded batch")
         result = call.written[0] if call.in_place else call.run()
         if torch.Tag.inplace_view in func.tags:
             return result
@@ -108,7 +113,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                 for tensor, flow in zip(tree_leaves(result), flows, strict=True):
                     if isinstance(flow, Flow):
                         ledger.place(tensor, flow)
-                    else:
+                    elif flow:
                         ledger.refuse(tensor, self._refusal(flow))
                 return result
         if rewrite := rewrites.get(call.name):
@@ -135,7 +140,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         others = {key: item for key, item in call.named.items() if key not in _MOVED}
         for index in filter(ledger.depends, tree_leaves(others)):
             ledger.read(index)  # An earlier refusal says more.
-            raise spec_error("indices that depend on the input are supported only for a table of constants")
+            raise spec_error("indices that depend on the input are not supported in this form")
         if others.get("accumulate"):
             raise spec_error("the option accumulate = True is not supported")
         moved = {key: item for key, item in call.named.items() if key in _MOVED}
@@ -209,6 +214,8 @@ class _Call:
         self.written = [] if is_view else [item for item in tree_leaves(changed) if item is not None]
         self.in_place = bool(self.written) and own.endswith("_")
         self.name = own.removesuffix("_") if self.in_place and not own.endswith("__") else own
+        if self.name == "embedding":  # A shape alone does not say that its input holds whole numbers.
+            self.args = (args[0], args[1].long(), *args[2:])
         if func.namespace != "aten":
             self.name = f"{func.namespace}.{own}"
 

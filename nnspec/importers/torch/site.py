@@ -27,7 +27,8 @@ class Table(dict[str, Callable[..., Any]]):
 
 
 converts = Table()
-"""These take a `Site` first, and give a flow for each result, or `NotImplemented` to have it rewritten."""
+"""These take a `Site` first, and give `NotImplemented` to have it rewritten, or else for each result a flow,
+an error, or `None` if they have placed it themselves."""
 rewrites = Table()
 """These spell an operator with others, on tensors, or give `NotImplemented` to leave that to PyTorch."""
 

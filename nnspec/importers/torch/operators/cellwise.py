@@ -135,13 +135,26 @@ def add(site: Site, x: Any, y: Any, alpha: float = 1) -> Flow:
         return formula(site, "max(a, b)", a=x, b=y)
     if alpha != 1:
         return formula(site, "a + alpha * b", a=x, b=y, alpha=alpha)
-    return _with_bias(site, x, y) or _with_bias(site, y, x) or _joined(site, "add", "{} + {}", x, y, "shift")
+    flow, other = (x, y) if site.ledger.depends(x) else (y, x)
+    is_constant = isinstance(other, Tensor) and not site.ledger.depends(other)
+    known = is_constant and (_with_bias(site, flow, other) or _with_positions(site, flow, other))
+    return known or _joined(site, "add", "{} + {}", x, y, "shift")
 
 
-def _with_bias(site: Site, x: Any, bias: Any) -> Flow | None:
-    """`x @ w + b` is one dense layer."""
-    if not site.ledger.depends(x) or site.ledger.depends(bias) or not isinstance(bias, Tensor):
+def _with_positions(site: Site, x: Tensor, rows: Tensor) -> Flow | None:
+    """`x + embedding(arange(steps))` keeps its whole table, and so can be streamed."""
+    if not (found := site.ledger.tables.get(rows.untyped_storage())):
         return None
+    (value, array), batch = site.operands(x, rows)
+    table = site.ledger.array(found[0])
+    if len(value.shape) != 2 or array.shape != value.shape or not np.array_equal(array, table[: len(array)]):
+        return None
+    positions = site.draft.layer("embedding", value, name=found[1], of="positions", weights=table)
+    return Flow(site.draft.along("add", value, positions), batch)
+
+
+def _with_bias(site: Site, x: Tensor, bias: Tensor) -> Flow | None:
+    """`x @ w + b` is one dense layer."""
     flow, draft = site.flow(x), site.draft
     entry = draft.entries[flow.value.source] if flow.value.source >= 0 else None
     if not entry or entry.layer.type != "dense" or entry.name or flow.batch.axis == -1:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from nnspec.errors import spec_error
-from nnspec.importers import composites
+from nnspec.importers import attention, composites
 from nnspec.importers.torch.ledger import Flow, MixesRows
 from nnspec.importers.torch.site import Site, converts, rewrites
 from nnspec.importers.value import Value
@@ -20,7 +20,20 @@ def linear(site: Site, x: Tensor, weight: Tensor, bias: Tensor | None = None) ->
         return NotImplemented
     flow = site.flow(x)
     flow.axis(-1)
-    return flow.holding(site.weighted("dense", flow.value, weight, bias))
+    arrays: dict[str, Any] = {"bias": False} | site.arrays(weights=weight, bias=bias)
+    if not (whole := attention.projected(site.draft, flow.value, **arrays)):
+        return flow.holding(site.weighted("dense", flow.value, weight, bias))
+    weights = site.ledger.attention.pop(flow.value.source, None)
+    if weights is not None and site.draft.entries[site.flow(weights).value.source].sources == (
+        flow.value.source,
+    ):
+        _take_weights(site, weights, whole)
+    return flow.holding(whole)
+
+
+def _take_weights(site: Site, weights: Tensor, layer: Value) -> None:
+    """Have later readers of these attention weights read the layer's, so that nothing is computed twice."""
+    site.ledger.place(weights, site.flow(weights).holding(site.draft.part(layer, "attention")))
 
 
 @converts("matmul", "mm", "bmm", "mv", "dot")
@@ -40,7 +53,12 @@ def matmul(site: Site, a: Tensor, b: Tensor) -> Any:
     if batch.axis >= -2:
         raise MixesRows
     left, right = [x if isinstance(x, Value) else draft.constant(x) for x in operands]
-    return Flow(draft.matmul(left, right), batch)
+    if not (found := attention.recognised(draft, left, right, site.names.current or "attention")):
+        return Flow(draft.matmul(left, right), batch)
+    if 0 not in a.stride() and a.shape[:-2] == site.result.shape[:-2]:
+        _take_weights(site, a, found)
+        site.ledger.attention[found.source] = a
+    return Flow(found, batch)
 
 
 @rewrites("matmul", "mv", "dot")

@@ -172,6 +172,8 @@ def _weighted_sums(draft: Draft, x: Value, axis: int, matrix: Array) -> Value:
     taps = np.where(weights == 0, taps[:, :1], taps)
     if (weights == 1).all():
         return draft.take(x, taps[:, 0], axis)
+    if taps.shape[1] == 2 and (np.diff(taps) <= 1).all():
+        return composites.interpolated(draft, x, taps[:, 0] + weights[:, 1], axis, None)
     weights = weights.reshape(*taps.shape, *[1] * (len(x.shape) - 1 - axis))
     terms = draft.formula("x * weight", x=draft.take(x, taps, axis), weight=weights)
     return draft.reduce(terms, "sum", [axis + 1], keep=False)

@@ -1,6 +1,7 @@
 """From "this cell is that one" to the slices, takes, reshapes and transposes that say so most briefly."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -33,9 +34,9 @@ def _narrowed(draft: Draft, x: Value, index: Index) -> tuple[Value, Index]:
     kept = [np.flatnonzero(is_used.any(tuple(other for other in axes if other != axis))) for axis in axes]
     for axis in axes:
         x = draft.take(x, kept[axis], axis)
-    places = np.zeros(is_used.shape, np.int64)
-    places[np.ix_(*kept)] = np.arange(x.size).reshape(x.shape)
-    return x, np.asarray(places.reshape(-1)[index])
+    numbers = np.zeros(is_used.shape, np.int64)
+    numbers[np.ix_(*kept)] = np.arange(x.size).reshape(x.shape)
+    return x, np.asarray(numbers.reshape(-1)[index])
 
 
 def _permuted(draft: Draft, x: Value, index: Index) -> Value | None:
@@ -76,3 +77,28 @@ def _line(index: Index, axis: int) -> Index:
 
 def _counts_up(index: Index) -> bool:
     return bool((index == np.arange(len(index))).all())
+
+
+def origin(draft: Draft, source: int, index: Index) -> tuple[int, Index]:
+    """The entry that computed these cells of `source`, before any were moved, and their places in it."""
+    while source >= 0 and not (entry := draft.entries[source]).part and entry.layer.type in _MOVES:
+        layer: Any = entry.layer
+        if not layer.activation.is_identity:
+            break
+        shape = draft.shape_of(source := entry.sources[0])
+        index = _MOVES[layer.type](np.arange(math.prod(shape)).reshape(shape), layer).reshape(-1)[index]
+    return source, index
+
+
+def places(x: Value) -> Index:
+    """Where each cell of a value lies in its source."""
+    return np.arange(x.size).reshape(x.view).transpose(x.axes)
+
+
+_MOVES: dict[str, Callable[[Index, Any], Index]] = {
+    "flatten": lambda cells, layer: cells,
+    "reshape": lambda cells, layer: cells,
+    "transpose": lambda cells, layer: cells.transpose(layer.axes),
+    "slice": lambda cells, layer: cells.take(range(layer.start, layer.stop), layer.axis),
+    "take": lambda cells, layer: cells.take(layer.indices, layer.axis),
+}
