@@ -4,13 +4,14 @@ A reader that can leave out what is not wanted has `read_selected(path, selectio
 """
 
 import importlib
+import re
 from contextlib import suppress
 from pathlib import Path
 from types import ModuleType
 
 from nnspec import signatures
 from nnspec.errors import FileError
-from nnspec.files import format_suffix
+from nnspec.files import format_suffix, read_text
 from nnspec.formats.stored import Selection, Stored
 
 READERS = {
@@ -33,6 +34,7 @@ WRITERS = {
     ".c": "exporters.c",
 }
 
+_KERAS_START = re.compile(r'\s*\{\s*"(class_name|module|config|backend|keras_version|build_config)"\s*:')
 _WEIGHTS_ONLY = "it holds weights but no layers; write a spec that names it in `{file: ..., key: ...}`"
 _ADVICE = {
     **dict.fromkeys((".safetensors", ".npy"), _WEIGHTS_ONLY),
@@ -54,6 +56,8 @@ def read(path: Path, wanted: Selection) -> Stored:
 
 def reader(path: Path) -> ModuleType:
     suffix = format_suffix(path)
+    if suffix == ".json" and _describes_keras_model(path):
+        suffix = ".keras"
     if suffix in READERS:
         return importlib.import_module(f"nnspec.{READERS[suffix]}")
     if suffix in _ADVICE:
@@ -63,6 +67,11 @@ def reader(path: Path) -> ModuleType:
         if path.is_file() and (found := signatures.diagnosis(path, "text")):
             cause = f"{found}; {cause}"
     raise FileError(f"{path}: {cause}")
+
+
+def _describes_keras_model(path: Path) -> bool:
+    """Its first key tells: a spec has none of Keras's."""
+    return path.is_file() and _KERAS_START.match(read_text(path)) is not None
 
 
 def writer(path: Path) -> ModuleType:

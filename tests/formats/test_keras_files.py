@@ -165,10 +165,6 @@ def test_a_deep_model_needs_no_recursion(h5):
 @pytest.mark.parametrize(
     ("model", "cause"),
     [
-        (
-            sequential(input_layer([None, 3]), dense("a", *A)),
-            r"shape is \[None, 3\]; give .* every length fixed",
-        ),
         (sequential(input_layer([4]), dense("a", *A)), r"layer a \(Dense\): its kernel has shape \[3, 3\]"),
         (sequential(input_layer([3]), dense("a", *A, dtype="mixed_float16")), "computes in 'mixed_float16'"),
         (sequential(input_layer([3]), dense("a", A[0].astype(np.int8), A[1])), "quantized"),
@@ -179,10 +175,6 @@ def test_a_deep_model_needs_no_recursion(h5):
         (functional(input_layer([3]), layer("Dropout", "d").on("gone")), "never computed"),
         (functional(input_layer([3]), dense("a", *A).on("in").on("a")), "nothing reads one of the calls"),
         (sequential(layer("InputLayer", "in", batch_input_shape=[1, 3], dtype="float16")), "in 'float16'"),
-        (
-            functional(input_layer([3]), dense("a", *A).on("in"), output=[["a", 0, 0], ["in", 0, 0]]),
-            "the outputs",
-        ),
         (layer("MyModel", "m", layers=[]), "'MyModel' is defined by code"),
     ],
 )

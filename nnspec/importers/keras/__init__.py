@@ -1,46 +1,104 @@
 """Models saved by Keras 1, 2 and 3, read with h5py. Keras is not imported, and nothing in a file is run."""
 
+import re
 import shutil
 import tempfile
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from nnspec import limits
 from nnspec.errors import spec_error
-from nnspec.files import check_packing, unpacking
-from nnspec.formats.stored import Stored
+from nnspec.files import check_packing, format_suffix, read_text, reading, unpacking
+from nnspec.formats.stored import Selection, Stored
 from nnspec.importers.draft import blaming
-from nnspec.importers.keras import config, graph, hdf5, weights
+from nnspec.importers.keras import config, hdf5, weights
+from nnspec.importers.keras.network import Network
 
 _MEMBERS = ("metadata.json", "config.json", "model.weights.h5")
 _MOST_IN_MEMORY = 64 << 20
+_ARCHITECTURE_ENDING = re.compile(r"([._-]?(architecture|config))?\.json(\.gz)?$", re.IGNORECASE)
 
 
 def read(path: Path) -> Stored:
+    return read_selected(path, Selection())
+
+
+def read_selected(path: Path, wanted: Selection) -> Stored:
+    if format_suffix(path) == ".json":
+        with np.errstate(all="ignore"):
+            return _read_architecture(path, wanted)
     with unpacking(path, "Keras", limits.ARRAY_BYTES) as plain, blaming(path), np.errstate(all="ignore"):
         with plain.open("rb") as file:
             # The suffix does not tell: until 2.13, Keras wrote HDF5 under the name .keras too.
             zipped = file.read(2) == b"PK"
-        return _read_archive(plain) if zipped else _read_hdf5(plain)
+        return _read_archive(plain, wanted) if zipped else _read_hdf5(plain, wanted)
 
 
-def _read_hdf5(path: Path) -> Stored:
+def _weights_file(architecture: Path) -> Path:
+    """The weights that go with a description, by its name."""
+    stem = _ARCHITECTURE_ENDING.sub("", architecture.name) or "model"
+    plain = ["weights"] if stem == "model" else []
+    for stems in ([f"{stem}.weights", f"{stem}_weights", f"{stem}-weights", *plain], [stem]):
+        paths = (architecture.with_name(name + suffix) for name in stems for suffix in (".h5", ".hdf5"))
+        match [path for path in paths if path.exists()]:
+            case [only]:
+                return only
+            case [first, second, *_]:
+                raise spec_error(f"its weights could be {first.name} or {second.name}; move one away")
+    raise spec_error(
+        f"it describes a Keras model, but has no weights; put them beside it as {stem}.weights.h5"
+    )
+
+
+def _read_architecture(path: Path, wanted: Selection) -> Stored:
+    text = read_text(path)
+    with reading(path, "Keras JSON"), blaming(path):
+        described, beside = config.decoded(text), _weights_file(path)
+    with (
+        unpacking(beside, "Keras", limits.ARRAY_BYTES) as plain,
+        blaming(f"{path} with {beside.name}"),
+        hdf5.opened(plain) as file,
+    ):
+        hdf5.check_heaps(plain)
+        layers = hdf5.member(file, "model_weights") if file.id.links.exists(b"model_weights") else file
+        by_name = "layer_names" in layers.attrs or "layer_names0" in layers.attrs
+        # Keras 3 states no version here, and nor did the first releases of Keras 1.
+        version = str(described.get("keras_version") or ("3.0" if "module" in described else "1.0"))
+        backend = weights.backend(file, layers, version) if by_name else "tensorflow"
+        writer = replace(
+            config.Writer.of(version, backend),
+            names_release="module" not in described or "keras_version" in described,
+        )
+        model = config.parse(text, writer)
+        network = Network(model, wanted)
+        if by_name:
+            weights.assign_by_name(model, layers)
+        else:
+            weights.assign_by_class(model, file)
+        return network.stored()
+
+
+def _read_hdf5(path: Path, wanted: Selection) -> Stored:
     with hdf5.opened(path) as file:
         if "model_config" not in file.attrs:
-            raise spec_error("it holds no layers, at most weights; save the whole model with model.save")
+            raise spec_error(
+                "it holds no layers, at most weights; open the model's .json file, or save the whole model "
+                "with model.save"
+            )
         hdf5.check_heaps(path)
         layers = hdf5.member(file, "model_weights")
         version = hdf5.text(file, "keras_version")
         writer = config.Writer.of(version, weights.backend(file, layers, version))
         model = config.parse(hdf5.text(file, "model_config"), writer)
-        graph.check_supported(model)
+        network = Network(model, wanted)
         weights.assign_by_name(model, layers)
-        return Stored(graph.convert(model))
+        return network.stored()
 
 
-def _read_archive(path: Path) -> Stored:
+def _read_archive(path: Path, wanted: Selection) -> Stored:
     with zipfile.ZipFile(path) as archive, tempfile.SpooledTemporaryFile(_MOST_IN_MEMORY) as unpacked:
         if missing := [name for name in _MEMBERS if name not in archive.namelist()]:
             raise spec_error(f"the archive has no {missing[0]}; save the model with model.save")
@@ -54,13 +112,13 @@ def _read_archive(path: Path) -> Stored:
         check_packing(arrays.file_size, min(arrays.compress_size, path.stat().st_size), arrays.filename)
         version = config.decoded(_text(archive, metadata)).get("keras_version", "")
         model = config.parse(_text(archive, layers), config.Writer.of(version, "tensorflow"))
-        graph.check_supported(model)
+        network = Network(model, wanted)
         limits.PARAMETERS.check(weights.declared(model), "the model")
         with archive.open(arrays) as packed:
             shutil.copyfileobj(packed, unpacked)  # HDF5 jumps about, which a zip member does slowly.
         with hdf5.opened(unpacked) as file:
             weights.assign_by_class(model, file)
-            return Stored(graph.convert(model))
+            return network.stored()
 
 
 def _text(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> str:

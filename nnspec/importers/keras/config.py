@@ -2,20 +2,24 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from nnspec import limits
 from nnspec.errors import SpecError, quoted, spec_error
-from nnspec.importers.keras import version1
+from nnspec.importers.keras import calls, version1
+from nnspec.importers.keras.calls import Call, Source, flat, with_sources
 from nnspec.importers.keras.namesakes import is_namesake
 
 T = TypeVar("T")
 
 _OWN_MODULE = re.compile(r"(keras|keras_core|tf_keras|tensorflow)(\..*)?")
 _MODELS = ("Sequential", "Functional", "Model")
+_OPERATION_LAYERS = ("TFOpLambda", "SlicingOpLambda", "TensorFlowOpLayer")
+_TYPED_OPERATIONS = ("Cast", "ConvertToTensor", "OnesLike", "ZerosLike")
 _JSON_NAMES: dict[type, str] = {dict: "an object", list: "a list", str: "text"}
 
 
@@ -25,36 +29,22 @@ class Writer:
 
     version: tuple[int, int]
     backend: str
+    is_bundled: bool
+    """Whether it is the copy that came with TensorFlow until 2.2, with versions such as 2.2.4-tf."""
+    names_release: bool = True
+    """Whether the file tells more than that it is from Keras 3."""
     spells_out: bool = False
     """Whether it writes options that have their default, as Keras does and other tools need not."""
     data_formats: set[str] = field(default_factory=set)
     """Those that its layers state. A few layers state none, and followed the installation's."""
-    shared: dict[int, tuple[str, list["Call"]]] = field(default_factory=dict)
+    shared: dict[int, tuple[str, list[Call]]] = field(default_factory=dict)
     """For each layer that it marks as shared, the first model that has it, and its calls there."""
 
     @classmethod
     def of(cls, version: object, backend: str) -> "Writer":
         if not (match := re.match(r"([123])\.(\d{1,3})", str(version))):
             raise spec_error(f"it names the Keras version {quoted(version)}; Keras 1, 2 and 3 are supported")
-        return cls((int(match[1]), int(match[2])), backend)
-
-
-class Source(NamedTuple):
-    """One output of one call of a layer."""
-
-    layer: str
-    call: int
-    output: int
-
-
-class Call(NamedTuple):
-    arguments: list[Any]
-    """Sources and constants."""
-    keywords: dict[str, Any]
-
-    @property
-    def sources(self) -> list[Source]:
-        return [item for item in (*self.arguments, *self.keywords.values()) if isinstance(item, Source)]
+        return cls((int(match[1]), int(match[2])), backend, str(version).endswith("-tf"))
 
 
 @dataclass(eq=False)
@@ -69,11 +59,20 @@ class Layer:
     weights: dict[str, Any] = field(default_factory=dict)
     """Datasets by role, such as `kernel`."""
     layers: list["Layer"] = field(default_factory=list)
-    inputs: list[Source] = field(default_factory=list)
-    outputs: list[Source] = field(default_factory=list)
+    inputs: Any = field(default_factory=list)
+    outputs: Any = field(default_factory=list)
+    """A Functional model's ends, as nests of sources."""
+    parts: dict[str, "Layer"] = field(default_factory=dict)
+    """The layers that a wrapper holds, by their folders in an archive."""
+    activation: "Layer | None" = None
+    """A layer that serves as this one's activation."""
     is_custom: bool = False
-    wrapped: "Layer | None" = None
-    """The layer that a TimeDistributed repeats, or that serves as this one's activation."""
+    is_skipped: bool = False
+    """Whether it is not supported, and no wanted output needs it."""
+
+    @property
+    def members(self) -> list["Layer"]:
+        return [*self.layers, *self.parts.values()]
 
     @property
     def is_model(self) -> bool:
@@ -82,10 +81,9 @@ class Layer:
     @property
     def is_operation(self) -> bool:
         """Whether it stands for an expression such as `x + y`, which Keras 3 names much like a layer."""
-        bare = not (
-            self.options.keys() & {"trainable", "dtype"} or self.is_model or self.kind == "InputLayer"
-        )
-        return self.kind in ("TFOpLambda", "TensorFlowOpLayer") or (bare and self.writer.version >= (3, 0))
+        is_typed = self.options.get("dtype") is not None and self.kind not in _TYPED_OPERATIONS
+        bare = not (is_typed or "trainable" in self.options or self.is_model or self.kind == "InputLayer")
+        return self.kind in _OPERATION_LAYERS or (bare and self.writer.version >= (3, 0))
 
     @property
     def stem(self) -> str:
@@ -105,6 +103,12 @@ class Layer:
             yield self, uses
         for layer in self.layers:
             yield from layer.leaves(uses * (len(layer.calls) or 1))
+
+    def everything(self) -> Iterator["Layer"]:
+        """Itself and all the layers inside it."""
+        yield self
+        for member in self.members:
+            yield from member.everything()
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
@@ -147,19 +151,50 @@ def _layer(entry: Any, writer: Writer, depth: int = 0) -> Layer:
     if not is_own(entry) or (unattributed and is_namesake(kind, layer.options, writer.version)):
         layer.kind, layer.is_custom = f"{entry.get('module') or 'custom'}.{kind}", True
     with layer.blamed():
-        layer.calls = [_call(node) for node in _as(list, entry.get("inbound_nodes", []), "inbound_nodes")]
+        layer.calls = [
+            calls.parse(node) for node in _as(list, entry.get("inbound_nodes", []), "inbound_nodes")
+        ]
         if writer.version < (2, 0):
             layer.kind, layer.options = version1.modernized(layer.kind, layer.options)
-        inner = layer.options.get("layer" if layer.kind == "TimeDistributed" else "activation")
-        if layer.kind == "TimeDistributed" or (
-            isinstance(inner, dict) and inner.get("class_name") != "function"
-        ):
-            layer.wrapped = _layer(inner, writer, depth + 1)
+        activation = layer.options.get("activation")
+        if isinstance(activation, dict) and activation.get("class_name") != "function":
+            layer.activation = _layer(activation, writer, depth + 1)
+        layer.parts = _parts(layer, depth)
     if isinstance(data_format := layer.options.get("data_format"), str):
         writer.data_formats.add(data_format)
     if layer.is_model:
         _fill(layer, depth)
     return layer
+
+
+def _parts(layer: Layer, depth: int) -> dict[str, Layer]:
+    def parsed(entry: Any) -> Layer:
+        return _layer(entry, layer.writer, depth + 1)
+
+    options = layer.options
+    match layer.kind:
+        case "TimeDistributed":
+            return {"layer": parsed(options.get("layer"))}
+        case "RNN":
+            return {"cell": parsed(options.get("cell"))}
+        case "Bidirectional":
+            forward = parsed(options.get("layer"))
+            if forward.kind == layer.kind or forward.is_model or "layer" in forward.parts:
+                raise spec_error(f"it wraps {quoted(forward.kind)}, which is no recurrent layer")
+            backward = parsed(options.get("backward_layer") or options["layer"])
+            if not options.get("backward_layer"):
+                backward.name += "_backward"
+                backward.options = backward.options | {
+                    "go_backwards": not forward.options.get("go_backwards")
+                }
+            return {"forward_layer": forward, "backward_layer": backward}
+        case "StackedRNNCells":
+            cells, counts = {}, Counter[str]()
+            for cell in map(parsed, _as(list, options.get("cells"), "cells")):
+                cells[f"cells/{cell.stem}_{counts[cell.stem]}".removesuffix("_0")] = cell
+                counts[cell.stem] += 1
+            return cells
+    return {}
 
 
 def _fill(model: Layer, depth: int) -> None:
@@ -170,10 +205,9 @@ def _fill(model: Layer, depth: int) -> None:
     model.layers = [_layer(entry, model.writer, depth + 1) for entry in entries]
     if model.kind != "Sequential":
         model.inputs, model.outputs = (
-            _flat(model.options.get(key)) for key in ("input_layers", "output_layers")
+            with_sources(model.options.get(key)) for key in ("input_layers", "output_layers")
         )
-        ends = model.inputs + model.outputs
-        if not (model.inputs and model.outputs and all(isinstance(end, Source) for end in ends)):
+        if any({type(end) for end in flat(ends)} != {Source} for ends in (model.inputs, model.outputs)):
             raise spec_error(f"the model {quoted(model.name)} does not name its inputs and outputs")
         for entry, layer in zip(entries, model.layers, strict=True):
             _check_own_calls(model, layer, entry.get("shared_object_id"))
@@ -182,58 +216,24 @@ def _fill(model: Layer, depth: int) -> None:
 def _check_own_calls(model: Layer, layer: Layer, mark: object) -> None:
     """Keras 2 describes a layer that two models share only once, with one model's calls in place of both's."""
     if isinstance(mark, int) and layer.calls and model.writer.version < (3, 0):
-        owner, calls = model.writer.shared.setdefault(mark, (model.name, layer.calls))
-        if owner != model.name and calls == layer.calls:
+        owner, known = model.writer.shared.setdefault(mark, (model.name, layer.calls))
+        if owner != model.name and known == layer.calls:
             raise spec_error(
                 f"the models {quoted(owner)} and {quoted(model.name)} share the layer {quoted(layer.name)}, "
                 "and Keras 2 saved its inputs for only one of them; save the model with Keras 3"
             )
 
 
-def _call(node: Any) -> Call:
-    if isinstance(node, dict) and "args" in node:
-        arguments = [item for argument in _as(list, node["args"], "args") for item in _flat(argument)]
-        keywords = node.get("kwargs", {})
-    else:
-        # Before Keras 3, each input is [layer, call, output], with the call's keywords at its end.
-        items = _flat(node, keep_keywords=True)
-        arguments = [item for item in items if not isinstance(item, dict)]
-        keywords = next((item for item in items if isinstance(item, dict)), {})
-    return Call(
-        arguments, {key: _source(value) or value for key, value in _as(dict, keywords, "kwargs").items()}
-    )
-
-
-def _source(item: Any) -> Source | None:
-    match item:
-        case [str(layer), int(call), int(output), *_]:
-            return Source(layer, call, output)
-    return None
-
-
-def _flat(item: Any, keep_keywords: bool = False) -> list[Any]:
-    """The sources and constants in a nest of lists."""
-    if isinstance(item, dict):
-        if len(item) > 1:
-            raise spec_error("inputs or outputs in a dictionary of several are not supported")
-        item = list(item.values())
-    if not isinstance(item, list | Source):
-        return [item]
-    if item and isinstance(item[0], str):
-        constant = item[0] == "_CONSTANT_VALUE" and len(item) > 2
-        return [item[2] if constant else _source(item), *(item[3:] if keep_keywords else ())]
-    parts = [found for part in item for found in _flat(part, keep_keywords)]
-    return [item] if parts and all(isinstance(part, int | float) for part in parts) else parts
-
-
 def _plain(value: dict[str, Any]) -> Any:
     """Undo the wrapping of what JSON has no word for."""
     match value:
         case {"class_name": "__keras_tensor__", "config": {"keras_history": history}}:
-            return _source(history)
+            return with_sources(history)
+        case {"class_name": "__ellipsis__"}:
+            return ...
         case (
             {"class_name": "__tuple__" | "__numpy__" | "__tensor__", "config": {"value": inner}}
-            | {"class_name": "__tuple__", "config": inner}
+            | {"class_name": "__tuple__" | "__slice__", "config": inner}
             | {"class_name": "__tuple__" | "TensorShape", "items": inner}
             | {"type": "ndarray", "value": inner}
         ):

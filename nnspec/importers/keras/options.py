@@ -62,8 +62,8 @@ class Options:
     def array(self, key: str, default: float | None = None) -> Array:
         return self._parsed(key, default, fields.numbers)
 
-    def per_axis(self, key: str, rank: int, default: Any = None) -> tuple[int, ...]:
-        found = self.integers(key, default)
+    def per_axis(self, key: str, rank: int, default: Any = None, least: int = 1) -> tuple[int, ...]:
+        found = self.integers(key, default, least)
         if len(found) not in (1, rank):
             raise self.unsupported(key)
         return found * (rank // len(found))

@@ -1,13 +1,13 @@
 """One call of one layer: what its conversion works with."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, TypeVar
 
 import numpy as np
 
-from nnspec.errors import spec_error
+from nnspec.errors import quoted, spec_error
 from nnspec.importers.draft import Draft
 from nnspec.importers.keras import hdf5
 from nnspec.importers.keras.config import Layer
@@ -15,38 +15,97 @@ from nnspec.importers.keras.options import Options
 from nnspec.importers.value import Value
 from nnspec.typing import Array, Shape
 
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, repr=False)
+class Tensor:
+    """A value, with what Keras carries beside it."""
+
+    value: Value
+    integer: str | None = None
+    """Its type, unless that is a float."""
+    mask: Value | None = None
+    """0 for each step that is padding."""
+
+    def __repr__(self) -> str:
+        return "a tensor"
+
+
+@dataclass(frozen=True)
+class Conversion:
+    """What all the calls of one model share."""
+
+    draft: Draft
+    apply: Callable[[Layer, list[Tensor]], list[Tensor]]
+    """Calls a layer or a model that another layer holds."""
+    arrays: dict[hdf5.Dataset, Array]
+    """Each dataset is read once, so that the layers which share it stay tied."""
+    has_free_lengths: bool
+
 
 @dataclass(frozen=True)
 class Site:
-    draft: Draft
+    conversion: Conversion
     layer: Layer
     options: Options
-    inputs: list[Value]
+    tensors: list[Tensor]
     name: str
+    keywords: Options = field(default_factory=lambda: Options({}))
+    """Those of the call."""
+
+    @property
+    def draft(self) -> Draft:
+        return self.conversion.draft
+
+    @property
+    def inputs(self) -> list[Value]:
+        return [tensor.value for tensor in self.tensors]
 
     @property
     def x(self) -> Value:
-        if len(self.inputs) != 1:
-            raise spec_error(f"it takes one input, but is given {len(self.inputs)}")
-        return self.inputs[0]
+        return self.exactly(1)[0]
 
     @property
     def version(self) -> tuple[int, int]:
         return self.layer.writer.version
 
-    def run(self, convert: "Converter") -> Value:
+    def exactly(self, count: int) -> list[Value]:
+        if len(self.tensors) != count:
+            raise spec_error(f"it takes {count} input{'s' * (count > 1)}, but is given {len(self.tensors)}")
+        return self.inputs
+
+    def inside(self, layer: Layer, outer_axes: int = 0) -> "Site":
+        """The same call, passed on to a layer that this one holds."""
+        return replace(
+            self, layer=layer, options=Options(layer.options, self.options.outer_axes + outer_axes)
+        )
+
+    def run(self, convert: Callable[["Site"], T]) -> T:
         """Convert it, and let none of its options go unheeded."""
-        y = convert(self)
+        result = convert(self)
         self.options.refuse_unread()
-        return y
+        return result
+
+    def tensor(self, keyword: str) -> Value | None:
+        """What the call gives under this keyword."""
+        match self.keywords.get(keyword):
+            case None:
+                return None
+            case Tensor(value):
+                return value
+            case other:
+                raise spec_error(f"its {keyword} is {quoted(other)}, but should be what a layer computes")
 
     def weight(self, role: str, shape: Shape) -> Array:
-        stored = self.layer.weights[role]
+        stored, arrays = self.layer.weights[role], self.conversion.arrays
         if stored.shape != shape:
             raise spec_error(f"its {role} has shape {list(stored.shape)}, but should have {list(shape)}")
         if stored.dtype.kind != "f":
             raise spec_error(f"its {role} is quantized to {stored.dtype.name}; save the model in float32")
-        return hdf5.values(stored).astype(self.draft.dtype, copy=False)
+        if stored not in arrays:
+            arrays[stored] = hdf5.values(stored).astype(self.draft.dtype, copy=False)
+        return arrays[stored]
 
     def bias(self, units: int) -> Any:
         return self.options.flag("use_bias", True) and self.weight("bias", (units,))
@@ -62,4 +121,6 @@ class Site:
         }
 
 
-Converter = Callable[[Site], Value]
+Result = Value | Tensor | Sequence[Value | Tensor]
+"""A plain value gets its type and its mask by the rules for the layer's kind."""
+Converter = Callable[[Site], Result]

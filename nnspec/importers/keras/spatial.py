@@ -10,6 +10,7 @@ import numpy as np
 
 from nnspec.errors import quoted, spec_error
 from nnspec.importers import composites
+from nnspec.importers.keras import masks, resizing
 from nnspec.importers.keras.activations import activated
 from nnspec.importers.keras.options import Options
 from nnspec.importers.keras.site import Converter, Site
@@ -90,11 +91,44 @@ def _conv(site: Site, x: Value) -> Value:
     return site.draft.layer("conv", x, name=site.name, groups=groups, weights=weights, bias=bias, **window)
 
 
+def _conv_transpose(site: Site, x: Value) -> Value:
+    options, rank, filters = site.options, len(x.shape) - 1, site.options.count("filters")
+    if site.layer.writer.backend in ("theano", "cntk"):
+        raise spec_error("it is supported only as TensorFlow computes it")
+    options.choice("groups", 1)
+    size, stride = options.per_axis("kernel_size", rank), options.per_axis("strides", rank, 1)
+    dilation, same = (
+        options.per_axis("dilation_rate", rank, 1),
+        options.choice("padding", "valid", "same") == "same",
+    )
+    spans = [(n - 1) * gap + 1 for n, gap in zip(size, dilation, strict=True)]
+    # How far the result is to reach from the start of the last cell's window.
+    if options.get("output_padding") is None:
+        reach = [hop if same else max(span, hop) for span, hop in zip(spans, stride, strict=True)]
+    else:
+        extra = options.per_axis("output_padding", rank, least=0)
+        reach = [(span % 2 if same else span) + more for span, more in zip(spans, extra, strict=True)]
+    cuts = [span - kept for span, kept in zip(spans, reach, strict=True)]
+    return site.draft.layer(
+        "conv_transpose",
+        x,
+        name=site.name,
+        stride=stride,
+        dilation=dilation,
+        padding=[(max(cut, 0) // 2, (max(cut, 0) + 1) // 2) for cut in cuts],
+        output_padding=[max(-cut, 0) for cut in cuts],
+        weights=_kernel(site, "kernel", x.shape[0], filters, size),
+        bias=site.bias(filters),
+    )
+
+
 def _depthwise(site: Site, x: Value, separable: bool = False) -> Value:
     channels, multiplier = x.shape[0], site.options.count("depth_multiplier", 1)
     site.options.choice("groups", 1)
     size, window = _window(site, x)
-    weights = _kernel(site, "kernel", multiplier, channels, size).swapaxes(0, 1).reshape(-1, 1, *size)
+    weights = np.moveaxis(
+        site.weight("kernel", (*size, channels, multiplier)).reshape(*size, 1, -1), (-1, -2), (0, 1)
+    )
     bias = False if separable else site.bias(len(weights))
     name = f"{site.name}_depthwise" if separable else site.name
     return site.draft.layer("conv", x, name=name, groups=channels, weights=weights, bias=bias, **window)
@@ -127,9 +161,14 @@ def _pool(site: Site, x: Value) -> Value:
 
 
 def _global_pool(site: Site, x: Value) -> Value:
-    y = site.draft.layer(_pool_type(site), x, name=site.name)
-    kept = [1] * (len(x.shape) - 1) if site.options.flag("keepdims", False) else []
-    return site.draft.reshape(y, [*y.shape, *kept])
+    draft, space, by = site.draft, range(1, len(x.shape)), "max" if "Max" in site.layer.kind else "mean"
+    if site.layer.kind == "GlobalAveragePooling1D" and site.tensors[0].mask:
+        y = masks.mean_of_steps(site, x.moved(0, -1))
+    elif site.conversion.has_free_lengths:  # A pool would state its size.
+        y = draft.reduce(x, by, space, False, site.name)
+    else:
+        y = draft.layer(_pool_type(site), x, name=site.name)
+    return draft.reshape(y, [*y.shape, *(1 for _ in space if site.options.flag("keepdims", False))])
 
 
 def _adaptive_pool(site: Site, x: Value) -> Value:
@@ -163,18 +202,7 @@ def _center_crop(site: Site, x: Value) -> Value:
 
 
 def _resize(site: Site, x: Value) -> Value:
-    """Models often begin by resizing to the size that their input already has."""
-    if x.shape[1:] != (site.options.count("height"), site.options.count("width")):
-        raise spec_error("resizing is not supported; resize the input beforehand")
-    site.options.choice("interpolation", "bilinear", "nearest")
-    site.options.pass_over()
-    return x
-
-
-def _upsample(site: Site, x: Value) -> Value:
-    site.options.choice("interpolation", "nearest")
-    times = site.options.per_axis("size", len(x.shape) - 1, 2)
-    return composites.repeated(site.draft, x, (1, *times), site.name)
+    return resizing.resized(site, x, (site.options.count("height"), site.options.count("width")))
 
 
 _KINDS: dict[str, Callable[[Site, Value], Value]] = {
@@ -189,10 +217,11 @@ _KINDS: dict[str, Callable[[Site, Value], Value]] = {
     "AdaptiveAveragePooling": _adaptive_pool,
     "ZeroPadding": _pad,
     "Cropping": _crop,
-    "UpSampling": _upsample,
+    "UpSampling": resizing.upsampled,
 }
 LAYERS: dict[str, Converter] = {
     **{f"{kind}{rank}D": _spatial(convert, rank) for kind, convert in _KINDS.items() for rank in (1, 2)},
+    **{f"Conv{rank}DTranspose": _spatial(_conv_transpose, rank) for rank in (1, 2)},
     "CenterCrop": _spatial(_center_crop, 2),
     "Resizing": _spatial(_resize, 2),
 }

@@ -17,6 +17,7 @@ _OPTIONS = {
     "atrous_rate": "dilation_rate",
     "pool_length": "pool_size",
     "length": "size",
+    "inner_activation": "recurrent_activation",
     "concat_axis": "axis",
 }
 _DATA_FORMATS = {"th": "channels_first", "tf": "channels_last"}
@@ -42,7 +43,7 @@ def _merge(options: dict[str, Any]) -> tuple[str, dict[str, Any]]:
         raise spec_error(f"the mode {quoted(mode)} is not supported; these are: {', '.join(_MERGES)}")
     if "layers" in options:
         raise spec_error(
-            "it joins several models, each with an input of its own, but a network has one input"
+            "it joins several models, each with an input of its own; build it as a Functional model"
         )
     return _MERGES[mode], {"axis": options.get("axis")} if mode == "concat" else {}
 

@@ -18,35 +18,58 @@ Slot = tuple[Layer, str]
 
 _STATISTICS = ("moving_mean", "moving_variance", "mean", "variance", "count")
 _RENORM = ("moving_stddev", "renorm_mean", "renorm_stddev")
+_ONLY_ROLES = {"Embedding": ["embeddings"], "PReLU": ["alpha"], "RMSNormalization": ["scale"]}
 _NAMED_ROLE = re.compile(r"(?:^|/)(?:\w+_)?(kernel|bias|gamma|beta|alpha|mean|variance)(?:_\d+)?(?::0)?$")
 _CONTAINERS = ("layers", "_layer_checkpoint_dependencies")  # Keras 2.14 and earlier use the second.
 
 
 def roles(layer: Layer) -> list[str]:
-    """The arrays that a layer has, in the order in which Keras stores them."""
+    """The arrays that a layer has, in the order in which Keras stores them, and with their folders in an archive."""
     options = Options(layer.options)
-    if layer.kind == "TimeDistributed" and layer.wrapped:
-        return roles(layer.wrapped)
-    if layer.kind == "Dense" or re.fullmatch("(Depthwise|Separable)?Conv[12]D", layer.kind):
+    if layer.is_operation:
+        return []
+    if layer.kind == "EinsumDense":
+        return ["kernel", "bias"] if options.get("bias_axes") else ["kernel"]
+    if layer.kind == "Dense" or re.fullmatch("(Depthwise|Separable)?Conv[12]D(Transpose)?", layer.kind):
         kernels = ["kernel", "pointwise_kernel"] if layer.kind.startswith("Separable") else ["kernel"]
         return [*kernels, "bias"] if options.flag("use_bias", True) else kernels
+    if gates := separate_gates(layer):
+        return [f"{role}_{gate}" for gate in gates for role in "WUb"]
+    if match := re.fullmatch("(?:CuDNN)?(?:SimpleRNN|LSTM|GRU)(Cell)?", layer.kind):
+        own = ["kernel", "recurrent_kernel", *["bias"] * options.flag("use_bias", True)]
+        return own if match[1] else [f"cell/{role}" for role in own]
+    if layer.kind == "MultiHeadAttention":
+        options.choice("use_gate", False)
+        own = ["kernel", *["bias"] * options.flag("use_bias", True)]
+        return [f"{part}_dense/{role}" for part in ("query", "key", "value", "output") for role in own]
+    if layer.kind in ("Attention", "AdditiveAttention"):
+        own = ["scale"] * options.flag("use_scale", layer.kind != "Attention")
+        return own + ["concat_score_weight"] * (options.get("score_mode") == "concat")
     if layer.kind == "Normalization":
         return ["mean", "variance", "count"] if options.get("mean") is None else []
-    if layer.kind.endswith("Normalization"):
-        options.choice("rms_scaling", False)
+    if layer.kind == "LayerNormalization" and options.flag("rms_scaling", False):
+        return ["gamma"]
+    if re.fullmatch("((Sync)?Batch|Layer|Group)Normalization", layer.kind):
         found = [role for role, flag in (("gamma", "scale"), ("beta", "center")) if options.flag(flag, True)]
         if layer.kind.endswith("BatchNormalization"):
             found += ["moving_mean", "moving_variance"]
             if options.flag("renorm", False):
                 found += _RENORM
         return found
-    return ["alpha"] if layer.kind == "PReLU" else []
+    return _ONLY_ROLES.get(layer.kind, [])
+
+
+def separate_gates(layer: Layer) -> str:
+    """The gates in their stored order, where Keras 1 keeps each in arrays of its own."""
+    if layer.writer.version >= (2, 0) or layer.options.get("consume_less") == "gpu":
+        return ""
+    return {"LSTM": "icfo", "GRU": "zrh"}.get(layer.kind, "")
 
 
 def declared(model: Layer) -> int:
     """At least how many parameters the description promises, which is known before an archive is unpacked."""
     total = 0
-    for layer, uses in model.leaves():
+    for layer, _ in model.leaves():
         if layer.kind in ("Dense", "Conv1D", "Conv2D") and isinstance(layer.built_for, list):
             options = Options(layer.options)
             channels_first = options.get("data_format") == "channels_first"
@@ -54,7 +77,7 @@ def declared(model: Layer) -> int:
             with layer.blamed():
                 inputs = math.prod(n for n in channels if isinstance(n, int)) // options.count("groups", 1)
                 outputs = options.count("units" if layer.kind == "Dense" else "filters")
-                total += uses * inputs * outputs * math.prod(options.integers("kernel_size", 1))
+                total += inputs * outputs * math.prod(options.integers("kernel_size", 1))
     return total
 
 
@@ -70,9 +93,9 @@ def backend(file: Group, layers: Group, version: str) -> str:
 def assign_by_name(model: Layer, groups: Group) -> None:
     """In an .h5 file each layer has a group by its name, and a nested model has one for all its layers."""
     stored = dict(_listed(groups))
-    holders = [layer for layer in model.layers if _slots(layer)]
+    holders = [layer for layer in model.layers if not layer.is_skipped and _slots(layer)]
     # Until Keras 2.2.3 a nested Sequential is described without its name, so its place has to tell.
-    claimed = {layer.name for layer in holders}
+    claimed = {layer.name for layer in model.layers if layer.is_skipped or _slots(layer)}
     unclaimed = [name for name in reversed(stored) if name not in claimed]
     for layer in holders:
         with layer.blamed():
@@ -102,11 +125,11 @@ def _slots(layer: Layer) -> list[Slot]:
 def _split(layer: Layer) -> tuple[list[Slot], list[Slot]]:
     frozen = layer.options.get("trainable") is False
     if frozen and layer.writer.version >= (3, 0):
-        return [], [(leaf, role) for leaf, _ in layer.leaves() for role in roles(leaf)]
+        return [], [(leaf, role) for leaf in layer.everything() for role in roles(leaf)]
     own = [(layer, role) for role in roles(layer)]
     training = [slot for slot in own if slot[1] not in _STATISTICS + _RENORM]
     fixed = own[len(training) :]
-    for inner_training, inner_fixed in map(_split, layer.layers):
+    for inner_training, inner_fixed in map(_split, layer.members):
         training += inner_training
         fixed += inner_fixed
     return ([], training + fixed) if frozen else (training, fixed)
@@ -131,7 +154,7 @@ def _fill(slots: list[Slot], group: Group, names: list[str]) -> None:
 def _identity(layer: Layer) -> str:
     """All that a description keeps of a layer that several models share."""
     options = {key: value for key, value in layer.options.items() if not isinstance(value, dict)}
-    return json.dumps([layer.kind, layer.name, options])
+    return json.dumps([layer.kind, layer.name, options], default=str)
 
 
 def assign_by_class(model: Layer, file: Group) -> None:
@@ -142,7 +165,7 @@ def assign_by_class(model: Layer, file: Group) -> None:
     folders: dict[str, Group] = {}
     children: dict[str, set[str]] = defaultdict(set)
     for path, group in _folders_of_arrays(file):
-        folders["/".join(path)] = group
+        folders[re.sub(r"/_(\w+_dense)$", r"/\1", "/".join(path))] = group  # Some releases keep the `_`.
         for depth, name in enumerate(path):
             children["/".join(path[:depth])].add(name)
     seen: dict[str, list[Layer]] = defaultdict(list)
@@ -162,21 +185,32 @@ def assign_by_class(model: Layer, file: Group) -> None:
                 if not stored.get(kind):
                     raise spec_error("incomplete: the archive has no weights for it")
                 own = f"{container}/{stored[kind].pop()}"
-                if layer.is_model:
-                    assign(layer, own + "/")
-                    continue
-                group = folders.get(f"{own}/layer" if layer.kind == "TimeDistributed" else own, {})
-                _fill(_slots(layer), group, [str(index) for index in range(len(group))])
-                seen[_identity(layer)].append(layer)
-        if surplus := [name for names in stored.values() for name in names]:
+                if not layer.is_skipped:
+                    assign_to(layer, own)
+        # A skipped layer's arrays are not known, but they cannot disturb the numbers of another class.
+        ignored = stored.keys() - needed.keys() if any(layer.is_skipped for layer in model.layers) else ()
+        if surplus := [name for kind, names in stored.items() if kind not in ignored for name in names]:
             raise spec_error(f"the archive has weights for {quoted(surplus[0])}, which fit no layer")
+
+    def assign_to(layer: Layer, path: str) -> None:
+        if layer.is_model:
+            assign(layer, f"{path}/")
+        for folder, part in layer.parts.items():
+            assign_to(part, f"{path}/{folder}")
+        slots: dict[str, list[Slot]] = defaultdict(list)
+        for role in roles(layer):
+            slots[f"{path}/{role}".rpartition("/")[0]].append((layer, role))
+        for folder, own in slots.items():
+            group = folders.get(folder, {})
+            _fill(own, group, [str(index) for index in range(len(group))])
+        seen[_identity(layer)].append(layer)
 
     assign(model, "")
 
 
 def _share(layer: Layer, seen: dict[str, list[Layer]]) -> bool:
     """Give `layer` the weights of its earlier self, if it has one."""
-    pairs = [(leaf, seen[_identity(leaf)]) for leaf, _ in layer.leaves() if roles(leaf)]
+    pairs = [(leaf, seen[_identity(leaf)]) for leaf in layer.everything() if roles(leaf)]
     if not all(earlier for _, earlier in pairs):
         return False
     for leaf, (first, *others) in pairs:

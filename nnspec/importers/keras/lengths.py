@@ -1,0 +1,72 @@
+"""Inputs with free lengths. A network keeps them free if its layers come out the same for every length."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nnspec.errors import InputError, quoted, spec_error
+from nnspec.importers.keras import operations
+from nnspec.importers.keras.calls import flat
+from nnspec.importers.keras.config import Layer
+from nnspec.typing import Shape
+
+FreeShape = tuple[int | None, ...]
+
+_TRIALS = (101, 211)
+"""More than a factor of 2 apart, so that they still differ after any stride."""
+
+
+def filled(shape: FreeShape, length: int) -> Shape:
+    return tuple(length if n is None else n for n in shape)
+
+
+def fixed(name: str, stated: FreeShape | None, given: Shape) -> Shape:
+    """A row's shape, from a caller's for a batch of one."""
+    row = given[1:] if stated is None or (len(given) > len(stated) and given[0] == 1) else given
+    if stated is not None and (
+        len(row) != len(stated) or any(n not in (None, m) for n, m in zip(stated, row, strict=True))
+    ):
+        needed = ", ".join("N" if n is None else str(n) for n in (1, *stated))
+        raise InputError(f"{list(given)} does not fit {quoted(name)}, which is [{needed}] for a batch of one")
+    return row
+
+
+def for_any_length(
+    model: Layer, shapes: Sequence[FreeShape], convert: Callable[[list[Shape]], dict[str, Any]]
+) -> dict[str, Any]:
+    """The spec with `null` for each free length, or a `SpecError` if it would depend on one."""
+    if any(_could_agree_by_chance(layer) for layer in model.everything() if not layer.is_skipped):
+        raise spec_error("its layers depend on the lengths")
+    short, long = (convert([filled(shape, length) for shape in shapes]) for length in _TRIALS)
+    free = [list(shape) or 1 for shape in shapes]
+    ends = (
+        {"input": free[0]} if "input" in short else {"inputs": dict(zip(short["inputs"], free, strict=True))}
+    )
+    if len(short["layers"]) != len(long["layers"]):
+        raise spec_error("its layers depend on the lengths")
+    return short | ends | {"layers": list(map(_common, short["layers"], long["layers"]))}
+
+
+def _could_agree_by_chance(layer: Layer) -> bool:
+    """Padding for a stride follows the remainder of a length, and a slice may reach past both trials."""
+    strided = any(stride != 1 for stride in flat(layer.options.get("strides", 1)))
+    if strided and layer.options.get("padding") == "same" and "Transpose" not in layer.kind:
+        return True
+    return layer.is_operation and operations.find(layer).name in ("GetItem", "Split")
+
+
+def _common(short: dict[str, Any], long: dict[str, Any]) -> dict[str, Any]:
+    if short["type"] == long["type"] == "reshape" and len(short["shape"]) == len(long["shape"]):
+        shape = [n if n == m else -1 for n, m in zip(short["shape"], long["shape"], strict=True)]
+        if shape.count(-1) == 1:
+            short, long = short | {"shape": shape}, long | {"shape": shape}
+    if not _same(short, long):
+        raise spec_error("its layers depend on the lengths")
+    return short
+
+
+def _same(a: Any, b: Any) -> bool:
+    if isinstance(a, dict) and isinstance(b, dict):
+        return a.keys() == b.keys() and all(_same(a[key], b[key]) for key in a)
+    return np.array_equal(a, b) if isinstance(a, np.ndarray) or isinstance(b, np.ndarray) else bool(a == b)
