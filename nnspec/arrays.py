@@ -177,3 +177,17 @@ def in_one_array(arrays: Mapping[str, Array], dtype: DType) -> tuple[Array, dict
     return whole, {
         name: part.reshape(array.shape) for (name, array), part in zip(arrays.items(), parts, strict=False)
     }
+
+
+def whole(values: Array, dtype: DType) -> Array:
+    """`values` in an integer dtype. A `ValueError` names the first that it cannot hold."""
+    if values.dtype != dtype:
+        low, high = np.iinfo(dtype).min, np.iinfo(dtype).max
+        wide = values.astype(np.float64, copy=False)
+        if not (fits := (wide >= low) & (wide <= high) & (wide == np.floor(wide))).all():
+            raise ValueError(f"{wide[first_index(~fits)]:.10g} is not a whole number from {low} to {high}")
+    return np.asarray(values, dtype, order="C")
+
+
+def in_dtype(values: Array, dtype: DType) -> Array:
+    return rounded(values, dtype) if dtype.kind == "f" else whole(values, dtype)

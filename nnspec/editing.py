@@ -106,7 +106,12 @@ def cut(network: N, start: str | Sequence[str] | None, stop: str | Sequence[str]
         network.spec.input is not None or (isinstance(start, str) and start not in network.inputs)
     )
     keys = {value: INPUT if is_lone else _key(network, value) for value in given if value in used}
-    words = {each.name: {"names": each.labels, "tokens": each.tokens} for each in names.inputs}
+    words: dict[str, dict[str, Any]] = {
+        each.name: {"names": each.labels, "tokens": each.tokens} for each in names.inputs
+    }
+    for value in keys.keys() & names.scalings.keys():
+        (scale, zero_point), dtype = names.scalings[value], names[value].dtype.name
+        words.setdefault(value, {})["quantized"] = {"scale": scale, "zero_point": zero_point, "dtype": dtype}
     inputs = {
         key: {"shape": free_shape(network.samples, value), **words.get(value, {})}
         for value, key in keys.items()

@@ -30,7 +30,7 @@ from nnspec.rows import as_target
 from nnspec.rows.ends import Part, as_inputs, as_patch, shared_out
 from nnspec.rows.tokens import require_tokens
 from nnspec.spec import ModelSpec
-from nnspec.trace import MeanLoss, Trace
+from nnspec.trace import MeanLoss, Trace, in_reals
 from nnspec.typing import Array, DType, FreeShape, Shape
 
 if TYPE_CHECKING:
@@ -237,7 +237,7 @@ class BaseNetwork:
     def input_parts(self) -> list[Part]:
         shapes = self.inputs
         return [
-            Part(each.key, each.name, shapes[each.key], each.labels, each.tokens)
+            Part(each.key, each.name, shapes[each.key], each.labels, each.tokens, self.names[each.name].dtype)
             for each in self.names.inputs
         ]
 
@@ -304,11 +304,12 @@ class BaseNetwork:
         gradients: bool = False,
         names: Iterable[str] | None = None,
         patch: Mapping[str, Any] | None = None,
+        real: bool = False,
     ) -> Trace:
         """Every layer's values for the rows of `x`, or only those of `names`.
 
         A target adds `target` and `loss`, and `gradients` adds the loss's gradients. `patch` has other values
-        for some names, from which the network goes on.
+        for some names, from which the network goes on. `real` gives what integers stand for.
         """
         given = self.given_inputs(x)[0]
         network, rows = self.sized_for(given), len(next(iter(given.values())))
@@ -323,8 +324,9 @@ class BaseNetwork:
         available += table.gradients if gradients else ()
         if patch:
             bypassed = [o.source for o in table.outputs if o.loss in FINAL_ACTIVATIONS and o.target in given]
-            given |= as_patch(patch, table, rows, self.dtype, bypassed)
-        return network.replay(given, available if names is None else _chosen(names, available))
+            given |= as_patch(patch, table, rows, bypassed)
+        trace = network.replay(given, available if names is None else _chosen(names, available))
+        return in_reals(trace, table, self.dtype) if real and table.scalings else trace
 
     def replay(self, given: Mapping[str, Array], names: Iterable[str]) -> Trace:
         """The values of `names` as they follow from `given`: any trace values of (rows, *shape) that suffice."""
@@ -337,7 +339,8 @@ class BaseNetwork:
         if row_losses is not None:
             found[LOSS] = MeanLoss().add(row_losses).value
         values = {
-            name: given[name].copy() if name in given else rounded(found[name], self.dtype) for name in names
+            name: given[name].copy() if name in given else _narrowed(found[name], self.dtype)
+            for name in names
         }
         return Trace(values, row_losses, None if self._patched(given) else self.weights)
 
@@ -390,6 +393,11 @@ class BaseNetwork:
 
     def _patched(self, given: Iterable[str]) -> tuple[str, ...]:
         return tuple(name for name in given if not self.names[name].is_given)
+
+
+def _narrowed(values: Array, dtype: DType) -> Array:
+    """Sums over rows come in float64."""
+    return rounded(values, dtype) if values.dtype.kind == "f" else values
 
 
 def _only(ends: Collection[T], what: str) -> T:

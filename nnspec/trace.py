@@ -8,7 +8,7 @@ from nnspec.arrays import first_index, frozen, shape_text
 from nnspec.errors import InputError
 from nnspec.ir.interpret import ordered_sum
 from nnspec.ir.names import Names
-from nnspec.typing import Array
+from nnspec.typing import Array, DType
 
 
 class Trace(Mapping[str, Array]):
@@ -45,6 +45,14 @@ class Trace(Mapping[str, Array]):
     def __repr__(self) -> str:
         shapes = [f"{name}: {shape_text(array.shape)}" for name, array in self.items()]
         return f"<Trace {', '.join(shapes if len(shapes) <= 12 else [*shapes[:6], '...', *shapes[-5:]])}>"
+
+
+def in_reals(trace: Trace, names: Names, dtype: DType) -> Trace:
+    """With the real numbers that its integers stand for."""
+    scalings = names.scalings
+    return Trace(
+        {n: scalings[n].real(a, dtype) if n in scalings else a for n, a in trace.items()}, trace.row_losses
+    )
 
 
 def require_finite(values: Mapping[str, Array], names: Names, first_row: int = 0) -> None:

@@ -15,9 +15,10 @@ from nnspec.compiler.wiring import End, Wiring
 from nnspec.errors import spec_error, suggestion
 from nnspec.ir.builder import Builder
 from nnspec.ir.memory import Buffer, View
-from nnspec.ir.names import INPUT, OUT, PRE, Names, Spelling, qualified
-from nnspec.ir.steps import Origin
+from nnspec.ir.names import INPUT, OUT, PRE, Names, Scaling, Spelling, qualified
+from nnspec.layers.integers.fields import Quantization
 from nnspec.layers.layer import Context, Layer, Slot
+from nnspec.layers.lowering import lower_layer
 from nnspec.layers.parameter import SameAs
 from nnspec.layers.state import StreamState
 from nnspec.numerics import basic
@@ -47,6 +48,7 @@ class _Compiler:
         self._nodes: dict[str, Node] = {}
         self._inputs: dict[str, str] = {}
         self._constants: dict[Buffer, Array] = {}
+        self._quantized: dict[str, Quantization] = {}
         self._failed: set[str] = set()
 
     def compile(self, wiring: Wiring, shapes: Sequence[Shape]) -> Graph:
@@ -54,10 +56,11 @@ class _Compiler:
         values, parameters = sum(map(math.prod, shapes)), 0
         limits.ROW_VALUES.check(values, "input")
         for (key, given), shape in zip(self._spec.every_input.items(), shapes, strict=True):
-            added = names.add_input(
-                key, View.new(key or INPUT, shape, self._dtype), given.names, given.tokens
-            )
+            dtype = np.dtype(given.quantized.dtype) if given.quantized else self._dtype
+            added = names.add_input(key, View.new(key or INPUT, shape, dtype), given.names, given.tokens)
             self._inputs[added.key] = added.name
+            if given.quantized:
+                self._note(added.name, given.quantized)
         has_free_lengths = self._spec.has_free_lengths
         for placed, sources in zip(wiring.layers, wiring.sources, strict=True):
             if self._failed and self._follows_an_error(placed.layer, sources):
@@ -69,7 +72,7 @@ class _Compiler:
                 node = self._nodes[placed.name] = self._lower(placed, sources, context)
                 self._failed.remove(placed.name)
                 self._constants |= context.constants
-                values += sum(view.size for part, view in node.parts.items() if part != PRE)
+                values += sum(view.size for part, view in node.parts.items() if part not in (PRE, "sum"))
                 parameters += sum(slot.view.size for slot in node.own_slots.values())
                 limits.PARAMETERS.check(parameters, "the network up to here")
                 limits.ROW_VALUES.check(values, "the network up to here")
@@ -90,25 +93,24 @@ class _Compiler:
 
     def _lower(self, placed: Placed, sources: tuple[str, ...], context: Context) -> Node:
         source_names = tuple(map(self._value_name, sources))
+        if sums := [
+            name for name in source_names if name in self._names.scalings and name not in self._quantized
+        ]:
+            raise spec_error(f"{sums[0]} holds 32-bit sums, which no layer reads", "from")
         inputs = [self._names.views[name] for name in source_names]
         layer = self._with_arrays(placed, context).resolved(context, [x.shape for x in inputs])
         context.stream = self._streams.get(placed.name)
-        pre = layer.lower(context, inputs)
+        context.rounding = self._spec.rounding
+        quantized = lower_layer(layer, context, inputs, [self._quantized.get(name) for name in source_names])
+        if quantized:
+            layer = layer.model_copy(update={"quantized": quantized})
+            self._note(qualified(placed.name, OUT), quantized)
+        self._names.scalings |= {
+            qualified(placed.name, part): Scaling(a) for part, a in context.part_scales.items()
+        }
         for name, x in zip(source_names, inputs, strict=True):
             if count := context.token_counts.get(x.buffer):
                 self._tokens[name] = min(count, self._tokens.get(name, count))
-        activates = not (layer.activation.is_identity or layer.has_own_activation)
-        only_activates = activates and layer.type == "activation"
-        # Each name of a trace has a buffer to itself, so that each has a gradient of its own.
-        is_taken = pre.buffer.role != "row" or any(
-            pre.buffer is x.buffer for x in (*inputs, *context.parts.values())
-        )
-        if not only_activates and (is_taken or not pre.is_whole):
-            pre = context.copy(pre)
-        if activates and not only_activates:
-            context.parts[PRE] = pre
-        context.origin = Origin(context.name, "activation")
-        context.parts[OUT] = layer.activation.lower(context, pre) if activates else pre
         steps, slots, parts = tuple(context.steps), context.slots, context.parts
         node = Node(
             placed.name,
@@ -124,9 +126,18 @@ class _Compiler:
         )
         own = {field: slot.view for field, slot in node.own_slots.items()}
         self._names.add_layer(
-            node.name, parts, own, (field for field in own if field not in layer.fixed_fields)
+            node.name,
+            parts,
+            own,
+            (field for field in own if field not in layer.fixed_fields and not quantized),
         )
         return node
+
+    def _note(self, name: str, quantized: Quantization) -> None:
+        self._quantized[name], self._names.scalings[name] = (
+            quantized,
+            Scaling(quantized.step, quantized.zero_point),
+        )
 
     def _value_name(self, source: str) -> str:
         """The name in a trace of what `from` names: an input, a layer, or one of a layer's parts."""
@@ -158,6 +169,8 @@ class _Compiler:
             raise spec_error(
                 f"no earlier layer has a parameter {given.same_as!r}; {fix}", *location, "same_as"
             )
+        if slot.view.buffer.dtype.kind != "f":
+            raise spec_error(f"{given.same_as} holds integers, which cannot be shared", *location, "same_as")
         if given.transpose and len(slot.shape) < 2:
             raise spec_error(f"{given.same_as} is a list, which has no transpose", *location, "transpose")
         return slot.swapped() if given.transpose else slot

@@ -34,6 +34,7 @@ def structure(graphs: Sequence[Graph], name: str) -> dict[str, Any]:
         "type": node.layer.type,
         "from": node.sources,
         **options,
+        **({"quantized": dict(node.layer.quantized)} if node.layer.quantized else {}),
         "activation": {"type": activation.type, **own},
         "parameters": {field: _parameter(graphs[0], node, field, slot) for field, slot in node.slots.items()},
     }
@@ -59,12 +60,15 @@ def fingerprint(spec: ModelSpec, graphs: Sequence[Graph], weights: Mapping[str, 
         for key, given in spec.every_input.items()
     ]
     outputs = [(each.key, {"from": each.source, "names": each.labels}) for each in graph.names.outputs]
-    outline = {
+    outline: dict[str, Any] = {
         "dtype": spec.dtype,
         "input": inputs if spec.inputs else inputs[0][1],
         "layers": [structure(graphs, name) for name in graph.nodes],
         "output": outputs if spec.outputs else {"names": graph.names.outputs[0].labels},
     }
+    if graph.names.scalings:
+        ends = [given.quantized and dict(given.quantized) for given in spec.every_input.values()]
+        outline |= {"rounding": spec.rounding, "quantized": ends}
     digest = hashlib.sha256(json.dumps(outline, sort_keys=True, separators=(",", ":")).encode())
     for node in graph.nodes.values():
         for slot in node.own_slots.values():

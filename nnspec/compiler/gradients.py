@@ -7,6 +7,7 @@ import numpy as np
 
 from nnspec.compiler.graph import Graph
 from nnspec.compiler.losses import FINAL_ACTIVATIONS, LOSS_ORIGIN, bypassed_gradient
+from nnspec.errors import InputError
 from nnspec.ir.autodiff import differentiate
 from nnspec.ir.builder import Builder
 from nnspec.ir.memory import Buffer, View
@@ -41,6 +42,8 @@ class Backward:
 def backward(graph: Graph, patched: Collection[str] = ()) -> Backward:
     """No gradient goes back beyond the `patched` values, since they do not follow from what comes before."""
     names, builder = graph.names, Builder(LOSS_ORIGIN._replace(backward=True), graph.dtype)
+    if names.scalings:
+        raise InputError("a quantized network has no gradients; use the one that it was made from")
     values = {name: names.views[value] for name, value in names.gradients.items()}
     rows = builder.new(())
     assert names.objective

@@ -67,6 +67,8 @@ def _(dy: Value, y: Value, x: Value, target: Value) -> Value:
 def lower_loss(steps: Builder, output: Output, last: Node, views: Mapping[str, View]) -> View:
     name, y, target = output.loss or "", views[output.name], views[output.target]
     axes, activation = len(y.shape), last.layer.activation
+    if y.buffer.dtype.kind != "f":
+        raise spec_error(f"a loss needs real values; put a dequantize layer after {last.name}")
     if name in FINAL_ACTIVATIONS and last.layer.has_own_activation:
         raise spec_error(
             f"{name} needs a layer after {last.name}, with `activation: {FINAL_ACTIVATIONS[name][0]}`"

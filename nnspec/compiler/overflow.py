@@ -17,10 +17,13 @@ def watching_overflow(graph: Graph, forward: Program) -> Program:
     builder, found = Builder(Origin(OVERFLOW), graph.dtype), None
     for node in graph.nodes.values():
         builder.steps += node.steps
-        for view in node.parts.values():
+        for view in (view for view in node.parts.values() if view.buffer.dtype.kind == "f"):
             own = builder.fold(basic.add_unless_finite, 0.0, view.reshape((view.size,)))
             found = builder.map(basic.add, found, own) if found else own
-    assert found
+    found = found or builder.copy(0.0)
     return replace(
-        forward, steps=[*builder.steps, *graph.loss_steps], outputs={**forward.outputs, OVERFLOW: found}
+        forward,
+        constants={**forward.constants, **builder.constants},
+        steps=[*builder.steps, *graph.loss_steps],
+        outputs={**forward.outputs, OVERFLOW: found},
     )

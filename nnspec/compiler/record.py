@@ -60,7 +60,7 @@ def _values(record: Record, graph: Graph, name: str, rows: int | None) -> Array:
 
     # Figures with a tolerance come from elsewhere, and keep the digits that they were typed with.
     dtype, shape = (
-        graph.dtype if record.tolerance is None or entry.is_given else np.dtype(np.float64),
+        entry.dtype if record.tolerance is None or entry.is_given else np.dtype(np.float64),
         entry.shape,
     )
     if not entry.has_rows:

@@ -8,6 +8,7 @@ from nnspec.arrays import first_index, frozen, rounded
 from nnspec.compiler.graph import Graph, Node
 from nnspec.compiler.problems import Problems
 from nnspec.errors import spec_error
+from nnspec.layers.integers.steps import given_integers
 from nnspec.layers.layer import Slot
 from nnspec.layers.parameter import Initializer
 from nnspec.numerics.seeded import stream_key
@@ -35,6 +36,8 @@ def make_weights(spec: ModelSpec, graph: Graph) -> dict[str, Array]:
 def given(spec: ModelSpec, node: Node, field: str) -> Any:
     """What stands for a parameter: the layer's own entry, or else the spec's `init`."""
     own = node.layer.given_parameters()[field]
+    if own is None and node.layer.quantized:
+        return 0.0
     return own if own is not None else spec.init.bias if field.endswith("bias") else spec.init.weights
 
 
@@ -48,6 +51,8 @@ def seeded_names(spec: ModelSpec, graph: Graph) -> list[str]:
 
 
 def _values(spec: ModelSpec, source: Any, slot: Slot, dtype: DType) -> Array:
+    if slot.view.buffer.dtype.kind != "f":
+        return given_integers(source, slot.shape, slot.view.buffer.dtype)
     if isinstance(source, np.ndarray):
         return rounded(source if source.shape == slot.shape else source.reshape(slot.shape), dtype)
     if not isinstance(source, Initializer):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nnspec.arrays import rounded
+from nnspec.arrays import in_dtype
 from nnspec.backends import require_ieee_mode
 from nnspec.compiler.graph import Node
 from nnspec.compiler.record import read_record, recorded_shapes
@@ -137,7 +137,7 @@ class _Reach:
             return None
         unchanged = (
             serves_as(stored.shape, values.shape)
-            and rounded(stored, values.dtype).tobytes() == values.tobytes()
+            and in_dtype(stored, values.dtype).tobytes() == values.tobytes()
         )
         if not unchanged or not path.is_relative_to(self._folder):
             return None

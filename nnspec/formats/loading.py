@@ -114,8 +114,8 @@ def _check_redundant(network: BaseNetwork, arrays: Mapping[str, Array]) -> None:
         if name not in network.weights:
             raise spec_error(f"the array {name} is neither a parameter nor in the spec's record; remove it")
         own = network.weights[name]
-        if stored.shape != own.shape or stored.dtype.kind != "f" or (stored != own).any():
-            alike = stored.shape == own.shape and stored.dtype.kind == "f"
+        if stored.shape != own.shape or stored.dtype.kind not in "fiu" or (stored != own).any():
+            alike = stored.shape == own.shape and stored.dtype.kind in "fiu"
             where = index_text(first_index(stored != own)) if alike else ""
             raise spec_error(
                 f"the array {name}{where} disagrees with what the spec's seed or number gives; "

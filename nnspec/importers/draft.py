@@ -24,12 +24,14 @@ from nnspec.importers.entries import Entry, Merge, placeholder
 from nnspec.importers.tidying import end_names, tidied
 from nnspec.importers.value import Value, inverse
 from nnspec.ir.memory import View, broadcast_shape
-from nnspec.ir.names import INPUT, OUTPUT
+from nnspec.ir.names import INPUT, OUT, OUTPUT
 from nnspec.layers import kind
 from nnspec.layers.activation import Activation, checked_axis
 from nnspec.layers.formulas.parser import parse
 from nnspec.layers.formulas.tree import Term
+from nnspec.layers.integers.fields import Quantization
 from nnspec.layers.layer import Context
+from nnspec.layers.lowering import lower_layer
 from nnspec.typing import Array, Shape
 
 
@@ -50,8 +52,9 @@ class Draft:
     A `name` is any foreign text, or `None` for the layer's type and number.
     """
 
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = np.dtype(dtype)
+    def __init__(self, dtype: Any, rounding: str | None = None) -> None:
+        self.dtype, self.rounding = np.dtype(dtype), rounding
+        self._quantized: dict[int, Quantization] = {}
         self.inputs: list[Value] = []
         self.entries: list[Entry] = []
         self.trace_names: dict[int, str] = {}
@@ -62,13 +65,15 @@ class Draft:
         self._arrays: set[tuple[int, int]] = set()
         self._parameters = 0
 
-    def add_input(self, shape: Sequence[int], name: str | None = None) -> Value:
+    def add_input(self, shape: Sequence[int], name: str | None = None, quantized: Any = None) -> Value:
         if not shape or min(shape) < 1:
             raise spec_error(f"the input's shape {list(shape)} holds no values")
         limits.AXES.check(len(shape), "the input")
         limits.ROW_VALUES.check(math.prod(shape), "the input")
         self.inputs.append(Value.of(-1 - len(self.inputs), shape))
         self._input_names.append(name)
+        if quantized:
+            self._quantized[-len(self.inputs)] = _validated(Quantization.model_validate, quantized)
         return self.inputs[-1]
 
     def layer(self, type: str, *sources: Value, name: str | None = None, **fields: Any) -> Value:
@@ -312,8 +317,11 @@ class Draft:
         keys = end_names([self._input_names[-1 - x.source] for x in kept], INPUT) if kept[1:] else [INPUT]
         inputs = dict(zip((x.source for x in kept), keys, strict=True))
         layers, names, self.trace_names = tidied(self.entries, inputs, numbers, self.dtype, merges)
-        shapes = [x.shape[0] if len(x.shape) == 1 else list(x.shape) for x in kept]
+        shapes: list[Any] = [x.shape[0] if len(x.shape) == 1 else list(x.shape) for x in kept]
+        for place, how in enumerate(map(self.quantization, kept)):
+            shapes[place] = {"shape": shapes[place], "quantized": how.written()} if how else shapes[place]
         data: dict[str, Any] = {"dtype": self.dtype.name, "layout": "out_in"}
+        data |= {"rounding": self.rounding} if self._quantized else {}
         data |= {"inputs": dict(zip(keys, shapes, strict=True))} if kept[1:] else {"input": shapes[0]}
         named = dict(zip(end_names(list(ends), OUTPUT), names, strict=True))
         return data | {"layers": layers} | ({"outputs": named} if names[1:] else {})
@@ -325,6 +333,10 @@ class Draft:
     def _real(self, values: Any) -> Array:
         array = np.asarray(values)
         return array if array.dtype in (np.float32, np.float64) else array.astype(self.dtype)
+
+    def quantization(self, x: Value) -> Quantization | None:
+        """What its integers stand for, if it holds any."""
+        return self._quantized.get(x.source)
 
     def shape_of(self, source: int) -> Shape:
         return self.inputs[-1 - source].shape if source < 0 else self.entries[source].shape
@@ -373,7 +385,13 @@ class Draft:
         )
         context = Context(type, self.dtype, "out_in")
         layer = given.resolved(context, [shapes[source] for source in order])
-        out = layer.lower(context, [View.new(type, shapes[source], self.dtype) for source in order])
+        context.rounding, numbers = self.rounding, dict(zip(shapes, sources, strict=True))
+        hows = [self._quantized.get(numbers[source]) for source in order]
+        dtypes = [np.dtype(how.dtype) if how else self.dtype for how in hows]
+        inputs = [View.new(type, shapes[source], dtype) for source, dtype in zip(order, dtypes, strict=True)]
+        if quantized := lower_layer(layer, context, inputs, hows):
+            self._quantized[len(self.entries)] = quantized
+        out = context.parts[OUT]
         limits.ROW_VALUES.check(out.size, "its output")
         for field, slot in context.slots.items():
             values = layer.given_parameters()[field]
@@ -383,7 +401,15 @@ class Draft:
                 raise spec_error(f"{cause} {list(slot.shape)}", field)
         parts = {part: view.shape for part, view in context.parts.items()}
         self.entries.append(
-            Entry(layer, tuple(sources), out.shape, name, named_sources=named_sources, parts=parts)
+            Entry(
+                layer,
+                tuple(sources),
+                out.shape,
+                name,
+                named_sources=named_sources,
+                parts=parts,
+                is_quantized=bool(quantized or any(hows)),
+            )
         )
         return Value.of(len(self.entries) - 1, out.shape)
 

@@ -23,6 +23,8 @@ class Entry:
     """How many of the last sources stand in fields of their own, and not in `from`."""
     parts: Mapping[str, Shape] = field(default_factory=dict)
     """The shapes of the other values that it has in a trace."""
+    is_quantized: bool = False
+    """Whether it reads or gives integers. Each such entry rounds, so none is merged."""
     part: str | None = None
     """It is no layer, but this part of its only source."""
 

@@ -71,7 +71,11 @@ def _merged(
 
     def host_at(entry: Entry, place: int) -> Entry | None:
         host = kept.get(source := entry.sources[place])
-        is_free = host and not (host.sealed or host.part or entry.part) and readers[source] == 1
+        is_free = (
+            host
+            and not (host.sealed or host.part or entry.part or host.is_quantized or entry.is_quantized)
+            and readers[source] == 1
+        )
         return host if host and is_free and not (entry.chosen and host.name) else None
 
     def joined(host: Entry, entry: Entry, place: int, both: Entry) -> Entry:
@@ -235,6 +239,8 @@ def _fields(layer: Layer, dtype: DType) -> dict[str, Any]:
         for key, value in fields.items()
         if repr(written(defaults[key].default)) != _text(value)
     }
+    if layer.quantized:
+        fields["quantized"] = layer.quantized.written()
     if layer.activation != defaults["activation"].default:
         fields["activation"] = _activation(layer.activation, dtype)
     return fields

@@ -7,8 +7,11 @@ import numpy as np
 
 from nnspec.ir.memory import Buffer, View
 from nnspec.ir.program import Program
-from nnspec.ir.steps import Dot, Fold, Gather, Map, Operation, RowSum, Scan, Scatter, Step
+from nnspec.ir.steps import Dot, Fold, Gather, Map, Operation, RowSum, Scan, Scatter, Step, accumulator
+from nnspec.numerics.expression import kind_of
 from nnspec.typing import Array, DType, Shape
+
+_INTEGERS = frozenset(map(np.dtype, ("int8", "uint8", "int16", "int32")))
 
 
 class ProgramError(Exception):
@@ -44,14 +47,16 @@ def _require(holds: bool, rule: str) -> None:
 
 def _check_step(step: Step, dtype: DType) -> None:
     if not isinstance(step, Scan):
-        _check_views(step, dtype)
+        _check_views(step)
         _check_shapes(step)
+        _check_dtypes(step, dtype)
         return
     _require(bool(step.body), "it has no body")
     for operation in step.body:
         _require(not isinstance(operation, RowSum | Scan), "a body holds no RowSum and no Scan")
         views = (operation.out, *operation.operands)
         _require(all(view.shape[:1] == (step.turns,) for view in views), "every first axis counts the turns")
+        _require(all(view.buffer.dtype == dtype for view in views), "it works on reals")
         # Views move evenly, so two that lie apart in the same way at both ends do so in between.
         for view in operation.operands:
             if view.buffer is operation.out.buffer:
@@ -61,16 +66,14 @@ def _check_step(step: Step, dtype: DType) -> None:
         _check_step(operation, dtype)
 
 
-def _check_views(step: Operation, dtype: DType) -> None:
+def _check_views(step: Operation) -> None:
     out, is_total = step.out, isinstance(step, RowSum)
     for view in (out, *step.operands):
         first, last = view.span
         _require(0 not in view.shape and first >= 0 and last < view.buffer.size, "a view leaves its buffer")
     _require(out.buffer.role == ("total" if is_total else "row"), "it may not write a buffer of this role")
-    _require(out.buffer.dtype == (np.float64 if is_total else dtype), "its result has another dtype")
     _require(isinstance(step, Scatter) or out.is_distinct, "cells of its result may meet")
     for view in step.operands:
-        _require(view.buffer.dtype == dtype, "an operand has another dtype")
         _require(view.buffer.role != "total", "a total cannot be read")
         if view.buffer is out.buffer:
             _require(
@@ -89,9 +92,9 @@ def _check_shapes(step: Operation) -> None:
         case Dot():
             wanted = [shape + step.terms] * 2 + [shape] * bool(step.bias)
         case Gather():
-            wanted = [(*shape, _choices(step.table)), shape]
+            wanted = [(*shape, _choices(step.table, step.indices)), shape]
         case Scatter() if step.indices:
-            _choices(step.out)
+            _choices(step.out, step.indices)
             wanted = [shape[:-1]] * (len(step.formula.arguments) + 1)
         case Scatter():
             wanted = [shape] * len(step.formula.arguments)
@@ -101,9 +104,30 @@ def _check_shapes(step: Operation) -> None:
         raise ProgramError(f"its operands have the shapes {found}, and not {wanted}")
 
 
-def _choices(table: View) -> int:
+def _check_dtypes(step: Operation, real: DType) -> None:
+    out, dtypes = step.out.buffer.dtype, [view.buffer.dtype for view in step.operands]
+    own = dtypes if isinstance(step, RowSum) else [out, *dtypes]
+    _require(all(dtype == real or dtype in _INTEGERS for dtype in own), "a value has another dtype")
+    kinds = tuple(map(kind_of, dtypes))
+    match step:
+        case Map() | Fold():
+            kinds = kinds if isinstance(step, Map) else (kind_of(out), *kinds)
+            fits = step.formula.kinds == kinds and step.formula.result_kind(real) == kind_of(out)
+        case Dot():
+            fits = all(accumulator(dtype) == out for dtype in dtypes[:2]) and dtypes[2:] in ([], [out])
+        case Gather():
+            fits = dtypes[0] == out
+        case Scatter() | RowSum():
+            fits = "integer" not in kinds and out == (np.float64 if isinstance(step, RowSum) else real)
+        case _:
+            assert_never(step)
+    _require(fits, "its operands and its result do not have the dtypes that it works on")
+
+
+def _choices(table: View, indices: View) -> int:
     _require(bool(table.shape), "indices need an axis to choose from")
-    _require(table.shape[-1] <= exact_integers(table.buffer.dtype), "its dtype cannot hold every index")
+    is_exact = indices.buffer.dtype.kind != "f" or table.shape[-1] <= exact_integers(indices.buffer.dtype)
+    _require(is_exact, "its dtype cannot hold every index")
     return table.shape[-1]
 
 

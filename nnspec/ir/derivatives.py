@@ -38,6 +38,8 @@ def no_rule(step: Operation, what: str) -> NnspecError:
 
 def partials(step: Operation, by: Container[Buffer], builder: Builder) -> Iterator[Partial]:
     """Those by the operands in `by`, from left to right. `builder` gets the steps that their factors need."""
+    if any(view.buffer.dtype.kind != "f" for view in (step.out, *step.operands)):
+        raise no_rule(step, "integers")
     match step:
         case Map():
             yield from _of_map(step, by)

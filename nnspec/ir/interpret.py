@@ -35,8 +35,11 @@ class Interpreter:
 
     def __getitem__(self, view: View) -> Array:
         if (array := self.arrays.get(view.buffer)) is None:
-            array = self.arrays[view.buffer] = np.empty((view.buffer.size, *self.lanes), self.dtype)
+            array = self.arrays[view.buffer] = np.empty((view.buffer.size, *self.lanes), self._held(view))
         return view.array(array)
+
+    def _held(self, view: View) -> DType:
+        return self.dtype if view.buffer.dtype.kind == "f" else view.buffer.dtype
 
     def run(self, step: Step) -> None:
         if not isinstance(step, Scan):
@@ -68,19 +71,21 @@ class Interpreter:
         return step.formula.evaluate(*operands)
 
     def dot(self, step: Dot, operands: list[Array], shape: Shape) -> Array:
-        total = self._sum_of_products(operands[:2], shape)
+        total = self._sum_of_products(operands[:2], np.zeros(shape, self._held(step.out)))
         if step.bias:
             total += operands[2]
         return total
 
     def fold(self, step: Fold, operands: list[Array], shape: Shape) -> Array:
-        total, rank = np.full(shape, step.start, self.dtype), len(shape) - len(self.lanes)
-        if step.formula is basic.add:
-            return self._sum_of_products(operands, shape, total)
-        if step.formula in _FIRST_BEST and total.size < _FEW_SUMS:
+        total, rank = np.full(shape, step.start, self._held(step.out)), len(shape) - len(self.lanes)
+        if step.formula.general is basic.add:
+            return self._sum_of_products(operands, total)
+        if step.formula.general in _FIRST_BEST and total.size < _FEW_SUMS:
             for (cells,) in self._pieces(operands, rank):
                 cells = cells.reshape(*shape[:rank], -1, *cells.shape[-len(self.lanes) :])
-                best = np.take_along_axis(cells, _FIRST_BEST[step.formula](cells, rank, keepdims=True), rank)
+                best = np.take_along_axis(
+                    cells, _FIRST_BEST[step.formula.general](cells, rank, keepdims=True), rank
+                )
                 total = step.formula.evaluate(total, best.squeeze(rank))
             return total
         for cell in self._cells(operands, rank):
@@ -91,7 +96,9 @@ class Interpreter:
         axis = -1 - len(self.lanes)
         places, is_valid = _places(indices, table.shape[axis])
         found = np.take_along_axis(table, np.expand_dims(places, axis), axis).squeeze(axis)
-        return found if is_valid.all() else np.where(is_valid, found, np.nan)
+        return (
+            found if is_valid.all() else np.where(is_valid, found, np.nan if found.dtype.kind == "f" else 0)
+        )
 
     def scatter(self, step: Scatter, out: Array, operands: list[Array]) -> None:
         rank = out.ndim - len(self.lanes)
@@ -110,18 +117,18 @@ class Interpreter:
         terms = np.broadcast_to(self.map(step, operands), (*out.shape[:-1], self.lanes[-1]))
         out[..., 0] = ordered_sum(out[..., 0], np.moveaxis(terms, -1, 0))
 
-    def _sum_of_products(self, factors: list[Array], shape: Shape, start: Array | None = None) -> Array:
-        """Sum one factor, or the product of two, over the axes between those of `shape` and the lanes."""
-        total, rank = np.zeros(shape, self.dtype) if start is None else start, len(shape) - len(self.lanes)
+    def _sum_of_products(self, factors: list[Array], total: Array) -> Array:
+        """Add to `total` one factor, or the product of two, over the axes between its own and the lanes."""
+        shape, rank = total.shape, total.ndim - len(self.lanes)
         if total.size < _FEW_SUMS:
             for piece in self._pieces(factors, rank):
-                terms = piece[0] * piece[1] if piece[1:] else piece[0]
+                terms = np.multiply(piece[0], piece[1], dtype=total.dtype) if piece[1:] else piece[0]
                 terms = terms.reshape(*shape[:rank], -1, *terms.shape[-len(self.lanes) :])
                 total = ordered_sum(total, np.moveaxis(terms, rank, 0))
             return total
         product = np.empty_like(total)
         for cell in self._cells(factors, rank):
-            total += np.multiply(cell[0], cell[1], out=product) if cell[1:] else cell[0]
+            total += np.multiply(cell[0], cell[1], out=product, dtype=total.dtype) if cell[1:] else cell[0]
         return total
 
     def _cells(self, operands: Sequence[Array], rank: int) -> Iterator[list[Array]]:
@@ -159,7 +166,7 @@ def ordered_sum(start: Array, terms: Array) -> Array:
     if start.size < _FEW_SUMS:
         running = np.empty((len(terms) + 1, *start.shape), start.dtype)
         running[0], running[1:] = start, terms
-        last: Array = np.add.accumulate(running, out=running)[-1]
+        last: Array = np.add.accumulate(running, dtype=running.dtype, out=running)[-1]
         return last
     total = start.copy()
     for term in terms:

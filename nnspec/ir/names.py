@@ -6,8 +6,10 @@ Only this module puts a name together or takes one apart. Everything else looks 
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Literal, NamedTuple
 
+import numpy as np
+
 from nnspec.ir.memory import View
-from nnspec.typing import Shape
+from nnspec.typing import Array, DType, Shape
 
 INPUT, OUTPUT, TARGET, LOSS = "input", "output", "target", "loss"
 PRE, OUT = "pre", "out"
@@ -78,6 +80,16 @@ class Output(NamedTuple):
     loss: str | None
 
 
+class Scaling(NamedTuple):
+    """An integer q stands for scale · (q − zero_point). Scales stretch against a row."""
+
+    scale: Array | float
+    zero_point: int = 0
+
+    def real(self, values: Array, dtype: DType) -> Array:
+        return np.asarray((values.astype(np.float64) - self.zero_point) * self.scale).astype(dtype)
+
+
 class Entry(NamedTuple):
     """One name. That of a gradient has the kind, owner, part and shape of the value that it is the gradient of."""
 
@@ -89,6 +101,7 @@ class Entry(NamedTuple):
     """Which of a layer's values or parameters it is, such as `pre` or `weights`."""
     shape: Shape
     """One row's, if it has rows."""
+    dtype: DType
     gradient_of: str | None = None
 
     @property
@@ -123,6 +136,8 @@ class Names(Mapping[str, Entry]):
         self.trainable: list[str] = []
         self.views: dict[str, View] = {}
         """Of every name but the gradients', which only differentiating gives. `loss` is one row's here."""
+        self.scalings: dict[str, Scaling] = {}
+        """Of the inputs, values and outputs that hold integers."""
         self._entries: dict[str, Entry] = {}
         self._trains: set[str] = set()
         self._differentiable: list[list[str]] = [[]]
@@ -198,6 +213,7 @@ class Names(Mapping[str, Entry]):
             loss,
         )
         self.outputs.append(found)
+        self.scalings |= {found.name: self.scalings[source]} if source in self.scalings else {}
         self.forward.append(self._add(found.name, "output", found.key, None, view))
         self._add(
             found.target, "target", found.key, None, View.new(found.target, view.shape, view.buffer.dtype)
@@ -208,5 +224,8 @@ class Names(Mapping[str, Entry]):
         self.scoring = [*self.targets, self._add(LOSS, "loss", LOSS, None, view)]
 
     def _add(self, name: str, kind: Kind, owner: str, part: str | None, view: View) -> str:
-        self._entries[name], self.views[name] = Entry(name, kind, owner, part, view.shape), view
+        self._entries[name], self.views[name] = (
+            Entry(name, kind, owner, part, view.shape, view.buffer.dtype),
+            view,
+        )
         return name

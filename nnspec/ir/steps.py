@@ -8,9 +8,11 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, NamedTuple, assert_never
 
+import numpy as np
+
 from nnspec.ir.memory import View, tangled_axes
 from nnspec.numerics.formula import Formula
-from nnspec.typing import Shape
+from nnspec.typing import DType, Shape
 
 
 class Origin(NamedTuple):
@@ -48,6 +50,7 @@ class Dot(NamedTuple):
     """`out[i] = (+0 + Σ over k of left[i, k] · right[i, k]) + bias[i]`, where i and k are any number of axes.
 
     A factor that does not vary along an axis has a stride of 0 there, as a matrix has along the positions.
+    Integers are summed in 32 bits, which the sum must fit.
     """
 
     out: View
@@ -66,7 +69,7 @@ class Dot(NamedTuple):
 
 
 class Gather(NamedTuple):
-    """`out[i] = table[i, indices[i]]`, or NaN where the index is no place on the table's last axis."""
+    """`out[i] = table[i, indices[i]]`, or NaN where the index is no place on the last axis; of integers, 0."""
 
     out: View
     table: View
@@ -134,6 +137,11 @@ class Scan(NamedTuple):
 Step = Operation | Scan
 
 
+def accumulator(dtype: DType) -> DType:
+    """That of a `Dot`'s result and bias, for factors of this dtype."""
+    return dtype if dtype.kind == "f" else np.dtype(np.int32)
+
+
 def operations(steps: Iterable[Step]) -> Iterator[Operation]:
     """The steps with each scan's body in its place. Each still says what a cell is made of, though not when."""
     for step in steps:
@@ -175,6 +183,7 @@ def cost(step: Operation) -> int:
         case Gather():
             return 8 * work(step)
         case Map() | Fold() | Scatter() | RowSum():
-            return work(step) * (2 + step.formula.operations(step.operands[0].buffer.dtype))
+            reals = (view.buffer.dtype for view in step.operands if view.buffer.dtype.kind == "f")
+            return work(step) * (2 + step.formula.operations(next(reals, np.dtype(np.float32))))
         case _:
             assert_never(step)

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field
 
@@ -14,11 +14,15 @@ from nnspec.ir.names import Spelling, qualified
 from nnspec.ir.steps import Origin
 from nnspec.layers.activation import Activation, ActivationField
 from nnspec.layers.fields import Layout, Name, name, text
+from nnspec.layers.integers.fields import QuantizationField
 from nnspec.layers.model import Model, Parsed
 from nnspec.layers.parameter import Fans, SameAs
 from nnspec.layers.state import StreamState
 from nnspec.layers.wording import Placement, Wording
 from nnspec.typing import Array, DType, Shape
+
+if TYPE_CHECKING:
+    from nnspec.layers.integers.steps import IntegerSteps, Quantized
 
 
 @dataclass(frozen=True)
@@ -63,12 +67,22 @@ class Context(Builder):
         self.parts: dict[str, View] = {}
         """What the layer adds to a trace. Each must be a whole buffer of its own."""
         self.slots: dict[str, Slot] = {}
+        self.part_scales: dict[str, Array] = {}
+        """For a part that holds integer sums, what 1 stands for."""
+        self.rounding: str | None = None
+        self.parameter_dtypes: dict[str, DType] = {}
+        """Of the parameters that are not reals."""
         self.token_counts: dict[Buffer, int] = {}
         """Those of its inputs that must hold tokens, and how many there are."""
         self.stream: StreamState | None = None
         """What it keeps between frames, if it is lowered for one step of a stream."""
         self.ties: dict[str, Slot] = {}
         """The fields that are another layer's parameters."""
+
+    def own(self, view: View, inputs: Sequence[View]) -> View:
+        """Each name of a trace has a whole buffer to itself, so that each has a gradient of its own."""
+        is_taken = any(view.buffer is x.buffer for x in (*inputs, *self.parts.values()))
+        return self.copy(view) if is_taken or view.buffer.role != "row" or not view.is_whole else view
 
     def parameter(self, field: str, shape: Shape, fans: Fans | None = None) -> View:
         return self._slot(field, shape, fans).view
@@ -83,7 +97,8 @@ class Context(Builder):
     def _slot(self, field: str, shape: Shape, fans: Fans | None, **layout: bool) -> Slot:
         # A tie that does not fit is reported with the other arrays that do not.
         tie = self.ties[field] if field in self.ties and self.ties[field].shape == shape else None
-        view = tie.view if tie else View.new(qualified(self.name, field), shape, self.dtype, "constant")
+        dtype = self.parameter_dtypes.get(field, self.dtype)
+        view = tie.view if tie else View.new(qualified(self.name, field), shape, dtype, "constant")
         self.slots[field] = Slot(view, fans, **layout, is_swapped=bool(tie and tie.is_swapped))
         return self.slots[field]
 
@@ -122,6 +137,11 @@ class Layer(Model):
     """Whether it reads two or more layers instead of one."""
     has_own_activation: ClassVar[bool] = False
     """Whether `lower` applies `activation` itself, as a recurrent cell does, so that nothing is applied after."""
+    integer_form: ClassVar[Literal["moves", "mixes", "joins", "exact", "boundary"] | None] = None
+    """Whether it takes quantized values. Those that it only `moves` or `mixes` keep their scale unless it gives
+    another. ONNX's rounding `mixes` and `joins` them by way of reals, and keeps only `exact` sums in integers."""
+    integer_fields: ClassVar[tuple[str, ...]] = ()
+    """The fields that it has only then."""
     since: ClassVar[int] = 1
     """The format version that brought the kind."""
 
@@ -129,6 +149,8 @@ class Layer(Model):
     name: Name | None = None
     from_: References | None = Field(None, alias="from")
     activation: ActivationField = Activation.parse("identity")
+    quantized: QuantizationField | None = None
+    """What the integers of its result stand for."""
 
     def sources(self, previous: str | None, known: Container[str]) -> tuple[str, ...]:
         """All that it reads, in the order in which `lower` gets it. `known` are the layers and inputs so far."""
@@ -196,6 +218,10 @@ class Layer(Model):
         """How a resolved layer reads in a worked sum."""
         return Wording()
 
+    def lower_integers(self, context: Context, steps: "IntegerSteps", inputs: "list[Quantized]") -> View:
+        """`lower` for a kind with an `integer_form`. This serves those that only move values."""
+        return self.lower(context, [steps.convert(x) for x in inputs])
+
     def keeps_state(self, shapes: Sequence[Shape], step_axes: Sequence[int | None]) -> bool:
         """Whether a stream needs it to keep a state, given the axis of steps of each input that has one.
 
@@ -214,5 +240,9 @@ class Layer(Model):
     def written(self) -> Any:
         fields = super().written()
         # Long arrays read best at the end.
-        late = {key: fields.pop(key) for key in ("activation", *self.parameter_fields) if key in fields}
+        late = {
+            key: fields.pop(key)
+            for key in ("activation", "quantized", *self.parameter_fields)
+            if key in fields
+        }
         return ({} if self.type == "dense" else {"type": self.type}) | fields | late

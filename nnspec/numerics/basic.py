@@ -134,16 +134,20 @@ def _(dy: Value, y: Value, variance: Value, epsilon: Value) -> Value:
     return dy / (y + y)
 
 
+def _unless_nan(x: Value, chosen: Value) -> Value:
+    return where(is_nan(x), x, chosen) if x.kind == "real" else chosen
+
+
 @Formula
 def maximum(best: Value, x: Value) -> Value:
     """Keeps the first of equal values, and any NaN."""
-    return where(is_nan(x), x, where(x > best, x, best))
+    return _unless_nan(x, where(x > best, x, best))
 
 
 @Formula
 def minimum(best: Value, x: Value) -> Value:
     """Keeps the first of equal values, and any NaN."""
-    return where(is_nan(x), x, where(x < best, x, best))
+    return _unless_nan(x, where(x < best, x, best))
 
 
 @Formula

@@ -13,8 +13,10 @@ import numpy as np
 
 from nnspec.typing import DType
 
-Kind = Literal["real", "bits", "truth"]
-"""A float of the formula's dtype, an unsigned integer of the same width that wraps round, or a boolean."""
+Kind = Literal["real", "integer", "bits", "truth"]
+"""A float of the formula's dtype; a signed integer of 64 bits, which must not overflow; an unsigned integer as
+wide as the float, which wraps round; or a boolean. An integer's quotient is cut towards zero, and its shift to
+the right rounds down."""
 
 
 def _binary(operation: str, kind: Kind | None = None) -> Callable[["Value", "Value | float"], "Value"]:
@@ -33,7 +35,7 @@ def _reflected(operation: str) -> Callable[["Value", float], "Value"]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Value:
-    """One node of an expression. Comparisons are for reals, and are false where either side is NaN."""
+    """One node of an expression. Comparisons are for reals and integers, and are false where either side is NaN."""
 
     operation: str
     operands: tuple["Value", ...]
@@ -53,10 +55,10 @@ class Value:
     equals = _binary("equal", "truth")
 
     def __neg__(self) -> "Value":
-        return Value("negate", (self,), "real", self.dtype)
+        return Value("negate", (self,), self.kind, self.dtype)
 
     def __abs__(self) -> "Value":
-        return Value("abs", (self,), "real", self.dtype)
+        return Value("abs", (self,), self.kind, self.dtype)
 
     def __bool__(self) -> bool:
         raise TypeError("a formula cannot branch on a value; use `where`")
@@ -65,7 +67,7 @@ class Value:
         """`number` as a constant of this value's kind, rounded to its dtype."""
         if isinstance(number, Value):
             return number
-        scalar = unsigned(self.dtype).type if self.kind == "bits" else self.dtype.type
+        scalar = held_as(self.kind, self.dtype).type
         return Value("constant", (), self.kind, self.dtype, scalar(number))
 
 
@@ -92,6 +94,16 @@ def from_bits(bits: Value) -> Value:
     return Value("from_bits", (bits,), "real", bits.dtype)
 
 
+def to_real(x: Value) -> Value:
+    """The nearest to an integer."""
+    return Value("to_real", (x,), "real", x.dtype)
+
+
+def to_integer(x: Value) -> Value:
+    """A real that fits, cut towards zero."""
+    return Value("to_integer", (x,), "integer", x.dtype)
+
+
 def at_least(x: Value, floor: Value | float) -> Value:
     """The larger of the two; `x` itself where it is NaN or they are equal. One instruction on x86."""
     return where(x < floor, floor, x)
@@ -100,6 +112,16 @@ def at_least(x: Value, floor: Value | float) -> Value:
 def at_most(x: Value, ceiling: Value | float) -> Value:
     """The smaller of the two; `x` itself where it is NaN or they are equal. One instruction on x86."""
     return where(x > ceiling, ceiling, x)
+
+
+def kind_of(dtype: DType) -> Kind:
+    """What a stored value of this dtype is inside a formula."""
+    return "real" if dtype.kind == "f" else "integer"
+
+
+def held_as(kind: Kind, dtype: DType) -> DType:
+    """The type of a value of this kind, in a formula whose reals have `dtype`."""
+    return np.dtype(np.int64) if kind == "integer" else unsigned(dtype) if kind == "bits" else dtype
 
 
 def unsigned(dtype: DType) -> DType:

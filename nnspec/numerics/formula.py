@@ -6,16 +6,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from nnspec.numerics.expression import Value, unsigned
+from nnspec.numerics.expression import Kind, Value, held_as, kind_of, unsigned
 from nnspec.typing import Array, DType
 
 T = TypeVar("T")
 
 
 class Formula:
-    """A function of reals in the operation set of `expression`. Use it as a decorator.
+    """A function in the operation set of `expression`. Use it as a decorator.
 
-    Inside another formula it is called like any function, and it stays a function of its own in C.
+    Inside another formula it is called like any function, and it stays a function of its own in C. Its
+    arguments are reals; `on` gives the same function for others.
     """
 
     def __init__(self, function: Callable[..., Value], name: str | None = None) -> None:
@@ -24,6 +25,10 @@ class Formula:
         self.arguments = function.__code__.co_varnames[: function.__code__.co_argcount]
         self.gradients: dict[int, Formula] = {}
         self.__doc__ = function.__doc__
+        self.kinds: tuple[Kind, ...] = tuple("real" for _ in self.arguments)
+        self.general = self
+        """The formula as it was written, which this one is a version of."""
+        self._versions = {self.kinds: self}
 
     @staticmethod
     def named(name: str) -> Callable[[Callable[..., Value]], "Formula"]:
@@ -34,7 +39,20 @@ class Formula:
         return f"<formula {self.name}>"
 
     def __call__(self, first: Value, *others: Value | float) -> Value:
-        return Value("call", (first, *map(first.like, others)), "real", first.dtype, self)
+        operands = (first, *map(first.like, others))
+        version = self.on(tuple(operand.kind for operand in operands))
+        return Value("call", operands, version.result_kind(first.dtype), first.dtype, version)
+
+    def on(self, kinds: tuple[Kind, ...]) -> "Formula":
+        """The version for arguments of these kinds. Only that for reals has gradients."""
+        if kinds not in self._versions:
+            version = Formula(self.function, self.name)
+            version.kinds, version.general, version._versions = kinds, self.general, self._versions
+            self._versions.setdefault(kinds, version)
+        return self._versions[kinds]
+
+    def result_kind(self, dtype: DType) -> Kind:
+        return _schedule(self, dtype)[2].kind if "integer" in self.kinds else "real"
 
     def gradient(self, argument: str) -> Callable[[Callable[..., Value]], "Formula"]:
         """Decorate `f(dy, y, *arguments)`: the gradient for `argument`, given the result and its gradient."""
@@ -66,16 +84,28 @@ class Formula:
         return _count_operations(self, dtype)
 
     def evaluate(self, first: Array, *others: Array | float) -> Array:
-        """The formula's values in NumPy, in the dtype of `first`. The result may be one of the arguments."""
-        arrays = [first, *(np.asarray(other, first.dtype) for other in others)]
+        """The formula's values in NumPy, in the dtype of its first real. The result may be one of the arguments."""
+        if self is self.general:
+            dtype, arrays = first.dtype, [first, *(np.asarray(other, first.dtype) for other in others)]
+        else:
+            given = list(zip(map(np.asarray, (first, *others)), self.kinds, strict=True))
+            dtype = next((array.dtype for array, kind in given if kind == "real"), np.dtype(np.float32))
+            arrays = [np.asarray(array, held_as(kind, dtype)) for array, kind in given]
         with np.errstate(all="ignore"):
-            return self.replay(first.dtype, arrays, _apply_in_numpy)
+            return self.replay(dtype, arrays, _apply_in_numpy)
+
+    def apply(self, *arrays: Any) -> Array:
+        """`evaluate`, in the version for these arrays' dtypes."""
+        return self.on(tuple(kind_of(array.dtype) for array in arrays)).evaluate(*arrays)
 
 
 @cache
 def _schedule(formula: Formula, dtype: DType) -> tuple[list[Value], list[tuple[Value, list[Value]]], Value]:
     """The arguments, each node in running order with the operands that it reads last, and the result."""
-    inputs = [Value("argument", (), "real", dtype, name) for name in formula.arguments]
+    inputs = [
+        Value("argument", (), kind, dtype, name)
+        for name, kind in zip(formula.arguments, formula.kinds, strict=True)
+    ]
     result = formula.function(*inputs)
     order: dict[Value, list[Value]] = {}
 
@@ -128,4 +158,8 @@ def _apply_in_numpy(node: Value, operands: list[Any]) -> Any:
         return node.detail
     if node.operation == "call":
         return node.detail.replay(node.dtype, operands, _apply_in_numpy)
+    if node.operation in ("to_real", "to_integer"):
+        return operands[0].astype(held_as(node.kind, node.dtype))
+    if node.operation == "divide" and node.kind == "integer":
+        return (operands[0] - np.fmod(*operands)) // operands[1]
     return _NUMPY[node.operation](*operands)

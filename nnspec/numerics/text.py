@@ -16,7 +16,9 @@ _BARE_MANTISSA = re.compile(r"e(?<![\d.]\de)")
 
 
 def shortest(values: Array) -> Array:
-    """`values` as float64s with short decimal forms that round back to the same bits."""
+    """`values` as float64s with short decimal forms that round back to the same bits. Integers stay."""
+    if values.dtype.kind in "iu":
+        return values
     wide = np.array(values, np.float64, order="C")
     if values.dtype != np.float32:
         return wide

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from nnspec.arrays import rounded
+from nnspec.arrays import in_dtype
 from nnspec.errors import InputError
 from nnspec.rows.frames import as_array, by_name, is_series
 from nnspec.rows.names import Classes
@@ -44,7 +44,11 @@ def as_rows(
             f"the {what} has shape {list(array.shape)}, but the network needs [{inner}] for one row "
             f"or [rows, {inner}] for several{hint}"
         )
-    return rounded(array, dtype).reshape(-1, *shape), is_one
+    try:
+        return in_dtype(array, dtype).reshape(-1, *shape), is_one
+    except ValueError as error:
+        fix = "for a real number x, give round(x / scale) + zero_point, as `nnspec info` shows them"
+        raise InputError(f"the {what} holds integers, and {error}; {fix}") from None
 
 
 def settled_shape(given: Shape, shape: FreeShape, what: str) -> Shape:

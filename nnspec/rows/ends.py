@@ -22,6 +22,8 @@ class Part(NamedTuple):
     shape: FreeShape
     labels: Sequence[str] | None
     tokens: Sequence[str] | None = None
+    dtype: DType | None = None
+    """If it is not the network's."""
 
     @property
     def columns(self) -> Sequence[str] | None:
@@ -39,7 +41,9 @@ def as_inputs(value: Any, parts: Sequence[Part], dtype: DType) -> tuple[dict[str
         array = as_numbers(numbered(own, part.tokens, one_each=not part.shape) if part.tokens else own, what)
         shape = settled_shape(array.shape, part.shape, what)
         is_column = len(parts) > 1 and math.prod(shape) == 1 and array.ndim == 1 and array.size > 1
-        given[part.name], is_one = as_rows(array[:, None] if is_column else array, shape, dtype, what)
+        given[part.name], is_one = as_rows(
+            array[:, None] if is_column else array, shape, part.dtype or dtype, what
+        )
         are_one &= is_one
     if len({len(rows) for rows in given.values()}) > 1:
         counts = first_few([f"{part.key} has {len(given[part.name])}" for part in parts], 8)
@@ -48,7 +52,7 @@ def as_inputs(value: Any, parts: Sequence[Part], dtype: DType) -> tuple[dict[str
 
 
 def as_patch(
-    patch: Mapping[str, Any], names: Names, rows: int, dtype: DType, bypassed: Collection[str]
+    patch: Mapping[str, Any], names: Names, rows: int, bypassed: Collection[str]
 ) -> dict[str, Array]:
     """Other values for some of the layers': a row for each row, or what stretches to one.
 
@@ -70,7 +74,9 @@ def as_patch(
                 f"of {name}; patch those, or give no target"
             )
         array, shape = as_numbers(value, f"patch for {name}"), names[name].shape
-        own = as_rows(array if array.ndim else np.full(shape, array), shape, dtype, f"patch for {name}")[0]
+        own = as_rows(
+            array if array.ndim else np.full(shape, array), shape, names[name].dtype, f"patch for {name}"
+        )[0]
         if len(own) not in (1, rows):
             raise InputError(f"the input has {rows} row(s), but the patch for {name} has {len(own)}")
         found[name] = np.broadcast_to(own, (rows, *shape))

@@ -37,7 +37,8 @@ def unaffected(
 ) -> dict[str, Any]:
     """The entries of `old`'s record that mean as much for `new`, which differs at most in `keys`."""
     before, after = (
-        {qualified(INPUT, key): i.row_shape for key, i in s.every_input.items()} for s in (old, new)
+        {qualified(INPUT, key): (i.row_shape, i.quantized) for key, i in s.every_input.items()}
+        for s in (old, new)
     )
     if before != after:
         return {}
@@ -45,7 +46,7 @@ def unaffected(
     targets = {qualified(TARGET, key) for key in old.outputs or [None]} & record.keys()
     kept = dict(record)
     if targets:
-        name, shape = next(iter(before.items()))
+        name, (shape, _) = next(iter(before.items()))
         rows = np.size(record.get(name, ())) // math.prod(filter(None, shape))
         are_classes = old.loss == "cross_entropy" and any(np.size(record[name]) <= rows for name in targets)
         is_reshaped = "outputs" in changed or (

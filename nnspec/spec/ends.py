@@ -9,6 +9,7 @@ from pydantic import Field, ValidationError, model_validator
 
 from nnspec.errors import quoted
 from nnspec.layers.fields import choice, integers, name, text
+from nnspec.layers.integers.fields import QuantizationField
 from nnspec.layers.layer import Reference
 from nnspec.layers.model import Invalid, Model, Parsed, expected
 from nnspec.typing import FreeShape
@@ -58,6 +59,8 @@ class Input(Model):
     names: Names | None = None
     tokens: Annotated[tuple[str, ...], Parsed(_tokens, lambda: str | list[str | float | bool])] | None = None
     """The words that the numbers 0, 1, 2 and so on stand for. Text gives one for each of its letters."""
+    quantized: QuantizationField | None = None
+    """It takes integers, which stand for this."""
 
     @model_validator(mode="after")
     def _check_count(self) -> Self:
@@ -78,7 +81,8 @@ class Input(Model):
         lengths = self.row_shape
         shape = lengths[0] if len(lengths) == 1 and lengths[0] else list(lengths)
         lists = {key: list(words) for key, words in (("names", self.names), ("tokens", self.tokens)) if words}
-        return {"shape": shape, **lists} if lists else shape
+        more = {**lists, **({"quantized": self.quantized.written()} if self.quantized else {})}
+        return {"shape": shape, **more} if more else shape
 
 
 def _input(value: Any) -> Input:

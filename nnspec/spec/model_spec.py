@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from nnspec import limits
 from nnspec.errors import Location, Problem, SpecError, spec_error
 from nnspec.layers.fields import Layout, Text, choice, integer
+from nnspec.layers.integers.fields import Rounding
 from nnspec.layers.model import Model, Parsed, expected
 from nnspec.layers.parameter import Initializer, Spread
 from nnspec.spec.blocks import Entry, layer_names
@@ -39,6 +40,7 @@ class ModelSpec(Model):
     source: Text | None = None
     license: Text | None = None
     dtype: Annotated[Literal["float64", "float32"], choice("dtype", "float64", "float32")] = "float64"
+    rounding: Rounding | None = None
     seed: Annotated[int, Parsed(lambda value: integer(value, 0, 2**64 - 1), lambda: int)] | None = None
     layout: Annotated[Layout, choice("layout", "out_in", "in_out")] | None = None
     init: Annotated[Init, _on_demand(Init)] = Init.model_construct()

@@ -17,8 +17,10 @@ def lowest_version(spec: ModelSpec) -> int:
 
 
 def _additions(spec: ModelSpec) -> Iterator[bool]:
-    yield from (value is not None for value in (spec.source, spec.license, spec.inputs, spec.outputs))
-    yield spec.has_free_lengths or any(given.tokens for given in spec.every_input.values())
+    yield from (
+        value is not None for value in (spec.source, spec.license, spec.rounding, spec.inputs, spec.outputs)
+    )
+    yield spec.has_free_lengths or any(given.tokens or given.quantized for given in spec.every_input.values())
     yield from map(_is_new_spelling, (spec.init.weights, spec.init.bias))
     for layer in spec.layers:
         yield not isinstance(layer, Layer) or layer.since > 1 or layer.reads_parts

@@ -25,7 +25,8 @@ class Stream:
         self._frames = frames = Frames(network)
         self._network, names = frames.network, frames.network.names
         self._parts = [
-            Part(each.key, each.name, frames.shapes[each.name], None, each.tokens) for each in names.inputs
+            Part(each.key, each.name, frames.shapes[each.name], None, each.tokens, names[each.name].dtype)
+            for each in names.inputs
         ]
         self._arrays: dict[str, Array] = {}
         self._use(_FIRST_WINDOW)
@@ -77,7 +78,9 @@ class Stream:
     def _allocate(self, rows: int) -> None:
         """Any state there is keeps its place at the end, since a wider window reaches further back."""
         program, state, dtype = self._frame.program, self._frame.state, self._network.dtype
-        arrays = {name: np.zeros((rows, *view.shape), dtype) for name, view in program.inputs.items()}
+        arrays = {
+            name: np.zeros((rows, *view.shape), view.buffer.dtype) for name, view in program.inputs.items()
+        }
         for name in state.keys() & self._arrays.keys():
             arrays[name][tuple(slice(-n, None) for n in self._arrays[name].shape)] = self._arrays[name]
         self._state, before = in_one_array({name: arrays[name] for name in state}, dtype)

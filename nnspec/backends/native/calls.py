@@ -86,7 +86,7 @@ class Calls:
 
     def hold(self, array: Array) -> int:
         """The address of an array that stays alive as long as these calls."""
-        assert array.flags.c_contiguous and array.flags.aligned and array.dtype != np.int32
+        assert array.flags.c_contiguous and array.flags.aligned
         self._arrays.append(array)
         return address_of(array)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from nnspec.numerics.expression import Kind, Value
 from nnspec.numerics.formula import Formula
+from nnspec.typing import DType
 
 Operand = str | int
 """A register's name, or a whole number."""
@@ -17,6 +18,8 @@ Operand = str | int
 _REAL = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
 _TESTS = {"less": "olt", "less_equal": "ole", "greater": "ogt", "greater_equal": "oge", "equal": "oeq"}
 _WHOLE = {"subtract": "sub", "multiply": "mul", "shift_left": "shl", "shift_right": "lshr"}
+_SIGNED = _WHOLE | {"divide": "sdiv", "shift_right": "ashr", "equal": "icmp eq"}
+_SIGNED |= {name: f"icmp s{test[1:]}" for name, test in _TESTS.items() if name != "equal"}
 
 
 class Vector(NamedTuple):
@@ -24,13 +27,15 @@ class Vector(NamedTuple):
 
     lanes: int
     itemsize: int
+    is_whole: bool = False
+    """Whether it holds integers."""
 
     def __str__(self) -> str:
         return f"<{self.lanes} x {self.scalar}>"
 
     @property
     def scalar(self) -> str:
-        return "float" if self.itemsize == 4 else "double"
+        return f"i{8 * self.itemsize}" if self.is_whole else "float" if self.itemsize == 4 else "double"
 
     @property
     def bytes(self) -> int:
@@ -40,7 +45,10 @@ class Vector(NamedTuple):
         return f"<{self.lanes} x {self.element(kind)}>"
 
     def element(self, kind: Kind) -> str:
-        return {"real": self.scalar, "bits": f"i{8 * self.itemsize}", "truth": "i1"}[kind]
+        return {"real": self.scalar, "integer": "i64", "bits": f"i{8 * self.itemsize}", "truth": "i1"}[kind]
+
+    def holding(self, dtype: DType) -> "Vector":
+        return Vector(self.lanes, dtype.itemsize, dtype.kind != "f")
 
     def constant(self, number: float, kind: Kind = "real") -> str:
         text = f"0x{struct.pack('>d', number).hex()}" if kind == "real" else str(int(number))
@@ -166,9 +174,7 @@ class Code:
 
     def load(self, vector: Vector, pointer: str, stride: int = 1) -> str:
         """Lanes that are `stride` values apart in memory: 0 repeats one value."""
-        span = Vector(
-            (vector.lanes - 1) * stride + 1 if stride < 2 else vector.lanes * stride, vector.itemsize
-        )
+        span = vector._replace(lanes=(vector.lanes - 1) * stride + 1 if stride < 2 else vector.lanes * stride)
         loaded = self(f"load {span}, ptr {pointer}, align {vector.itemsize}")
         return (
             loaded
@@ -178,6 +184,20 @@ class Code:
 
     def store(self, vector: Vector, value: str, pointer: str) -> None:
         self.do(f"store {vector} {value}, ptr {pointer}, align {vector.itemsize}")
+
+    def read(self, vector: Vector, dtype: DType, pointer: str, stride: int = 1) -> str:
+        """Stored values as a formula has them."""
+        loaded = self.load(stored := vector.holding(dtype), pointer, stride)
+        widen = "zext" if dtype.kind == "u" else "sext"
+        return self(f"{widen} {stored} {loaded} to {vector.of('integer')}") if stored.is_whole else loaded
+
+    def write(self, vector: Vector, dtype: DType, value: str, pointer: str) -> None:
+        stored = vector.holding(dtype)
+        self.store(
+            stored,
+            self(f"trunc {vector.of('integer')} {value} to {stored}") if stored.is_whole else value,
+            pointer,
+        )
 
     def shuffle(self, vector: Vector, picks: Sequence[int], first: str, second: str = "poison") -> str:
         mask = ", ".join(f"i32 {pick}" for pick in picks)
@@ -198,7 +218,13 @@ class Code:
         typed = [
             f"{vector.of(value.kind)} {name}" for value, name in zip(node.operands, operands, strict=True)
         ]
+        if node.operands[-1].kind == "integer" and operation not in ("where", "to_real"):
+            return self._on_integers(operation, typed[0], operands, vector)
         match operation:
+            case "to_real":
+                return self(f"sitofp {typed[0]} to {result}")
+            case "to_integer":
+                return self(f"fptosi {typed[0]} to {result}")
             case "where":
                 return self(f"select {', '.join(typed)}")
             case "negate":
@@ -217,3 +243,20 @@ class Code:
             return self(f"fcmp {_TESTS[operation]} {typed[0]}, {operands[1]}")
         instruction = _REAL[operation] if node.kind == "real" else _WHOLE.get(operation, operation)
         return self(f"{instruction} {typed[0]}, {operands[1]}")
+
+    def _on_integers(self, operation: str, first: str, operands: list[str], vector: Vector) -> str:
+        whole, zero = vector.of("integer"), vector.constant(0, "integer")
+        if operation in ("negate", "abs"):
+            negated = self(f"sub {whole} {zero}, {operands[0]}")
+            if operation == "negate":
+                return negated
+            return self(
+                f"select {vector.of('truth')} {self(f'icmp slt {first}, {zero}')}, {whole} {negated}, {first}"
+            )
+        second = operands[1]
+        if (
+            operation == "divide"
+        ):  # The lanes past a tile's last row hold anything, and 0 would stop the process.
+            is_zero, one = self(f"icmp eq {whole} {second}, {zero}"), vector.constant(1, "integer")
+            second = self(f"select {vector.of('truth')} {is_zero}, {whole} {one}, {whole} {second}")
+        return self(f"{_SIGNED.get(operation, operation)} {first}, {second}")

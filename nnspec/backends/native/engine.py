@@ -170,10 +170,15 @@ class NativeEngine:
         It gives `None` for any other argument. Finding an array's address costs more than copying a small one,
         so rows pass through prepared arrays.
         """
-        dtype, ndarray, first = self._program.dtype, np.ndarray, ctypes.c_int64(0)
-        ((source, shape),), ((result, output_shape),) = (
-            [(name, view.shape) for name, view in ends.items()]
-            for ends in (self._program.inputs, self._program.outputs)
+        ((source, given_view),), ((result, result_view),) = (
+            self._program.inputs.items(),
+            self._program.outputs.items(),
+        )
+        dtype, shape, ndarray, first = (
+            given_view.buffer.dtype,
+            given_view.shape,
+            np.ndarray,
+            ctypes.c_int64(0),
         )
         counts = range(1, max(1, min(_SMALL_BATCH, _WORTH_A_THREAD // self._row_work)) + 1)
         shapes = [shape, *((count, *shape) for count in counts)] if self._row_work <= 2 * _CHUNK else []
@@ -183,7 +188,10 @@ class NativeEngine:
             batch = given[: len(given) - len(shape)]
             linked = self._link(self._tile(math.prod(batch)))
             workspace = _Workspace(linked)
-            rows, output = np.empty(given, dtype), np.empty((*batch, *output_shape), dtype)
+            rows, output = (
+                np.empty(given, dtype),
+                np.empty((*batch, *result_view.shape), result_view.buffer.dtype),
+            )
             workspace.point_at({source: address_of(rows), result: address_of(output)})
             arguments, count = ctypes.c_void_p(workspace.address), ctypes.c_int64(math.prod(batch))
             return rows, output.copy, linked.driver, arguments, count, workspace

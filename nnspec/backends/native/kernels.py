@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
 from nnspec.backends.native.code import Code, Operand, Vector
+from nnspec.numerics.expression import kind_of
 from nnspec.numerics.formula import Formula
+from nnspec.typing import DType
 
 
 class Kernel(Protocol):
@@ -113,6 +115,7 @@ class Sums:
 
     def _sum(self, code: Code, lines: list[str], columns: list[str], count: str, table: str) -> list[str]:
         vector = self.vector
+        times, plus = ("mul", "add") if vector.is_whole else ("fmul", "fadd")
 
         def add_term(term: str, sums: list[str]) -> list[str]:
             in_line, in_column = code.entry(table, term, 2)
@@ -123,8 +126,8 @@ class Sums:
                     if not self.shares_broadcasts:
                         code.barrier()
                     left = code.load(vector, code.at(start, in_line), self.strides[0])
-                    product = code(f"fmul {vector} {left}, {right}")
-                    updated.append(code(f"fadd {vector} {sums[len(updated)]}, {product}"))
+                    product = code(f"{times} {vector} {left}, {right}")
+                    updated.append(code(f"{plus} {vector} {sums[len(updated)]}, {product}"))
             return updated
 
         return code.accumulate(count, vector, ["zeroinitializer"] * (self.height * self.width), add_term)
@@ -138,7 +141,7 @@ class Sums:
         lines: list[tuple[str, str]],
         columns: list[list[str]],
     ) -> None:
-        vector, biases = self.vector, {}
+        vector, biases, plus = self.vector, {}, "add" if self.vector.is_whole else "fadd"
         for i, (table, index) in enumerate(lines):
             _, line_out, line_bias = code.entry(table, index, 3)
             start = code.at(out, line_out)
@@ -147,7 +150,7 @@ class Sums:
                     place = code.at(bias, line_bias) if self.bias.by_line else bias
                     place = code.at(place, column_bias) if self.bias.by_column else place
                     biases[key] = code.load(vector, place, int(self.bias.by_lane))
-                total = code(f"fadd {vector} {sums[i * self.width + j]}, {biases[key]}")
+                total = code(f"{plus} {vector} {sums[i * self.width + j]}, {biases[key]}")
                 code.store(vector, total, code.at(start, column_out))
 
 
@@ -170,6 +173,8 @@ class Cellwise:
     formula: Formula
     strides: tuple[int, ...]
     """How many values apart each operand's lanes are."""
+    dtypes: tuple[DType, ...]
+    """Of the result and of each operand."""
     action: Action = "map"
     start: float = 0.0
 
@@ -182,8 +187,9 @@ class Cellwise:
             *((code.argument("ptr"), code.argument(), code.argument()) for _ in range(views)), strict=True
         )
         if widest.lanes > 1:
-            out_stride = 8 if self.action == "add_rows" else widest.itemsize
-            run_strides = (out_stride, *(stride * widest.itemsize for stride in self.strides))
+            run_strides = tuple(
+                n * dtype.itemsize for n, dtype in zip((1, *self.strides), self.dtypes, strict=True)
+            )
         lasts = [code.minus(run, vector.lanes) for vector in self.vectors]
         adds = self.action.startswith("add")
         stops = [code(f"and i64 {run}, {-vector.lanes}") if adds else run for vector in self.vectors]
@@ -203,11 +209,11 @@ class Cellwise:
     def _write_cell(
         self, code: Code, vector: Vector, out: str, operands: list[str], count: str, inner: str
     ) -> None:
-        wide = Vector(vector.lanes, 8)
+        wide, result, kind = Vector(vector.lanes, 8), self.dtypes[0], kind_of(self.dtypes[0])
 
         def load(places: list[str]) -> list[str]:
             strides = self.strides if vector.lanes > 1 else (1,) * len(places)
-            return [code.load(vector, place, stride) for place, stride in zip(places, strides, strict=False)]
+            return [code.read(vector, *each) for each in zip(self.dtypes[1:], places, strides, strict=False)]
 
         def in_window(index: str) -> list[str]:
             return load(list(map(code.at, operands, code.entry(inner, index, len(operands)))))
@@ -222,23 +228,22 @@ class Cellwise:
 
         match self.action:
             case "map":
-                code.store(vector, code.apply(self.formula, vector, load(operands)), out)
+                code.write(vector, result, code.apply(self.formula, vector, load(operands)), out)
             case "fold":
                 code.heed_stop()
-                code.store(
-                    vector, code.accumulate(count, vector, [vector.constant(self.start)], fold)[0], out
-                )
+                (total,) = code.accumulate(count, vector.of(kind), [vector.constant(self.start, kind)], fold)
+                code.write(vector, result, total, out)
             case "add_rows":
                 code.store(wide, code.accumulate("%rows", wide, [code.load(wide, out)], add_row)[0], out)
             case "add":
                 _add(code, vector, code.apply(self.formula, vector, load(operands)), out)
             case "gather":
-                place, is_valid = _checked_index(code, vector, operands[-1], count)
+                place, is_valid = _checked_index(code, self.dtypes[-1], operands[-1], count)
                 (found,) = load([code.at(operands[0], place, inner)])
-                nan = vector.constant(math.nan)
-                code.store(vector, code(f"select i1 {is_valid}, {vector} {found}, {vector} {nan}"), out)
+                own, neither = vector.of(kind), vector.constant(math.nan if kind == "real" else 0, kind)
+                code.write(vector, result, code(f"select i1 {is_valid}, {own} {found}, {own} {neither}"), out)
             case "add_at":
-                place, is_valid = _checked_index(code, vector, operands[-1], count)
+                place, is_valid = _checked_index(code, self.dtypes[-1], operands[-1], count)
                 term, nothing = code.apply(self.formula, vector, load(operands[:-1])), vector.constant(-0.0)
                 term = code(f"select i1 {is_valid}, {vector} {term}, {vector} {nothing}")
                 _add(code, vector, term, code.at(out, place, inner))
@@ -248,9 +253,13 @@ def _add(code: Code, vector: Vector, term: str, out: str) -> None:
     code.store(vector, code(f"fadd {vector} {code.load(vector, out)}, {term}"), out)
 
 
-def _checked_index(code: Code, vector: Vector, pointer: str, count: str) -> tuple[str, str]:
-    """The real at `pointer` as a whole number below `count`, or 0 if it is none; and whether it is one."""
-    real = vector.scalar
+def _checked_index(code: Code, dtype: DType, pointer: str, count: str) -> tuple[str, str]:
+    """The value at `pointer` as a whole number below `count`, or 0 if it is none; and whether it is one."""
+    if dtype.kind != "f":
+        index = code(f"extractelement <1 x i64> {code.read(Vector(1, 4), dtype, pointer)}, i64 0")
+        is_valid = code(f"icmp ult i64 {index}, {count}")
+        return code(f"select i1 {is_valid}, i64 {index}, i64 0"), is_valid
+    real = Vector(1, dtype.itemsize).scalar
     index = code(f"load {real}, ptr {pointer}")
     in_range = code(
         f"and i1 {code(f'fcmp oge {real} {index}, 0.0')}, "
@@ -274,7 +283,7 @@ class Transfer:
     """The values of a row, where they are fewer than the lanes."""
 
     def write(self, code: Code) -> None:
-        lanes, itemsize = self.vector
+        lanes, itemsize, _ = self.vector
         array, advance, tile = code.argument("ptr"), code.argument(), code.argument("ptr")
         pitch, values = code.argument(), code.argument()
         array, row_bytes = code.at(array, "%row", advance), code.times(values, itemsize)
@@ -285,7 +294,7 @@ class Transfer:
             count = self.narrow if self.narrow and vector.lanes > 1 else vector.lanes
             columns = [(vector, code.at(in_tile, i, pitch)) for i in range(count)]
             if count < vector.lanes:
-                rows = [(Vector(count * lanes, itemsize), in_array)]
+                rows = [(self.vector._replace(lanes=count * lanes), in_array)]
             else:
                 rows = [(vector, code.at(in_array, i, row_bytes)) for i in range(count)]
             sources, targets = (rows, columns) if self.inwards else (columns, rows)
@@ -303,14 +312,14 @@ class Transfer:
                     with code.each(0, values, lanes) as value:
                         move(self.vector, row, code.least(value, code.minus(values, lanes)))
         with code.each(whole, "%rows") as row, code.each(0, values) as value:
-            move(Vector(1, itemsize), row, value)
+            move(self.vector._replace(lanes=1), row, value)
 
     def _regroup(self, code: Code, vectors: list[str]) -> list[str]:
         """Narrow rows are one stretch of memory; each value is every `narrow`th cell of it."""
         assert self.narrow
-        (lanes, itemsize), count = self.vector, self.narrow
+        lanes, count = self.vector.lanes, self.narrow
         if self.inwards:
-            stretch = Vector(count * lanes, itemsize)
+            stretch = self.vector._replace(lanes=count * lanes)
             return [
                 code.shuffle(stretch, range(value, count * lanes, count), vectors[0])
                 for value in range(count)
@@ -319,7 +328,7 @@ class Transfer:
         while len(vectors) > 1:
             pairs = zip(vectors[::2], [*vectors[1::2], "poison"], strict=False)
             vectors = [code.shuffle(part, range(2 * part.lanes), *pair) for pair in pairs]
-            part = Vector(2 * part.lanes, itemsize)
+            part = part._replace(lanes=2 * part.lanes)
         return [
             code.shuffle(
                 part, [value * lanes + row for row in range(lanes) for value in range(count)], vectors[0]

@@ -8,7 +8,7 @@ from nnspec.backends.native.code import Vector
 from nnspec.backends.native.kernels import Action, Cellwise
 from nnspec.ir.memory import merge_axes
 from nnspec.numerics.formula import Formula
-from nnspec.typing import Shape
+from nnspec.typing import DType, Shape
 
 
 class Loop(NamedTuple):
@@ -19,6 +19,7 @@ class Loop(NamedTuple):
     shape: Shape
     strides: tuple[Shape, ...]
     """In bytes: those of the result, then those of each operand, which go on through the window."""
+    dtypes: tuple[DType, ...]
     window: Shape = ()
     start: float = 0.0
     choices: tuple[int, int] | None = None
@@ -55,16 +56,28 @@ class LoopPlanner:
         shape, strides = (1,) * missing + shape, [(0,) * missing + view for view in strides]
         outer = offsets(shape[:-2], [view[:-2] for view in strides])
         window = offsets(loop.window, [view[rank:] for view in loop.strides[1:]])
-        run, steps = shape[-1], tuple(view[-1] // self._itemsize for view in strides[1:])
+        run, steps = (
+            shape[-1],
+            tuple(
+                view[-1] // dtype.itemsize for view, dtype in zip(strides[1:], loop.dtypes[1:], strict=True)
+            ),
+        )
         is_adjacent = (
-            strides[0][-1] == (8 if loop.action == "add_rows" else self._itemsize)
+            strides[0][-1] == loop.dtypes[0].itemsize
             and all(0 <= step <= 1 + loop.may_overrun for step in steps)
             and not (loop.choices and steps[-1])
         )
-        widths = self._choose([*self._widths, 1] if is_adjacent else [1], run, loop.action.startswith("add"))
+        # Integers are twice as wide inside a formula, and the widest vectors would not fit the registers.
+        usable = self._widths[1:] if "integer" in loop.formula.kinds else self._widths
+        widths = self._choose([*usable, 1] if is_adjacent else [1], run, loop.action.startswith("add"))
         vectors = tuple(Vector(lanes, self._itemsize) for lanes in widths)
         kernel = Cellwise(
-            vectors, loop.formula, steps if widths[0] > 1 else (1,) * len(steps), loop.action, loop.start
+            vectors,
+            loop.formula,
+            steps if widths[0] > 1 else (1,) * len(steps),
+            loop.dtypes,
+            loop.action,
+            loop.start,
         )
         head = (len(outer), shape[-2], run, hold(outer), *(loop.choices or (len(window), hold(window))))
         return _Planned(kernel, head, [view[-2:] for view in strides])

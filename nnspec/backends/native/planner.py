@@ -5,8 +5,13 @@ A tile of one row has no such axis, and fills the lanes with neurons or position
 """
 
 import math
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import NamedTuple, assert_never
 
+import numpy as np
+
+from nnspec.arrays import frozen
 from nnspec.backends.native.calls import Address, Calls, aligned_bytes
 from nnspec.backends.native.code import Vector
 from nnspec.backends.native.kernels import Action, Transfer
@@ -17,8 +22,9 @@ from nnspec.ir.memory import Buffer, View, row_major
 from nnspec.ir.program import Program
 from nnspec.ir.steps import Dot, Fold, Gather, Map, Operation, RowSum, Scan, Scatter
 from nnspec.numerics import basic
+from nnspec.numerics.expression import kind_of
 from nnspec.numerics.formula import Formula
-from nnspec.typing import Shape
+from nnspec.typing import DType, Shape
 
 
 def plan(program: Program, tile: int, target: Target) -> Calls:
@@ -36,7 +42,7 @@ class _Orientation(NamedTuple):
 class _Planner:
     def __init__(self, program: Program, tile: int, target: Target) -> None:
         self.calls = Calls(tile)
-        self._program, self._tile, self._itemsize = program, tile, program.dtype.itemsize
+        self._tile, self._itemsize = tile, program.dtype.itemsize
         self._lanes = target.vector_bytes // self._itemsize
         self._rows = (tile,) if tile > 1 else ()
         widest = self._lanes * target.registers // 8
@@ -44,7 +50,10 @@ class _Planner:
             {min(widest, tile) if tile > 1 else widest, self._lanes, self._lanes // 2, 4}, reverse=True
         )
         self._loops = LoopPlanner(self.calls, self._itemsize, [width for width in widths if width > 1])
-        self._sums = SumPlanner(self.calls, self._itemsize, target)
+        self._sums = {
+            dtype: SumPlanner(self.calls, dtype, target) for dtype in (program.dtype, np.dtype(np.int32))
+        }
+        self._constants = dict(program.constants)
         # A sum is never −0, so adding +0 leaves it as it is.
         self._no_bias = Address(None, self.calls.hold(aligned_bytes(target.vector_bytes)))
         self._blocks: dict[Buffer, Address] = {}
@@ -98,18 +107,18 @@ class _Planner:
 
     # Memory
 
-    def _take(self, values: int) -> Address:
-        return self.calls.scratch(values * self._tile * self._itemsize)
+    def _take(self, values: int, dtype: DType) -> Address:
+        return self.calls.scratch(values * self._tile * dtype.itemsize)
 
     def _cell_bytes(self, view: View) -> int:
-        return self._itemsize * (self._tile if view.buffer.role == "row" else 1)
+        return view.buffer.dtype.itemsize * (self._tile if view.buffer.role == "row" else 1)
 
     def _address(self, view: View) -> Address:
         buffer, cell = view.buffer, self._cell_bytes(view)
         if buffer.role == "constant":
-            start = Address(None, self.calls.hold(self._program.constants[buffer]))
+            start = Address(None, self.calls.hold(self._constants[buffer]))
         else:
-            start = self._blocks[buffer] = self._blocks.get(buffer) or self._take(buffer.size)
+            start = self._blocks[buffer] = self._blocks.get(buffer) or self._take(buffer.size, buffer.dtype)
         if self._first:
             start = start._replace(advance=view.strides[0] * cell)
         return start.moved(view.offset * cell)
@@ -119,17 +128,19 @@ class _Planner:
         cell = self._cell_bytes(view)
         strides = [stride * cell for stride in view.strides]
         if self._rows:
-            strides.insert(rows_at, self._itemsize if view.buffer.role == "row" else 0)
+            strides.insert(rows_at, view.buffer.dtype.itemsize if view.buffer.role == "row" else 0)
         return tuple(strides[self._first :])
 
     def _transfer(self, buffer: Buffer, array: Address, inwards: bool) -> None:
-        lanes = min(self._lanes, self._tile)
+        lanes, itemsize = min(self._lanes, self._tile), buffer.dtype.itemsize
         kernel = Transfer(
-            Vector(lanes, self._itemsize), inwards, buffer.size if buffer.size < lanes else None
+            Vector(lanes, itemsize).holding(buffer.dtype),
+            inwards,
+            buffer.size if buffer.size < lanes else None,
         )
-        advance = buffer.size * self._itemsize if isinstance(array.base, str) else 0
+        advance = buffer.size * itemsize if isinstance(array.base, str) else 0
         tile = self._address(View.of(buffer, (buffer.size,)))
-        self.calls.add(kernel, (array, advance, tile, self._tile * self._itemsize, buffer.size))
+        self.calls.add(kernel, (array, advance, tile, self._tile * itemsize, buffer.size))
 
     # Steps
 
@@ -148,7 +159,15 @@ class _Planner:
             tuple(self._strides(v, rank) for v in views),
         )
         loop = Loop(
-            action, formula, shape, strides, operands[0].shape[rank:], start, choices, _has_slack(operands)
+            action,
+            formula,
+            shape,
+            strides,
+            _dtypes(views),
+            operands[0].shape[rank:],
+            start,
+            choices,
+            _has_slack(operands),
         )
         self._loops.add(loop, [self._address(view) for view in views])
 
@@ -166,25 +185,28 @@ class _Planner:
         for view in operands:
             buffer, has_rows = view.buffer, view.buffer.role == "row"
             if has_rows and buffer not in self._by_rows:
-                self._by_rows[buffer] = self._take(buffer.size)
+                self._by_rows[buffer] = self._take(buffer.size, buffer.dtype)
                 self._transfer(buffer, self._by_rows[buffer], inwards=False)
             strides.append(
                 tuple(stride * self._itemsize for stride in (*view.strides, has_rows * buffer.size))
             )
             in_rows = has_rows and self._by_rows[buffer].moved(view.offset * self._itemsize)
             addresses.append(in_rows or self._address(view))
-        loop = Loop("add_rows", step.formula, out.shape, tuple(strides), (self._tile,))
+        loop = Loop(
+            "add_rows", step.formula, out.shape, tuple(strides), _dtypes((out, *operands)), (self._tile,)
+        )
         self._loops.add(loop._replace(may_overrun=_has_slack(step.operands)), addresses)
 
     def _dot(self, step: Dot) -> None:
-        rank, factors = len(step.out.shape), [step.left, step.right]
+        rank, dtype = len(step.out.shape), step.out.buffer.dtype
+        factors = [self._widened(view, dtype) for view in (step.left, step.right)]
         shape = (*step.out.shape[self._first :], *self._rows)
         strides = [self._strides(view, rank) for view in (*factors, step.out)]
         strides.append(self._strides(step.bias, rank) if step.bias else (0,) * len(shape))
-        key = (shape, step.terms, *strides, may_pack := tuple(map(self._may_pack, factors)))
+        key = (dtype, shape, step.terms, *strides, may_pack := tuple(map(self._may_pack, factors)))
         if (orientation := self._orientations.get(key)) is None:
             orientation = self._orientations[key] = self._orient(
-                Geometry.of(shape, step.terms, *strides), may_pack
+                self._sums[dtype], Geometry.of(shape, step.terms, *strides), may_pack
             )
         geometry, is_swapped, packed = orientation
         left, right = reversed(factors) if is_swapped else factors
@@ -194,38 +216,58 @@ class _Planner:
         if packed:
             self._packed_dot(geometry, packed, right, addresses)
         else:
-            self._sums.add(geometry, addresses)
+            self._sums[dtype].add(geometry, addresses)
+
+    def _widened(self, view: View, dtype: DType) -> View:
+        """A factor in the dtype of its sums."""
+        if (buffer := view.buffer).dtype == dtype:
+            return view
+        wide = replace(buffer, dtype=dtype)
+        if buffer.role == "constant":
+            self._constants[wide] = frozen(self._constants[buffer].astype(dtype))
+        else:
+            self._loop(
+                "map",
+                basic.copy.on(("integer",)),
+                View.of(wide, (wide.size,)),
+                (View.of(buffer, (wide.size,)),),
+            )
+        return view.on(wide)
 
     def _may_pack(self, view: View) -> bool:
         if self._tile > 1 or view.buffer.role != "constant" or (self._first and view.strides[0]):
             return False
         # Weights that can still change are being trained, and a packed copy would go stale.
-        return not self._program.constants[view.buffer].flags.writeable
+        return not self._constants[view.buffer].flags.writeable
 
-    def _orient(self, geometry: Geometry, may_pack: tuple[bool, ...]) -> _Orientation:
+    def _orient(self, sums: SumPlanner, geometry: Geometry, may_pack: tuple[bool, ...]) -> _Orientation:
         for is_swapped, turned in ((True, geometry.swapped()), (False, geometry)):
-            if may_pack[not is_swapped] and (axis := self._sums.packed_axis(turned)):
+            if may_pack[not is_swapped] and (axis := sums.packed_axis(turned)):
                 return _Orientation(turned, is_swapped, axis)
-        lane = self._sums.lane_axis(geometry)
+        lane = sums.lane_axis(geometry)
         is_swapped = bool(lane and lane.left and not lane.right)
         return _Orientation(geometry.swapped() if is_swapped else geometry, is_swapped)
 
     def _packed_dot(self, geometry: Geometry, axis: Axis, right: View, addresses: list[Address]) -> None:
-        values, start = self._program.constants[right.buffer], right.offset * self._itemsize
-        if axis.out == self._itemsize:
-            self._sums.add_packed(geometry, axis, values, start, addresses)
+        values, dtype = self._constants[right.buffer], right.buffer.dtype
+        sums, start = self._sums[dtype], right.offset * dtype.itemsize
+        if axis.out == dtype.itemsize:
+            sums.add_packed(geometry, axis, values, start, addresses)
             return
         # A vector is stored in one piece, so the result takes a detour with that axis last.
         order = sorted(geometry.axes, key=axis.__eq__)
         shape = tuple(other.length for other in order)
-        detour = {a: a._replace(out=self._itemsize * n) for a, n in zip(order, row_major(shape), strict=True)}
-        spare, out = self._take(math.prod(shape)), addresses[2]
+        detour = {a: a._replace(out=dtype.itemsize * n) for a, n in zip(order, row_major(shape), strict=True)}
+        spare, out = self._take(math.prod(shape), dtype), addresses[2]
         turned = geometry._replace(axes=tuple(detour.values()))
-        self._sums.add_packed(turned, detour[axis], values, start, [*addresses[:2], spare, addresses[3]])
+        sums.add_packed(turned, detour[axis], values, start, [*addresses[:2], spare, addresses[3]])
+        lengths, copy = tuple(a.length for a in geometry.axes), basic.copy.on((kind_of(dtype),))
         strides = (tuple(a.out for a in geometry.axes), tuple(detour[a].out for a in geometry.axes))
-        self._loops.add(
-            Loop("map", basic.copy, tuple(a.length for a in geometry.axes), strides), [out, spare]
-        )
+        self._loops.add(Loop("map", copy, lengths, strides, (dtype, dtype)), [out, spare])
+
+
+def _dtypes(views: Iterable[View]) -> tuple[DType, ...]:
+    return tuple(view.buffer.dtype for view in views)
 
 
 def _has_slack(operands: tuple[View, ...]) -> bool:

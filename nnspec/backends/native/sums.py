@@ -12,7 +12,7 @@ from nnspec.backends.native.code import Vector
 from nnspec.backends.native.kernels import Sums, Varies
 from nnspec.backends.native.target import Target
 from nnspec.ir.memory import merge_axes
-from nnspec.typing import Array, Shape
+from nnspec.typing import Array, DType, Shape
 
 _LATENCY = 6
 """About how many independent sums keep a processor's adders busy."""
@@ -56,9 +56,9 @@ class _Planned(NamedTuple):
 class SumPlanner:
     """The left factor belongs to the lines of a block, and the right one to its columns and lanes."""
 
-    def __init__(self, calls: Calls, itemsize: int, target: Target) -> None:
-        self._calls, self._itemsize, self._target = calls, itemsize, target
-        self._lanes = target.vector_bytes // itemsize
+    def __init__(self, calls: Calls, dtype: DType, target: Target) -> None:
+        self._calls, self._itemsize, self._target = calls, dtype.itemsize, target
+        self._lanes, self._dtype = target.vector_bytes // dtype.itemsize, dtype
         self._planned: dict[tuple[Geometry, Axis | None], _Planned] = {}
 
     def lane_axis(self, geometry: Geometry) -> Axis | None:
@@ -151,11 +151,11 @@ class SumPlanner:
             _padded(columns, kernel.width)[:, 1:],
             terms[:, :2],
         )
-        held = ((len(table), self._calls.hold(np.ascontiguousarray(table))) for table in tables)
+        held = ((len(table), self._calls.hold(np.ascontiguousarray(table, np.int64))) for table in tables)
         return _Planned(kernel, tuple(argument for pair in held for argument in pair))
 
     def _vector(self, length: int) -> Vector:
-        return Vector(min(self._lanes, 1 << length.bit_length() - 1), self._itemsize)
+        return Vector(min(self._lanes, 1 << length.bit_length() - 1), self._itemsize).holding(self._dtype)
 
     def _vectors(self, length: int) -> int:
         return math.ceil(length / self._vector(length).lanes)

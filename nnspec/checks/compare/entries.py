@@ -17,7 +17,10 @@ def dump_entries(graph: Graph) -> dict[str, Entry]:
             entries.append(entry._replace(name=qualified(entry.owner, PRE), part=PRE))
         entries.append(entry)
     entries += [names[output.target] for output in names.outputs]
-    entries += [Entry(LOSS, "loss", LOSS, None, ()), *map(names.__getitem__, names.gradients)]
+    entries += [
+        Entry(LOSS, "loss", LOSS, None, (), graph.dtype),
+        *map(names.__getitem__, names.gradients),
+    ]
     return {entry.name: entry for entry in entries}
 
 

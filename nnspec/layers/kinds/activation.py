@@ -1,4 +1,4 @@
-from typing import Literal
+from typing import ClassVar, Literal
 
 from nnspec.ir.memory import View
 from nnspec.layers.layer import Context, Layer
@@ -7,6 +7,8 @@ from nnspec.layers.wording import Placement, Wording
 
 class Activation(Layer):
     """Its activation alone."""
+
+    integer_form: ClassVar = "moves"
 
     type: Literal["activation"] = "activation"
 

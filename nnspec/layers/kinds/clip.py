@@ -1,9 +1,12 @@
 from collections.abc import Mapping
 from typing import ClassVar, Literal
 
+import numpy as np
+
 from nnspec.errors import spec_error
 from nnspec.ir.memory import View
 from nnspec.layers.cellwise import Cellwise
+from nnspec.layers.integers.steps import IntegerSteps, Quantized, given_numbers
 from nnspec.layers.layer import Context
 from nnspec.layers.parameter import Parameter
 from nnspec.layers.wording import Placement, Wording
@@ -37,6 +40,7 @@ class Clip(Cellwise):
 
     parameter_fields: ClassVar = ("min", "max")
     fixed_fields: ClassVar = parameter_fields
+    integer_form: ClassVar = "moves"
 
     type: Literal["clip"] = "clip"
     min: Parameter | None = None
@@ -48,6 +52,18 @@ class Clip(Cellwise):
             if getattr(self, field) is not None:
                 x = context.map(formula, x, self.spread(context, field, x.shape))
         return x
+
+    def lower_integers(self, context: Context, steps: IntegerSteps, inputs: list[Quantized]) -> View:
+        x, bounds = steps.convert(inputs[0]), {}
+        for field in (field for field in self.parameter_fields if getattr(self, field) is not None):
+            view = self.spread(context, field, x.shape)
+            reals = given_numbers(getattr(self, field), context.slots[field].shape, 0, field)
+            bounds[field] = (
+                view.array(steps.nearest(reals).ravel())
+                if np.ndim(getattr(self, field))
+                else steps.nearest(reals.flat[0])
+            )
+        return steps.hold(x, bounds.get("min"), bounds.get("max"))
 
     def wording(self, at: Placement) -> Wording:
         raised = "x" if self.min is None else "max(x, min)"

@@ -13,6 +13,7 @@ class Concat(Layer):
     """The layers in `from`, one after another along an axis."""
 
     joins: ClassVar = True
+    integer_form: ClassVar = "moves"
 
     type: Literal["concat"] = "concat"
     axis: Integer = 0
@@ -27,7 +28,7 @@ class Concat(Layer):
     def lower(self, context: Context, inputs: list[View]) -> View:
         shape = list(inputs[0].shape)
         shape[self.axis] = sum(x.shape[self.axis] for x in inputs)
-        out, start = context.new(tuple(shape)), 0
+        out, start = context.new(tuple(shape), inputs[0].buffer.dtype), 0
         for x in inputs:
             context.copy(x, out=out.narrow(self.axis, start, x.shape[self.axis]))
             start += x.shape[self.axis]

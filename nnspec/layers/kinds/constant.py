@@ -1,8 +1,11 @@
 from collections.abc import Container
 from typing import ClassVar, Literal, Self
 
+import numpy as np
+
 from nnspec.errors import spec_error
 from nnspec.ir.memory import View
+from nnspec.layers.integers.steps import IntegerSteps, Quantized
 from nnspec.layers.layer import Context, Layer
 from nnspec.layers.parameter import Parameter
 from nnspec.layers.shaped import Lengths, shape_of
@@ -15,6 +18,7 @@ class Constant(Layer):
 
     since: ClassVar = 2
     parameter_fields: ClassVar = ("value",)
+    integer_form: ClassVar = "exact"
 
     type: Literal["constant"] = "constant"
     shape: Lengths | None = None
@@ -31,6 +35,10 @@ class Constant(Layer):
     def lower(self, context: Context, inputs: list[View]) -> View:
         assert self.shape
         return context.parameter("value", self.shape)
+
+    def lower_integers(self, context: Context, steps: IntegerSteps, inputs: list[Quantized]) -> View:
+        context.parameter_dtypes["value"] = np.dtype(steps.to.dtype)
+        return steps.hold(self.lower(context, []))
 
     def wording(self, at: Placement) -> Wording:
         return Wording(sentence="The same values for every row.", stated=("shape",))

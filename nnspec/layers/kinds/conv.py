@@ -6,21 +6,23 @@ import numpy as np
 
 from nnspec.errors import spec_error
 from nnspec.ir.memory import View
+from nnspec.ir.steps import accumulator
 from nnspec.layers.fields import Count, Extent
-from nnspec.layers.layer import Context, Layer
+from nnspec.layers.layer import Context
 from nnspec.layers.parameter import Bias, Parameter
+from nnspec.layers.weighted import Weighted
 from nnspec.layers.window import Padding, per_axis, spatial, window_padding, with_one_channel
 from nnspec.layers.wording import Placement, Wording
 from nnspec.typing import Shape
 
 
-class Conv(Layer):
+class Conv(Weighted):
     """Weighted sums over a sliding window, in 1-D or 2-D: (channels, *space) to (filters, *positions).
 
     Weights are (filters, channels / groups, *kernel). The kernel is not flipped.
     """
 
-    parameter_fields: ClassVar = ("weights", "bias")
+    neuron_axis: ClassVar = 0
 
     type: Literal["conv"] = "conv"
     filters: Count | None = None
@@ -74,28 +76,31 @@ class Conv(Layer):
         reach = (sizes.kernel[0] - 1) * sizes.dilation[0]
         if len(shapes[0]) != 2 or step_axes[0] != 1 or not reach:
             return False
+        if self.quantized:
+            raise spec_error("a quantized convolution cannot stream")
         if sizes.stride != (1,) or sizes.padding != ((reach, 0),):
             raise spec_error(
                 f"only a causal convolution can stream, with stride 1 and `padding: [[{reach}, 0]]`"
             )
         return True
 
-    def lower(self, context: Context, inputs: list[View]) -> View:
-        (x,) = inputs
+    def parameters(self, context: Context, x: View) -> tuple[View, View | None]:
         sizes: Any = self  # Resolving has left only numbers and tuples.
-        filters, kernel, groups = sizes.filters, sizes.kernel, self.groups
-        channels = x.shape[0] // groups
+        filters, kernel, channels = sizes.filters, sizes.kernel, x.shape[0] // self.groups
         fans = (channels * math.prod(kernel), filters * math.prod(kernel))
         weights = context.parameter("weights", (filters, channels, *kernel), fans)
-        bias = None if self.bias is False else context.parameter("bias", (filters,), fans)
+        return weights, None if self.bias is False else context.parameter("bias", (filters,), fans)
 
+    def sums(self, context: Context, x: View, weights: View, bias: View | None, outside: float) -> View:
+        sizes: Any = self
+        filters, kernel, groups = sizes.filters, sizes.kernel, self.groups
         if context.stream:
             padded = context.stream.recent(context, x, 1, sizes.padding[0][0] + 1)
         else:
-            padded = context.pad(x, sizes.padding)
+            padded = context.pad(x, sizes.padding, outside)
         windows = padded.windows(kernel, sizes.stride, sizes.dilation)
         positions = windows.shape[1 : len(x.shape)]
-        out = context.new((filters, *positions))
+        out = context.new((filters, *positions), accumulator(x.buffer.dtype))
         # The axes are (group, filter, *positions), and then the terms: (channel, *kernel).
         context.dot(
             weights.repeat(1, positions).split(0, groups),

@@ -5,16 +5,17 @@ import numpy as np
 from nnspec.errors import spec_error
 from nnspec.ir.memory import View
 from nnspec.layers.fields import Count
-from nnspec.layers.layer import Context, Layer
+from nnspec.layers.layer import Context
 from nnspec.layers.parameter import Bias, Parameter
+from nnspec.layers.weighted import Weighted
 from nnspec.layers.wording import Placement, Wording
 from nnspec.typing import Shape
 
 
-class Dense(Layer):
+class Dense(Weighted):
     """Weighted sums over the last axis: (..., inputs) to (..., units)."""
 
-    parameter_fields: ClassVar = ("weights", "bias")
+    neuron_axis: ClassVar = -1
 
     type: Literal["dense"] = "dense"
     units: Count | None = None
@@ -36,12 +37,12 @@ class Dense(Layer):
         is_transposed = inputs != shapes[0][-1] and units == shapes[0][-1]
         return self.model_copy(update={"units": inputs if is_transposed else units})
 
-    def lower(self, context: Context, inputs: list[View]) -> View:
-        (x,) = inputs
+    def parameters(self, context: Context, x: View) -> tuple[View, View | None]:
         assert self.units
-        fans = (x.shape[-1], self.units)
-        weights = context.matrix("weights", self.units, x.shape[-1])
-        bias = None if self.bias is False else context.parameter("bias", (self.units,), fans)
+        weights, fans = context.matrix("weights", self.units, x.shape[-1]), (x.shape[-1], self.units)
+        return weights, None if self.bias is False else context.parameter("bias", (self.units,), fans)
+
+    def sums(self, context: Context, x: View, weights: View, bias: View | None, outside: float) -> View:
         return context.dot(weights, x.repeat(len(x.shape) - 1, (1,)), bias)
 
     def wording(self, at: Placement) -> Wording:

@@ -12,9 +12,10 @@ from nnspec.errors import SpecError, spec_error, suggestion
 from nnspec.ir.memory import View, broadcast_shape
 from nnspec.ir.names import Spelling
 from nnspec.layers.fields import text
-from nnspec.layers.formulas.functions import FUNCTIONS, lower_call
+from nnspec.layers.formulas.functions import FUNCTIONS, OPERATORS, lower_call
 from nnspec.layers.formulas.parser import parse, pointing
 from nnspec.layers.formulas.tree import Call, Name, Number, Term
+from nnspec.layers.integers.steps import IntegerSteps, Quantized
 from nnspec.layers.layer import Context, Layer
 from nnspec.layers.model import Parsed, written
 from nnspec.layers.shaped import NamedParameters, Shaped, shape_of
@@ -33,6 +34,7 @@ class Formula(Layer):
     """Arithmetic cell by cell, on layers, inputs and parameters of its own."""
 
     since: ClassVar = 2
+    integer_form: ClassVar = "joins"
 
     type: Literal["formula"] = "formula"
     formula: Annotated[str, Parsed(_formula, lambda: str | int)]
@@ -177,6 +179,17 @@ class Formula(Layer):
             rule = "from the last axis back, lengths must be equal or 1"
             raise self._mistake(call, f"cannot join the shapes {found}; {rule}")
         limits.ROW_VALUES.check(math.prod(whole), "its formula")
+
+    def lower_integers(self, context: Context, steps: IntegerSteps, inputs: list[Quantized]) -> View:
+        values = dict(zip(self._read_names(len(inputs)), inputs, strict=True))
+        match self.tree:
+            case Call("+" | "-" | "*" as operator, (Name(a), Name(b))) as only if {a, b} <= values.keys():
+                self._check_ranks({name: x.values for name, x in values.items()})
+                self._check_stretching(only, [x.values.shape for x in inputs])
+                return steps.join(OPERATORS[operator], values[a], values[b])
+        raise spec_error(
+            "on integers it is one +, − or * of two layers; put a dequantize layer before it", "formula"
+        )
 
     def wording(self, at: Placement) -> Wording:
         return Wording(expression=self.tree, operands=self._read_names(at.source_count), stated=("formula",))

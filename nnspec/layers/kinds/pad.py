@@ -1,7 +1,8 @@
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from nnspec.errors import spec_error
 from nnspec.ir.memory import View
+from nnspec.layers.integers.steps import IntegerSteps, Quantized
 from nnspec.layers.layer import Context, Layer
 from nnspec.layers.window import Padding, pairs
 from nnspec.layers.wording import Placement, Wording
@@ -10,6 +11,8 @@ from nnspec.typing import Shape
 
 class Pad(Layer):
     """Zeros round the axes after the channels, or round a plain list."""
+
+    integer_form: ClassVar = "moves"
 
     type: Literal["pad"] = "pad"
     padding: Padding
@@ -22,6 +25,10 @@ class Pad(Layer):
     def lower(self, context: Context, inputs: list[View]) -> View:
         (x,) = inputs
         return context.pad(x, pairs(self.padding, x.shape[1:] or x.shape))
+
+    def lower_integers(self, context: Context, steps: IntegerSteps, inputs: list[Quantized]) -> View:
+        x = steps.convert(inputs[0])
+        return context.pad(x, pairs(self.padding, x.shape[1:] or x.shape), steps.to.zero_point)
 
     def wording(self, at: Placement) -> Wording:
         return Wording(sentence=f"The values of {at.source} inside a border of zeros.")

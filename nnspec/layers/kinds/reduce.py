@@ -1,4 +1,4 @@
-import math
+from collections.abc import Callable
 from typing import Annotated, ClassVar, Literal, Self
 
 from nnspec import limits
@@ -6,10 +6,10 @@ from nnspec.errors import spec_error
 from nnspec.ir.memory import View
 from nnspec.layers.activation import checked_axis
 from nnspec.layers.fields import Flag, choice, integers
+from nnspec.layers.integers.steps import IntegerSteps, Quantized
 from nnspec.layers.layer import Context, Layer
 from nnspec.layers.model import Parsed
 from nnspec.layers.wording import Placement, Wording
-from nnspec.numerics import basic
 from nnspec.typing import Shape
 
 Axes = Annotated[Shape, Parsed(lambda value: integers(value, -limits.AXES.most), lambda: int | list[int])]
@@ -19,6 +19,7 @@ class Reduce(Layer):
     """The sum, mean, largest or smallest value along some axes. Without `axes`, of all values."""
 
     since: ClassVar = 2
+    integer_form: ClassVar = "mixes"
 
     type: Literal["reduce"] = "reduce"
     by: Annotated[str, choice("reduction", "sum", "mean", "max", "min")] = "sum"
@@ -32,14 +33,22 @@ class Reduce(Layer):
         return self.model_copy(update={"axes": tuple(axes)})
 
     def lower(self, context: Context, inputs: list[View]) -> View:
+        reductions = {"sum": context.sum, "mean": context.mean, "max": context.max, "min": context.min}
+        return self._reduced(inputs[0], reductions[self.by])
+
+    def lower_integers(self, context: Context, steps: IntegerSteps, inputs: list[Quantized]) -> View:
         (x,) = inputs
+        if self.by in ("max", "min"):
+            return self.lower(context, [steps.convert(x)])
+        return self._reduced(
+            x.values,
+            lambda values, axes: steps.sum_or_mean(Quantized(values, x.how), axes, self.by == "mean"),
+        )
+
+    def _reduced(self, x: View, over_last_axes: Callable[[View, int], View]) -> View:
         assert self.axes
         kept = [axis for axis in range(len(x.shape)) if axis not in self.axes]
-        values, count = x.transpose([*kept, *self.axes]), len(self.axes)
-        if self.by == "min":
-            out = context.fold(basic.minimum, math.inf, values, axes=count)
-        else:
-            out = {"sum": context.sum, "mean": context.mean, "max": context.max}[self.by](values, count)
+        out = over_last_axes(x.transpose([*kept, *self.axes]), len(self.axes))
         if self.keep_axes:
             return out.reshape(tuple(n if axis in kept else 1 for axis, n in enumerate(x.shape)))
         return out.reshape(out.shape or (1,))

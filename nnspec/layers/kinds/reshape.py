@@ -1,5 +1,5 @@
 import math
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from nnspec.errors import spec_error
 from nnspec.ir.memory import View, completed
@@ -12,6 +12,8 @@ from nnspec.typing import Shape
 
 class Reshape(Layer):
     """The values in another shape, in row-major order. One length may be −1, for whatever is left."""
+
+    integer_form: ClassVar = "moves"
 
     type: Literal["reshape"] = "reshape"
     shape: Annotated[Shape, Parsed(lambda value: integers(value, -1), lambda: int | list[int])]

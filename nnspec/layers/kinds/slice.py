@@ -1,4 +1,4 @@
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from nnspec.errors import spec_error
 from nnspec.ir.memory import View
@@ -11,6 +11,8 @@ from nnspec.typing import Shape
 
 class Slice(Layer):
     """The cells from `start` up to, but not including, `stop` along one axis. Negatives count from the end."""
+
+    integer_form: ClassVar = "moves"
 
     type: Literal["slice"] = "slice"
     start: Integer = 0

@@ -29,6 +29,7 @@ class Take(Layer):
     """The cells at `indices` along an axis. Negatives count from the end, and nested lists give more axes."""
 
     since: ClassVar = 2
+    integer_form: ClassVar = "moves"
 
     type: Literal["take"] = "take"
     axis: Integer = 0
@@ -47,7 +48,10 @@ class Take(Layer):
         return self.model_copy(update={"axis": axis, "indices": (indices % length).tolist()})
 
     def lower(self, context: Context, inputs: list[View]) -> View:
-        out = context.take(inputs[0], context.constant(np.array(self.indices)), self.axis)
+        dtype = (
+            None if inputs[0].buffer.dtype.kind == "f" else np.dtype(np.int32)
+        )  # An integer network has no reals.
+        out = context.take(inputs[0], context.constant(np.array(self.indices), dtype), self.axis)
         return out.reshape(out.shape or (1,))
 
     def wording(self, at: Placement) -> Wording:

@@ -1,4 +1,4 @@
-from typing import Annotated, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from nnspec import limits
 from nnspec.errors import spec_error
@@ -13,6 +13,8 @@ from nnspec.typing import Shape
 
 class Transpose(Layer):
     """The axes in another order: axis i of the result is axis `axes[i]` of the input."""
+
+    integer_form: ClassVar = "moves"
 
     type: Literal["transpose"] = "transpose"
     axes: Annotated[Shape, Parsed(lambda value: integers(value, -limits.AXES.most), lambda: list[int])]
