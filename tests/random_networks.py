@@ -12,7 +12,7 @@ from nnspec.layers import kind_names
 from nnspec.layers.activation import Activation
 
 SEQUENCE_KINDS = ("embedding", "rnn", "lstm", "gru", "attention")
-KINDS = tuple(kind_names())
+KINDS = tuple(name for name in kind_names() if name not in ("quantize", "dequantize"))
 PLAIN_KINDS = tuple(name for name in KINDS if name not in SEQUENCE_KINDS)
 ACTIVATIONS = tuple(Activation.defaults)
 FIRST_KINDS = tuple(name for name in KINDS if kind_class(name).since == 1)
