@@ -1,7 +1,7 @@
 """How values move with one cell of a buffer: the rules of `derivatives.py`, applied forwards."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable
 from heapq import heappop, heappush
 from typing import NamedTuple
 
@@ -11,7 +11,8 @@ from nnspec.ir.builder import Builder
 from nnspec.ir.derivatives import Partial, if_winner, partials
 from nnspec.ir.interpret import Interpreter
 from nnspec.ir.memory import Buffer, View
-from nnspec.ir.steps import Map, Operation, Scan, Step
+from nnspec.ir.steps import Fold, Map, Operation, Step, operations
+from nnspec.numerics import basic
 from nnspec.numerics.expression import Value
 from nnspec.numerics.formula import Formula
 from nnspec.typing import Array
@@ -24,59 +25,86 @@ class Tangent(NamedTuple):
     slopes: Array
 
 
+class _Visit(NamedTuple):
+    """An operation's place in the queue: its scan's first operation, the lap round that scan, and itself."""
+
+    first: int
+    lap: int
+    number: int
+
+
 class Tangents:
     """For one row, all of whose values an interpreter holds. It visits only the steps and cells that a cell reaches."""
 
     def __init__(self, values: Interpreter, steps: Iterable[Step]) -> None:
         self._values = values
         self._steps: list[Operation] = []
+        self._firsts: list[int] = []
+        """For each operation, the number of the first in its scan, or else its own."""
         for step in steps:
-            turns = map(step.turn, range(step.turns)) if isinstance(step, Scan) else [[step]]
-            self._steps += (operation for turn in turns for operation in turn)
-        self._last_writer = {step.out.buffer: number for number, step in enumerate(self._steps)}
+            own = list(operations([step]))
+            self._firsts += [len(self._steps)] * len(own)
+            self._steps += own
         self._readers: defaultdict[Buffer, list[int]] = defaultdict(list)
         for number, step in enumerate(self._steps):
             for buffer in {view.buffer for view in step.operands}:
                 self._readers[buffer].append(number)
-        self._rules: dict[tuple[int, frozenset[Buffer]], list[Partial]] = {}
+        self._rules: dict[tuple[int, Buffer], list[Partial]] = {}
 
-    def of(self, result: Buffer, by: Buffer, cell: int) -> Tangent:
-        reached = {by: Tangent(np.array([cell]), np.ones(1, by.dtype))}
-        waiting, done = list(self._readers[by]), -1
+    def of(self, results: Container[Buffer], by: Buffer, cell: int) -> dict[Buffer, Tangent]:
+        """Each of `results` that the cell reaches without passing through another, or through that one's own cells.
+
+        A scan's operations take all their turns at once, and go round again only while a change is still on its way.
+        """
+        reached: defaultdict[Buffer, list[Tangent]] = defaultdict(list)
+        changes: dict[_Visit, list[tuple[Buffer, Tangent]]] = {}
+        waiting: list[_Visit] = []
+
+        def send(buffer: Buffer, change: Tangent, now: _Visit) -> None:
+            for reader in self._readers[buffer]:
+                first = self._firsts[reader]
+                visit = _Visit(first, now.lap + (reader <= now.number) if first == now.first else 0, reader)
+                if visit > now:
+                    if visit not in changes:
+                        heappush(waiting, visit)
+                    changes.setdefault(visit, []).append((buffer, change))
+
+        send(by, Tangent(np.array([cell]), np.ones(1, by.dtype)), _Visit(-1, 0, -1))
         with np.errstate(all="ignore"):
-            while waiting and waiting[0] <= self._last_writer.get(result, -1):
-                if (number := heappop(waiting)) <= done:
-                    continue
-                out, done = self._steps[number].out, number
-                found = [self._carry(rule, out, reached) for rule in self._partials(number, reached)]
+            while waiting:
+                visit = heappop(waiting)
+                out = self._steps[visit.number].out
+                found = [
+                    self._carry(rule, out, change)
+                    for buffer, change in changes.pop(visit)
+                    for rule in self._partials(visit.number, buffer)
+                ]
                 if not (found := [tangent for tangent in found if len(tangent.places)]):
                     continue
-                if out.buffer in reached:
-                    found.insert(0, reached[out.buffer])
+                if out.buffer in results:
+                    reached[out.buffer] += found
                 else:
-                    for reader in self._readers[out.buffer]:
-                        heappush(waiting, reader)
-                reached[out.buffer] = _summed(found)
-        return reached.get(result, Tangent(np.empty(0, np.intp), np.empty(0, by.dtype)))
+                    send(out.buffer, _summed(found), visit)
+        return {buffer: _summed(terms) for buffer, terms in reached.items()}
 
-    def _partials(self, number: int, reached: Mapping[Buffer, Tangent]) -> list[Partial]:
+    def _partials(self, number: int, by: Buffer) -> list[Partial]:
         step, values = self._steps[number], self._values
-        by = frozenset(view.buffer for view in step.operands if view.buffer in reached)
+        if is_fixed(step):
+            return []
         if (number, by) not in self._rules:
             builder = Builder(step.origin, values.dtype)
-            rules = self._rules[number, by] = list(partials(step, by, builder))
-            if (
-                isinstance(step, Map) and not rules
-            ):  # It is flat, as `step` is, but its cells are still reached.
-                rules += (Partial(view, _flat) for view in step.operands if view.buffer in by)
+            rules = self._rules[number, by] = list(partials(step, {by}, builder))
+            # It may be flat, as `step` is, but its cells are still reached.
+            if isinstance(step, Map) and not rules:
+                rules += (Partial(view, _flat) for view in step.operands if view.buffer is by)
             values.arrays |= {buffer: array.reshape(-1, 1) for buffer, array in builder.constants.items()}
             for own in builder.steps:
                 values.run(own)
         return self._rules[number, by]
 
-    def _carry(self, rule: Partial, out: View, reached: Mapping[Buffer, Tangent]) -> Tangent:
+    def _carry(self, rule: Partial, out: View, change: Tangent) -> Tangent:
         """A term for each cell of the operand that is reached. Several may fall on one place of `out`."""
-        places, slopes = reached[rule.operand.buffer]
+        places, slopes = change
         which, index = _cells_at(rule.operand, places)
 
         def read(view: View) -> Array:
@@ -87,6 +115,11 @@ class Tangents:
             which, index = which[first == second], index[:, first == second]
         changes = rule.formula.evaluate(slopes[which], *map(read, rule.factors))
         return Tangent(_places(out, index), changes if changes.ndim else np.full(len(which), changes))
+
+
+def is_fixed(step: Operation) -> bool:
+    """Whether no finite value moves its result."""
+    return isinstance(step, Fold) and step.formula is basic.add_unless_finite
 
 
 @Formula

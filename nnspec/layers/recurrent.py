@@ -9,11 +9,13 @@ from pydantic import model_validator
 
 from nnspec.errors import spec_error
 from nnspec.ir.memory import View
+from nnspec.ir.names import OUT
 from nnspec.layers.activation import Activation, ActivationField
 from nnspec.layers.fields import Count, Flag, Text, choice
 from nnspec.layers.layer import Context, Layer, Reference, References, listed
 from nnspec.layers.model import Invalid
 from nnspec.layers.parameter import Bias, FileReference, Parameter, SameAs
+from nnspec.layers.wording import UNIT, Part, Placement, Recurrence, Wording
 from nnspec.numerics import basic
 from nnspec.numerics.activations import ELEMENTWISE
 from nnspec.numerics.formula import Formula
@@ -70,6 +72,10 @@ class Recurrent(Layer):
     @abstractmethod
     def advance(self, cell: Cell, before: Sequence[View]) -> None:
         """Add the steps from each state's value `before` a turn to its next, in one scan."""
+
+    @abstractmethod
+    def cell_wording(self, at: Placement) -> list[Part]:
+        """What `advance` traces, in its order."""
 
     def sources(self, previous: str | None, known: Container[str]) -> tuple[str, ...]:
         if self.state is not None and len(self.starts) != len(self.states):
@@ -148,6 +154,52 @@ class Recurrent(Layer):
             context.parts[last] = context.copy(in_turns(context.parts[state]).at(turns - 1))
         return context.parts["last"] if self.keep == "last" else context.parts.pop("state")
 
+    def wording(self, at: Placement) -> Wording:
+        parts = self.cell_wording(at)
+        states = [next(part for part in parts if part.name == state) for state in self.states]
+        for state, last in zip(states, self.states.values(), strict=True):
+            formula = f"{state.symbol}, where the layer takes its last step"
+            parts.append(
+                Part(last, f"last {state.title}", f"{state.symbol}_last", formula, (UNIT,), is_drawn=False)
+            )
+        if self.keep == "last":
+            parts.append(Part(OUT, "result", "a", "h_last", (UNIT,), is_drawn=False))
+        else:
+            parts = [part._replace(name=OUT) if part.name == "state" else part for part in parts]
+        starts = at.sources[1 : 1 + len(self.starts)] or ["zeros"] * len(states)
+        sentences = [
+            f"It takes each step x of {at.sources[0]} in turn{', from the last to the first' * self.reverse}.",
+            *(
+                f"{state.symbol}_prev is the {state.title} of the turn before, and starts as {start}."
+                for state, start in zip(states, starts, strict=True)
+            ),
+            "" if self.recurrent_bias is False else "d is the recurrent bias.",
+            f"Where {at.sources[-1]} is 0, it skips the step." if self.mask else "",
+        ]
+        traits = {"reverse": self.reverse, "masked": self.mask, "keeps last": self.keep == "last"}
+        return Wording(
+            sentence=" ".join(filter(None, sentences)),
+            stated=("units", "keep", "reverse", "state", "mask", "gates", "reset_after"),
+            parts=parts,
+            recurrence=Recurrence([state.symbol for state in states], self.reverse, bool(self.mask)),
+            traits=[trait for trait, applies in traits.items() if applies],
+            symbols={"weights": "W", "recurrent_weights": "U", "bias": "b", "recurrent_bias": "d"},
+        )
+
+    def sum_wording(self, at: Placement, gate: str = "", state: str = "h_prev", is_late: bool = False) -> str:
+        """What a gate's activation takes. With `is_late`, r multiplies the recurrent sum and its bias."""
+        w, u, b, d = (f"{symbol}_{gate}" if gate else symbol for symbol in "WUbd")
+        driven, recurrent = (
+            f"{x}·{m}" if at.layout == "in_out" else f"{m}·{x}" for m, x in ((w, "x"), (u, state))
+        )
+        bias, recurrent_bias = (
+            "" if given is False else f" + {symbol}"
+            for given, symbol in ((self.bias, b), (self.recurrent_bias, d))
+        )
+        if is_late:
+            return f"r·({recurrent}{recurrent_bias}) + ({driven}{bias})"
+        return f"{recurrent} + ({driven}{bias}{recurrent_bias})"
+
 
 class Gated(Recurrent):
     """The gates' matrices are stacked, in the order that `gates` gives."""
@@ -192,6 +244,17 @@ class Gated(Recurrent):
         return super().options() | {
             "gate_activation": {"type": gate.type, **gate.options} if gate.options else gate.type
         }
+
+    def wording(self, at: Placement) -> Wording:
+        wording, order = super().wording(at), ", ".join(f"W_{gate}" for gate in self._order)
+        return wording._replace(
+            sentence=f"{wording.sentence} W is {order} in one stack, and each other parameter likewise.",
+            stated=wording.stated + (() if self.gate_activation.options else ("gate_activation",)),
+        )
+
+    def gate_wording(self, at: Placement, gate: str, word: str) -> Part:
+        formula = f"{self.gate_activation.type}({self.sum_wording(at, gate)})"
+        return Part(f"{word}_gate", f"{word} gate", gate, formula)
 
     def part(self, stacked: View, letter: str, axis: int = -1) -> View:
         """One gate's share of a stack."""

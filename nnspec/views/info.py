@@ -5,6 +5,7 @@ from collections import defaultdict
 from nnspec.compiler.lengths import free_shape
 from nnspec.ir.names import OUT, qualified
 from nnspec.network import BaseNetwork
+from nnspec.views.explain.definitions import wording_of
 from nnspec.views.explain.example import ends_with_its_output
 from nnspec.views.explain.notation import free_shape_text
 from nnspec.wording import display_width, left_aligned, one_line
@@ -35,10 +36,10 @@ def info(network: BaseNetwork) -> str:
         activation = "" if node.layer.activation.is_identity else str(node.layer.activation)
         sources = "" if node.sources == (previous,) else ", ".join(node.sources) or "(nothing)"
         shared = ", ".join(slot.name for field, slot in node.slots.items() if field not in own)
+        traits = ", ".join(wording_of(network, node).traits)
+        kind = f"{node.layer.type} ({traits})" if traits else node.layer.type
         count = f"{sum(slot.view.size for slot in own.values()):,}"
-        rows.append(
-            row(node.name, node.layer.type, activation, sources, qualified(node.name, OUT), shared, count)
-        )
+        rows.append(row(node.name, kind, activation, sources, qualified(node.name, OUT), shared, count))
         previous = node.name
     losses = (f"{o.loss} of {o.key}" if table.outputs[1:] else o.loss for o in table.outputs if o.loss)
     facts = {

@@ -7,12 +7,13 @@ import numpy as np
 from nnspec import limits
 from nnspec.errors import spec_error
 from nnspec.ir.memory import View
+from nnspec.ir.names import OUT
 from nnspec.layers import masking
 from nnspec.layers.activation import softmax
 from nnspec.layers.fields import Count, Flag, Number
 from nnspec.layers.layer import Context, Layer, Reference
 from nnspec.layers.parameter import Bias
-from nnspec.layers.wording import Placement, Wording
+from nnspec.layers.wording import HEAD, KEY, STEP, UNIT, Part, Placement, Wording
 from nnspec.numerics import basic
 from nnspec.numerics.piecewise import choose
 from nnspec.typing import Shape
@@ -178,7 +179,44 @@ class Attention(Layer):
         return context.dot(weights, x.repeat(1, (1,)), bias)
 
     def wording(self, at: Placement) -> Wording:
-        return Wording(f"softmax(Q·Kᵀ·scale)·V, with Q, K and V from {at.source}")
+        def projected(name: str, x: str) -> str:
+            if getattr(self, f"{name}_weights") is False:
+                return x
+            bias = "" if getattr(self, f"{name}_bias") is False else f" + {symbols[f'{name}_bias']}"
+            return f"{x}·{symbols[f'{name}_weights']}{'ᵀ' * (at.layout == 'out_in')}{bias}"
+
+        symbols = {
+            field: f"{'b' if 'bias' in field else 'W'}_{field[0].upper()}" for field in self.parameter_fields
+        }
+        q, k, v = (at.sources[place] for place in self._sequences([()] * at.source_count))
+        by_head, offsets = (HEAD, STEP, KEY), f" + {at.sources[-1]}" if self.offsets else ""
+        mixed = Part(None, "weighted sums", "Z", "A·V", (STEP, "width"))
+        parts = [
+            Part("query", "queries", "Q", projected("query", q), (STEP, "width")),
+            Part("key", "keys", "K", projected("key", k), (KEY, "width")),
+            Part("value", "values", "V", projected("value", v), (KEY, "width")),
+            Part("scores", "scores", "S", f"Q·Kᵀ·scale{offsets}", by_head, is_drawn=False),
+            Part("attention", "attention", "A", "softmax(S), along each query's row", by_head),
+        ]
+        if self.output_weights is False:
+            parts.append(mixed._replace(name=OUT, axes=(STEP, UNIT)))
+        else:
+            parts += [mixed, Part(OUT, "result", "a", projected("output", "Z"))]
+        sentences = [
+            "Each step takes a weighted mean of the values, by how well its query matches their keys.",
+            f"Each of the {self.heads} heads has its own share of the columns of Q, K, V and Z."
+            * (self.heads > 1),
+            "A key that is later than its query is left out." * self.causal,
+            f"A key is left out where {at.sources[-len(self.references)]} is 0." if self.mask else "",
+        ]
+        traits = {f"{self.heads} heads": self.heads > 1, "causal": self.causal, "masked": self.mask}
+        return Wording(
+            sentence=" ".join(filter(None, sentences)),
+            stated=("heads", "causal", "units", "value_units", "output_units", "mask", "offsets"),
+            parts=parts,
+            traits=[trait for trait, applies in traits.items() if applies],
+            symbols=symbols,
+        )
 
 
 def _stretched(view: View, shape: Shape, field: str) -> View:

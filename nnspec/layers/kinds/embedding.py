@@ -58,5 +58,8 @@ class Embedding(Layer):
     def wording(self, at: Placement) -> Wording:
         what = "token" if self.of == "tokens" else "step"
         return Wording(
-            sentence=f"The row of W for each {what} of {at.source}.", stated=("of", "tokens", "units")
+            sentence=f"The row of W for each {what} of {at.source}.",
+            stated=("of", "tokens", "units"),
+            is_lookup=True,
+            traits=[f"{self.tokens:,} {self.of}"],
         )

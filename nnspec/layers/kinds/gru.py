@@ -4,6 +4,7 @@ from typing import ClassVar, Literal
 from nnspec.ir.memory import View
 from nnspec.layers.fields import Flag
 from nnspec.layers.recurrent import Cell, Gated
+from nnspec.layers.wording import Part, Placement
 from nnspec.numerics import basic
 from nnspec.numerics.expression import Value
 from nnspec.numerics.formula import Formula
@@ -49,3 +50,12 @@ class Gru(Gated):
             else:
                 total = cell.recur(weights["n"], steps.map(basic.multiply, r, h), driven["n"])
             cell.commit("state", blend, z, cell.activate(self.activation, total, cell.traced("candidate")), h)
+
+    def cell_wording(self, at: Placement) -> list[Part]:
+        total = self.sum_wording(at, "n", "h_prev" if self.reset_after else "(r·h_prev)", self.reset_after)
+        return [
+            self.gate_wording(at, "r", "reset"),
+            self.gate_wording(at, "z", "update"),
+            Part("candidate", "candidate", "n", f"{self.activation.type}({total})"),
+            Part("state", "state", "h", "(1 − z)·n + z·h_prev"),
+        ]

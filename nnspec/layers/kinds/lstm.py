@@ -3,6 +3,7 @@ from typing import ClassVar, Literal
 
 from nnspec.ir.memory import View
 from nnspec.layers.recurrent import Cell, Gated
+from nnspec.layers.wording import Part, Placement
 from nnspec.numerics import basic
 from nnspec.numerics.expression import Value
 from nnspec.numerics.formula import Formula
@@ -41,3 +42,13 @@ class Lstm(Gated):
             o = cell.activate(gate, self.part(z, "o"), cell.traced("output_gate"))
             c = cell.commit("cell", remember, f, c, i, g)
             cell.commit("state", basic.multiply, o, cell.activate(self.activation, c))
+
+    def cell_wording(self, at: Placement) -> list[Part]:
+        return [
+            self.gate_wording(at, "i", "input"),
+            self.gate_wording(at, "f", "forget"),
+            Part("candidate", "candidate", "g", f"{self.activation.type}({self.sum_wording(at, 'g')})"),
+            self.gate_wording(at, "o", "output"),
+            Part("cell", "cell", "c", "f·c_prev + i·g"),
+            Part("state", "state", "h", f"o·{self.activation.type}(c)"),
+        ]

@@ -4,7 +4,7 @@ from typing import Literal
 from nnspec.ir.memory import View
 from nnspec.ir.names import PRE
 from nnspec.layers.recurrent import Cell, Recurrent
-from nnspec.layers.wording import Placement, Wording
+from nnspec.layers.wording import Part, Placement
 from nnspec.numerics.activations import ELEMENTWISE
 
 
@@ -20,5 +20,8 @@ class Rnn(Recurrent):
             z = cell.recur(cell.recurrent_weights, h, driven, out=cell.traced(PRE))
             cell.commit("state", ELEMENTWISE[self.activation.type][0], z, *self.activation.options.values())
 
-    def wording(self, at: Placement) -> Wording:
-        return Wording(f"U·h + (W·x + b), {at.where_x} and h is the state of the step before")
+    def cell_wording(self, at: Placement) -> list[Part]:
+        return [
+            Part(PRE, "sum", "z", self.sum_wording(at), is_drawn=False),
+            Part("state", "state", "h", f"{self.activation.type}(z)"),
+        ]

@@ -7,16 +7,19 @@ from typing import NamedTuple
 from nnspec.arrays import shape_text
 from nnspec.compiler.graph import Node
 from nnspec.compiler.lengths import free_shape
-from nnspec.ir.memory import View
+from nnspec.ir.memory import Buffer, View
 from nnspec.ir.names import OUT, Output, qualified
 from nnspec.ir.steps import Map
+from nnspec.layers.wording import Wording
 from nnspec.network import BaseNetwork
 from nnspec.typing import Array, FreeShape
 from nnspec.views.draw import svg
-from nnspec.views.draw.heat import HeatMap
+from nnspec.views.draw.heat import Box, HeatMap
+from nnspec.views.draw.sequences import Sheet
 from nnspec.views.explain.definitions import wording_of
 from nnspec.views.explain.example import Candidates, Example, value_labels
 from nnspec.views.explain.notation import abridged, free_shape_text, left_out, translate
+from nnspec.views.explain.timeline import Timeline
 
 NOTE_SIZE, RANGE_LINE, CAPTION_LINE = 13, 18, 19
 _MOST_LAYERS, _MOST_CIRCLES, _MOST_ROOMY_LAYERS, _WIDEST_NAME, _WIDEST_NOTE = 72, 16, 8, 176, 220
@@ -50,6 +53,8 @@ class Column:
     outputs: Sequence[Output] = ()
     circles: int = 0
     heat: HeatMap | None = None
+    sheet: Sheet | None = None
+    """In place of a heat map, for a sequence."""
     names: Sequence[str] = ()
     width: float = 40
     height: float = 12
@@ -66,7 +71,22 @@ class Column:
 
     @property
     def is_gap(self) -> bool:
-        return not self.circles and not self.heat
+        return self.view is None
+
+    @property
+    def has_cells(self) -> bool:
+        return bool(self.heat or self.sheet)
+
+    @property
+    def cell_count(self) -> int:
+        return self.sheet.size if self.sheet else self.heat.cells.size if self.heat else 0
+
+    def boxes(self) -> Iterator[tuple[Buffer, int, Box]]:
+        """Each cell that its heat maps show, and where."""
+        if self.sheet:
+            yield from self.sheet.boxes(self.x, self.y)
+        elif self.heat and self.view:
+            yield from ((self.view.buffer, *each) for each in self.heat.boxes(self.x, self.y))
 
     @property
     def top(self) -> float:
@@ -74,7 +94,7 @@ class Column:
 
     @property
     def bottom(self) -> float:
-        return self.y + self.height / 2 + (RANGE_LINE if self.heat else 0)
+        return self.y + self.height / 2 + (RANGE_LINE if self.has_cells else 0)
 
     @property
     def captions_height(self) -> float:
@@ -102,6 +122,11 @@ def columns_for(network: BaseNetwork, rows: Candidates | None) -> tuple[list[Col
     columns = [Column(given.key, None, table.views[given.name], given.name) for given in table.inputs]
     gap = Column("", None, None, captions=["", left_out(len(layers), shown, "layers")])
     columns += (gap if index is None else _of_layer(network, layers[index]) for index in shown)
+    timeline = Timeline(network)
+    for column in columns:
+        wording = wording_of(network, column.node) if column.node else Wording()
+        if column.view and Sheet.fits(column.view, column.node, wording, timeline):
+            column.sheet = Sheet(column.view, column.node, wording, timeline, rows)
     scale, labels = _scale(columns), value_labels(network)
     read = {source for column in columns for source in column.sources}
     for column in columns:
@@ -133,6 +158,8 @@ def link_kind(before: Column, column: Column) -> str:
         return "arrow"
     if not column.node or before.name not in column.sources:
         return "nothing"
+    if column.sheet or before.sheet:
+        return "arrow"
     if column.is_matrix_product and before.view and column.node.inputs[0].shape != before.view.shape:
         return "arrow"
     if column.is_matrix_product:
@@ -151,7 +178,7 @@ def _is_cellwise(node: Node) -> bool:
 
 
 def has_weight_map(before: Column, column: Column, scale: Scale) -> bool:
-    has_weights = column.node is not None and "weights" in column.node.slots
+    has_weights = column.node is not None and not column.sheet and "weights" in column.node.slots
     return scale.is_roomy and has_weights and link_kind(before, column) in ("funnel", "arrow")
 
 
@@ -161,7 +188,7 @@ def _circles(shape: tuple[int, ...]) -> int:
 
 def _scale(columns: list[Column]) -> Scale:
     nodes = [column.node for column in columns if column.node]
-    counts = [_circles(column.view.shape) for column in columns if column.view]
+    counts = [0 if column.sheet else _circles(column.view.shape) for column in columns if column.view]
     matrices = [c.node.slots["weights"].shape for c in columns if c.node and c.is_matrix_product]
     if len(nodes) > _MOST_ROOMY_LAYERS:
         scale = Scale(36, 16, 132, 2, is_roomy=False)
@@ -179,7 +206,10 @@ def _measure(column: Column, shown: FreeShape, scale: Scale, notes: list[str]) -
     assert column.view
     shape = column.view.shape
     column.captions = [svg.fitted(column.name, scale.name_size, _WIDEST_NAME, bold=True)]
-    if circles := _circles(shape):
+    if sheet := column.sheet:
+        column.width, column.height = sheet.width, sheet.height
+        notes += sheet.notes(shown)
+    elif circles := _circles(shape):
         column.circles = circles
         column.width = 2 * scale.radius + 16
         column.height = circles * scale.pitch + (18 if scale.has_figures else 10)
@@ -191,7 +221,7 @@ def _measure(column: Column, shown: FreeShape, scale: Scale, notes: list[str]) -
         )
     column.captions += [svg.fitted(note, NOTE_SIZE, _WIDEST_NOTE) for note in notes]
     widths = [svg.text_width(note, NOTE_SIZE) for note in column.captions[1:]]
-    range_width = 112 if column.heat else 0
+    range_width = 112 if column.has_cells else 0
     column.caption_width = max(
         svg.text_width(column.captions[0], scale.name_size, bold=True), range_width, *widths
     )
@@ -214,7 +244,9 @@ def _notes(network: BaseNetwork, column: Column, scale: Scale) -> Iterator[str]:
             yield "input"
         return
     yield _kind(node, scale)
-    if (wording := wording_of(network, node)).expression:
+    if (wording := wording_of(network, node)).traits:
+        yield ", ".join(wording.traits)
+    if wording.expression:
         yield from svg.wrapped(translate(wording.formula), NOTE_SIZE, _WIDEST_NOTE, most_lines=3)
     if parts := [name for name in node.source_names if table[name].part not in (None, OUT)]:
         yield f"reads {', '.join(parts)}"

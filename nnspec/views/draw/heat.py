@@ -9,6 +9,7 @@ from typing import Self
 
 import numpy as np
 
+from nnspec.ir.memory import View
 from nnspec.typing import Array, Shape
 from nnspec.views.draw import colours, svg
 
@@ -44,6 +45,13 @@ class HeatMap:
         cells = sum(index * stride for index, stride in zip(picked, strides, strict=True))
         return cls(np.where(cells < math.prod(shape), cells, -1), across, width, height, channels)
 
+    @classmethod
+    def of_view(cls, view: View, width: float, height: float) -> Self:
+        """One tile of a view's rows and columns, whose cells are places in its buffer."""
+        picked = np.ix_(_sample(view.shape[0], height), _sample(view.shape[1], width))
+        cells = view.offset + picked[0] * view.strides[0] + picked[1] * view.strides[1]
+        return cls(cells[None], 1, width, height, 1)
+
     @property
     def width(self) -> float:
         return self.across * (self.tile_width + _GUTTER) - _GUTTER
@@ -52,13 +60,14 @@ class HeatMap:
     def height(self) -> float:
         return -(-len(self.cells) // self.across) * (self.tile_height + _GUTTER) - _GUTTER
 
-    def draw(self, values: Array | None, x: float, y: float) -> str:
-        """With its middle at (x, y). Without values the tiles show their empty cells."""
+    def draw(self, values: Array | None, x: float, y: float, peak: float = 0) -> str:
+        """With its middle at (x, y), and darkest from `peak` on. Without values the tiles show their empty cells."""
         parts, (_, rows, columns) = [], self.cells.shape
         width, height = self.tile_width / columns, self.tile_height / rows
-        levels = (
-            None if values is None else colours.levels(values.ravel()[self.cells], colours.peak_of(values))
-        )
+        levels = None
+        if values is not None:
+            peak = peak or colours.peak_of(values)
+            levels = colours.levels(values.ravel()[self.cells].clip(-peak, peak), peak)
         for tile, (left, top) in enumerate(self._corners(x, y)):
             box: svg.Attributes = {"x": left, "y": top, "width": self.tile_width, "height": self.tile_height}
             if levels is None:
@@ -72,8 +81,16 @@ class HeatMap:
                 parts.append(svg.element("g", runs, transform=placed, shape_rendering="crispEdges"))
             parts.append(svg.element("rect", **box, fill="none", stroke=svg.OUTLINE))
         if values is not None and min(width, height) >= _SMALLEST_WRITTEN_CELL:
-            parts += self._figures(values, x, y)
+            parts += self._figures(values, x, y, peak)
         return "".join(parts)
+
+    def veil(self, is_hidden: Array, left: float, top: float) -> str:
+        """Grey over some columns of a lone tile."""
+        shown = is_hidden[_sample(len(is_hidden), self.tile_width)]
+        width, outline = self.tile_width / len(shown), list[str | float]()
+        for column in np.flatnonzero(shown).tolist():
+            outline += ("M", left + column * width, top, "h", width, "v", self.tile_height, "h", -width, "z")
+        return svg.path(*outline, fill=svg.RULE, fill_opacity=0.85) if outline else ""
 
     def _grid(self, left: float, top: float) -> str:
         _, rows, columns = self.cells.shape
@@ -84,9 +101,9 @@ class HeatMap:
             outline += ("M", left + column * self.tile_width / columns, top, "v", self.tile_height)
         return svg.path(*outline, stroke="#fff", stroke_width=min(self.tile_width / columns / 5, 1.5))
 
-    def _figures(self, values: Array, x: float, y: float) -> Iterator[str]:
+    def _figures(self, values: Array, x: float, y: float, peak: float) -> Iterator[str]:
         """Each cell's number, if all of them fit."""
-        boxes, peak = dict(self.boxes(x, y)), colours.peak_of(values)
+        boxes = dict(self.boxes(x, y))
         *_, width, height = next(iter(boxes.values()))
         labels = {cell: svg.short(float(values.flat[cell])) for cell in boxes}
         size = min(12, height - 6, (width - 2) / max(svg.text_width(w, 1) for w in labels.values()))

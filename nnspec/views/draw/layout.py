@@ -149,6 +149,8 @@ def _distance(before: Column, column: Column, scale: Scale) -> float:
         between = 52 if scale.is_roomy else 44
     names = (before.beside if before.node else 0) + (0 if column.node else column.beside)
     captions = (before.caption_width + column.caption_width) / 2 + 16
+    if before.sheet or column.sheet:  # Its neighbours' captions stand beside it.
+        captions = sum(max(each.width, each.caption_width) for each in (before, column)) / 2 + 16
     return max((before.width + column.width) / 2 + between + names, captions)
 
 
@@ -202,12 +204,14 @@ def _place(columns: list[Column], scale: Scale, top: float) -> Band:
 
 
 def _place_captions(columns: list[Column], highest: float) -> None:
-    """On one line, unless a tall last column would take it far from a row of heat maps."""
+    """On one line, unless a tall last column, or a sequence, would take it far from the other heat maps."""
     *others, last = columns
     line = max(highest, *(column.bottom for column in others))
     has_room = all(column.heat for column in others) and others[-1].caption_width <= others[-1].width + 20
     if not has_room or last.bottom < line + 60:
         line = max(line, last.bottom)
+    if any(column.sheet for column in columns):
+        line = highest
     for column in columns:
         column.captions_y = max(line, column.bottom) + 20
 

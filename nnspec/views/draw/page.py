@@ -6,8 +6,7 @@ from importlib import resources
 from itertools import chain, islice
 from string import Template
 
-import numpy as np
-
+from nnspec.ir.memory import Buffer
 from nnspec.views.draw import svg
 from nnspec.views.draw.columns import Column
 from nnspec.views.draw.scene import Scene
@@ -19,6 +18,7 @@ from nnspec.views.explain.notation import figure, translate
 from nnspec.views.explain.selection import MOST_TERMS
 from nnspec.views.explain.sums import Sums
 from nnspec.views.explain.text import workings
+from nnspec.views.explain.timeline import word
 
 MOST_ROWS, _MOST_CHARACTERS, _LONGEST_STATISTIC = 100, 2_000_000, 80
 _MOST_CELLS_A_ROW, _LARGEST_DETAILED_INPUT = 2_000, 256
@@ -55,8 +55,13 @@ def _sheets(scene: Scene, rows: Candidates, chosen: int, digits: int) -> dict[in
 
 
 def _option(rows: Candidates, row: int, is_chosen: bool) -> str:
-    x = np.concatenate([values.ravel() for values in rows.one(row)[0].values()])
-    values = ": " + ", ".join(figure(value, 4) for value in x.flat) if x.size <= 8 else ""
+    inputs, values = rows.one(row)[0], ""
+    if sum(own.size for own in inputs.values()) <= 8:
+        values = ": " + ", ".join(
+            escape(word(given, value)) if given.tokens else figure(value, 4)
+            for given in rows.network.names.inputs
+            for value in inputs[given.name].flat
+        )
     return f"<option{' selected' if is_chosen else ''}>{row:,}{values}</option>"
 
 
@@ -65,14 +70,14 @@ def _sheet(scene: Scene, example: Example) -> str:
     sums = cache(lambda name: Sums(LayerValues(example, nodes[name]), MOST_TERMS))
     detailed = _detailed(scene.layout.columns)
 
-    def working(column: Column, cell: int) -> str:
+    def working(column: Column, cell: int, part: Buffer | None = None) -> str:
         assert column.view
-        label = example.label(column.view.buffer, cell)
+        label = example.label(buffer := part or column.view.buffer, cell)
         if not column.node:
             lines = [line("x", example.figure(column.values(example).flat[cell]))]
         else:
             lines = []
-            for worked in (sums(column.name).of_layer(cell), sums(column.name).of_activation(cell)):
+            for worked in sums(column.name).of_cell(buffer, cell):
                 lines += (*map(_brief, dict.fromkeys(worked.statistics)), *worked.lines)
         return "\n".join(workings([Working(label, lines)]))
 
@@ -80,15 +85,16 @@ def _sheet(scene: Scene, example: Example) -> str:
         if cell is not None:
             said = working(column, cell)
             return svg.element("g", markup, tabindex=0, data_sum=said, data_neuron=f"{column.name} {cell}")
-        assert column.heat
         values = column.values(example)
         about = translate(summary(column.node)) if column.node else column.captions[-1]
         strongest = int(abs(values).argmax())
         said = f"{column.name}: {about}. The value farthest from zero:\n{working(column, strongest)}"
         if column.name in detailed:
             markup += "".join(
-                svg.element("rect", x=x, y=y, width=width, height=height, data_sum=working(column, cell))
-                for cell, (x, y, width, height) in column.heat.boxes(column.x, column.y)
+                svg.element(
+                    "rect", x=x, y=y, width=width, height=height, data_sum=working(column, cell, part)
+                )
+                for part, cell, (x, y, width, height) in column.boxes()
             )
         return svg.element("g", markup, tabindex=0, data_sum=said)
 
@@ -103,7 +109,7 @@ def _brief(statistic: Line) -> Line:
 
 def _detailed(columns: list[Column]) -> set[str]:
     names, cells = set(), 0
-    for size, name, is_layer in sorted((c.heat.cells.size, c.name, bool(c.node)) for c in columns if c.heat):
+    for size, name, is_layer in sorted((c.cell_count, c.name, bool(c.node)) for c in columns if c.has_cells):
         if is_layer or size <= _LARGEST_DETAILED_INPUT:
             if (cells := cells + size) > _MOST_CELLS_A_ROW:
                 break

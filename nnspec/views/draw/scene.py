@@ -36,12 +36,15 @@ class Scene:
     def values(self, example: Example | None, wrap: Wrap = lambda column, cell, markup: markup) -> list[str]:
         parts = []
         for column in self.layout.columns:
-            if column.heat:
-                values = column.values(example) if example else None
+            values = column.values(example) if example and column.heat else None
+            if column.sheet:
+                values = example.arrays[column.sheet.lowest] if example else None
+                parts.append(wrap(column, None, column.sheet.draw(example, column.x, column.y)))
+            elif column.heat:
                 parts.append(wrap(column, None, column.heat.draw(values, column.x, column.y)))
-                if values is not None:
-                    extent = f"{figure(values.min(), 3)} to {figure(values.max(), 3)}"
-                    parts.append(svg.text(extent, column.x, column.bottom - 8, 11, fill=svg.MUTED))
+            if values is not None:
+                extent = f"{figure(values.min(), 3)} to {figure(values.max(), 3)}"
+                parts.append(svg.text(extent, column.x, column.bottom - 8, 11, fill=svg.MUTED))
             parts += [
                 wrap(column, cell, circle) for cell, circle in enumerate(self._circles(column, example))
             ]

@@ -19,6 +19,7 @@ from nnspec.views.explain.notation import verbatim
 from nnspec.views.explain.selection import Neuron as Neuron
 from nnspec.views.explain.selection import Selection, Shown, choose
 from nnspec.views.explain.text import as_text
+from nnspec.views.explain.timeline import Timeline
 
 _FORMATS = {".txt": "text", ".md": "markdown", ".tex": "latex"}
 
@@ -70,13 +71,14 @@ def explain(
     sections = [Section(title, [Prose(verbatim(about, 1000))] if about else [])]
     if selection.is_whole:
         sections += input_sections(example)
-    sections += _layers(selection, lambda shown: layer_section(example, shown, selection))
+    timeline = Timeline(rows.network)
+    sections += _layers(selection, lambda shown: layer_section(example, shown, selection, timeline))
     if selection.is_whole:
         sections += output_sections(example)
     if selection.is_whole or gradients:
         sections += loss_sections(example, selection.most_terms)
     if gradients:
-        backward = Backward(example, selection)
+        backward = Backward(example, selection, timeline)
         sections += reversed(_layers(selection, backward.layer_section))
         if selection.is_whole:
             sections += map(backward.input_section, rows.network.names.inputs)

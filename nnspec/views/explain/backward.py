@@ -1,7 +1,7 @@
 """The backward pass. Each line is the chain rule: a sum of later gradients, each times a local derivative."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
@@ -10,20 +10,35 @@ import numpy as np
 from nnspec.arrays import index_text
 from nnspec.compiler.graph import Node
 from nnspec.ir.memory import Buffer
-from nnspec.ir.names import Input
+from nnspec.ir.names import Input, qualified
 from nnspec.ir.steps import Dot, Map, operations
 from nnspec.layers.layer import Slot
 from nnspec.typing import Array
 from nnspec.views.explain.definitions import Symbols, activation_slope, wording_of, worked_slope
-from nnspec.views.explain.document import Block, Line, Section, Working, Workings, arrays, formulas, line
-from nnspec.views.explain.example import Example
-from nnspec.views.explain.forward import gap, input_symbol
+from nnspec.views.explain.document import (
+    Block,
+    Heading,
+    Line,
+    Prose,
+    Section,
+    Working,
+    Workings,
+    arrays,
+    formulas,
+    gap,
+    line,
+)
+from nnspec.views.explain.example import Example, slot_index
+from nnspec.views.explain.forward import input_symbol
 from nnspec.views.explain.layer_values import LayerValues
 from nnspec.views.explain.loss import Objective, objectives
 from nnspec.views.explain.notation import abridged, as_symbol, verbatim
 from nnspec.views.explain.selection import MOST_NEURONS, MOST_TERMS, Selection, Shown
+from nnspec.views.explain.stages import Stage, onward, used_stages
+from nnspec.views.explain.stagewise import Stagewise
 from nnspec.views.explain.sums import Cell, Sums
 from nnspec.views.explain.terms import Term, filled, names, products, total
+from nnspec.views.explain.timeline import Timeline
 
 _MOST_NAMED_READERS = 4
 
@@ -36,12 +51,16 @@ class Path(NamedTuple):
 
 
 class Backward:
-    def __init__(self, example: Example, selection: Selection) -> None:
+    def __init__(self, example: Example, selection: Selection, timeline: Timeline) -> None:
         self._example, self._selection, self._figure = example, selection, example.figure
+        self._timeline = timeline
         nodes = example.network.graph.nodes
         self._values = cache(lambda name: LayerValues(example, nodes[name]))
         self._wording = cache(lambda name: wording_of(example.network, nodes[name]))
         self._symbols = cache(lambda name: Symbols.of(nodes[name], self._wording(name)))
+        self._stages = cache(
+            lambda name: [s for s in used_stages(example.network, nodes[name]) if s.part.name]
+        )
         self._shared_paths = cache(self._paths)
         self._readers: defaultdict[Buffer, list[Node]] = defaultdict(list)
         """The layers that use a value or a parameter."""
@@ -55,6 +74,17 @@ class Backward:
             self._losses[loss.buffer].append(loss)
 
     def layer_section(self, shown: Shown) -> Section:
+        node = shown.node
+        blocks = list(self._by_stages(shown) if self._stages(node.name) else self._by_neurons(shown))
+        if self._selection.has_matrices:
+            gradients = {
+                f"∂L/∂{name}": slot.view.array(self._example.gradients[buffer].ravel())
+                for buffer, (name, slot) in self._trainable(node).items()
+            }
+            blocks += arrays(gradients, self._figure)
+        return Section(f"Gradients of layer {verbatim(node.name)}", blocks)
+
+    def _by_neurons(self, shown: Shown) -> list[Block]:
         node, seen = shown.node, set[Cell]()
         sums, items = Sums(self._values(node.name), self._selection.most_terms), []
         for cell in shown.cells:
@@ -69,14 +99,47 @@ class Backward:
                 *self._by_parameters(node, parameters),
             ]
             items.append(Working(self._example.label(node.out.buffer, cell), lines))
-        blocks: list[Block] = [formulas(self._rules(node)), Workings(items)]
-        if self._selection.has_matrices:
-            gradients = {
-                f"∂L/∂{name}": slot.view.array(self._example.gradients[buffer].ravel())
-                for buffer, (name, slot) in self._trainable(node).items()
-            }
-            blocks += arrays(gradients, self._figure)
-        return Section(f"Gradients of layer {verbatim(node.name)}", blocks)
+        return [formulas(self._rules(node)), Workings(items)]
+
+    def _by_stages(self, shown: Shown) -> Iterator[Block]:
+        """A part's gradient comes from the parts that are made from it, in its own step and in the next."""
+        node, values = shown.node, self._values(shown.node.name)
+        sums, stages, used = Sums(values, self._selection.most_terms), self._stages(node.name), list[Cell]()
+
+        def worked(stage: Stage, cell: int) -> Line:
+            buffer = stage.view.buffer
+            used.extend(sums.of_stage(buffer, cell).parameters)
+            within = self._products(self._paths_in(node, buffer, cell), False, self._selection.most_terms)
+            terms = total([*self._terms(buffer, cell), *within])
+            return line(f"∂L/∂{stage.at(cell)}", terms, self._gradient(buffer, cell))
+
+        def rule(symbol: str, buffer: Buffer, others: Iterable[str] = ()) -> Line:
+            links = " + ".join(link.rule(symbol) for link in onward(node, stages, buffer))
+            return Line(f"∂L/∂{symbol}", "; plus ".join(filter(None, [*others, links])) or "0")
+
+        trainable = self._trainable(node)
+        if self._wording(node.name).recurrence:
+            yield Prose("It goes back through time. A name that ends in _next is that value one turn later.")
+        rules = [
+            rule(stage.symbol, stage.view.buffer, self._sums_over(stage.view.buffer, stage.symbol))
+            for stage in reversed(stages)
+        ]
+        for buffer, (name, _) in trainable.items():
+            rules.append(self._shared_rule(name, buffer) or rule(name, buffer))
+        yield formulas(rules)
+        yield from Stagewise(values, shown, self._selection, self._timeline).backwards(worked)
+        # Those that the lines above have shown the use of.
+        items = []
+        for buffer, (name, _) in trainable.items():
+            cells = sorted({cell for own, cell in used if own is buffer})
+            most = self._selection.most_lines[0] if self._selection.has_matrices else len(cells)
+            kept = [(buffer, cells[at]) for at in abridged(len(cells), most) if at is not None]
+            if lines := list(self._by_parameters(node, kept)):
+                items.append(Working(name, lines))
+                if len(lines) < buffer.size and self._selection.has_matrices:
+                    items.append(gap(buffer.size, [cell for _, cell in kept], "values"))
+        if items:
+            yield from (Heading("Parameters"), Workings(items))
 
     def input_section(self, given: Input) -> Section:
         table = self._example.network.names
@@ -87,6 +150,8 @@ class Backward:
             else:
                 items.append(Working(self._example.label(buffer, cell), [self._by_value(x, buffer, cell)]))
         title = f"Gradients of input {verbatim(given.key)}" if table.inputs[1:] else "Gradients of the input"
+        if given.name in self._example.network.graph.tokens and not self._example.gradients[buffer].any():
+            return Section(title, [Prose("A token only picks a row, so its gradient is 0.")])
         return Section(title, [formulas([self._value_rule(x, buffer)]), Workings(items)])
 
     def _trainable(self, node: Node) -> dict[Buffer, tuple[str, Slot]]:
@@ -122,14 +187,27 @@ class Backward:
                 product += f" · ∂{own}/∂{name}"
             elif _is_factor(node, buffer):
                 product += " · x"
-            if len(users := self._readers[buffer]) > 1:
-                y = _other_than(name)
-                product = (
-                    f"Σ ∂L/∂{y} · ∂{y}/∂{name}, over the results {y} of {_listed(users)}, which share it"
-                )
-            elif not wording.is_matrix_product or len(node.shape) > 1:
+            if not wording.is_matrix_product or len(node.shape) > 1:
                 product = f"Σ {product}, over the neurons that use it"
-            yield Line(f"∂L/∂{name}", product)
+            yield self._shared_rule(name, buffer) or Line(f"∂L/∂{name}", product)
+
+    def _shared_rule(self, name: str, buffer: Buffer) -> Line | None:
+        if len(users := self._readers[buffer]) < 2:
+            return None
+        y, layers = _other_than(name), self._listed(users, buffer)
+        return Line(
+            f"∂L/∂{name}", f"Σ ∂L/∂{y} · ∂{y}/∂{name}, over the results {y} of {layers}, which share it"
+        )
+
+    def _listed(self, nodes: Sequence[Node], buffer: Buffer) -> str:
+        """Some layers that use a value. Of one with parts, those that the value reaches first."""
+        found: list[str] = []
+        for node in nodes:
+            links = onward(node, stages, buffer) if (stages := self._stages(node.name)) else []
+            found += dict.fromkeys(qualified(node.name, link.stage.part.name) for link in links) or [
+                node.name
+            ]
+        return ", ".join(names(found))
 
     def _value_rule(self, value: str, buffer: Buffer) -> Line:
         return Line(f"∂L/∂{value}", "; plus ".join(self._sums_over(buffer, value)) or "0")
@@ -145,12 +223,12 @@ class Backward:
         )
         if all(wording.is_weighted_sum for wording in wordings):
             own = "z" if value != "z" and all(reader.pre for reader in readers) else y
-            yield f"Σ ∂L/∂{own} · W, over the sums {own} of {_listed(readers)}"
+            yield f"Σ ∂L/∂{own} · W, over the sums {own} of {self._listed(readers, buffer)}"
         elif is_few and all(wording.expression for wording in wordings) and not any(r.pre for r in readers):
             results = (self._symbols(reader.name).a for reader in readers)
             yield " + ".join(f"∂L/∂{result} · ∂{result}/∂{value}" for result in results)
         else:
-            yield f"Σ ∂L/∂{y} · ∂{y}/∂{value}, over the results {y} of {_listed(readers)}"
+            yield f"Σ ∂L/∂{y} · ∂{y}/∂{value}, over the results {y} of {self._listed(readers, buffer)}"
 
     def _shortcut(self, node: Node, cell: int | None) -> Term | None:
         """∂L/∂z where a loss and the activation cancel, and nothing else adds to it."""
@@ -172,17 +250,17 @@ class Backward:
         if shortcut := self._shortcut(node, cell):
             yield line(f"∂L/∂{symbol}", shortcut, self._gradient(z, cell))
             return
-        path = self._path(node, a, z, cell)
+        paths = self._paths_in(node, z, cell)
         if activation.is_elementwise:
             working = worked_slope(
                 activation, *(self._figure(self._example.arrays[b].flat[cell]) for b in (z, a))
             )
-            yield line(f"{activation.type}′({symbol})", working, self._figure(path.slopes.sum()))
-        terms = [*self._products([path], True, self._selection.most_terms), *self._terms(z, cell)]
+            yield line(f"{activation.type}′({symbol})", working, self._figure(paths[0].slopes.sum()))
+        terms = [*self._products(paths, True, self._selection.most_terms), *self._terms(z, cell)]
         yield line(f"∂L/∂{symbol}", total(terms), self._gradient(z, cell))
 
     def _by_parameters(self, node: Node, parameters: Sequence[Cell]) -> Iterator[Line]:
-        trainable, table = self._trainable(node), self._example.network.names
+        trainable = self._trainable(node)
         for buffer, cell in parameters:
             if buffer in trainable:
                 name, slot = trainable[buffer]
@@ -190,10 +268,10 @@ class Backward:
                 most = max(self._selection.most_terms // len(parameters), MOST_TERMS)
                 paths = self._shared_paths if self._readers[buffer][1:] else self._paths
                 terms = self._products(paths(buffer, cell), _is_factor(node, buffer), most)
-                index = [int(at) for at in np.unravel_index(cell, table[slot.name].shape)]
-                index[:2] = reversed(index[:2]) if slot.is_swapped else index[:2]
                 yield line(
-                    f"∂L/∂{name}{index_text(tuple(index))}", total(terms), self._gradient(buffer, cell)
+                    f"∂L/∂{name}{index_text(slot_index(self._example, slot, cell))}",
+                    total(terms),
+                    self._gradient(buffer, cell),
                 )
 
     def _terms(self, buffer: Buffer, cell: int) -> list[Term]:
@@ -203,13 +281,18 @@ class Backward:
         return [*(loss.slope(cell) for loss in self._losses[buffer]), *later]
 
     def _paths(self, buffer: Buffer, cell: int) -> list[Path]:
-        return [
-            self._path(node, (node.pre or node.out).buffer, buffer, cell) for node in self._readers[buffer]
-        ]
+        return [path for node in self._readers[buffer] for path in self._paths_in(node, buffer, cell)]
 
-    def _path(self, node: Node, result: Buffer, by: Buffer, cell: int) -> Path:
-        places, slopes = self._values(node.name).tangents.of(result, by, cell)
-        return Path(self._example.gradients[result].flat[places], slopes)
+    def _paths_in(self, node: Node, by: Buffer, cell: int) -> list[Path]:
+        """To the first values of the trace that a cell reaches in a layer. Their gradients stand for all the rest."""
+        stages = [stage.view for stage in self._stages(node.name)]
+        results = [view.buffer for view in stages or node.parts.values()]
+        reached = self._values(node.name).tangents.of(results, by, cell)
+        return [
+            Path(self._example.gradients[result].flat[reached[result].places], reached[result].slopes)
+            for result in results
+            if result in reached
+        ]
 
     def _products(self, paths: list[Path], keeps_ones: bool, most_terms: int) -> list[Term]:
         """A slope of 1 is written only where it may be a weight or an input."""
@@ -230,10 +313,6 @@ class Backward:
 def _other_than(symbol: str) -> str:
     """What a sum calls the values that it runs over."""
     return "u" if symbol == "y" else "y"
-
-
-def _listed(nodes: Sequence[Node]) -> str:
-    return ", ".join(names([node.name for node in nodes]))
 
 
 def _is_factor(node: Node, parameter: Buffer) -> bool:

@@ -2,14 +2,16 @@
 
 import inspect
 import json
+import math
 import re
 from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 from nnspec.compiler.graph import Node
+from nnspec.ir.names import OUT, PRE
 from nnspec.layers.activation import Activation
 from nnspec.layers.layer import Layer
-from nnspec.layers.wording import Placement, Wording
+from nnspec.layers.wording import Part, Placement, Wording
 from nnspec.network import BaseNetwork
 from nnspec.views.explain.document import Block, Line, Prose, formulas, line
 from nnspec.views.explain.example import Example
@@ -20,7 +22,12 @@ from nnspec.views.explain.terms import Term, call, filled, names
 
 def wording_of(network: BaseNetwork, node: Node) -> Wording:
     at = Placement(names(node.sources), len(node.sources), node.shape, network.spec.layout or "out_in")
-    wording = node.layer.wording(at)
+    wording, activation = node.layer.wording(at), node.layer.activation
+    if wording.parts and not (activation.is_identity or node.layer.has_own_activation):
+        *others, last = wording.parts
+        before = last._replace(name=PRE, symbol="z")
+        after = Part(OUT, "activation", "a", f"{activation.type}(z)", last.axes)
+        return wording._replace(parts=[*others, before, after])
     if wording.expression:
         symbols = {name: Term(as_symbol(name)) for name in (*wording.operands, *node.slots)}
         pairs = zip(wording.operands, node.sources, strict=True)
@@ -54,10 +61,12 @@ class Symbols(NamedTuple):
 
 def definition(example: Example, node: Node) -> Iterator[Block]:
     activation, wording, lines = node.layer.activation, wording_of(example.network, node), []
-    symbols, options = Symbols.of(node, wording), ", ".join(_options(node.layer, wording))
+    symbols, options = Symbols.of(node, wording), ", ".join(_options(example, node.layer, wording))
     notes = [wording.sentence, options and f"With {verbatim(options)}.", *_ties(node, wording)]
     if any(notes):
         yield Prose(" ".join(filter(None, notes)))
+    if wording.parts:
+        return
     if wording.formula:
         lines.append(Line(symbols.a if activation.is_identity else symbols.z, wording.formula))
     if not activation.is_identity:
@@ -96,12 +105,14 @@ def _first_sentence(layer: Layer) -> str:
     return verbatim(sentence.removesuffix("."), 1000) + "." if sentence else ""
 
 
-def _options(layer: Layer, wording: Wording) -> Iterator[str]:
+def _options(example: Example, layer: Layer, wording: Wording) -> Iterator[str]:
     """Those that are not at their defaults, as a spec would have them."""
     for key, value in layer.options().items():
         while isinstance(value, tuple) and len(set(value)) == 1 and key != "shape":
             value = value[0]
         if key not in wording.stated and value != type(layer).model_fields[key].default:
+            if isinstance(value, float) and math.isfinite(value):
+                value = float(f"{value:.{example.digits}g}")
             yield f"{key} {json.dumps(value, default=str, ensure_ascii=False)}"
 
 

@@ -1,6 +1,6 @@
 """What an explanation is made of, whatever its format. Every string here is marked as `notation` says."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from nnspec.arrays import index_text
 from nnspec.typing import Array
-from nnspec.views.explain.notation import abridged
+from nnspec.views.explain.notation import abridged, left_out
 
 _LONGEST_LIST, _MOST_MATRIX_LINES, _MOST_MATRICES = 24, 10, 4
 
@@ -36,6 +36,16 @@ class Prose(NamedTuple):
     text: str
 
 
+class Heading(NamedTuple):
+    text: str
+
+
+class Table(NamedTuple):
+    """A matrix whose first row and first column are labels."""
+
+    rows: list[list[str]]
+
+
 class Workings(NamedTuple):
     items: list[Working]
 
@@ -46,7 +56,7 @@ class Display(NamedTuple):
     parts: list[Matrix | str]
 
 
-Block = Prose | Workings | Display
+Block = Prose | Heading | Table | Workings | Display
 
 
 class Section(NamedTuple):
@@ -57,6 +67,10 @@ class Section(NamedTuple):
 def line(left: str, *sides: object) -> Line:
     """`left = side = side ...`, without a side that only repeats the one before it."""
     return Line(left, " = ".join(side for side, _ in groupby(map(str, sides))))
+
+
+def gap(size: int, cells: Sequence[object], what: str = "neurons") -> Working:
+    return Working(f"… {left_out(size, cells, what)} …", [])
 
 
 def formulas(lines: Iterable[Line]) -> Workings:
@@ -74,16 +88,28 @@ def matrix(symbol: str, values: Array, figure: Callable[[Any], object]) -> Matri
     return Matrix(symbol, [[cell(row, column) for column in columns] for row in rows])
 
 
+def table(
+    symbol: str, values: Array, figure: Callable[[Any], object], labels: Sequence[Callable[[int], str]]
+) -> Table:
+    """`labels` names a row, and a column."""
+    rows, columns = (
+        ["…" if at is None else label(at) for at in abridged(length, _MOST_MATRIX_LINES)]
+        for length, label in zip(values.shape, labels, strict=True)
+    )
+    cells = matrix(symbol, values, figure).rows
+    return Table([[symbol, *columns], *([row, *own] for row, own in zip(rows, cells, strict=True))])
+
+
 def arrays(named: Mapping[str, Array], figure: Callable[[Any], object]) -> Iterator[Block]:
     """Lists as lines, under one another, and other arrays as matrices."""
     for is_list, group in groupby(named.items(), lambda item: item[1].ndim == 1):
         if is_list:
-            yield formulas(Line(symbol, _list(values, figure)) for symbol, values in group)
+            yield formulas(Line(symbol, as_list(values, figure)) for symbol, values in group)
         else:
             yield from (_matrices(symbol, values, figure) for symbol, values in group)
 
 
-def _list(values: Array, figure: Callable[[Any], object]) -> str:
+def as_list(values: Array, figure: Callable[[Any], object]) -> str:
     shown = abridged(len(values), _LONGEST_LIST)
     return f"[{', '.join('…' if at is None else str(figure(values[at])) for at in shown)}]"
 

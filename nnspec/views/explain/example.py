@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
@@ -12,7 +13,8 @@ from nnspec.ir.interpret import Interpreter
 from nnspec.ir.memory import Buffer, View
 from nnspec.ir.names import OUT, Input, Output, qualified
 from nnspec.ir.program import needed
-from nnspec.ir.steps import Step, operations
+from nnspec.ir.steps import Scan, Step, operations
+from nnspec.layers.layer import Slot
 from nnspec.network import BaseNetwork
 from nnspec.trace import require_finite
 from nnspec.typing import Array
@@ -143,7 +145,8 @@ class Example:
         )
         with np.errstate(all="ignore"):
             for step in needed(steps, known, touched):
-                values.run(step)
+                for whole in _without_turns(step):
+                    values.run(whole)
         return values
 
     def label(self, buffer: Buffer, cell: int) -> str:
@@ -156,6 +159,20 @@ class Example:
         )
 
 
+def _without_turns(step: Step) -> Sequence[Step]:
+    """Where the trace has a scan's states, what is left of it need not wait for the turn before."""
+    if not isinstance(step, Scan):
+        return [step]
+    earlier = {
+        own: [other for other in step.body if any(v.buffer is other.out.buffer for v in own.operands)]
+        for own in step.body
+    }
+    try:
+        return list(TopologicalSorter(earlier).static_order())
+    except CycleError:
+        return [step]
+
+
 def value_labels(network: BaseNetwork) -> dict[Buffer, tuple[str, ...]]:
     """The names that a spec gives to the values of its inputs and outputs."""
     table = network.names
@@ -166,6 +183,13 @@ def value_labels(network: BaseNetwork) -> dict[Buffer, tuple[str, ...]]:
 def ends_with_its_output(network: BaseNetwork) -> bool:
     """Whether the one output is the last layer's values, which goes without saying."""
     return [output.source for output in network.names.outputs] == [qualified(network.layers[-1].name, OUT)]
+
+
+def slot_index(example: Example, slot: Slot, cell: int) -> tuple[int, ...]:
+    """Where a cell of a parameter's buffer is, as one layer has that parameter."""
+    index = [int(at) for at in np.unravel_index(cell, example.network.names[slot.name].shape)]
+    index[:2] = reversed(index[:2]) if slot.is_swapped else index[:2]
+    return tuple(index)
 
 
 def place(cell: int, shape: tuple[int, ...]) -> str:

@@ -3,7 +3,9 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 
-from nnspec.arrays import shape_text
+import numpy as np
+
+from nnspec.arrays import index_text, shape_text
 from nnspec.compiler.graph import Node
 from nnspec.ir.memory import View
 from nnspec.ir.names import OUT, Input, Output
@@ -19,14 +21,19 @@ from nnspec.views.explain.document import (
     Working,
     Workings,
     arrays,
+    as_list,
+    gap,
+    line,
     matrix,
 )
-from nnspec.views.explain.example import Example, ends_with_its_output
+from nnspec.views.explain.example import Example, ends_with_its_output, slot_index
 from nnspec.views.explain.layer_values import LayerValues
-from nnspec.views.explain.notation import as_symbol, left_out, verbatim
+from nnspec.views.explain.notation import abridged, as_symbol, verbatim
 from nnspec.views.explain.selection import Selection, Shown
+from nnspec.views.explain.stagewise import Stagewise
 from nnspec.views.explain.sums import Sums, Worked
 from nnspec.views.explain.terms import Term, listed, some
+from nnspec.views.explain.timeline import Timeline, word
 
 _MOST_NAMED_VALUES = 30
 
@@ -54,6 +61,9 @@ def output_sections(example: Example) -> Iterator[Section]:
 
 def _values(example: Example, end: Input | Output, symbol: str) -> list[Block]:
     values = example.values[end.name]
+    if isinstance(end, Input) and end.tokens:
+        words = some(values.size, _MOST_NAMED_VALUES, lambda at: Term(verbatim(word(end, values.flat[at]))))
+        return [Prose(" ".join(map(str, words))), *arrays({symbol: values}, example.figure)]
     if not (labels := end.labels):
         return list(arrays({symbol: values}, example.figure))
     pairs = some(
@@ -64,9 +74,9 @@ def _values(example: Example, end: Input | Output, symbol: str) -> list[Block]:
     return [Prose(listed(pairs).text)]
 
 
-def layer_section(example: Example, shown: Shown, selection: Selection) -> Section:
-    node = shown.node
-    sums = Sums(LayerValues(example, node), selection.most_terms)
+def layer_section(example: Example, shown: Shown, selection: Selection, timeline: Timeline) -> Section:
+    node, values = shown.node, LayerValues(example, shown.node)
+    sums, wording = Sums(values, selection.most_terms), wording_of(example.network, node)
     blocks = list(definition(example, node))
     if selection.has_matrices:
         blocks += _arrays(example, node, is_abridged=None in shown.cells)
@@ -74,15 +84,20 @@ def layer_section(example: Example, shown: Shown, selection: Selection) -> Secti
         (math.prod(step.terms) for step in operations(node.steps) if isinstance(step, Dot)), default=0
     )
     if terms > selection.most_terms:
+        count = "Sums have up to" if wording.parts else "Each sum has"
         blocks.append(
-            Prose(f"Each sum has {terms:,} products. Those shown are the first and last that are not zero.")
+            Prose(f"{count} {terms:,} products. Those shown are the first and last that are not zero.")
         )
-    # A softmax needs every neuron's sum before its first value.
-    stages = [sums.of_layer, sums.of_activation]
-    passes = [stages] if node.layer.activation.is_elementwise else [[stage] for stage in stages]
-    for together in passes:
-        if items := list(_neurons(example, shown, together)):
-            blocks.append(Workings(items))
+    if wording.parts:
+        blocks += Stagewise(values, shown, selection, timeline).forwards(sums)
+    else:
+        stages = [sums.of_layer, sums.of_activation]
+        if wording.is_lookup:
+            blocks.append(Workings(list(_picks(values, sums, shown, selection))))
+            stages = stages[selection.has_matrices :]
+        # A softmax needs every neuron's sum before its first value.
+        passes = [stages] if node.layer.activation.is_elementwise else [[stage] for stage in stages]
+        blocks += (Workings(items) for together in passes if (items := [*_neurons(example, shown, together)]))
     return Section(f"Layer {verbatim(node.name)}: {summary(node)}", blocks)
 
 
@@ -95,8 +110,29 @@ def summary(node: Node) -> str:
     )
 
 
-def gap(size: int, cells: Sequence[int | None], what: str = "neurons") -> Working:
-    return Working(f"… {left_out(size, cells, what)} …", [])
+def _picks(values: LayerValues, sums: Sums, shown: Shown, selection: Selection) -> Iterator[Working]:
+    """Which row of the weights each line of a layer's values is."""
+    example, node, weights = values.example, values.node, values.node.slots["weights"]
+    picked, width = node.pre or node.out, node.shape[-1]
+    read = {view.buffer for step in operations(node.steps) for view in step.operands}
+    table = example.network.names
+    given = next(
+        (each for each in table.inputs if each.tokens and table.views[each.name].buffer in read), None
+    )
+    if selection.has_matrices:
+        lines = abridged(picked.size // width, 2 * selection.most_lines[0])
+    else:
+        lines = list(dict.fromkeys(cell // width for cell in shown.cells if cell is not None))
+    for at in lines:
+        if at is None:
+            yield gap(picked.size // width, lines, "rows")
+            continue
+        ((_, cell),) = sums.of_layer(at * width).parameters
+        index = tuple(map(int, np.unravel_index(at, node.shape[:-1])))
+        label = verbatim(word(given, example.values[given.name][index])) if given else ""
+        row = as_list(example.array(picked)[index], example.figure)
+        left = ("z" if node.pre else "a") + index_text(index)
+        yield Working(label, [line(left, f"W[{slot_index(example, weights, cell)[0]}]", row)])
 
 
 def _neurons(example: Example, shown: Shown, stages: Sequence[Callable[[int], Worked]]) -> Iterator[Working]:
@@ -119,8 +155,15 @@ def _arrays(example: Example, node: Node, is_abridged: bool) -> Iterator[Block]:
         yield _matrix_product(example, node)
         return
     named = {as_symbol(wording.symbol(field)): example.array(slot.view) for field, slot in node.slots.items()}
-    if is_abridged or len(node.shape) > 1:
+    if (is_abridged or len(node.shape) > 1) and not (wording.parts or wording.is_lookup):
         named[Symbols.of(node, wording).a] = example.array(node.out)
+    if wording.parts:  # It has many, so they stand side by side.
+        boxes = [
+            matrix(symbol, values, example.figure) for symbol, values in named.items() if values.ndim == 2
+        ]
+        if boxes:
+            yield Display([part for box in boxes for part in (box, "")][:-1])
+        named = {symbol: values for symbol, values in named.items() if values.ndim != 2}
     yield from arrays(named, example.figure)
 
 

@@ -5,7 +5,7 @@ import textwrap
 import unicodedata
 from collections.abc import Iterator, Sequence
 
-from nnspec.views.explain.document import Block, Display, Matrix, Prose, Section
+from nnspec.views.explain.document import Block, Display, Heading, Matrix, Prose, Section, Table
 from nnspec.views.explain.notation import translate
 
 _PREAMBLE = r"""\documentclass{article}
@@ -31,7 +31,7 @@ _SYMBOLS = {
     "−": "-", "·": r"\cdot ", "×": r"\times ", "→": r"\to ", "∂": r"\partial ", "Σ": r"\sum ", "√": r"\surd ",
     "∞": r"\infty ", "π": r"\pi ", "…": r"\ldots ", "⋯": r"\cdots ", "⋮": r"\vdots ", "⋱": r"\ddots ",
     "²": "^2", "³": "^3", "ᵀ": r"^\top ", "′": "'", "≤": r"\le ", "≥": r"\ge ",
-    "≠": r"\ne ", "_": r"\_", "±": r"\pm ", "°": r"^\circ ",
+    "≠": r"\ne ", "_": r"\_", "±": r"\pm ", "°": r"^\circ ", "␣": r"\sqcup ", "↵": r"\hookleftarrow ",
 }  # fmt: skip
 _ACCENTS = dict(
     zip(
@@ -49,6 +49,7 @@ _MATHS = re.compile(
     r"|(?P<comma>(?<=\d),(?=\d))"
     r"|(?P<prose>(?<=,) (?:where|over|along|a product) .*?(?=; plus |$)|(?<=;) plus "
     r"| (?:if|is|else|more terms|zero terms|more) )"
+    r"|(?P<base>[A-Za-z])_(?P<index>[A-Za-z]|prev|next|last)(?![A-Za-z_0-9])"
     r"|(?P<name>[A-Za-z][A-Za-z_0-9]+)"
     r"|(?P<symbol>[^ -~]|_)"
 )
@@ -75,14 +76,24 @@ def as_latex(sections: Sequence[Section]) -> str:
 def _block(block: Block) -> Iterator[str]:
     if isinstance(block, Prose):
         yield _prose(block.text) + r"\par"
+    elif isinstance(block, Heading):
+        yield rf"\subsubsection*{{{_prose(block.text)}}}"
+    elif isinstance(block, Table):
+        head, *rows = (" & ".join(f"{{{_formula(cell)}}}" for cell in row) for row in block.rows)
+        columns, body = "l|" + "r" * len(block.rows[0][1:]), r" \\ ".join(rows)
+        yield rf"\matrices{{\begin{{array}}{{{columns}}} {head} \\ \hline {body} \end{{array}}}}"
     elif isinstance(block, Display):
         yield rf"\matrices{{{matrices(block)}}}"
     else:
         for label, lines in block.items:
             yield rf"\neuron{{{_prose(label)}}}" if label and lines else rf"\medskip {_prose(label)}\par"
             for left, right in lines:
-                worked = translate(f"{left} = {right}", _maths, lambda name: rf"\text{{{_escaped(name)}}}")
+                worked = _formula(f"{left} = {right}")
                 yield r"\working{" + ("" if left else r"\phantom{z}") + worked + "}"
+
+
+def _formula(marked: str) -> str:
+    return translate(marked, _maths, lambda name: rf"\text{{{_escaped(name)}}}")
 
 
 def matrices(display: Display) -> str:
@@ -110,6 +121,8 @@ def _maths(text: str) -> str:
             return rf"{found['number']}{{\times}}10^{{{_maths(found['exponent'])}}}"
         if found["prose"]:
             return r"\text{" + re.sub(r"\b[jnuxyz]\b", r"$\g<0>$", found[0]).replace("_", r"\_") + "}"
+        if found["base"]:
+            return f"{found['base']}_{{{_maths(found['index'])}}}"
         if found["name"]:
             return r"\mathrm{" + found[0].replace("_", r"\_") + "}"
         return "{,}" if found["comma"] else _SYMBOLS.get(found[0], rf"\text{{{found[0]}}}")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
-from nnspec.views.explain.document import Block, Display, Prose, Section, Working
+from nnspec.views.explain.document import Block, Display, Heading, Prose, Section, Table, Working
 from nnspec.views.explain.latex import matrices
 from nnspec.views.explain.notation import translate
 
@@ -20,6 +20,12 @@ def _block(block: Block) -> str:
     if isinstance(block, Prose):
         # A paragraph must not start as a list does.
         return re.sub(r"^(\d*)([-+.)])", r"\1\\\2", _inline(block.text))
+    if isinstance(block, Heading):
+        return f"#### {_inline(block.text)}"
+    if isinstance(block, Table):
+        head, *rows = ([*map(_inline, row)] for row in block.rows)
+        rule = ["---", *["--:"] * len(head[1:])]
+        return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *rows))
     if isinstance(block, Display):
         return f"$$\n{matrices(block)}\n$$"
     parts = []

@@ -67,5 +67,5 @@ def abridged(count: int, most: int) -> list[int | None]:
     return [*range(max(most // 3, 2)), None, *range(count - max(most // 6, 1), count)]
 
 
-def left_out(count: int, shown: Iterable[int | None], what: str) -> str:
+def left_out(count: int, shown: Iterable[object], what: str) -> str:
     return f"{count - sum(index is not None for index in shown):,} more {what}"

@@ -11,11 +11,13 @@ from nnspec.arrays import shape_text
 from nnspec.compiler.graph import Node
 from nnspec.errors import InputError, quoted, suggestion
 from nnspec.network import BaseNetwork
+from nnspec.typing import Shape
 from nnspec.views.explain.example import value_labels
 from nnspec.views.explain.notation import abridged, left_out
 
 MOST_LAYERS, MOST_NEURONS, MOST_TERMS = 36, 10, 12
 _MOST_NEURONS_OF_A_CHOSEN_LAYER, _MOST_TERMS_OF_A_CHOSEN_NEURON = 256, 4096
+_MOST_LINES, _MOST_LINES_OF_A_CHOSEN_LAYER = (6, 6), (32, 16)
 
 Neuron = str | int | tuple[int, ...]
 
@@ -30,6 +32,8 @@ class Selection(NamedTuple):
     layers: list[Shown | str]
     """A string tells how many are left out."""
     most_terms: int
+    most_lines: Shape
+    """How many rows of each part of a layer are worked out, and how many cells of each row."""
     is_whole: bool
     has_matrices: bool
 
@@ -45,6 +49,7 @@ def choose(network: BaseNetwork, layers: Sequence[str], neurons: Sequence[Neuron
     return Selection(
         [left_out(len(shown), kept, "layers") if index is None else shown[index] for index in kept],
         _MOST_TERMS_OF_A_CHOSEN_NEURON if neurons else MOST_TERMS,
+        _MOST_LINES_OF_A_CHOSEN_LAYER if layers and not neurons else _MOST_LINES,
         is_whole=not layers and not neurons,
         has_matrices=not neurons,
     )

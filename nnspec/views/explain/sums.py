@@ -9,14 +9,17 @@ import numpy as np
 
 from nnspec.ir.memory import Buffer, View
 from nnspec.ir.steps import Dot, Fold, Gather, Map, Operation, RowSum, Scan, Scatter, Step, operations
+from nnspec.layers import masking
 from nnspec.numerics import basic
 from nnspec.numerics.expression import Value
 from nnspec.numerics.formula import Formula
+from nnspec.numerics.piecewise import choose
 from nnspec.views.explain.definitions import Symbols, wording_of
 from nnspec.views.explain.document import Line, line
 from nnspec.views.explain.expressions import written
 from nnspec.views.explain.layer_values import LayerValues
-from nnspec.views.explain.terms import Term, call, listed, products, some, total
+from nnspec.views.explain.stages import stages_of
+from nnspec.views.explain.terms import ZERO, Term, call, listed, products, some, total
 
 _OPERATIONS: dict[str, Callable[..., Term]] = {
     "add": operator.add,
@@ -65,8 +68,24 @@ class Sums:
         self._has_labels = not self._sources.isdisjoint(self._example.labels)
         scans = (step for step in self._node.steps if isinstance(step, Scan))
         self._states = {step.out.buffer for step in operations(scans)}
+        self._stages = {stage.view.buffer: stage for stage in stages_of(self._node, self._wording)}
         self._statistics: dict[Cell, list[Line]] = {}
         self._statistic_names = _statistic_buffers(self._node.steps)
+
+    def of_stage(self, buffer: Buffer, cell: int) -> Worked:
+        """A cell of one of the layer's parts, from the parts before it; then its last operation by itself."""
+        walk, step = _Walk([], []), self._values.writer(buffer, cell)[0]
+        sides = [self._expand(walk, buffer, cell)]
+        if isinstance(step, Map):
+            sides.append(self._expand(_Walk([], [], depth=_DEEPEST), buffer, cell))
+        own = line(self._stages[buffer].at(cell), *sides, self._value(buffer, cell))
+        return Worked(walk.statistics, [own], walk.parameters)
+
+    def of_cell(self, buffer: Buffer, cell: int) -> list[Worked]:
+        """All that leads to one value of the layer."""
+        if self._stages:
+            return [self.of_stage(buffer, cell)]
+        return [self.of_layer(cell), self.of_activation(cell)]
 
     def of_layer(self, cell: int) -> Worked:
         """The layer's own arithmetic, up to its activation."""
@@ -117,7 +136,9 @@ class Sums:
             walk.parameters.append((buffer, cell))
         elif buffer in self._statistic_names:
             walk.statistics.extend(self._statistic(walk, buffer, cell))
-        elif buffer is not walk.stop and buffer not in self._sources and walk.depth < _DEEPEST:
+        elif (
+            buffer not in (walk.stop, *self._stages) and buffer not in self._sources and walk.depth < _DEEPEST
+        ):
             return self._expand(walk._replace(depth=walk.depth + 1), buffer, cell)
         return self._value(buffer, cell)
 
@@ -126,7 +147,9 @@ class Sums:
         index = _unravel(own, step.out.shape)
         match step:
             case Map():
-                return self._apply(step.formula, [self._read(walk, view, index) for view in step.operands])
+                return self._masked(walk, step, index) or self._apply(
+                    step.formula, [self._read(walk, view, index) for view in step.operands]
+                )
             case Dot():
                 return self._dot(walk, step, index)
             case Fold():
@@ -137,6 +160,23 @@ class Sums:
                 return self._value(buffer, cell)
             case _:
                 assert_never(step)
+
+    def _masked(self, walk: _Walk, step: Map, index: Index) -> Term | None:
+        """Of a formula that obeys a mask, only the branch that this cell takes. All values here are finite."""
+
+        def read(number: int, walk: _Walk = walk) -> Term:
+            return self._read(walk, step.operands[number], index)
+
+        def is_zero(number: int) -> bool:
+            return bool(self._values.array(step.operands[number])[index] == 0)
+
+        if step.formula is choose:
+            return read(2) if is_zero(0) else read(1, walk._replace(depth=walk.depth - 1))
+        if step.formula is masking.kept_power:
+            return ZERO if is_zero(0) else call("exp", read(1) - read(2))
+        if step.formula is masking.proportion:
+            return ZERO if is_zero(1) else read(0) / read(1)
+        return read(0) if step.formula is masking.if_finite else None
 
     def _statistic(self, walk: _Walk, buffer: Buffer, cell: int) -> list[Line]:
         """Its line, after those of the statistics that it needs."""

@@ -4,7 +4,17 @@ import re
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from nnspec.views.explain.document import Block, Display, Line, Matrix, Prose, Section, Working
+from nnspec.views.explain.document import (
+    Block,
+    Display,
+    Heading,
+    Line,
+    Matrix,
+    Prose,
+    Section,
+    Table,
+    Working,
+)
 from nnspec.views.explain.notation import translate
 from nnspec.wording import display_width, left_aligned
 
@@ -19,7 +29,9 @@ def as_text(sections: Sequence[Section]) -> str:
 def _section(section: Section) -> str:
     lines = [translate(section.title)]
     for before, block in zip([None, *section.blocks], section.blocks, strict=False):
-        if before and not (isinstance(before, Prose) and isinstance(block, Prose)):
+        if before and not (
+            isinstance(before, Heading) or (isinstance(before, Prose) and isinstance(block, Prose))
+        ):
             lines.append("")
         lines += (f"  {line}".rstrip() for line in _block(block))
     return "\n".join(lines)
@@ -28,6 +40,13 @@ def _section(section: Section) -> str:
 def _block(block: Block) -> Iterator[str]:
     if isinstance(block, Prose):
         yield from textwrap.wrap(translate(block.text), _WIDTH - 2, break_on_hyphens=False)
+    elif isinstance(block, Heading):
+        yield from (translate(block.text), "─" * _width(block.text))
+    elif isinstance(block, Table):
+        first, *widths = (max(map(_width, column)) for column in zip(*block.rows, strict=True))
+        for label, *cells in block.rows:
+            padded = (" " * (width - _width(cell)) + cell for cell, width in zip(cells, widths, strict=True))
+            yield translate("  ".join([label + " " * (first - _width(label)), *padded]))
     elif isinstance(block, Display):
         yield from _display(block)
     else:
