@@ -44,6 +44,18 @@ def tensorflow_layer_norm(g, x):
     return g.Add(g.Mul(x, rate), g.Sub(0.2, g.Mul(mean, rate)))
 
 
+def keras_3_layer_norm(g, x):
+    centred = g.Sub(x, over_last(g, "ReduceMean", x))
+    drift = over_last(g, "ReduceMean", centred)
+    variance = g.Max(g.Sub(over_last(g, "ReduceMean", g.Mul(centred, centred)), g.Mul(drift, drift)), 0.0)
+    return g.Mul(centred, g.Mul(g.Reciprocal(g.Sqrt(g.Add(variance, 0.01))), 0.7))
+
+
+def rms_norm(g, x):
+    root = g.Sqrt(g.Add(over_last(g, "ReduceMean", g.Pow(x, 2.0)), 0.01))
+    return g.Mul(0.7, g.Mul(x, g.Div(1.0, root)))
+
+
 IDIOMS = [
     ("activation+gelu", gelu_by_erf),
     ("activation+gelu_tanh", gelu_by_tanh),
@@ -65,5 +77,8 @@ IDIOMS = [
     ("formula", lambda g, x: g.Log(g.Sigmoid(x))),
     ("layernorm", pytorch_layer_norm),
     ("layernorm", tensorflow_layer_norm),
+    ("layernorm", keras_3_layer_norm),
+    ("rmsnorm", rms_norm),
+    ("activation+log_softmax", lambda g, x: g.Sub(x, over_last(g, "ReduceLogSumExp", x))),
 ]
 """The layers that each spelling should become."""

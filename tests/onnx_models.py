@@ -9,6 +9,7 @@ from onnx import helper, numpy_helper
 import nnspec
 
 onnxruntime.set_default_logger_severity(4)
+DOMAINS = ("ai.onnx.ml", "com.microsoft")
 
 
 class Graph:
@@ -17,7 +18,7 @@ class Graph:
     def __init__(self, shape, opset=17, dtype=np.float32, seed=0):
         self.declared, self.opset, self.dtype = shape, opset, np.dtype(dtype)
         self.rng = np.random.default_rng(seed)
-        self.nodes, self.constants = [], []
+        self.nodes, self.constants, self.further = [], [], []
 
     def __getattr__(self, operator):
         if not operator[0].isupper():
@@ -43,6 +44,11 @@ class Graph:
         self.constants.append(numpy_helper.from_array(array, name or f"c{len(self.constants)}"))
         return self.constants[-1].name
 
+    def input(self, name, shape, dtype=np.float32):
+        element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+        self.further.append(helper.make_tensor_value_info(name, element, shape))
+        return name
+
     def random(self, *shape, low=-1.0):
         return self.rng.uniform(low, 1, shape).astype(self.dtype)
 
@@ -50,8 +56,8 @@ class Graph:
         element = helper.np_dtype_to_tensor_dtype(self.dtype)
         source = helper.make_tensor_value_info("x", element, self.declared)
         results = [onnx.ValueInfoProto(name=name) for name in outputs]
-        graph = helper.make_graph(self.nodes, "test", [source], results, self.constants)
-        opsets = [helper.make_opsetid("", self.opset), helper.make_opsetid("ai.onnx.ml", 1)]
+        graph = helper.make_graph(self.nodes, "test", [source, *self.further], results, self.constants)
+        opsets = [helper.make_opsetid("", self.opset), *(helper.make_opsetid(area, 1) for area in DOMAINS)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=8)
 
 
@@ -75,9 +81,9 @@ def run(model, rows=3):
     return x, np.array([list(row.values()) for row in y], np.float32) if isinstance(y, list) else y
 
 
-def load(model, folder):
+def load(model, folder, **options):
     (path := folder / "model.onnx").write_bytes(model.SerializeToString())
-    return nnspec.load(path, engine="numpy")
+    return nnspec.load(path, engine="numpy", **options)
 
 
 def assert_close(actual, expected, tolerance=2e-5):
@@ -94,6 +100,18 @@ def assert_runs_alike(net, model, rows=3):
 def imported(model, folder, rows=3):
     """The network, once it is seen to give what ONNX Runtime gives."""
     assert_runs_alike(net := load(model, folder), model, rows)
+    return net
+
+
+def imported_with(model, folder, feeds, **options):
+    """The same for any inputs and outputs. `feeds` are the rows of each input."""
+    net, runtime = load(model, folder, **options), session(model)
+    found = net(
+        *(x.reshape(-1, *shape) for x, shape in zip(feeds.values(), net.inputs.values(), strict=True))
+    )
+    found = found.values() if len(net.outputs) > 1 else [found]
+    for y, expected in zip(found, runtime.run(None, feeds), strict=True):
+        assert_close(y.reshape(expected.shape), expected.astype(float))
     return net
 
 

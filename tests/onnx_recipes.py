@@ -59,11 +59,83 @@ def fitting(g, shape, low=-1.0):
 
 
 @recipe("Relu", "Sigmoid", "Tanh", "Softplus", "Softsign", "Abs", "Neg", "Identity")
-@recipe("Dropout", since=7)
+@recipe("Ceil", "Floor")
+@recipe("Dropout", "Sin", "Cos", since=7)
+@recipe("Erf", "Sign", "Shrink", since=9)
+@recipe("Round", since=11)
 @recipe("HardSwish", since=14)
 @recipe("Mish", since=18)
 def plain(g, operator, x, shape):
     return g.node(operator, x)
+
+
+@recipe("Exp", "Log", "Sqrt", "Reciprocal")
+@recipe("Tan", "Sinh", "Cosh", since=9)
+def of_fractions(g, operator, x, shape):
+    return g.node(operator, g.Softsign(g.Softplus(g.Tanh(x))))
+
+
+def as_float(g, x):
+    return g.Cast(x, to=helper.np_dtype_to_tensor_dtype(g.dtype))
+
+
+@recipe("Greater", "Less", since=9)
+@recipe("Equal", "GreaterOrEqual", "LessOrEqual", since=12)
+def compare(g, operator, x, shape):
+    other = pick(g.rng, [fitting(g, shape).round(), g.Ceil(g.Neg(x))])
+    return as_float(g, g.node(operator, *[g.Floor(x), other][:: pick(g.rng, [1, -1])]))
+
+
+@recipe("And", "Or", "Xor", "Not", since=9)
+def logic(g, operator, x, shape):
+    others = [] if operator == "Not" else [pick(g.rng, [fitting(g, shape) > 0, g.Less(x, 1.0)])]
+    return as_float(g, g.node(operator, g.Greater(x, 0.3), *others))
+
+
+@recipe("IsNaN", since=9)
+@recipe("IsInf", since=10)
+def special(g, operator, x, shape):
+    sides = some(g, detect_negative=number(g, 0, 1), detect_positive=number(g, 0, 1))
+    ratio = g.Div(g.Floor(x), fitting(g, shape).round() + 0)
+    return as_float(g, g.node(operator, ratio, **sides if operator == "IsInf" else {}))
+
+
+@recipe("Where", since=9)
+def where(g, operator, x, shape):
+    mask = pick(g.rng, [fitting(g, shape) > 0, g.Less(x, 0.4)])
+    other = pick(
+        g.rng, [fitting(g, shape), np.where(fitting(g, shape) > 0, -np.inf, 2).astype(g.dtype), g.Neg(x)]
+    )
+    return g.Sigmoid(g.Where(mask, *[x, other][:: pick(g.rng, [1, -1])]))
+
+
+@recipe("ArgMax", "ArgMin")
+def winner(g, operator, x, shape):
+    options = some(g, select_last_index=1) if g.opset >= 12 else {}
+    keep = int(len(shape) == 1 or number(g, 0, 1))
+    return as_float(g, g.node(operator, g.Floor(x), axis=any_axis(g, shape)[0], keepdims=keep, **options))
+
+
+@recipe("Mod", since=10)
+def integers(g, operator, x, shape):
+    index = g.Sub(g.Mul(g.ArgMax(x, axis=1), 5), 7)
+    return as_float(g, g.Add(g.Mod(index, pick(g.rng, [3, -3]), **some(g, fmod=1)), g.Div(index, 2)))
+
+
+@recipe("OneHot", since=11)
+def one_hot(g, operator, x, shape):
+    index, values = g.Cast(x, to=TensorProto.INT64), pick(g.rng, [[0.0, 1.0], [-1.0, 3.0]])
+    return g.OneHot(index, 3, values, **some(g, axis=any_axis(g, [*shape, 1])[0]))
+
+
+@recipe("Trilu", since=14, ranks=(2, 3))
+def triangle(g, operator, x, shape):
+    return g.Trilu(x, number(g, -2, 2), **some(g, upper=0))
+
+
+@recipe("CumSum", since=11)
+def running_sum(g, operator, x, shape):
+    return g.CumSum(x, any_axis(g, shape)[0], **some(g, exclusive=number(g, 0, 1), reverse=number(g, 0, 1)))
 
 
 @recipe("LeakyRelu", "Elu")
@@ -90,7 +162,7 @@ def prelu(g, operator, x, shape):
     return g.PRelu(x, fitting(g, shape))
 
 
-@recipe("Softmax", "LogSoftmax")
+@recipe("Softmax", "LogSoftmax", "Hardmax")
 def softmax(g, operator, x, shape):
     return g.node(operator, x, **some(g, axis=any_axis(g, shape)[0]))
 
@@ -104,12 +176,14 @@ def binary(g, operator, x, shape):
 
 @recipe("Div", since=7)
 def divide(g, operator, x, shape):
-    return g.Div(x, fitting(g, shape, low=0.5))
+    return g.Div(x, pick(g.rng, [fitting(g, shape, low=0.5), g.Add(g.Abs(x), 0.5)]))
 
 
 @recipe("Pow", since=7)
 def power(g, operator, x, shape):
-    return g.Pow(x, float(number(g, 1, 3)))
+    if number(g, 0, 1):
+        return g.Pow(x, float(number(g, 1, 3)))
+    return g.Pow(*[g.Sigmoid(g.Tanh(x)), fitting(g, shape, low=0.5)][:: pick(g.rng, [1, -1])])
 
 
 @recipe("Sum", "Mean", "Max", "Min", since=8)
@@ -138,10 +212,29 @@ def cast(g, operator, x, shape):
 
 @recipe("MatMul")
 def matmul(g, operator, x, shape):
+    if len(shape) > 1 and not number(g, 0, 2):
+        return g.MatMul(g.Tanh(x), g.Transpose(x, perm=[*range(len(shape) - 1), len(shape), len(shape) - 1]))
+    if len(shape) > 2 and number(g, 0, 1):
+        return g.MatMul(x, g.random(shape[0], shape[-1], 2))
     if len(shape) > 1 and number(g, 0, 1):
         return g.MatMul(g.random(*pick(g.rng, [[], [3]]), shape[-2]), x)
     columns = pick(g.rng, [[], [3]]) if len(shape) > 1 else [number(g, 1, 4)]
     return g.MatMul(x, g.random(shape[-1], *columns))
+
+
+@recipe("Einsum", since=12, ranks=(2,))
+def einsum(g, operator, x, shape):
+    equation, others = pick(
+        g.rng,
+        [
+            ("bij,bkj->bki", [g.Tanh(x)]),
+            ("...j, jk", [g.random(shape[1], 3)]),
+            ("bij->bj", []),
+            ("bij,ik,bil->bkl", [g.random(shape[0], 2), g.Tanh(x)]),
+            ("bij,ij->bi", [g.random(*shape)]),
+        ],
+    )
+    return g.Einsum(x, *others, equation=equation)
 
 
 @recipe("Gemm", since=7, ranks=(1,))
@@ -165,6 +258,29 @@ def layer_normalization(g, operator, x, shape):
     axis = any_axis(g, shape)[0]
     affine = [g.random(*[1, *shape][axis:]) for _ in range(number(g, 1, 2))]
     return g.LayerNormalization(x, *affine, axis=axis, epsilon=0.01)
+
+
+@recipe("RMSNormalization", since=23)
+@recipe("SimplifiedLayerNormalization", since=12)
+def rms_normalization(g, operator, x, shape):
+    axis = any_axis(g, shape)[0]
+    return g.node(operator, x, g.random(*[1, *shape][axis:]), axis=axis, epsilon=0.01)
+
+
+@recipe("LpNormalization")
+def unit_length(g, operator, x, shape):
+    return g.LpNormalization(g.Relu(x), axis=any_axis(g, shape)[0], **some(g, p=1))
+
+
+@recipe("MeanVarianceNormalization", since=13, until=18, ranks=(2, 3))
+def mean_variance(g, operator, x, shape):
+    spread = g.Concat(g.Tanh(x), g.Add(g.Tanh(x), 3.0), axis=2)
+    return g.MeanVarianceNormalization(spread, axes=list(range(2, len(shape) + 1)))
+
+
+@recipe("LRN", ranks=(3,))
+def local_response(g, operator, x, shape):
+    return g.LRN(x, size=pick(g.rng, [1, 3, 5]), **some(g, alpha=0.3, beta=0.6, bias=2.0))
 
 
 @recipe("InstanceNormalization", ranks=(2, 3))
@@ -193,10 +309,8 @@ def conv(g, operator, x, shape):
     weights = g.random(groups * each, shape[0] // groups, *kernel)
     if operator == "ConvTranspose":
         weights = g.random(shape[0], each, *kernel)
-        options.pop("auto_pad", None)
-        options |= some(
-            g, output_padding=[number(g, 0, n - 1) for n in options.get("strides", [1] * len(kernel))]
-        )
+        extra = [number(g, 0, n - 1) for n in options.get("strides", [1] * len(kernel))]
+        options |= {} if "auto_pad" in options else some(g, output_padding=extra)
     if "auto_pad" not in options:
         options |= some(
             g, dilations=[number(g, 1, 1 + (2 * k <= n)) for k, n in zip(kernel, shape[1:], strict=True)]
@@ -205,7 +319,7 @@ def conv(g, operator, x, shape):
     return g.node(operator, x, weights, *bias, group=groups, **options, **some(g, kernel_shape=kernel))
 
 
-@recipe("MaxPool", "AveragePool", ranks=(2, 3))
+@recipe("MaxPool", "AveragePool", ranks=(2, 3, 4))
 def pool(g, operator, x, shape):
     kernel, options = window(g, shape[1:])
     if g.opset >= 10 and options.get("auto_pad") != "VALID":
@@ -219,8 +333,10 @@ recipe("GlobalAveragePool", "GlobalMaxPool", ranks=(2, 3))(plain)
 
 
 @recipe("ReduceMean", "ReduceMax", "ReduceMin", "ReduceSum")
+@recipe("ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp")
 def reduce(g, operator, x, shape, keep=None):
     axes = [axis + 1 for axis in g.rng.permutation(len(shape)).tolist()[: number(g, 1, len(shape))]]
+    x = g.Sigmoid(g.Tanh(x)) if operator == "ReduceLogSum" else x
     keep = keep or int(len(axes) == len(shape) or number(g, 0, 1))
     return g.moved(13 if operator == "ReduceSum" else 18, operator, x, {"axes": axes}, keepdims=keep)
 
@@ -258,6 +374,9 @@ def squeeze(g, operator, x, shape):
 
 @recipe("Concat")
 def concat(g, operator, x, shape):
+    if g.opset >= 8 and not number(g, 0, 2):  # A class token.
+        token = g.Expand(g.random(1, *shape), g.Shape(x))
+        return g.Concat(token, x, axis=any_axis(g, shape)[0])
     return g.Concat(*[x, g.Tanh(x), x][: number(g, 1, 3)], axis=any_axis(g, shape)[0])
 
 
@@ -287,6 +406,33 @@ def gather(g, operator, x, shape):
     return g.Gather(x, g.rng.integers(-length * (g.opset >= 11), length, wanted), axis=axis)
 
 
+def batch_last(g, x, shape, build):
+    """As PyTorch indexes the axes after the batch: with the batch moved out of the way."""
+    rank, y = len(shape), build(g.Transpose(x, perm=[*range(1, len(shape) + 1), 0]))
+    return g.Transpose(y, perm=[rank, *range(rank)])
+
+
+@recipe("GatherND", since=11)
+def gather_nd(g, operator, x, shape):
+    indices = g.rng.integers(-shape[0], shape[0], [3, 1])
+    return batch_last(g, x, shape, lambda x: g.GatherND(x, indices))
+
+
+@recipe("ScatterND", since=11)
+def scatter_nd(g, operator, x, shape):
+    places = g.rng.permutation(shape[0])[: number(g, 1, shape[0])]
+    options = some(g, reduction=pick(g.rng, ["add", "mul", "max", "min"])) if g.opset >= 18 else {}
+    return batch_last(
+        g, x, shape, lambda x: g.ScatterND(x, places[:, None], g.Gather(g.Tanh(x), places[::-1]), **options)
+    )
+
+
+@recipe("GatherElements", since=11)
+def winning_cell(g, operator, x, shape):
+    axis = any_axis(g, shape)[0]
+    return g.GatherElements(x, g.ArgMax(g.Abs(x), axis=axis), axis=axis)
+
+
 @recipe("Tile")
 def tile(g, operator, x, shape):
     return g.Tile(x, [1, *numbers(g, 1, 2, len(shape))])
@@ -303,23 +449,28 @@ def pad(g, operator, x, shape):
     before = [number(g, -(mode == "constant" and n > 1), min(n - 1, 2)) for n in shape]
     pads = [0, *before, 0, *(number(g, 0, min(n - 1, 2)) for n in shape)]
     if g.opset >= 18 and number(g, 0, 1):
-        return g.Pad(x, [before[-1], pads[-1]], 0.0, [-1], mode=mode)
+        return g.Pad(x, [before[-1], pads[-1]], pick(g.rng, [0.0, 0.7]), [-1], mode=mode)
     return g.moved(11, "Pad", x, {"pads": pads}, mode=mode)
 
 
 @recipe("Upsample", since=7, until=10, ranks=(3,))
 @recipe("Resize", since=10, ranks=(2, 3))
 def resize(g, operator, x, shape):
-    times = [1, 1, *numbers(g, 1, 3, len(shape) - 1)]
-    scales = np.array(times, np.float32)
+    times = [1, 1, *(pick(g.rng, [1, 2, 3, 1.5, 0.5 if n > 3 and g.opset > 9 else 2]) for n in shape[1:])]
+    scales, nothing = np.array(times, np.float32), np.zeros(0, np.float32)
+    mode = pick(g.rng, ["nearest", "linear", "cubic"][: len(shape) - 1 + (g.opset >= 11 and len(shape) > 2)])
     if g.opset < 11:
-        return g.moved(9, operator, x, {"scales": scales if g.opset >= 9 else scales.tolist()})
-    placing = {"coordinate_transformation_mode": "asymmetric", "nearest_mode": "floor"}
-    options = pick(g.rng, [{}, placing, {"coordinate_transformation_mode": "pytorch_half_pixel"}])
-    nothing = np.zeros(0, np.float32)
+        return g.moved(9, operator, x, {"scales": scales if g.opset >= 9 else scales.tolist()}, mode=mode)
+    options = some(
+        g,
+        coordinate_transformation_mode=pick(g.rng, ["asymmetric", "pytorch_half_pixel", "align_corners"]),
+        nearest_mode=pick(g.rng, ["floor", "ceil", "round_prefer_ceil"]),
+        **{"exclude_outside": 1, "cubic_coeff_a": -0.5} if mode == "cubic" else {},
+    )
     if number(g, 0, 1):
-        return g.Resize(x, nothing, scales, **options)
-    return g.Resize(x, nothing, nothing, g.Mul(g.Shape(x), times), **options)
+        return g.Resize(x, nothing, scales, mode=mode, **options)
+    sizes = g.Concat(g.Slice(g.Shape(x), [0], [2]), numbers(g, 2, 9, len(shape) - 1), axis=0)
+    return g.Resize(x, nothing, nothing, sizes, mode=mode, **options)
 
 
 @recipe("DepthToSpace", "SpaceToDepth", ranks=(3,))
@@ -339,3 +490,72 @@ def scaler(g, operator, x, shape):
 @recipe("ai.onnx.ml.ArrayFeatureExtractor", ranks=(1,))
 def features(g, operator, x, shape):
     return g.ArrayFeatureExtractor(x, numbers(g, 0, shape[0] - 1, 3), domain="ai.onnx.ml")
+
+
+@recipe(*(f"ai.onnx.ml.{name}" for name in ("Imputer", "Normalizer", "Binarizer")), ranks=(1,))
+def preprocessing(g, operator, x, shape):
+    options = {
+        "Imputer": {"imputed_value_floats": g.random(shape[0]).tolist(), "replaced_value_float": 1.0},
+        "Normalizer": {"norm": pick(g.rng, ["MAX", "L1", "L2"])},
+        "Binarizer": some(g, threshold=1.0),
+    }[name := operator.removeprefix("ai.onnx.ml.")]
+    return g.node(name, g.Floor(x), domain="ai.onnx.ml", **options)
+
+
+@recipe("ai.onnx.ml.FeatureVectorizer", ranks=(1,))
+def columns(g, operator, x, shape):
+    return g.FeatureVectorizer(x, g.Tanh(x), inputdimensions=shape * 2, domain="ai.onnx.ml")
+
+
+@recipe("ai.onnx.ml.LinearRegressor", ranks=(1,))
+def regressor(g, operator, x, shape):
+    weights = {"coefficients": g.random(2 * shape[0]).tolist(), "intercepts": g.random(2).tolist()}
+    return g.LinearRegressor(x, targets=2, **weights, domain="ai.onnx.ml")
+
+
+def fused(g, operator, *inputs, **attributes):
+    return g.node(operator.removeprefix("com.microsoft."), *inputs, domain="com.microsoft", **attributes)
+
+
+@recipe(*(f"com.microsoft.{name}Gelu" for name in ("", "Bias", "Fast", "Quick")), since=12)
+def fused_gelu(g, operator, x, shape):
+    if "Quick" in operator:
+        return fused(g, operator, x, **some(g, alpha=1.3))
+    has_bias = "Bias" in operator or ("Fast" in operator and number(g, 0, 1))
+    return fused(g, operator, x, *[g.random(shape[-1])] * has_bias)
+
+
+@recipe("com.microsoft.FusedConv", since=12, ranks=(2, 3))
+def fused_conv(g, operator, x, shape):
+    name, values = pick(
+        g.rng, [("Relu", None), ("LeakyRelu", [0.2]), ("Clip", [0.0, 0.6]), ("HardSigmoid", [0.3, 0.4])]
+    )
+    weights, pads = g.random(shape[0], shape[0], *[3] * len(shape[1:])), [1, 1] * len(shape[1:])
+    inputs = [x, weights, g.random(shape[0]), x][: number(g, 2, 4)]
+    return fused(g, operator, *inputs, pads=pads, activation=name, activation_params=values)
+
+
+@recipe("com.microsoft.FusedGemm", since=12, ranks=(1,))
+def fused_gemm(g, operator, x, shape):
+    options = pick(g.rng, [{"activation": "Tanh"}, {"activation": "LeakyRelu", "activation_alpha": 0.2}])
+    return fused(g, operator, x, g.random(3, shape[0]), g.random(3), transB=1, **options)
+
+
+@recipe("com.microsoft.FusedMatMul", "com.microsoft.TransposeMatMul", since=12, ranks=(2, 3))
+def fused_matmul(g, operator, x, shape):
+    options = {pick(g.rng, ["transA", "transB"]): 1, **some(g, alpha=0.3)}
+    if "Fused" in operator and len(shape) == 3 and number(g, 0, 1):
+        x, options = g.Transpose(x, perm=[1, 0, 2, 3]), options | {"transBatchA": 1, "transBatchB": 1}
+    return fused(g, operator, x, g.Tanh(x), **options)
+
+
+@recipe(
+    "com.microsoft.SkipLayerNormalization",
+    "com.microsoft.SkipSimplifiedLayerNormalization",
+    since=12,
+    ranks=(2,),
+)
+def fused_norm(g, operator, x, shape):
+    parameters = [g.random(shape[-1]) for _ in range(number(g, 1, 2 if "Simplified" in operator else 3))]
+    y, _, _, total = fused(g, operator, x, g.Tanh(x), *parameters, epsilon=0.01, outputs=4)
+    return pick(g.rng, [y, y, total])

@@ -1,8 +1,9 @@
 """Files as PyTorch and skl2onnx write them."""
 
 import numpy as np
+import onnx
 import pytest
-from onnx_models import assert_runs_alike, imported, outline
+from onnx_models import assert_runs_alike, imported, imported_with, outline
 
 import nnspec
 
@@ -59,6 +60,30 @@ def test_pytorch(name, opset, dynamo, tmp_path):
     assert outline(net) == layers
 
 
+@pytest.mark.parametrize("free", [False, True])
+def test_pytorch_policy_and_slice_assignment(free, tmp_path):
+    torch, path = pytest.importorskip("torch"), tmp_path / "policy.onnx"
+
+    class Policy(torch.nn.Module):
+        def __init__(self, samples):
+            super().__init__()
+            self.actor, self.samples = torch.nn.Linear(4, 3), samples
+
+        def forward(self, x):
+            scores = self.actor(x)
+            scores[:, 1:] = scores[:, 1:].sigmoid()
+            choices = torch.distributions.Categorical(logits=scores)
+            action = choices.sample() if self.samples else choices.probs.argmax(1)
+            return action, choices.log_prob(action)
+
+    options = {"input_names": ["x"], "dynamic_axes": {"x": {0: "N"}} if free else None, "dynamo": False}
+    torch.onnx.export(Policy(samples=False), torch.zeros(12, 4), path, **options)
+    imported_with(onnx.load(path), tmp_path, {"x": ROWS})
+    torch.onnx.export(Policy(samples=True), torch.zeros(1, 4), path, **options)
+    with pytest.raises(nnspec.FileError, match=r"Multinomial node .* draws random numbers"):
+        nnspec.load(path)
+
+
 ROWS = np.random.default_rng(0).normal(size=(12, 4)).astype(np.float32)
 
 
@@ -78,13 +103,30 @@ def mlp(kind):
 @pytest.mark.parametrize(
     ("target", "layers", "names"),
     [
-        ([3, 7] * 6, "dense+relu dense+sigmoid scale concat", ("3", "7")),
+        ([3, 7] * 6, "dense+relu dense+sigmoid formula concat", ("3", "7")),
         (["cat", "dog", "eel"] * 4, "dense+relu dense+softmax", ("cat", "dog", "eel")),
     ],
 )
 def test_classifier(target, layers, names, zipmap, tmp_path):
     net = imported(converted(mlp("MLPClassifier"), target, options={"zipmap": zipmap}), tmp_path)
     assert (outline(net), net.spec.output.names) == (layers, names)
+
+
+@pytest.mark.parametrize("target", [[3, 7] * 6, ["cat", "dog", "eel"] * 4])
+def test_logistic_regression(target, tmp_path):
+    net = imported(
+        converted(pytest.importorskip("sklearn.linear_model").LogisticRegression(), target), tmp_path
+    )
+    assert net.spec.output.names == tuple(map(str, dict.fromkeys(target)))
+
+
+def test_columns_with_missing_values(tmp_path):
+    table = pytest.importorskip("pandas").DataFrame(np.where(ROWS > 1, np.nan, ROWS), columns=list("abcd"))
+    imputer = pytest.importorskip("sklearn.impute").SimpleImputer()
+    pipeline = pytest.importorskip("sklearn.pipeline").make_pipeline(imputer, mlp("MLPRegressor"))
+    model = pytest.importorskip("skl2onnx").to_onnx(pipeline.fit(table, ROWS[:, 0]), table)
+    net = imported_with(model, tmp_path, {name: table[[name]].to_numpy() for name in table})
+    assert list(net.inputs) == list("abcd")
 
 
 def test_multilabel_classifier(tmp_path):

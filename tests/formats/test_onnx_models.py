@@ -6,9 +6,11 @@ import pytest
 import yaml
 from click.testing import CliRunner
 from onnx import TensorProto, helper
-from onnx_models import Graph, assert_close, assert_refused, imported, load, outline, run
+from onnx_models import Graph, assert_close, assert_refused, imported, imported_with, load, outline, run
 
+import nnspec
 from nnspec.cli import main
+from nnspec.errors import FreeShapes
 
 
 def dense(g, x, inputs, units):
@@ -156,7 +158,12 @@ def test_matlab_convolutions_are_dense_layers(tmp_path):
         ("dense scale", lambda g: g.Add(g.MatMul("x", g.random(5, 2)), g.random(2, 1))),
         ("dense activation+relu add", lambda g: g.Add(y := dense(g, "x", 5, 5), g.Relu(y))),
         ("activation", lambda g: g.Transpose(g.Dropout(g.Transpose("x")))),
-        ("max_pool", lambda g: g.Slice("x", [0], [5], [2], [2])),
+        ("take", lambda g: g.Slice("x", [0], [5], [2], [2])),
+        ("take", lambda g: g.Pad("x", [0, 0, 2, 0, 0, 2], mode="reflect")),
+        ("formula", lambda g: g.Log(g.Add(g.Mul(g.Sqrt(g.Abs("x")), g.random(5, low=0)), 1.5))),
+        ("formula reduce formula", lambda g: g.Div("x", g.Clip(g.ReduceL2("x", axes=[2]), 1e-12))),
+        ("dense+exp", lambda g: g.Exp(dense(g, "x", 5, 2))),
+        ("matmul", lambda g: g.MatMul("x", g.Transpose("x", perm=[0, 2, 1]))),
         ("slice multiply", lambda g: g.Mul("x", g.Expand(g.Slice("x", [0], [1], [2]), g.Shape("x")))),
     ],
 )
@@ -236,7 +243,106 @@ def test_functions_of_the_model(tmp_path):
     assert outline(imported(model, tmp_path)) == "activation+leaky_relu"
 
 
+def test_weights_that_are_used_twice_stay_one_parameter(tmp_path):
+    g = Graph(["N", 4])
+    weights = g.constant(g.random(4, 2))
+    net = imported(g.model(g.MatMul(g.Tanh(g.MatMul("x", weights)), g.Transpose(weights))), tmp_path)
+    assert net.names.trainable == ["dense1.weights"]
+
+
+def two_heads():
+    g = Graph(["N", 4])
+    both = g.Concat("x", g.input("speed:0", ["M", 2]), axis=1)
+    g.input("unread", ["N", 1])
+    heads = {"value/head": dense(g, both, 6, 1), "action": perceptron(g)}
+    g.nodes += [helper.make_node("Identity", [tensor], [name]) for name, tensor in heads.items()]
+    return g, g.model(*heads)
+
+
+def test_several_inputs_and_outputs_keep_their_order(tmp_path):
+    g, model = two_heads()
+    net = imported_with(
+        model, tmp_path, {"x": g.random(5, 4), "speed:0": g.random(5, 2), "unread": g.random(5, 1)}
+    )
+    assert list(net.inputs.items()) == [("x", (4,)), ("speed_0", (2,)), ("unread", (1,))]
+    assert list(net.outputs.items()) == [("value_head", (1,)), ("action", (3,))]
+
+
+def test_chosen_outputs_drop_what_only_the_others_need(tmp_path):
+    g, model = two_heads()
+    x = g.random(5, 4)
+    expected = load(model, tmp_path)(x, g.random(5, 2), g.random(5, 1))["action"]
+    assert list(load(model, tmp_path, outputs=["action", "value_head"]).outputs) == ["action", "value_head"]
+    assert list(load(model, tmp_path, outputs=["value/head"]).inputs) == ["x", "speed_0"]
+    model.graph.node[0].op_type = "LSTM"
+    assert_refused(model, tmp_path, "LSTM node .* 'action' does not need that, and --only-output")
+    model.graph.input[1].type.tensor_type.shape.dim[1].dim_param = "steps"
+    assert load(model, tmp_path, outputs=["action"])(x).tobytes() == expected.tobytes()
+    with pytest.raises(nnspec.InputError, match="did you mean 'action'"):
+        load(model, tmp_path, outputs=["actions"])
+
+
+def test_free_axes_need_shapes(tmp_path):
+    g = Graph(["N", 1, "height", "width"])
+    model = g.model(g.Conv("x", g.random(2, 1, 3, 3)))
+    with pytest.raises(FreeShapes) as caught:
+        load(model, tmp_path)
+    assert caught.value.inputs == {"x": (None, 1, None, None)}
+    net = imported_with(model, tmp_path, {"x": g.random(3, 1, 5, 6)}, shapes=[(1, 1, 5, 6)])
+    assert net.output_shape == (2, 3, 4)
+    for shapes, cause in (([(1, 2, 5, 6)], "cannot be"), ([(5, 6)], "cannot be"), ([(1,), (1,)], "for each")):
+        with pytest.raises(nnspec.InputError, match=cause):
+            load(model, tmp_path, shapes=shapes)
+
+
+def test_free_first_axis_that_is_a_length(tmp_path):
+    g = Graph(["samples"])
+    model = g.model(g.Sub("x", g.ReduceMean("x")))
+    assert_refused(model, tmp_path, "across the batch axis.*--shape")
+    assert imported_with(model, tmp_path, {"x": g.random(7)}, shapes=[(7,)]).input_shape == (7,)
+
+
+def test_state_with_the_batch_further_in(tmp_path):
+    g = Graph(["N", 4])
+    state = g.Add(g.input("state", [2, "N", 4]), g.Mul("x", g.input("gain", [])))
+    feeds = {"x": g.random(1, 4), "state": g.random(2, 1, 4), "gain": np.array(3, np.float32)}
+    net = imported_with(g.model(g.ReduceSum(state, [0], keepdims=0), state), tmp_path, feeds)
+    assert list(net.inputs.values()) == [(4,), (2, 1, 4), (1,)]
+
+
+def test_masks_and_integers_from_inputs(tmp_path):
+    g = Graph(["N", 4])
+    mask = g.And(g.Not(g.Equal(g.input("tokens", ["N", 4], np.int64), 0)), g.input("legal", ["N", 4], bool))
+    scores = g.Where(mask, "x", -np.inf)
+    count = g.ReduceSum(g.Cast(mask, to=TensorProto.INT64), [1])
+    feeds = {"x": g.random(2, 4), "tokens": np.array([[5, 0, 2**40, 1]] * 2), "legal": g.random(2, 4) > -0.6}
+    imported_with(g.model(g.Softmax(scores), count, mask), tmp_path, feeds)
+
+
+def test_product_of_two_inputs_and_weights_without_values(tmp_path):
+    g = Graph([2, 3])
+    imported_with(
+        g.model(g.MatMul("x", g.input("b", [3, 2]))), tmp_path, {"x": g.random(2, 3), "b": g.random(3, 2)}
+    )
+    g = Graph([2, 3])
+    assert_refused(g.model(g.Gemm("x", g.input("fc.weight", [3, 2]))), tmp_path, "without its weights")
+
+
+def test_constant_output_beside_others(tmp_path):
+    g = Graph([1, 4])
+    imported_with(g.model(g.Identity([3.0]), perceptron(g)), tmp_path, {"x": g.random(1, 4)})
+
+
+def test_class_is_left_out_only_beside_its_own_scores(tmp_path):
+    g = Graph(["N", 4])
+    scores = perceptron(g)
+    winner, shares, value = g.ArgMax(scores, axis=1), g.Softmax(scores), dense(g, "x", 4, 1)
+    assert load(g.model(winner, shares), tmp_path).outputs == {"output": (3,)}
+    assert len(load(g.model(winner, shares), tmp_path, outputs=[winner, shares]).outputs) == 2
+    imported_with(g.model(winner, value), tmp_path, {"x": g.random(5, 4)})
+
+
 def test_node_that_no_output_depends_on(tmp_path):
     g = Graph(["N", 4])
-    g.Sin("x")
+    g.Asin("x")
     assert outline(imported(g.model(perceptron(g)), tmp_path)) == "dense+relu dense"

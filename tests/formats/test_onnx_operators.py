@@ -4,19 +4,48 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, numpy_helper
+from onnx.reference import ReferenceEvaluator
 from onnx_idioms import IDIOMS
-from onnx_models import Graph, assert_close, assert_refused, assert_runs_alike, imported, load, outline
+from onnx_models import (
+    Graph,
+    assert_close,
+    assert_runs_alike,
+    imported,
+    load,
+    outline,
+    session,
+)
 from onnx_recipes import RECIPES
 from random_networks import pick
 
 from nnspec.importers.onnx import registry, walk  # noqa: F401  Fills the registry.
 
 NEWEST = onnx.defs.onnx_opset_version()
+PLACES = np.array([[2, 0, -2], [1, 1, 0]])
+WHOLE_TENSORS = {
+    "GatherElements": (13, lambda g: g.GatherElements("x", PLACES, axis=1)),
+    "GatherND": (13, lambda g: g.GatherND("x", [[[3], [0]], [[1], [1]], [[2], [-1]]], batch_dims=1)),
+    "ScatterND": (13, lambda g: g.ScatterND("x", [[2, 1], [0, -1]], g.random(2))),
+    "ScatterElements": (18, lambda g: g.ScatterElements("x", PLACES, g.random(2, 3), reduction="add")),
+    "Scatter": (10, lambda g: g.Scatter(g.random(4, 4), [[3, 2, 1, 0]] * 3, "x", axis=1)),
+    "ConvTranspose": (
+        13,
+        lambda g: g.ConvTranspose(g.Unsqueeze("x", [0]), g.random(3, 2, 3), strides=[2], output_shape=[8]),
+    ),
+    "Resize": (19, lambda g: g.Resize("x", "", "", [2, 3], mode="linear", antialias=1)),
+    "MatMul": (13, lambda g: g.MatMul("x", g.ReduceSum("x", [0], keepdims=0))),
+    "Gemm": (13, lambda g: g.Gemm(g.random(3, 2), g.random(2, 4), "x", beta=0.5)),
+    "Log1p": (29, lambda g: g.Div(g.Log1p(small := g.Exp(g.Sub(g.Mul("x", 4.0), 9.0))), small)),
+    "Expm1": (29, lambda g: g.Div(g.Expm1(small := g.Mul("x", 1e-6)), small)),
+    "SwiGLU": (28, lambda g: g.SwiGLU("x", g.Neg("x"), alpha=0.5)),
+    "GeGLU": (29, lambda g: g.GeGLU("x", g.Neg("x"), approximate="tanh")),
+}
+"""Uses that work across the first axis, or that ONNX Runtime does not know yet, each with its opset."""
 
 
 def test_every_operator_has_a_recipe():
-    classes = {"ArgMax", "ai.onnx.ml.Binarizer", "ai.onnx.ml.ZipMap"}  # See test_onnx_exporters.py.
-    assert {*registry.layers, *registry.views} - classes == set(RECIPES)
+    classes = {"ai.onnx.ml.LinearClassifier", "ai.onnx.ml.ZipMap"}  # See test_onnx_exporters.py.
+    assert {*registry.layers, *registry.views} - classes == {*RECIPES, *WHOLE_TENSORS}
 
 
 @pytest.mark.parametrize("operator", RECIPES)
@@ -39,18 +68,28 @@ def test_idiom(layers, build, opset, tmp_path):
     assert outline(imported(g.model(build(g, "x")), tmp_path)) == layers
 
 
+@pytest.mark.parametrize("operator", WHOLE_TENSORS)
+def test_operator_against_the_reference(operator, tmp_path):
+    opset, build = WHOLE_TENSORS[operator]
+    if opset > NEWEST:
+        pytest.skip(f"needs opset {opset}")
+    g = Graph([3, 4], opset)
+    model, x = g.model(build(g)), g.random(3, 4) * 2
+    (y,) = (session(model) if opset < 20 else ReferenceEvaluator(model)).run(None, {"x": x})
+    assert_close(load(model, tmp_path)(x).reshape(y.shape), y)
+
+
 @pytest.mark.parametrize(
-    ("build", "operator"),
+    "build",
     [
-        (lambda g: g.Mul(g.Mul("x", g.Add(g.Erf(g.Div("x", 1.414)), 1.0)), 0.5), "Erf"),
-        (lambda g: g.Cast(g.Greater("x", 0.0), to=TensorProto.FLOAT, saturate=2), "Greater"),
-        (lambda g: g.Where(g.Greater("x", 2.0), "x", g.Softplus("x")), "Greater"),
-        (lambda g: g.Div(g.Exp("x"), g.ReduceSum(g.Exp(g.Neg("x")), [1])), "Exp"),
+        lambda g: g.Mul(g.Mul("x", g.Add(g.Erf(g.Div("x", 1.414)), 1.0)), 0.5),
+        lambda g: g.Where(g.Greater("x", 2.0), "x", g.Softplus("x")),
+        lambda g: g.Div(g.Exp("x"), g.ReduceSum(g.Exp(g.Neg("x")), [1])),
     ],
 )
-def test_near_miss_of_an_idiom(build, operator, tmp_path):
+def test_near_miss_of_an_idiom(build, tmp_path):
     g = Graph(["N", 4])
-    assert_refused(g.model(build(g)), tmp_path, f"{operator} node")
+    assert outline(imported(g.model(build(g)), tmp_path)).endswith("formula")
 
 
 def test_steep_maximum_is_no_leaky_relu(tmp_path):
@@ -112,7 +151,7 @@ FOLDS = {
     ),
     "Expand": lambda g: g.Expand(B, [2, 1]),
     "Tile": lambda g: g.Tile(A, [2, 3]),
-    "Range": lambda g: as_float(g, g.Range(10, 1, -4)),
+    "Range": lambda g: g.Add(as_float(g, g.Range(10, 1, -4)), g.Range(0.5, 1.2, 0.25)),
     "Reshape": lambda g: g.Reshape(A, [0, 1, -1]),
     "Flatten": lambda g: g.Flatten(A, axis=-1),
     "Transpose": lambda g: g.Transpose(A),
@@ -126,15 +165,28 @@ FOLDS = {
 }
 
 
+EVALUATED = {
+    "Exp": lambda g: g.Exp(A),
+    "ReduceL2": lambda g: g.Div(A, g.ReduceL2(A, axes=[1])),
+    "MatMul": lambda g: g.MatMul(A, B),
+    "Softmax": lambda g: g.Softmax(np.triu(np.full((3, 3), -np.inf, np.float32), 1)),
+    "Pad": lambda g: as_float(g, g.Pad([1, 2], [1, 2], 7)),
+    "ReduceMax": lambda g: as_float(g, g.ReduceMax([2**40, 3], keepdims=0)),
+}
+
+
 def test_every_fold_has_a_case():
     assert set(FOLDS) == set(registry.folds)
 
 
-@pytest.mark.parametrize("operator", FOLDS)
+@pytest.mark.parametrize("operator", FOLDS | EVALUATED)
 def test_constants_fold(operator, tmp_path):
     g = Graph(["N", 1])
     assert (
-        outline(imported(g.model(g.MatMul("x", g.Reshape(FOLDS[operator](g), [1, -1]))), tmp_path)) == "dense"
+        outline(
+            imported(g.model(g.MatMul("x", g.Reshape((FOLDS | EVALUATED)[operator](g), [1, -1]))), tmp_path)
+        )
+        == "dense"
     )
 
 

@@ -7,7 +7,7 @@ import tracemalloc
 import numpy as np
 import onnx
 import pytest
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, numpy_helper
 from onnx_models import Graph, assert_close, assert_refused, load
 
 import nnspec
@@ -20,11 +20,31 @@ DOUBLING = np.array([1, 1, 2, 2], np.float32)
 @pytest.mark.parametrize(
     ("build", "cause"),
     [
-        (lambda g: g.Sin("x"), "this operator is not supported"),
+        (lambda g: g.Asin("x"), "this operator is not supported"),
         (lambda g: g.Relu("x", domain="com.example"), "this operator is not supported"),
         (lambda g: g.LSTM("x", g.ConstantOfShape(g.Shape("x"))), "this operator is not supported"),
-        (lambda g: g.Sqrt("x"), "this operator is not supported on the network's values"),
-        (lambda g: g.Tanh(ONES), "this operator is not supported on constants"),
+        (lambda g: g.ReduceProd("x"), "this operator is not supported on the network's values"),
+        (lambda g: g.Attention("x", "x", "x"), "this operator is not supported"),
+        (lambda g: g.Gather(ONES, g.ArgMax("x", axis=1)), "`indices` depends on the network's input"),
+        (lambda g: g.GatherElements("x", g.Cast("x", to=TensorProto.INT64), axis=1), "only for an ArgMax"),
+        (lambda g: g.RandomNormalLike("x"), "draws random numbers"),
+        (lambda g: g.RandomUniform(shape=[4]), "draws random numbers"),
+        (lambda g: g.Multinomial(g.Flatten("x")), "draws random numbers"),
+        (lambda g: g.Add(g.Cast("x", to=TensorProto.INT8), np.int8(1)), "int8 with values that may overflow"),
+        (lambda g: g.Mul(g.ArgMax("x", axis=2), 2**23), "may pass 16,777,216"),
+        (lambda g: g.Equal(g.Cast("x", to=TensorProto.INT64), 2**24 + 1), "may pass 16,777,216"),
+        (lambda g: g.Cast(g.Cast("x", to=TensorProto.INT64), to=TensorProto.UINT8), "may overflow"),
+        (lambda g: g.Mod("x", 2.0, fmod=1), "remainder of integers"),
+        (lambda g: g.Einsum("x", equation="abcc->ab"), "diagonal"),
+        (
+            lambda g: g.Resize("x", "", DOUBLING, coordinate_transformation_mode="tf_crop_and_resize"),
+            "tf_crop",
+        ),
+        (
+            lambda g: g.FusedConv("x", KERNEL, activation="Mish", domain="com.microsoft"),
+            "activation = 'Mish'",
+        ),
+        (lambda g: g.FusedConv("x", KERNEL, strides=0.5, domain="com.microsoft"), "`strides`"),
         (lambda g: g.Gelu("x"), "opset 17 has no such operator"),
         (lambda g: g.Relu("x", cap=6.0), "attribute 'cap'"),
         (lambda g: g.Elu("x", alpha=1), "attribute alpha has the wrong type"),
@@ -38,20 +58,10 @@ DOUBLING = np.array([1, 1, 2, 2], np.float32)
         (lambda g: g.Conv("x", KERNEL, strides=[4, 4], auto_pad="SAME_UPPER"), "runtimes disagree"),
         (lambda g: g.Conv(g.Unsqueeze("x", [2]), KERNEL[..., None]), "only 1-D and 2-D"),
         (lambda g: g.Conv("x", "x"), "`weights` depends on the network's input"),
-        (lambda g: g.ConvTranspose("x", KERNEL, output_shape=[4, 4]), "attribute output_shape"),
-        (lambda g: g.MatMul("x", "x"), "multiplies two layers"),
-        (lambda g: g.Div(1.0, "x"), "divisor depends"),
         (lambda g: g.Div(1, g.Shape("x")), "number of rows"),
-        (lambda g: g.Pow("x", 0.5), "exponents"),
-        (lambda g: g.Pad("x", [0, 0, 0, 1, 0, 0, 0, 1], 0.5), "pads with 0.5"),
-        (lambda g: g.Resize("x", "", DOUBLING, mode="linear"), "mode = 'linear'"),
-        (lambda g: g.Resize("x", "", DOUBLING, nearest_mode="ceil"), "nearest_mode = 'ceil'"),
-        (lambda g: g.Resize("x", "", DOUBLING * 1.5), "whole factor"),
         (lambda g: g.BatchNormalization("x", ONES, ONES, ONES, ONES, training_mode=1), "training mode"),
         (lambda g: g.Dropout("x", 0.5, True), "training mode"),
         (lambda g: g.Cast(g.Relu("x"), to=TensorProto.FLOAT16), "float32 to float16"),
-        (lambda g: g.Cast("x", to=TensorProto.INT32), "float32 to int32"),
-        (lambda g: g.ArgMax("x", axis=1), "beside an output of scores"),
         (lambda g: g.MatMul("x", np.full((4, 2), np.nan, np.float32)), "finite"),
         (lambda g: g.MatMul("x", g.random(3, 2)), "has shape"),
     ],
@@ -70,11 +80,6 @@ def test_more_cells_than_a_shape_can_count(tmp_path):
     assert_refused(g.model(g.Reshape("x", g.Size("x"))), tmp_path, "Size node .* 64 bits")
 
 
-def second_input(model):
-    model.graph.input.append(helper.make_tensor_value_info("z", TensorProto.FLOAT, ["N", 2]))
-    model.graph.node[0].input[1] = "z"
-
-
 def tensor_type(model):
     return model.graph.input[0].type.tensor_type
 
@@ -82,13 +87,10 @@ def tensor_type(model):
 @pytest.mark.parametrize(
     ("change", "cause"),
     [
-        (second_input, r"2 inputs \['x', 'z'\]"),
-        (lambda m: m.graph.output.add(name="t0_0"), "2 outputs .*extract_model"),
         (lambda m: m.graph.ClearField("output"), "no graph with an output"),
-        (lambda m: setattr(m.graph.output[0], "name", "c0"), "does not depend on"),
+        (lambda m: setattr(m.graph.output[0], "name", "c0"), "does not depend on any input"),
         (lambda m: setattr(m.opset_import[0], "version", 5), "opset 5 is older than 6"),
         (lambda m: setattr(m.opset_import[0], "version", 999), "pip install --upgrade onnx"),
-        (lambda m: setattr(tensor_type(m).shape.dim[1], "dim_param", "time"), r"\['N', 'time'\]"),
         (lambda m: tensor_type(m).ClearField("shape"), "has no shape"),
         (lambda m: setattr(tensor_type(m), "elem_type", TensorProto.FLOAT16), "computes in float16"),
         (lambda m: setattr(tensor_type(m), "elem_type", TensorProto.STRING), "element type STRING"),
@@ -229,11 +231,6 @@ def repeatedly(step, count, x="x"):
     return x
 
 
-def weights_used_often(g):
-    weights = g.constant(g.random(1000, 1000))
-    return repeatedly(lambda x: g.MatMul(x, weights), 201)
-
-
 def nested_functions(levels, body="b = Relu(a)"):
     """Each calls the one before it twice."""
     bodies = [body, *(f"c = mine.F{n}(a) b = mine.F{n}(c)" for n in range(levels))]
@@ -263,7 +260,6 @@ PAST_A_LIMIT = {
         lambda: built(lambda g: g.Add("x", repeatedly(lambda c: g.Concat(c, c, axis=0), 99, [True]))),
         "computed",
     ),
-    "shared weights": (lambda: built(weights_used_often), "parameters"),
     "external": (lambda: external("w.bin", HUGE), "parameters"),
     "input": (lambda: built(lambda g: g.Relu("x"), ["N", *HUGE]), "values a row"),
     "axes": (lambda: built(lambda g: g.Relu("x"), [1] * 10), "axes"),
@@ -271,9 +267,10 @@ PAST_A_LIMIT = {
     "mirrored": (lambda: built(lambda g: g.Pad("x", [0, 0, 0, 10**12], mode="reflect")), "computed"),
     "joined": (lambda: built(lambda g: repeatedly(lambda x: g.Concat(x, x, axis=1), 99)), "values a row"),
     "wide layers": (lambda: built(lambda g: repeatedly(g.Tanh, 3), [1, 6 * 10**7]), "values a row"),
-    "repeated": (lambda: built(lambda g: g.Tile("x", [1, 10**9])), "cuts and repeats"),
-    "stretched": (lambda: built(lambda g: g.Expand("x", [1, 10**9]), ["N", 1]), "cuts and repeats"),
-    "shuffled": (lambda: built(lambda g: g.Gather("x", [0, 2] * 10**4, axis=1)), "cuts and repeats"),
+    "repeated": (lambda: built(lambda g: g.Tile("x", [1, 10**9])), "values a row"),
+    "stretched": (lambda: built(lambda g: g.Expand("x", [1, 10**9]), ["N", 1]), "values a row"),
+    "resized": (lambda: built(lambda g: g.Resize("x", "", [1.0, 1e9])), "values a row"),
+    "evaluated": (lambda: built(lambda g: g.Add("x", g.Pow(g.random(5000, 1), g.random(5000)))), "computed"),
     "layers": (lambda: nested_functions(15), "layers"),
     "inlined": (lambda: nested_functions(14, f'b = Elu <note = "{LONG}"> (a)'), "bytes"),
     "texts": (lambda: built(lambda g: g.Add("x", np.array([LONG, *[""] * 10**4], object))), "computed"),

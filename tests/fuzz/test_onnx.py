@@ -17,7 +17,23 @@ INTEGERS = [-3, -2, -1, -1, 0, 0, 1, 1, 2, 2, 3, 4, 5, 6, 12, 2**31 - 1, 2**40, 
 FLOATS = [0.0, -0.0, 1.0, -1.0, 0.5, 2.0, 3.0, 100.0, math.inf, -math.inf, math.nan]
 WORDS = ["", "SAME_UPPER", "SAME_LOWER", "VALID", "NOTSET", "edge", "reflect", "wrap", "tanh", "CRD", "floor"]
 NEWEST_OPSET = min(24, onnx.defs.onnx_opset_version())
-OPERATORS = sorted({*registry.layers, *registry.views, *registry.folds, "If", "Erf", "Exp", "Nonsense"})
+OPERATORS = sorted({*registry.layers, *registry.views, *registry.folds, "If", "Nonsense"})
+JUMPING = {
+    "Floor",
+    "Ceil",
+    "Round",
+    "Sign",
+    "IsNaN",
+    "IsInf",
+    "ArgMax",
+    "ArgMin",
+    "Hardmax",
+    "GatherElements",
+    "Mod",
+}
+JUMPING |= {"OneHot", "Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual", "LpNormalization"}
+JUMPING |= {f"ai.onnx.ml.{name}" for name in ("Imputer", "Normalizer", "Binarizer")}
+"""Their recipes turn a difference in the last bit into a whole step, so they read only the input itself."""
 
 
 def valid_model(random):
@@ -29,7 +45,8 @@ def valid_model(random):
     )
     x = "x"
     for _ in range(random.randint(1, 4)):
-        usable = [r.build for r in RECIPES.values() if g.opset in r.opsets and len(shape) in r.ranks]
+        recipes = [r for name, r in RECIPES.items() if x == "x" or name not in JUMPING]
+        usable = [r.build for r in recipes if g.opset in r.opsets and len(shape) in r.ranks]
         if not usable or math.prod(shape) > 1000:
             break
         if g.opset >= 11 and random.random() < 0.15:
@@ -77,7 +94,7 @@ def change_constant(random, model, node):
 
 
 def change_operator(random, model, node):
-    node.op_type = random.choice(OPERATORS).removeprefix("ai.onnx.ml.")
+    node.op_type = random.choice(OPERATORS).rpartition(".")[2]
     if random.random() < 0.7:
         del node.attribute[:]
 

@@ -10,7 +10,7 @@ from onnx import NodeProto, TensorProto
 from nnspec.importers import composites
 from nnspec.importers.onnx.node import Node, Scope
 from nnspec.importers.onnx.operators.activations import over_axis, softmax
-from nnspec.importers.onnx.operators.arithmetic import multiply
+from nnspec.importers.onnx.operators.arithmetic import binary, is_parameter
 from nnspec.importers.onnx.operators.norms import standardized
 from nnspec.importers.onnx.patterns import (
     Found,
@@ -31,7 +31,7 @@ Build = Callable[[Node, Flow, Found], Flow | None]
 def recognised(node: Node) -> Flow | None:
     """The node's result, if it ends an idiom. The layers made for the nodes before it then go unread."""
     scope, root = node.scope, node.proto.output[0]
-    for pattern, build in _IDIOMS.get(node.proto.op_type, ()):
+    for pattern, build in _IDIOMS.get(node.operator, ()):
         for found in pattern(scope, root, {"root": root}):
             x = scope.tensors.get(found["x"])
             if (
@@ -87,7 +87,7 @@ def _activation(type: str) -> Build:
 
 def _leaky_relu(node: Node, x: Flow, found: Found) -> Flow | None:
     slope = scalar(node.scope, found["slope"])
-    if slope is None or (node.proto.op_type == "Max" and slope > 1):
+    if slope is None or (node.operator == "Max" and slope > 1):
         return None
     return node.activate(x, "leaky_relu", slope=slope)
 
@@ -108,11 +108,11 @@ def _guarded_softplus(node: Node, x: Flow, found: Found) -> Flow | None:
 
 
 def _unstretched(node: Node, x: Flow, found: Found) -> Flow | None:
-    """PyTorch's `x * gate.expand_as(x)`. A join stretches the gate by itself."""
+    """PyTorch's `x * gate.expand_as(x)`. Arithmetic stretches the gate by itself."""
     gate, stretched = (node.scope.tensors.get(found[label]) for label in ("gate", "stretched"))
-    if isinstance(gate, Flow) and isinstance(stretched, Flow) and stretched.shape == x.shape:
-        return multiply(node, x, gate)
-    return None
+    if not isinstance(gate, Flow) or not isinstance(stretched, Flow) or gate.dtype != x.dtype:
+        return None
+    return binary(node, x, gate) if node.lengths(stretched) == node.lengths(x) else None
 
 
 def _softmax(type: str) -> Build:
@@ -123,21 +123,22 @@ def _softmax(type: str) -> Build:
     return build
 
 
-def _layer_norm(node: Node, x: Flow, found: Found) -> Flow | None:
-    scope = node.scope
-    axes, epsilon = _reduced_axes(scope, x, found["mean"], found["variance"]), scalar(scope, found["epsilon"])
+def _norm(node: Node, x: Flow, found: Found) -> Flow | None:
+    """A layer norm or, where no mean is subtracted, an RMS norm."""
+    scope, means = node.scope, [found[label] for label in ("mean", "variance", "drift") if label in found]
+    axes, epsilon = _reduced_axes(scope, x, *means), scalar(scope, found["epsilon"])
     affine: dict[str, Floats] = {}
     for field in ("factor", "shift"):
         if field in found:
-            if (
-                not isinstance(values := scope.tensors.get(found[field]), np.ndarray)
-                or values.dtype.kind != "f"
+            if not isinstance(values := scope.tensors.get(found[field]), np.ndarray) or not is_parameter(
+                node, values, x
             ):
                 return None
             affine[field] = values
-    if axes is None or epsilon is None:
+    if axes is None or epsilon is None or not 0 <= epsilon < math.inf:
         return None
-    y = standardized(node, x, axes, epsilon, node.layer_name() if "/" in str(node.proto.name) else None)
+    name = node.layer_name() if "/" in str(node.proto.name) else None
+    y = standardized(node, x, axes, epsilon, name, "layernorm" if "mean" in found else "rmsnorm")
     return node.cellwise("scale", y, **affine) if affine else y
 
 
@@ -152,9 +153,20 @@ def _mean(pattern: Pattern, label: str) -> Pattern:
     return either(op("ReduceMean", pattern, label=label), op("GlobalAveragePool", pattern, label=label))
 
 
+def _square(pattern: Pattern) -> Pattern:
+    return either(op("Mul", pattern, pattern), op("Pow", pattern, number(2)))
+
+
+def _root(variance: Pattern) -> tuple[Pattern, Pattern]:
+    """The square root of variance + epsilon, and its reciprocal."""
+    spread = op("Add", variance, variable("epsilon"))
+    root = either(op("Sqrt", spread), op("Pow", spread, number(0.5)))
+    return root, either(op("Reciprocal", root), op("Div", number(1), root), op("Pow", spread, number(-0.5)))
+
+
 def _idioms() -> dict[str, list[tuple[Pattern, Build]]]:
     x, one, half = variable("x"), number(1), math.sqrt(0.5)
-    square = either(op("Mul", x, x), op("Pow", x, number(2)))
+    square = _square(x)
     cube = either(op("Pow", x, number(3)), op("Mul", square, x))
 
     erf = op("Erf", times(x, half))
@@ -180,10 +192,12 @@ def _idioms() -> dict[str, list[tuple[Pattern, Build]]]:
 
     mean = _same("centre", _mean(x, "mean"))
     centred = op("Sub", x, mean)
-    squares = either(op("Pow", centred, number(2)), op("Mul", centred, centred))
-    spread = op("Add", _mean(squares, "variance"), variable("epsilon"))
-    deviation = either(op("Sqrt", spread), op("Pow", spread, number(0.5)))
-    inverse = either(op("Reciprocal", deviation), op("Div", one, deviation), op("Pow", spread, number(-0.5)))
+    variance = _mean(_square(centred), "variance")
+    # Keras 3 corrects that by the mean of the centred values, which is 0 but for rounding.
+    corrected = op("Max", op("Sub", variance, _square(_mean(centred, "drift"))), number(0))
+    deviation, inverse = _root(either(variance, corrected))
+    rms, inverse_rms = _root(_mean(square, "variance"))
+    stretched = _same("stretched", op("Expand", variable("gate"), variable("shape")))
     # TensorFlow computes x · rate + (beta − mean · rate).
     rate = _same("rate", either(op("Mul", inverse, variable("factor")), inverse))
     offset = either(op("Sub", variable("shift"), op("Mul", mean, rate)), op("Mul", op("Neg", mean), rate))
@@ -198,21 +212,25 @@ def _idioms() -> dict[str, list[tuple[Pattern, Build]]]:
         "Mul": [
             (op("Mul", x, op("Sigmoid", x)), _activation("silu")),
             *scaled,
-            (op("Mul", centred, inverse), _layer_norm),
-            (
-                op("Mul", x, _same("stretched", op("Expand", variable("gate"), variable("shape")))),
-                _unstretched,
-            ),
+            (op("Mul", centred, rate), _norm),
+            (op("Mul", x, inverse_rms), _norm),
+            (op("Mul", x, stretched), _unstretched),
         ],
         "Div": [
             *scaled,
-            (op("Div", centred, deviation), _layer_norm),
+            (op("Div", centred, deviation), _norm),
+            (op("Div", x, rms), _norm),
+            (op("Div", x, stretched), _unstretched),
             (op("Div", op("Exp", lowered), total), _softmax("softmax")),
             (op("Div", x, op("Add", op("Abs", x), one)), _activation("softsign")),
             (op("Div", one, op("Add", op("Exp", op("Neg", x)), one)), _activation("sigmoid")),
         ],
-        "Add": [(op("Add", op("Mul", x, rate), offset), _layer_norm)],
-        "Sub": [(op("Sub", lowered, op("Log", total)), _softmax("log_softmax"))],
+        "Add": [(op("Add", op("Mul", x, rate), offset), _norm), (op("Add", x, stretched), _unstretched)],
+        "Sub": [
+            (op("Sub", lowered, op("Log", total)), _softmax("log_softmax")),
+            (op("Sub", x, op("ReduceLogSumExp", x, label="sum")), _softmax("log_softmax")),
+            (op("Sub", x, stretched), _unstretched),
+        ],
         "Log": [
             (op("Log", op("Softmax", x, label="softmax")), _other_softmax("log_softmax")),
             (op("Log", op("Sigmoid", x)), _log_sigmoid),

@@ -50,6 +50,14 @@ def _gamma_and_beta(host: Entry, entry: Entry) -> Layer | None:
     )
 
 
+def _gain(host: Entry, entry: Entry) -> Layer | None:
+    own, scale = vars(host.layer), vars(entry.layer)
+    if (host.layer.type, entry.layer.type) != ("rmsnorm", "scale") or not _is(own["gamma"], 1):
+        return None
+    fits = _along(scale["factor"], entry, -1) and _is(scale["shift"], 0)
+    return host.layer.model_copy(update={"gamma": scale["factor"]}) if fits else None
+
+
 def _halves(host: Entry, entry: Entry) -> Layer | None:
     """A cellwise layer has two steps. One that takes only the first is joined by one that takes the second."""
     if host.layer.type != entry.layer.type or host.layer.type not in _HALVES:
@@ -86,4 +94,4 @@ def _longer_join(host: Entry, entry: Entry) -> Layer | None:
     return entry.layer if alike and len(host.sources) < 100 else None
 
 
-MERGES: tuple[Merge, ...] = (_bias, _gamma_and_beta, _halves, _padding, _longer_join)
+MERGES: tuple[Merge, ...] = (_bias, _gamma_and_beta, _gain, _halves, _padding, _longer_join)

@@ -84,6 +84,21 @@ def in_order(graph: GraphProto) -> list[NodeProto]:
     return ordered
 
 
+def needed_for(graph: GraphProto, outputs: Iterable[str]) -> set[str]:
+    """These tensors, and all that they depend on."""
+    makers = {name: node for node in graph.node for name in node.output}
+    needed, pending = set[str](), list(outputs)
+    while pending:
+        needed.add(name := pending.pop())
+        if node := makers.get(name):
+            for output in node.output:
+                makers.pop(output, None)
+            for inner in _nested([node]):
+                pending += filter(None, inner.input)
+                pending += (end.name for attribute in inner.attribute for end in attribute.g.output)
+    return needed
+
+
 def _check_inlined(model: ModelProto, path: Path) -> None:
     """Check the size that the graph will have once each call of a function is replaced by its body."""
     main = list(_nested(model.graph.node))

@@ -3,16 +3,19 @@
 import re
 from itertools import pairwise
 
-_TRACE_NAME = re.compile(r"([^./:]+)\.(pre|out)")
+from nnspec.ir.names import OUT, PRE, Spelling
+
 _PARAMETER = re.compile(r"(.*[^\W\d].*)\.(weights?|bias|gamma|beta)")
 _KERAS_VARIABLE = re.compile(r"(?:.*/)?([^/]+)/(kernel|depthwise_kernel|gamma):0")
 _INNER_SCOPES = ("Tensordot", "batchnorm", "Conv1D", "separable_conv2d")
 _MADE_UP = re.compile(r"node_.*|[A-Z][A-Za-z]*\d*|.*_output\w*\d*|[\W\d_]*")
 
 
-def traced_layer(tensor: str) -> str | None:
-    """The layer in a trace name such as `hidden.out`, which is how an export names its tensors."""
-    return match[1] if (match := _TRACE_NAME.fullmatch(tensor)) else None
+def traced(tensor: str) -> Spelling | None:
+    """A trace name such as `hidden.out`, which is how an export names its tensors."""
+    name = Spelling.of(tensor)
+    is_value = name.part in (PRE, OUT) and not name.is_gradient
+    return name if is_value and re.fullmatch("[^/:]+", name.owner) else None
 
 
 def from_parameter(name: str) -> str | None:

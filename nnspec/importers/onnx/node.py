@@ -1,8 +1,8 @@
 """What an operator is given to do its work with."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +10,16 @@ import numpy as np
 from onnx import NodeProto, TensorProto
 
 from nnspec import limits
+from nnspec.arrays import rounded
 from nnspec.errors import quoted, spec_error
 from nnspec.importers.draft import Draft
 from nnspec.importers.onnx import naming, tensors
+from nnspec.importers.onnx.frame import Frame
 from nnspec.importers.onnx.values import Batch, Constant, Flow, Length, MixesRows, NeedsOneRow, Tensor
+from nnspec.importers.onnx.whole_numbers import reach
 from nnspec.importers.value import Value
+from nnspec.layers.formulas.parser import parse
+from nnspec.layers.formulas.tree import Term, call, term
 
 
 @dataclass
@@ -32,9 +37,6 @@ class Scope:
     """Names for the cells of a tensor."""
     stored_cells: int = 0
     computed_cells: int = 0
-    pieces: int = 0
-    cast: bool = False
-    """Whether a cast of the input has settled the dtype."""
 
     def stored(self, tensor: TensorProto) -> Constant:
         self.stored_cells += tensors.cells([tensor])
@@ -49,11 +51,6 @@ class Scope:
         self.computed_cells += math.prod(max(length, 1) for length in shape)
         limits.COMPUTED.check(self.computed_cells - 4 * self.stored_cells, "the model up to here")
 
-    def count_pieces(self, count: int) -> None:
-        """Count the parts of a tensor that one node puts together or takes apart, before they become layers."""
-        self.pieces += count - 1
-        limits.PIECES.check(self.pieces, "the model up to here")
-
 
 class Node:
     """One node, with the steps from tensors to layers that operators share."""
@@ -63,8 +60,9 @@ class Node:
         self.scope = scope
         self.draft = scope.draft
         self.opset = scope.opsets.get("", 0)
-        self.traced = naming.traced_layer(str(proto.output[0]))
-        """The layer that its result belongs to, in an export of ours. Such a node is taken as it stands."""
+        self.operator = str(proto.op_type)
+        self.traced = naming.traced(str(proto.output[0]))
+        """Its result's name in the trace, in an export of ours. Such a node is taken as it stands."""
 
     def __str__(self) -> str:
         proto = self.proto
@@ -95,39 +93,87 @@ class Node:
         """What a layer made of `row(x)`, with the leading axis back in place."""
         return x.holding(self.draft.reshape(value, (1, *value.shape)) if len(value.shape) < x.rank else value)
 
-    def along(self, type: str, flows: Sequence[Flow], axis: int | None = None, **fields: Any) -> Flow:
-        """A join, or a slice, of tensors of one rank."""
-        first = flows[0]
-        require_aligned(flows)
-        if axis is not None:
-            axis = first.inner_axis(axis) - first.rank
-        by_row = axis != -first.rank and all(x.shape[:1] == (1,) for x in flows)
-        values = [self.row(x) if by_row else x.value for x in flows]
-        return self.unrow(first, self.draft.along(type, *values, axis=axis, **fields))
-
-    def repeated(self, x: Flow, axis: int, count: int) -> Flow:
-        """`x` so many times, end to end along an axis."""
-        self.scope.count_pieces(count)
-        return self.along("concat", [x] * count, axis) if count > 1 else x
-
     def composite(self, build: Callable[..., Value], x: Flow, *arguments: Any) -> Flow:
         """One of `composites`, on a row of `x`."""
         return self.unrow(x, build(self.draft, self.row(x), *arguments, None))
 
+    def along(self, type: str, flows: Sequence[Flow], axis: int | None = None, **fields: Any) -> Flow:
+        """A join, or a slice, of tensors of one rank."""
+        require_aligned(flows)
+        busy = [] if axis is None else [flows[0].inner_axis(axis)]
+        frame = Frame(self.draft, flows, busy)
+        axis = frame.axis(busy[0]) if busy else None
+        found = frame.restored(self.draft.along(type, *frame.values, axis=axis, **fields))
+        return replace(flows[0], value=found, reach=max(map(reach, flows)))
+
+    def take(self, x: Flow, indices: range | Constant, axis: int) -> Flow:
+        """The cells at a list of places on an axis."""
+        axis = x.inner_axis(axis)
+        if not len(indices):
+            raise spec_error("its result is empty, which is not supported")
+        if isinstance(indices, range):
+            if indices.step == 1 and (self.traced or len(indices) < x.shape[axis]):
+                return self.along("slice", [x], axis, start=indices.start, stop=indices.stop)
+            indices = self.counting(len(indices)) * indices.step + indices.start
+        frame = Frame(self.draft, [x], [axis])
+        return x.holding(frame.restored(self.draft.take(frame.values[0], indices, frame.axis(axis))))
+
+    def counting(self, count: int) -> Constant:
+        """The numbers from 0 on, from which indices are worked out."""
+        self.scope.reserve([count])
+        return np.arange(count)
+
+    def formula(self, text: str, dtype: Any = None, /, **operands: Any) -> Flow:
+        """Arithmetic on tensors and numbers, which broadcast. The type of the first flow is the default."""
+        rank = max(len(x.shape if isinstance(x, Flow) else np.shape(x)) for x in operands.values())
+        flows = {key: self.with_rank(x, rank) for key, x in operands.items() if isinstance(x, Flow)}
+        require_aligned(list(flows.values()))
+        leader = next(iter(flows.values()))
+        arrays = {key: self.real(x) for key, x in operands.items() if key not in flows}
+        for x in flows.values():
+            arrays = {key: self.fitted(array, x) for key, array in arrays.items()}
+        busy = [axis for array in arrays.values() for axis, n in enumerate(array.shape) if n > 1]
+        frame = Frame(self.draft, list(flows.values()), busy)
+        tree, arrays = _finite(parse(text), {key: frame.array(array) for key, array in arrays.items()})
+        found = self.draft.formula(tree, **dict(zip(flows, frame.values, strict=True)), **arrays)
+        return Flow(frame.restored(found), leader.batch, np.dtype(dtype or leader.dtype))
+
     def cellwise(self, type: str, x: Flow, **parameters: Any) -> Flow:
-        """A layer whose parameters broadcast against `x`."""
+        """A layer whose parameters broadcast to the shape of `x`."""
         arrays = {key: np.asarray(values) for key, values in parameters.items()}
-        x = self.with_rank(x, max([1, *(array.ndim for array in arrays.values())]))
-        for array in arrays.values():
-            for axis, length in enumerate(array.shape, start=x.rank - array.ndim):
-                if length > 1 and x.shape[axis] == 1 and axis not in (0, x.batch):
-                    x = self.repeated(x, axis, length)
+        x = self.with_rank(x, max([0, *(array.ndim for array in arrays.values())]))
+        arrays = {key: self.fitted(array, x) for key, array in arrays.items()}
         row = self.row(x)
-        for key, array in arrays.items():
-            fitted = self._fitted(array, x)
-            arrays[key] = fitted.reshape(fitted.shape[x.rank - len(row.shape) :])
+        if any(array.shape[0] > 1 for array in arrays.values() if len(row.shape) < x.rank):
+            raise spec_error(f"its constants do not fit an input of shape {list(x.shape)}")
+        arrays = {key: array.reshape(array.shape[x.rank - len(row.shape) :]) for key, array in arrays.items()}
         name = naming.from_parameter(self.parameter_name())
         return self.unrow(x, self.draft.cellwise(type, row, name, **arrays))
+
+    def constant(self, values: Constant, batch: int | None = None) -> Flow:
+        """A layer that gives these values for every row."""
+        array = self.real(values)
+        if not array.size:
+            raise spec_error("its result is empty, which is not supported")
+        row = array.reshape(array.shape[array.shape[:1] == (1,) :])
+        if np.isfinite(row).all():
+            found = self.draft.constant(row, naming.from_parameter(self.parameter_name()))
+        else:
+            tree, arrays = _finite(parse("value"), {"value": row})
+            found = self.draft.formula(tree, **arrays)
+        return Flow(self.draft.reshape(found, array.shape), batch, values.dtype, reach(values))
+
+    def real(self, values: Any) -> Constant:
+        """A constant as floats."""
+        array = np.asarray(values)
+        if array.dtype == object:
+            raise spec_error("it computes with the number of rows")
+        if array.dtype.kind not in "fiub":
+            raise spec_error("computing with text is not supported")
+        if array.dtype == self.draft.dtype:
+            return array
+        self.scope.reserve(array.shape)
+        return rounded(array, self.draft.dtype)
 
     def activate(self, x: Flow, type: str, **options: Any) -> Flow:
         return self.unrow(x, self.draft.activate(self.row(x), {"type": type, **options} if options else type))
@@ -157,14 +203,15 @@ class Node:
         for axis in axes:
             if math.prod(shape[:axis]) == math.prod(x.shape[: x.batch]):
                 shape[axis] //= rows
-                return Flow(self.draft.reshape(x.value, shape), axis, x.dtype)
+                return replace(x, value=self.draft.reshape(x.value, shape), batch=axis)
         raise MixesRows
 
-    def _fitted(self, array: Constant, x: Flow) -> Constant:
-        """A parameter with the axes of `x`, cut to one cell on each axis along which it does not vary."""
-        array = array.reshape((1,) * (x.rank - array.ndim) + array.shape)
-        for axis, length in enumerate(self.lengths(x)):
-            if array.shape[axis] == 1:
+    def fitted(self, array: Constant, x: Flow, axes: Iterable[int] | None = None) -> Constant:
+        """A constant with the axes of `x`, cut to one cell on each of `axes` along which only `x` varies."""
+        array, lengths = array.reshape((1,) * (x.rank - array.ndim) + array.shape), self.lengths(x)
+        for axis in range(x.rank) if axes is None else axes:
+            length = lengths[axis]
+            if array.size and 1 in (array.shape[axis], length):
                 continue
             if array.shape[axis] != length:
                 if axis == x.batch and isinstance(length, Batch):
@@ -176,6 +223,21 @@ class Node:
             elif axis == x.batch:
                 raise MixesRows
         return array
+
+
+def _finite(formula: Term, arrays: dict[str, Constant]) -> tuple[Term, dict[str, Constant]]:
+    """Parameters are finite, so the infinities of a mask move into the formula."""
+    parts, arrays = {}, dict(arrays)
+    for key, array in list(arrays.items()):
+        if array.size == 1 or np.isfinite(array).all():
+            continue
+        rest = np.nan_to_num(array, nan=0, posinf=0, neginf=0)
+        parts[key], arrays[key] = term(key) if rest.any() else term(0), rest
+        for word, special in (("high", math.inf), ("low", -math.inf), ("unknown", math.nan)):
+            if (cells := np.isnan(array) if math.isnan(special) else array == special).any():
+                arrays[f"{key}_is_{word}"] = cells
+                parts[key] = call("where", f"{key}_is_{word}", special, parts[key])
+    return formula.substituted(parts), arrays
 
 
 def require_aligned(flows: Sequence[Flow]) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto
 
-from nnspec.importers.onnx.naming import traced_layer
+from nnspec.importers.onnx.naming import traced
 from nnspec.importers.onnx.node import Scope
 
 Found = dict[str, Any]
@@ -60,7 +60,7 @@ def op(
         node = scope.makers.get(name)
         if node is None or node.op_type != type or node.domain not in ("", "ai.onnx"):
             return
-        if found["root"] != name and traced_layer(str(name)):
+        if found["root"] != name and traced(str(name)):
             return  # A layer of an exported network ends here.
         plain = len(node.input) == len(inputs) and all(a.name == "broadcast" for a in node.attribute)
         if len(node.input) >= len(inputs) and (check(scope, node) if check else label or plain):

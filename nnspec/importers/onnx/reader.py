@@ -1,158 +1,190 @@
-"""An ONNX file as a spec: finding the input, the batch axis and the output."""
+"""An ONNX file as a spec: finding the batch axis and the dtype, and putting the network between its ends."""
 
 import json
 import math
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import GraphProto, ModelProto, ValueInfoProto
 
 from nnspec.errors import quoted, spec_error
-from nnspec.formats.stored import Stored
+from nnspec.formats.stored import Selection, Stored
 from nnspec.importers.draft import Draft, blaming
-from nnspec.importers.onnx import EXPORTED_FIELDS
+from nnspec.importers.onnx import EXPORTED_FIELDS, classes, ends
 from nnspec.importers.onnx.merging import MERGES
-from nnspec.importers.onnx.model import WEIGHTED, open_model, opsets
+from nnspec.importers.onnx.model import needed_for, open_model, opsets
 from nnspec.importers.onnx.node import Scope
-from nnspec.importers.onnx.tensors import element_type
-from nnspec.importers.onnx.values import Batch, Flow, Label, Length, MixesRows, NeedsOneRow, Refused
+from nnspec.importers.onnx.values import Batch, Flow, Length, MixesRows, NeedsOneRow, OtherType, Refused
 from nnspec.importers.onnx.walk import lookup, walk
 from nnspec.importers.value import Value
+from nnspec.ir.names import INPUT, OUTPUT, Spelling
+from nnspec.typing import DType
 
 Outcome = dict[str, Any] | Refused
 
-_EXTRACT = "cut out the part that you want with onnx.utils.extract_model"
+_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
 
-def read(path: Path) -> Stored:
-    model = open_model(path)
+def read_selected(path: Path, wanted: Selection) -> Stored:
     with blaming(path):
-        source = _input(model.graph)
-        found = _spec(partial(_attempt, model, path, source), *_lengths(source))
+        return Stored(_Reading(path, wanted).spec(), is_selected=True)
+
+
+class _Reading:
+    def __init__(self, path: Path, wanted: Selection) -> None:
+        self.path, self.wanted, self.model = path, wanted, open_model(path)
+        graph = self.model.graph
+        self.labels = classes.labels(graph)
+        self.keys = {output.name: self._key(output.name, OUTPUT) for output in graph.output}
+        self.outputs = [name for name in self.keys if name not in self.labels]
+        if wanted.outputs is not None:
+            lone = {name: self.keys[name] for name in self.outputs} if wanted.outputs == (OUTPUT,) else None
+            self.outputs = ends.chosen_outputs(lone or self.keys, wanted.outputs)
+        lists = [label.classes for label in self.labels.values() if label.classes]
+        self.needed = needed_for(graph, [*self.outputs, *lists])
+        self.sources = self._sources()
+
+    def spec(self) -> dict[str, Any]:
+        """The first axis is taken for the batch, until the graph shows that it is none."""
+        rows = _shared_batch(self.sources)
+        found = self._in_either_dtype(rows)
+        if isinstance(found, Refused) and isinstance(found.cause, MixesRows):
+            if isinstance(rows, int):
+                found = self._in_either_dtype(None)
+            elif isinstance(found.cause, NeedsOneRow) or self.wanted.shapes:
+                found = self._in_either_dtype(1)
+            else:
+                raise spec_error(f"{found.error}; to run it on whole tensors, give their shapes with --shape")
         if isinstance(found, Refused):
             raise found.error
-    return Stored(found)
-
-
-def _spec(
-    attempt: Callable[[Length | None, list[int]], Outcome], first: Length | None, rest: list[int]
-) -> Outcome:
-    """The first axis is taken for the batch, until the graph shows that it is none."""
-    if isinstance(first, int) and not rest:
-        return attempt(None, [first])
-    found = attempt(first, rest)
-    if not isinstance(found, Refused):
         return found
-    if isinstance(first, int) and isinstance(found.cause, MixesRows):
-        return attempt(None, [first, *rest])
-    if isinstance(found.cause, NeedsOneRow):
-        return attempt(1, rest)
-    return found
 
+    def _key(self, tensor: str, end: str) -> str:
+        """What the network calls an input or an output. An export of ours has its name in the trace."""
+        name = Spelling.of(str(tensor))
+        is_ours = self.model.producer_name == "nnspec" and name.owner == end
+        return (name.part if is_ours else None) or str(tensor)
 
-def _input(graph: GraphProto) -> ValueInfoProto:
-    """The one input that has no stored value and that something reads."""
-    if graph.sparse_initializer:
-        raise spec_error("sparse initializers are not supported")
-    read = {name for node in graph.node for name in node.input} | {output.name for output in graph.output}
-    read -= {tensor.name for tensor in graph.initializer}
-    inputs: list[ValueInfoProto] = [source for source in graph.input if source.name in read]
-    if unfilled := _weights_without_values(graph, inputs):
-        raise spec_error(
-            f"it was exported without its weights: {quoted(unfilled)} have no values; "
-            "export it again with them, as PyTorch does unless export_params=False"
+    def _sources(self) -> list[ends.Source]:
+        every, shapes = ends.fed_inputs(self.model.graph, self.needed), self.wanted.shapes
+        kept = [source for source in every if source.name in self.needed]
+        if not kept:
+            raise spec_error(f"its output {quoted(self.outputs[0])} does not depend on any input")
+        if self.wanted.outputs is None and len(kept) + len(self.outputs) > 2:
+            kept = every  # Callers pass them by position, so one that nothing reads keeps its place.
+        if shapes is not None and len(shapes) == len(every) > len(kept):
+            shapes = tuple(shape for x, shape in zip(every, shapes, strict=True) if x.name in self.needed)
+        return ends.sources(kept, shapes)
+
+    def _in_either_dtype(self, rows: Length | None) -> Outcome:
+        """A cast of the inputs says what the network computes in; rows are rounded to that anyway."""
+        is_wide = any(source.dtype == np.float64 for source in self.sources)
+        found = self._attempt(rows, _FLOATS[is_wide])
+        if isinstance(found, Refused) and isinstance(found.cause, OtherType):
+            other = self._attempt(rows, _FLOATS[not is_wide])
+            if not (isinstance(other, Refused) and isinstance(other.cause, OtherType)):
+                return other
+        return found
+
+    def _attempt(self, rows: Length | None, dtype: DType) -> Outcome:
+        """The spec, if the inputs are a batch of `rows` rows, or else a single row without such an axis."""
+        draft = Draft(dtype)
+        scope = Scope(draft, rows or 1, opsets(self.model), self.path)
+        for source in self.sources:
+            is_batch = rows is not None and (rows != 1 or source.rows in (0, 1))
+            row = source.shape[is_batch:]
+            x = draft.reshape(
+                draft.add_input(row or [1], self._key(source.name, INPUT)), (1,) * is_batch + row
+            )
+            scope.tensors[source.name] = Flow(x, None if rows in (None, 1) else 0, source.dtype)
+        walk(self.model.graph, scope, self.needed)
+        found = {name: _output(scope, name, has_batch=rows is not None) for name in self.outputs}
+        outputs = {name: x for name, x in found.items() if isinstance(x, Value)}
+        if refusals := [x for x in found.values() if isinstance(x, Refused)]:
+            return _with_way_out(refusals[0], [self.keys[name] for name in outputs])
+        if not any(isinstance(scope.tensors[name], Flow) for name in outputs):
+            raise spec_error(
+                f"its output {quoted(self.outputs[0])} does not depend on the values of its input"
+            )
+        data = draft.data({self.keys[name]: x for name, x in outputs.items()}, MERGES)
+        names = [self._class_names(scope, name) for name in outputs]
+        return self._labelled(data, draft.inputs, list(outputs.values()), names)
+
+    def _class_names(self, scope: Scope, output: str) -> list[str] | None:
+        x = scope.tensors[output]
+        lists = [scope.tensors.get(to.classes or "") for to in self.labels.values() if to.scores == output]
+        for cells in lists:
+            if isinstance(cells, np.ndarray) and cells.dtype.kind != "f":
+                return classes.class_names(cells.reshape(-1).tolist())
+        return scope.classes.get(x.value) if isinstance(x, Flow) else None
+
+    def _labelled(
+        self, data: dict[str, Any], inputs: list[Value], outputs: list[Value], names: list[list[str] | None]
+    ) -> dict[str, Any]:
+        """With names for the network and for the values at its ends, where they are known and still fit."""
+        text = next(
+            (entry.value for entry in self.model.metadata_props if entry.key == EXPORTED_FIELDS), "{}"
         )
-    if len(inputs) != 1:
-        names = quoted([source.name for source in inputs])
-        raise spec_error(f"it has {len(inputs)} inputs {names}, and a network has one")
-    return inputs[0]
+        try:
+            noted = dict(json.loads(text))
+        except (ValueError, TypeError, RecursionError):
+            raise spec_error(f"damaged: its metadata entry {EXPORTED_FIELDS} is not a JSON object") from None
+        data |= {key: noted[key] for key in ("name", "description") if key in noted}
+        if "input" in data and _fits(given := noted.get("input_names"), inputs[0]):
+            data["input"] = {"shape": list(inputs[0].shape), "names": given}
+        for key, x in zip(data.get("inputs", ()), inputs, strict=False):
+            if _fits(given := _noted_names(noted.get("inputs"), key), x):
+                data["inputs"][key] = {"shape": list(x.shape), "names": given}
+        if "outputs" not in data and _fits(given := noted.get("output_names", names[0]), outputs[0]):
+            data["output"] = {"names": given}
+        for key, x, own in zip(data.get("outputs", ()), outputs, names, strict=False):
+            if _fits(given := _noted_names(noted.get("outputs"), key) or own, x):
+                data["outputs"][key] = {"from": data["outputs"][key], "names": given}
+        return data
 
 
-def _weights_without_values(graph: GraphProto, inputs: list[ValueInfoProto]) -> list[str]:
-    """What stands where operators take their weights, and is undefined or a further input of a fixed shape."""
-    nodes = [node for node in graph.node if node.input and node.output]
-    sources = {node.output[0]: node.input[0] for node in nodes if node.op_type == "Transpose"}
-    weights = [
-        sources.get(name, name) for n in nodes if n.op_type in WEIGHTED for name in n.input[1:] if name
-    ]
-    batched = [x for x in inputs if any(axis.dim_value < 1 for axis in x.type.tensor_type.shape.dim)]
-    filled = {x.name for x in (*inputs[:1], *batched, *graph.initializer)}
-    filled |= {name for node in graph.node for name in node.output}
-    return [name for name in dict.fromkeys(weights) if name not in filled]
+def _shared_batch(sources: Sequence[ends.Source]) -> Length | None:
+    """Where the inputs' first axes differ, the graph is run on one row at a time."""
+    lengths = {source.rows for source in sources}
+    if len(lengths) > 1:
+        return 1 if lengths & {0, 1} else None
+    return Batch(1) if lengths == {0} else lengths.pop()
 
 
-def _lengths(source: ValueInfoProto) -> tuple[Length | None, list[int]]:
-    """The length of the first axis, if there is one, and those of the others."""
-    tensor = source.type.tensor_type
-    lengths = [axis.dim_value for axis in tensor.shape.dim]
-    if not tensor.HasField("shape") or any(length < 1 for length in lengths[1:]):
-        shape = [axis.dim_value if axis.dim_value > 0 else axis.dim_param or "?" for axis in tensor.shape.dim]
-        raise spec_error(
-            f"input {quoted(source.name)} has {f'the shape {quoted(shape)}' if shape else 'no shape'}, and only "
-            "the first axis may be free; fix the others with `python -m onnxruntime.tools.make_dynamic_shape_fixed`"
-        )
-    if not lengths:
-        return None, []
-    return lengths[0] if lengths[0] > 0 else Batch(1), lengths[1:]
-
-
-def _attempt(
-    model: ModelProto, path: Path, source: ValueInfoProto, rows: Length | None, shape: list[int]
-) -> Outcome:
-    """The spec, if the input is a batch of `rows` rows of this shape, or a single row without such an axis."""
-    dtype = element_type(source.type.tensor_type.elem_type)
-    draft = Draft(np.float64 if dtype == np.float64 else np.float32)
-    draft.add_input(shape or [1])
-    scope = Scope(draft, rows or 1, opsets(model), path)
-    whole = draft.reshape(draft.inputs[0], shape if rows is None else [1, *shape])
-    scope.tensors[source.name] = Flow(whole, None if rows in (None, 1) else 0, dtype)
-    walk(model.graph, scope)
-    output = _output(model.graph, scope)
-    if isinstance(output, Refused):
-        return output
-    axis = 0 if output.batch is None else output.batch
-    if math.prod(output.shape[:axis]) > 1:
-        return Refused(spec_error("its output does not have the batch as its first axis"), MixesRows())
-    row = list(output.shape)
-    if rows is not None and row[axis : axis + 1] == [1]:
-        del row[axis]
-    data = draft.data(draft.reshape(output.value, row or [1]), MERGES)
-    return data | _labelling(model, draft.inputs[0], output.value, scope.classes.get(output.value))
-
-
-def _output(graph: GraphProto, scope: Scope) -> Flow | Refused:
-    """The one output that is not a class chosen from the scores."""
-    outputs = {output.name: lookup(scope, output.name) for output in graph.output}
-    scores = {name: x for name, x in outputs.items() if not isinstance(x, Label)}
-    for x in (scores or outputs).values():
-        if isinstance(x, Refused | Label):
-            return x if isinstance(x, Refused) else Refused(x.refusal)
-    if len(scores) > 1:
-        raise spec_error(
-            f"it has {len(scores)} outputs {quoted(list(scores))}, and a network has one; {_EXTRACT}"
-        )
-    ((name, x),) = scores.items()
+def _output(scope: Scope, name: str, has_batch: bool) -> Value | Refused:
+    """One row of an output."""
+    x, draft = lookup(scope, name), scope.draft
+    if isinstance(x, Refused):
+        return x
     if not isinstance(x, Flow):
-        raise spec_error(f"its output {quoted(name)} does not depend on the values of its input")
-    if x.dtype not in (np.float32, np.float64) or x.dtype.itemsize < scope.draft.dtype.itemsize:
-        raise spec_error(f"its output {quoted(name)} is {x.dtype}, and a network gives float32 or float64")
-    return x
+        if x.dtype.kind not in "fiub" or not x.size or not np.isfinite(x).all():
+            return Refused(spec_error(f"its output {quoted(name)} is a constant that a network cannot hold"))
+        return draft.constant(x.reshape(x.shape[has_batch and x.shape[:1] == (1,) :] or [1]))
+    if x.dtype.kind == "f" and x.dtype.itemsize < draft.dtype.itemsize:
+        error = spec_error(f"its output {quoted(name)} is {x.dtype}, and a network gives float32 or float64")
+        return Refused(error, OtherType())
+    axis, row = x.batch or 0, list(x.shape)
+    if math.prod(row[:axis]) > 1:
+        error = spec_error(f"its output {quoted(name)} does not have the batch as its first axis")
+        return Refused(error, MixesRows())
+    if has_batch and row[axis : axis + 1] == [1]:
+        del row[axis]
+    return draft.reshape(x.value, row or [1])
 
 
-def _labelling(model: ModelProto, source: Value, output: Value, classes: list[str] | None) -> dict[str, Any]:
-    """Names for the network and its two ends, where they are known and still fit the graph."""
-    text = next((entry.value for entry in model.metadata_props if entry.key == EXPORTED_FIELDS), "{}")
-    try:
-        noted = dict(json.loads(text))
-    except (ValueError, TypeError, RecursionError):
-        raise spec_error(f"damaged: its metadata entry {EXPORTED_FIELDS} is not a JSON object") from None
-    fields = {key: noted[key] for key in ("name", "description") if key in noted}
-    inputs, outputs = noted.get("input_names"), noted.get("output_names", classes)
-    if isinstance(inputs, list) and len(inputs) == source.size:
-        fields["input"] = {"shape": list(source.shape), "names": inputs}
-    if isinstance(outputs, list) and len(outputs) == output.size:
-        fields["output"] = {"names": outputs}
-    return fields
+def _with_way_out(refusal: Refused, sound: list[str]) -> Refused:
+    if not sound:
+        return refusal
+    way_out = f"the output {quoted(sound[0])} does not need that, and --only-output keeps it alone"
+    return replace(refusal, error=spec_error(f"{refusal.error}; {way_out}"))
+
+
+def _noted_names(ends: Any, key: str) -> Any:
+    end = ends.get(key) if isinstance(ends, dict) else None
+    return end.get("names") if isinstance(end, dict) else None
+
+
+def _fits(names: Any, x: Value) -> bool:
+    return isinstance(names, list) and len(names) == x.size

@@ -1,9 +1,11 @@
 """The tables of operators. A function's signature says which inputs and attributes it can honour.
 
 Inputs go to the parameters after `node` in order, and attributes by name, so one parameter serves for `axes`,
-which was an attribute in early opsets and is an input now. Annotations say what each must be.
+which was an attribute in early opsets and is an input now. Annotations say what each must be. A function with
+`**attributes` hands those on to another operator, through `apply`.
 """
 
+import copy
 import inspect
 import types
 from collections.abc import Callable, Mapping, Sequence
@@ -11,7 +13,7 @@ from typing import Any, TypeVar, Union, get_args, get_origin
 
 import numpy as np
 
-from nnspec.errors import spec_error
+from nnspec.errors import quoted, spec_error
 from nnspec.importers.onnx.node import Node
 from nnspec.importers.onnx.values import Batch, Constant, Floats, Flow, Length
 
@@ -20,11 +22,15 @@ _MOST_INTEGERS = 100_000
 
 
 class Operator:
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], whole: bool) -> None:
         self.function = function
+        self.whole = whole
+        """Whether it can honour integers and booleans too."""
         parameters = list(inspect.signature(function).parameters.values())[1:]
         self._kinds = {parameter.name: _members(parameter.annotation) for parameter in parameters}
-        self._required = [p.name for p in parameters if p.default is p.empty and p.kind != p.VAR_POSITIONAL]
+        self._is_open = any(p.kind == p.VAR_KEYWORD for p in parameters)
+        single = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
+        self._required = [p.name for p in single if p.default is p.empty]
         self._inputs = [p.name for p in parameters if p.kind == p.POSITIONAL_OR_KEYWORD]
         self._rest = next((p.name for p in parameters if p.kind == p.VAR_POSITIONAL), None)
 
@@ -40,20 +46,21 @@ class Operator:
         for name in self._required:
             if name not in given:
                 raise spec_error(f"damaged: it lacks {name}")
+        for name, value in given.items():
+            if isinstance(value, Flow) and Flow not in self._kinds[name]:
+                raise spec_error(
+                    f"`{name}` depends on the network's input, and only a constant is supported there"
+                )
         return self.function(
             node, *rest, **{key: self._converted(key, value) for key, value in given.items()}
         )
 
     def _converted(self, name: str, value: Any) -> Any:
         if name not in self._kinds:
-            raise spec_error(f"its attribute {name} is not supported")
-        kinds = self._kinds[name]
-        if isinstance(value, Flow):
-            if Flow in kinds:
+            if self._is_open:
                 return value
-            raise spec_error(
-                f"`{name}` depends on the network's input, and only a constant is supported there"
-            )
+            raise spec_error(f"its attribute {quoted(name)} is not supported")
+        kinds = self._kinds[name]
         if Any in kinds or type(value) in kinds:
             return value
         if bool in kinds:
@@ -81,9 +88,9 @@ def _members(annotation: Any) -> tuple[Any, ...]:
 
 
 class Table(dict[str, Operator]):
-    def __call__(self, *names: str) -> Callable[[F], F]:
+    def __call__(self, *names: str, whole: bool = False) -> Callable[[F], F]:
         def register(function: F) -> F:
-            self.update(dict.fromkeys(names, Operator(function)))
+            self.update(dict.fromkeys(names, Operator(function, whole)))
             return function
 
         return register
@@ -94,4 +101,12 @@ layers = Table()
 views = Table()
 """Operators that only pass values on, whatever their element type."""
 folds = Table()
-"""Operators on constants."""
+"""Operators on constants. One that is not here runs as its layers would."""
+
+
+def apply(node: Node, operator: str, /, *inputs: Any, **attributes: Any) -> Flow:
+    """What another of `layers` would give in the node's place."""
+    other = copy.copy(node)
+    other.operator = operator
+    result: Flow = layers[operator](other, inputs, attributes)
+    return result

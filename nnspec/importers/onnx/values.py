@@ -1,5 +1,7 @@
 """What the tensors of a graph are known to be before it has an input."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -24,6 +26,14 @@ class MixesRows(SpecError):
 
 class NeedsOneRow(MixesRows):
     """The batch axis is declared free, but the graph cannot run on more than one row."""
+
+
+class CountsRows(SpecError):
+    """A list as long as the batch, which no network can hold."""
+
+
+class OtherType(SpecError):
+    """An operator computes in another element type than the one that was taken for the network's."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +62,12 @@ class Batch:
 Length = int | Batch
 
 
+def merged(lengths: Sequence[Length]) -> Length:
+    """The length of several axes, taken as one."""
+    plain = math.prod(n for n in lengths if isinstance(n, int))
+    return next((n * plain for n in lengths if isinstance(n, Batch)), plain)
+
+
 @dataclass(frozen=True)
 class Flow:
     """A tensor that depends on the input, as it is for a batch of one row."""
@@ -60,6 +76,9 @@ class Flow:
     batch: int | None
     """The axis that grows with the batch, row after row, if there is one."""
     dtype: DType
+    """In the file. The network holds integers and booleans as floats."""
+    reach: float = math.inf
+    """No integer in it is larger than this in magnitude."""
 
     @property
     def shape(self) -> Shape:
@@ -70,7 +89,7 @@ class Flow:
         return len(self.value.axes)
 
     def holding(self, value: Value) -> "Flow":
-        return Flow(value, self.batch, self.dtype)
+        return replace(self, value=value)
 
     def axis(self, axis: int) -> int:
         """`axis` counted from the front."""
@@ -94,14 +113,6 @@ class Flow:
 
 
 @dataclass(frozen=True)
-class Label:
-    """A class chosen from scores, or what follows from that alone. It is no output, but it can name the scores."""
-
-    scores: Value
-    refusal: NnspecError
-
-
-@dataclass(frozen=True)
 class Refused:
     """A tensor that cannot be computed. That is an error only once the output turns out to depend on it."""
 
@@ -109,4 +120,5 @@ class Refused:
     cause: SpecError | None = None
 
 
-Tensor = Flow | Constant | Label | Refused
+Operand = Flow | Constant
+Tensor = Operand | Refused

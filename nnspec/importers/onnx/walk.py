@@ -1,33 +1,63 @@
 """Going through a graph node by node, and working out what each tensor is."""
 
+from collections.abc import Container
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 from onnx import AttributeProto, GraphProto, defs, helper
 
 from nnspec import limits
-from nnspec.errors import LimitError, SpecError, quoted, spec_error
+from nnspec.errors import LimitError, Problem, SpecError, quoted, spec_error
 from nnspec.importers.onnx import registry
+from nnspec.importers.onnx.evaluating import evaluated
 from nnspec.importers.onnx.idioms import recognised
-from nnspec.importers.onnx.model import domain, in_order
+from nnspec.importers.onnx.model import domain, in_order, needed_for
 from nnspec.importers.onnx.node import Node, Scope
-from nnspec.importers.onnx.operators import classes
-from nnspec.importers.onnx.values import Batch, Constant, Flow, Label, Refused, Tensor
+from nnspec.importers.onnx.values import (
+    Batch,
+    Constant,
+    CountsRows,
+    Flow,
+    NeedsOneRow,
+    OtherType,
+    Refused,
+    Tensor,
+)
+from nnspec.ir.names import OUT
 
 _NUMPY_REFUSALS = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
+_RANDOM = (
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+    "Bernoulli",
+    "Multinomial",
+)
+_RUNTIME_ONLY = ("com.microsoft.", "SimplifiedLayerNormalization")
+"""ONNX Runtime's own operators, of which the `onnx` package has no definitions."""
+_PLAIN = (
+    AttributeProto.INT,
+    AttributeProto.INTS,
+    AttributeProto.FLOAT,
+    AttributeProto.FLOATS,
+    AttributeProto.STRING,
+)
+_INDEXED = ("GatherND", "ScatterND")
 
 
-def walk(graph: GraphProto, scope: Scope) -> None:
+def walk(graph: GraphProto, scope: Scope, needed: Container[str]) -> None:
     """Fill `scope.tensors`. A node that cannot be honoured leaves a refusal in place of its results."""
-    for tensor in graph.initializer:
+    for tensor in (tensor for tensor in graph.initializer if tensor.name in needed):
         try:
             scope.tensors[tensor.name] = scope.stored(tensor)
         except SpecError as error:
             scope.tensors[tensor.name] = Refused(spec_error(f"tensor {quoted(tensor.name)}: {error}"))
     for proto in in_order(graph):
-        if not proto.output:
+        if not any(name in needed for name in proto.output):
             continue
         node = Node(proto, scope)
         for name in filter(None, proto.output):
@@ -40,9 +70,9 @@ def walk(graph: GraphProto, scope: Scope) -> None:
             results = [Refused(spec_error(f"{node}: {error}"), error)] * len(proto.output)
         except LimitError as error:
             raise LimitError(f"{node}: {error}") from None
-        for name in proto.output[len(results) :]:
-            results.append(Refused(spec_error(f"{node}: its output {quoted(name)} is not supported")))
-        scope.tensors.update(zip(proto.output, results, strict=False))
+        for name, result in zip_longest(proto.output, results[: len(proto.output)]):
+            unsupported = spec_error(f"{node}: its output {quoted(name)} is not supported")
+            scope.tensors[name] = Refused(unsupported) if result is None else result
 
 
 def lookup(scope: Scope, name: str) -> Tensor:
@@ -51,53 +81,77 @@ def lookup(scope: Scope, name: str) -> Tensor:
     return scope.tensors[name]
 
 
-def _results(node: Node) -> list[Tensor]:
+def _results(node: Node) -> list[Any]:
     proto, scope = node.proto, node.scope
     inputs = [lookup(scope, name) if name else None for name in proto.input]
     result: Any = None
-    if not domain(proto.domain) and any(isinstance(x, Flow | Refused) for x in inputs):
+    if not domain(proto.domain) and any(isinstance(x, Flow) for x in inputs):
         result = recognised(node)
     if result is None:
         result = _applied(node, inputs)
-    if isinstance(result, Flow) and node.traced and proto.output[0].endswith(".out") and result.rank:
-        result = node.unrow(result, scope.draft.seal(node.row(result), node.traced))
+    if isinstance(result, Flow) and node.traced and node.traced.part == OUT and result.rank:
+        result = node.unrow(result, scope.draft.seal(node.row(result), node.traced.owner))
     return result if isinstance(result, list) else [result]
 
 
 def _applied(node: Node, inputs: list[Any]) -> Any:
     proto = node.proto
     name = ".".join(filter(None, map(str, (domain(proto.domain), proto.op_type))))
+    if name in _RANDOM:
+        raise spec_error(
+            "it draws random numbers, and a network gives the same result every time; "
+            "export the model without sampling, as with deterministic=True"
+        )
     flows = [x for x in inputs if isinstance(x, Flow)]
     known = any(name in table for table in (registry.layers, registry.views, registry.folds))
     # An unknown operator on the network's values says more than a constant that was refused on its behalf.
     if (refused := next((x for x in inputs if isinstance(x, Refused)), None)) and (known or not flows):
+        if (
+            name in _INDEXED
+            and any(x is refused for x in inputs[1:2])
+            and isinstance(refused.cause, CountsRows)
+        ):
+            raise NeedsOneRow  # To assign to a slice, PyTorch lists the indices of every row.
         return [refused] * len(proto.output)
-    if label := next((x for x in inputs if isinstance(x, Label)), None):
-        return [Refused(label.refusal) if flows else classes.followed(node, inputs, label)] * len(
-            proto.output
-        )
     if name == "If" and not flows:
-        return _branch(node, inputs, _attributes(node))
-    if not flows and name in registry.folds:
-        return _folded(node, registry.folds[name], inputs)
-    if flows and name in registry.views:
-        return registry.views[name](node, inputs, _attributes(node))
-    if not flows or name not in registry.layers:
-        where = " on the network's values" if flows else " on constants"
-        raise spec_error(f"this operator is not supported{where if known else ''}")
-    for x in flows:
-        if x.dtype != node.draft.dtype:
-            raise spec_error(
-                f"it computes in {x.dtype}, and a network computes in one of float32 and float64"
+        return _branch(node, inputs, _attributes(node, name))
+    if not known or (flows and name not in registry.layers and name not in registry.views):
+        where = " on the network's values" if known else ""
+        raise spec_error(f"this operator is not supported{where}")
+    attributes = _attributes(node, name)
+    if flows:
+        return _drafted(name, attributes, node, inputs)
+    if name in registry.folds:
+        return _folded(node, registry.folds[name], inputs, attributes)
+    return evaluated(node, partial(_drafted, name, attributes), inputs)
+
+
+def _drafted(name: str, attributes: dict[str, Any], node: Node, inputs: list[Any]) -> Any:
+    if name in registry.views:
+        return registry.views[name](node, inputs, attributes)
+    operator = registry.layers[name]
+    _require_type(node, inputs, operator.whole)
+    result = operator(node, inputs, attributes)
+    _require_type(node, [result], whole=True)
+    return result
+
+
+def _require_type(node: Node, tensors: list[Any], whole: bool) -> None:
+    for dtype in (x.dtype for x in tensors if isinstance(x, Flow)):
+        if dtype != node.draft.dtype and (dtype.kind == "f" or not whole):
+            raise OtherType(
+                Problem(f"it computes in {dtype}, and a network computes in one of float32 and float64")
             )
-    return registry.layers[name](node, inputs, _attributes(node))
 
 
-def _folded(node: Node, fold: registry.Operator, inputs: list[Any]) -> list[Tensor]:
+def _folded(
+    node: Node, fold: registry.Operator, inputs: list[Any], attributes: dict[str, Any]
+) -> list[Tensor]:
     try:
         with np.errstate(all="ignore"):
-            result = fold(node, inputs, _attributes(node))
-        return [_plain(np.asarray(part)) for part in (result if isinstance(result, list) else [result])]
+            result = fold(node, inputs, attributes)
+        parts = result if isinstance(result, list) else [result]
+        return [part if isinstance(part, Flow) else _plain(np.asarray(part)) for part in parts]
     except _NUMPY_REFUSALS as error:
         if any(isinstance(x, np.ndarray) and x.dtype == object for x in inputs):
             raise spec_error("it computes with the number of rows") from None
@@ -119,13 +173,17 @@ def _branch(node: Node, inputs: list[Any], attributes: dict[str, Any]) -> list[T
     if condition is None or condition.dtype != bool or condition.size != 1 or len(attributes) != 2:
         raise spec_error("damaged: it needs a condition and two branches")
     graph = attributes["then_branch" if condition.item() else "else_branch"]
-    walk(graph, node.scope)
+    walk(graph, node.scope, needed_for(graph, [output.name for output in graph.output]))
     return [lookup(node.scope, output.name) for output in graph.output]
 
 
-def _attributes(node: Node) -> dict[str, Any]:
+def _attributes(node: Node, name: str) -> dict[str, Any]:
     """A node's attributes, once it is seen to fit its operator's definition."""
     proto, area = node.proto, domain(node.proto.domain)
+    if name.startswith(_RUNTIME_ONLY):
+        if any(a.ref_attr_name or a.type not in _PLAIN for a in proto.attribute):
+            raise spec_error("damaged: one of its attributes has the wrong type")
+        return {attribute.name: _value(attribute) for attribute in proto.attribute}
     types, counts = _definition(proto.op_type, area, node.scope.opsets.get(area, 1))
     if len(proto.input) not in counts:
         raise spec_error(f"damaged: it has {len(proto.input)} inputs")

@@ -1,20 +1,50 @@
-"""Cell-by-cell arithmetic, with constants and between layers."""
+"""Cell-by-cell arithmetic. What a `scale`, `normalize`, `clip`, `add` or `multiply` cannot say is a formula."""
 
 import math
-from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial, reduce
 
 import numpy as np
 
 from nnspec.errors import spec_error
-from nnspec.importers import composites
-from nnspec.importers.onnx.node import Node, require_aligned
+from nnspec.importers.onnx.node import Node
 from nnspec.importers.onnx.registry import layers
-from nnspec.importers.onnx.values import Constant, Floats, Flow
+from nnspec.importers.onnx.values import Constant, Flow, Operand
+from nnspec.importers.onnx.whole_numbers import bounded, is_whole, reach
 
-Operand = Flow | Floats
+_COSH = "(exp(x) + exp(-x)) / 2"
+FUNCTIONS = {
+    "Ceil": "-floor(-x)",
+    "Cos": "cos(x)",
+    "Cosh": _COSH,
+    "Erf": "erf(x)",
+    "Floor": "floor(x)",
+    "Log": "log(x)",
+    "Reciprocal": "1 / x",
+    "Round": "round(x)",
+    "Sqrt": "sqrt(x)",
+    "Tan": "sin(x) / cos(x)",
+    # These keep the digits of a small x, which their textbook forms lose.
+    "Expm1": "tanh(x / 2) * (exp(x) + 1)",
+    "Log1p": "log(1 + x) - where(abs(x) < 0.5, (1 + x - 1 - x) / (1 + x), 0)",
+    "Sinh": f"tanh(x) * {_COSH}",
+}
 
 
-@layers("Add", "Sub", "Mul", "Div")
+@layers(*FUNCTIONS)
+def function(node: Node, x: Flow) -> Flow:
+    return node.formula(FUNCTIONS[node.operator], x=x)
+
+
+@layers("Neg", "Abs", "Sign", whole=True)
+def signed(node: Node, x: Flow) -> Flow:
+    if node.operator == "Sign":
+        return replace(node.formula("sign(x)", x=x), reach=1)
+    y = node.activate(x, "abs") if node.operator == "Abs" else node.formula("-x", x=x)
+    return bounded(y, reach(x), node.draft.dtype)
+
+
+@layers("Add", "Sub", "Mul", "Div", "Pow", whole=True)
 def binary(node: Node, a: Operand, b: Operand, *, broadcast: bool = False, axis: int | None = None) -> Flow:
     if broadcast and axis is not None:  # Opset 6 says where in `a` the axes of `b` begin.
         after = [1] * (len(a.shape) - axis % max(len(a.shape), 1) - len(b.shape))
@@ -23,117 +53,152 @@ def binary(node: Node, a: Operand, b: Operand, *, broadcast: bool = False, axis:
             if isinstance(b, Flow)
             else b.reshape([*b.shape, *after])
         )
-    operation = {"Add": add, "Sub": subtract, "Mul": multiply, "Div": divide}[node.proto.op_type]
-    return operation(node, a, b)
+    if is_whole(a) or (is_whole(b) and node.operator != "Pow"):
+        return _whole(node, a, b)
+    return {"Add": add, "Sub": subtract, "Mul": multiply, "Div": divide, "Pow": power}[node.operator](
+        node, a, b
+    )
 
 
 def add(node: Node, a: Operand, b: Operand) -> Flow:
-    x, other = _flow_first(a, b)
-    if isinstance(other, Flow):
-        return _joined(node, "add", [x, other])
-    return node.cellwise("scale", x, shift=other)
+    if isinstance(a, Flow) and isinstance(b, Flow):
+        return _joined(node, "add", a, b)
+    x, shift = _flow_and_constant(a, b)
+    if is_parameter(node, shift, x):
+        return node.cellwise("scale", x, shift=shift)
+    return node.formula("x + shift", x=x, shift=shift)
 
 
 def multiply(node: Node, a: Operand, b: Operand) -> Flow:
-    x, other = _flow_first(a, b)
-    if isinstance(other, Flow):
-        return _joined(node, "multiply", [x, other])
-    return _unchanged(node, x, other, 1) or node.cellwise("scale", x, factor=other)
+    if isinstance(a, Flow) and isinstance(b, Flow):
+        return _joined(node, "multiply", a, b)
+    x, factor = _flow_and_constant(a, b)
+    if is_parameter(node, factor, x):
+        return _unchanged(node, x, factor, 1) or node.cellwise("scale", x, factor=factor)
+    return node.formula("x * factor", x=x, factor=factor)
 
 
 def subtract(node: Node, a: Operand, b: Operand) -> Flow:
-    if isinstance(b, Flow):
-        return add(node, a, negate(node, b))
-    assert isinstance(a, Flow)
-    return _unchanged(node, a, b, 0) or node.cellwise("normalize", a, mean=b, std=1.0)
+    if isinstance(a, Flow) and not isinstance(b, Flow) and is_parameter(node, b, a):
+        return _unchanged(node, a, b, 0) or node.cellwise("normalize", a, mean=b, std=1.0)
+    return node.formula("a - b", a=a, b=b)
 
 
 def divide(node: Node, a: Operand, b: Operand) -> Flow:
-    if isinstance(b, Flow):
-        raise spec_error("its divisor depends on the network's input, and only a constant is supported there")
-    assert isinstance(a, Flow)
-    return _unchanged(node, a, b, 1) or node.cellwise("normalize", a, mean=0.0, std=b)
+    if isinstance(a, Flow) and not isinstance(b, Flow) and is_parameter(node, b, a) and b.all():
+        return _unchanged(node, a, b, 1) or node.cellwise("normalize", a, mean=0.0, std=b)
+    return node.formula("a / b", a=a, b=b)
 
 
-@layers("Neg")
-def negate(node: Node, x: Flow) -> Flow:
-    return node.cellwise("scale", x, factor=-1.0)
+def power(node: Node, base: Operand, exponent: Operand) -> Flow:
+    return node.formula("base ** exponent", base.dtype, base=base, exponent=exponent)
 
 
-@layers("Pow")
-def power(node: Node, x: Flow, exponent: Constant, *, broadcast: bool = False, axis: int = 0) -> Flow:
-    if exponent.size != 1 or exponent.item() not in (1, 2, 3):
-        raise spec_error("only the exponents 1, 2 and 3 are supported")
-    x = node.with_rank(x, exponent.ndim)
-    return x if exponent.item() == 1 else _joined(node, "multiply", [x] * int(exponent.item()))
+def _whole(node: Node, a: Operand, b: Operand) -> Flow:
+    if node.operator == "Pow" or (node.operator == "Sub" and a.dtype.kind == "u"):
+        raise spec_error(f"it computes in {a.dtype} with values that may overflow; cast to float32 before it")
+    text, most = {
+        "Add": ("a + b", reach(a) + reach(b)),
+        "Sub": ("a - b", reach(a) + reach(b)),
+        "Mul": ("a * b", reach(a) * reach(b)),
+        "Div": ("sign(a / b) * floor(abs(a / b))", reach(a)),
+    }[node.operator]
+    return bounded(node.formula(text, a=a, b=b), most, node.draft.dtype)
+
+
+@layers("Mod", whole=True)
+def remainder(node: Node, a: Operand, b: Operand, *, fmod: bool = False) -> Flow:
+    if not is_whole(a) or not is_whole(b):
+        raise spec_error("only the remainder of integers is supported")
+    text = "a - b * sign(a / b) * floor(abs(a / b))" if fmod else "a - b * floor(a / b)"
+    return bounded(node.formula(text, a=a, b=b), reach(a) + reach(b), node.draft.dtype)
 
 
 @layers("Sum", "Mean")
 def total(node: Node, *terms: Operand) -> Flow:
-    x, others = _flow_and_others(terms)
-    flows = [term for term in others if isinstance(term, Flow)]
-    x = _joined(node, "add", [x, *flows]) if flows else x
-    for term in others:
-        x = x if isinstance(term, Flow) else add(node, x, term)
-    return x if node.proto.op_type == "Sum" else divide(node, x, np.array(float(len(terms))))
+    x, others = _flow_first(terms)
+    x = reduce(partial(add, node), others, x)
+    return x if node.operator == "Sum" else divide(node, x, np.array(float(len(terms))))
 
 
-@layers("Max", "Min")
+@layers("Max", "Min", whole=True)
 def extreme(node: Node, *operands: Operand) -> Flow:
-    x, others = _flow_and_others(operands)
-    if flows := [other for other in others if isinstance(other, Flow)]:
-        x = _extreme_of_layers(node, [x, *flows])
-    for bound in others:
-        if isinstance(bound, Flow):
-            continue
-        if node.proto.op_type == "Max" and bound.size == 1 and bound.item() == 0 and not node.traced:
-            x = node.activate(node.with_rank(x, bound.ndim), "relu")
-        else:
-            x = node.cellwise("clip", x, **{"min" if node.proto.op_type == "Max" else "max": bound})
+    x, others = _flow_first(operands)
+    for other in others:
+        x = _limited(node, x, "min" if node.operator == "Max" else "max", other)
     return x
 
 
-def _extreme_of_layers(node: Node, flows: list[Flow]) -> Flow:
-    require_aligned(flows)
-    least = node.proto.op_type == "Min"
-    largest = composites.maximum(node.draft, [(negate(node, x) if least else x).value for x in flows], None)
-    return negate(node, flows[0].holding(largest)) if least else flows[0].holding(largest)
-
-
-@layers("Clip")
-def clip(node: Node, x: Flow, min: float = -math.inf, max: float = math.inf) -> Flow:
+@layers("Clip", whole=True)
+def clip(node: Node, x: Flow, min: Operand | None = None, max: Operand | None = None) -> Flow:
+    bounds = {side: bound for side, bound in (("min", min), ("max", max)) if bound is not None}
+    if is_whole(x) or not all(is_parameter(node, bound, x) for bound in bounds.values()):
+        for side, bound in bounds.items():
+            x = _limited(node, x, side, bound)
+        return x
     # Exporters write "no bound" as the largest float32.
     largest = float(np.finfo(np.float32).max) if x.dtype == np.float32 else math.inf
-    bounds = {} if min <= -largest else {"min": max if min > max else min}
-    bounds |= {} if max >= largest else {"max": max}
-    if bounds == {"min": 0} and not node.traced:
+    low, high = (
+        _number(bounds.get(side), default) for side, default in (("min", -math.inf), ("max", math.inf))
+    )
+    fields = {} if low <= -largest else {"min": high if low > high else low}
+    fields |= {} if high >= largest else {"max": high}
+    if fields == {"min": 0} and not node.traced:
         return node.activate(x, "relu")
-    return node.cellwise("clip", x, **bounds) if bounds or node.traced else x
+    return node.cellwise("clip", x, **fields) if fields or node.traced else x
 
 
-@layers("ai.onnx.ml.Scaler")
-def scaler(node: Node, x: Flow, *, offset: Floats, scale: Floats) -> Flow:
-    return multiply(node, subtract(node, x, offset.astype(x.dtype)), scale.astype(x.dtype))
+def _number(bound: Operand | None, default: float) -> float:
+    if bound is None:
+        return default
+    if isinstance(bound, Flow) or bound.size != 1:
+        raise spec_error("damaged: a bound is not a single number")
+    return float(bound.item())
 
 
-def _joined(node: Node, type: str, flows: Sequence[Flow]) -> Flow:
-    rank = max(1, *(x.rank for x in flows))
-    return node.along(type, [node.with_rank(x, rank) for x in flows])
+def _limited(node: Node, x: Flow, side: str, bound: Operand) -> Flow:
+    """`x` with `bound` for its "min" or its "max"."""
+    if not isinstance(bound, Flow) and bound.size == 1 and not is_whole(x) and not node.traced:
+        if bound.item() == (-math.inf if side == "min" else math.inf):
+            return node.with_rank(x, bound.ndim)
+        if side == "min" and bound.item() == 0:
+            return node.activate(node.with_rank(x, bound.ndim), "relu")
+    if not is_whole(x) and is_parameter(node, bound, x):
+        return node.cellwise("clip", x, **{side: bound})
+    y = node.formula(
+        "max(x, low)" if side == "min" else "min(x, high)", x=x, **{"low" if side == "min" else "high": bound}
+    )
+    return replace(y, reach=max(reach(x), reach(bound)))
 
 
-def _flow_first(a: Operand, b: Operand) -> tuple[Flow, Operand]:
-    x, (other,) = _flow_and_others([a, b])
-    return x, other
+def _joined(node: Node, type: str, a: Flow, b: Flow) -> Flow:
+    rank = max(a.rank, b.rank)
+    return node.along(type, [node.with_rank(a, rank), node.with_rank(b, rank)])
 
 
-def _flow_and_others(operands: Sequence[Operand]) -> tuple[Flow, list[Operand]]:
+def _flow_first(operands: tuple[Operand, ...]) -> tuple[Flow, list[Operand]]:
     index, x = next((index, x) for index, x in enumerate(operands) if isinstance(x, Flow))
     return x, [*operands[:index], *operands[index + 1 :]]
 
 
-def _unchanged(node: Node, x: Flow, constant: Floats, neutral: int) -> Flow | None:
+def _flow_and_constant(a: Operand, b: Operand) -> tuple[Flow, Constant]:
+    x, (other,) = _flow_first((a, b))
+    assert not isinstance(other, Flow)
+    return x, other
+
+
+def is_parameter(node: Node, values: Operand, x: Flow) -> bool:
+    """Whether a cell-wise layer can hold them: as one number, one along an axis, or one for each cell."""
+    if isinstance(values, Flow) or values.dtype.kind != "f":
+        return False
+    x = node.with_rank(x, values.ndim)
+    fitted = node.fitted(values, x)
+    is_list = sum(n > 1 for n in fitted.shape) < 2 or fitted.shape == x.shape
+    stretches = any(n > m for n, m in zip(fitted.shape, x.shape, strict=True))
+    return is_list and not stretches and bool(np.isfinite(fitted).all())
+
+
+def _unchanged(node: Node, x: Flow, constant: Constant, neutral: int) -> Flow | None:
     """`x`, if the operation does nothing to it. MATLAB subtracts a mean even where that is zero."""
-    fits = all(n in (1, m) for n, m in zip(constant.shape[::-1], x.shape[::-1], strict=False))
-    if node.traced or not fits or constant.ndim > x.rank:
-        return None
-    return x if ((constant == neutral) & ~np.signbit(constant)).all() else None
+    is_idle = not node.traced and ((constant == neutral) & ~np.signbit(constant)).all()
+    return node.with_rank(x, constant.ndim) if is_idle else None

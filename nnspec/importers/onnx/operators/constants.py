@@ -1,4 +1,4 @@
-"""Folding operators whose inputs are all constant. Only exactly rounded arithmetic is used, as in a layer."""
+"""Folding the operators that work out shapes and arrange weights. Only exactly rounded arithmetic is used."""
 
 import math
 from functools import reduce
@@ -9,11 +9,11 @@ import numpy as np
 from onnx import TensorProto
 
 from nnspec import limits
-from nnspec.errors import spec_error
+from nnspec.errors import Problem, spec_error
 from nnspec.importers.onnx.node import Node
 from nnspec.importers.onnx.operators.selection import cut, cuts, split_parts
 from nnspec.importers.onnx.registry import folds
-from nnspec.importers.onnx.values import Batch, Constant, Ints
+from nnspec.importers.onnx.values import Batch, Constant, CountsRows, Ints, Length, MixesRows, Operand
 
 
 def _quotient(a: Constant, b: Constant) -> Any:
@@ -68,7 +68,7 @@ def cellwise(node: Node, *operands: Constant, broadcast: bool = False) -> Any:
     shape = np.broadcast_shapes(*(operand.shape for operand in operands))
     for _ in operands[2:] or [None]:
         _reserve(node, shape, *operands)
-    return _CELLWISE[node.proto.op_type](*operands)
+    return _CELLWISE[node.operator](*operands)
 
 
 @folds("Mod")
@@ -96,32 +96,46 @@ def constant(
 
 
 @folds("ConstantOfShape")
-def filled(node: Node, shape: list[int], *, value: TensorProto | None = None) -> Constant:
+def filled(node: Node, shape: list[Length], *, value: TensorProto | None = None) -> Operand:
     cell = np.zeros((), np.float32) if value is None else node.scope.stored(value).reshape(())
     return expand(node, cell, shape)
 
 
 @folds("Expand")
-def expand(node: Node, x: Constant, shape: list[int]) -> Constant:
-    lengths = [max(*pair, 1) for pair in zip_longest(x.shape[::-1], shape[::-1], fillvalue=1)]
+def expand(node: Node, x: Constant, shape: list[Length]) -> Operand:
+    row, batch = _for_one_row(x, shape)
+    lengths = [max(*pair, 1) for pair in zip_longest(x.shape[::-1], row[::-1], fillvalue=1)]
     limits.NESTING.check(len(lengths), "its result")
     limits.PARAMETERS.check(math.prod(lengths), "its result")
     if x.dtype.kind != "f":  # Floats stay a view until they are counted as parameters or computed with.
         _reserve(node, lengths, x)
-    return np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(shape)))
+    y = np.broadcast_to(x, np.broadcast_shapes(x.shape, tuple(row)))
+    return y if batch is None else node.constant(y, batch % y.ndim)
 
 
 @folds("Tile")
-def tile(node: Node, x: Constant, repeats: list[int]) -> Constant:
-    _reserve(node, [n * count for n, count in zip(x.shape, repeats, strict=True)], x)
-    return np.tile(x, repeats)
+def tile(node: Node, x: Constant, repeats: list[Length]) -> Operand:
+    counts, batch = _for_one_row(x, repeats)
+    _reserve(node, [n * count for n, count in zip(x.shape, counts, strict=True)], x)
+    y = np.tile(x, counts)
+    return y if batch is None else node.constant(y, batch % y.ndim)
+
+
+def _for_one_row(x: Constant, lengths: list[Length]) -> tuple[list[int], int | None]:
+    """The lengths for a batch of one, and the axis, from the end, along which `x` is repeated for each row."""
+    axes = [axis - len(lengths) for axis, n in enumerate(lengths) if isinstance(n, Batch)]
+    if axes[1:] or any(-axis <= x.ndim and x.shape[axis] != 1 for axis in axes):
+        raise MixesRows
+    return [n.times if isinstance(n, Batch) else n for n in lengths], axes[0] if axes else None
 
 
 @folds("Range")
-def steps(node: Node, start: list[int], limit: list[int], delta: list[int]) -> Constant:
-    (first,), (end,), (step,) = start, limit, delta
-    _reserve(node, [-((first - end) // step)])
-    return np.arange(first, end, step, dtype=np.int64)
+def steps(node: Node, start: Constant, limit: Constant, delta: Constant) -> Constant:
+    if any(x.dtype == object for x in (start, limit, delta)):
+        raise CountsRows(Problem("it depends on the number of rows"))
+    first, end, step = start.item(), limit.item(), delta.item()
+    count = math.ceil((end - first) / step) if start.dtype.kind == "f" else -((first - end) // step)
+    return np.asarray(first + node.counting(max(count, 0)) * step, start.dtype)
 
 
 @folds("Shape")

@@ -1,24 +1,64 @@
-"""Matrix products."""
+"""Matrix products. One with a constant matrix is a `dense` layer."""
+
+import re
+from collections.abc import Sequence
 
 import numpy as np
 
-from nnspec.errors import spec_error
-from nnspec.importers.onnx.node import Node
-from nnspec.importers.onnx.operators.arithmetic import Operand, add, multiply
+from nnspec.errors import quoted, spec_error
+from nnspec.importers.onnx.frame import Frame
+from nnspec.importers.onnx.node import Node, require_aligned
+from nnspec.importers.onnx.operators.arithmetic import add, multiply
+from nnspec.importers.onnx.operators.reductions import reduced, without
 from nnspec.importers.onnx.registry import layers
-from nnspec.importers.onnx.values import Batch, Floats, Flow, MixesRows, NeedsOneRow
+from nnspec.importers.onnx.values import (
+    Batch,
+    Constant,
+    Flow,
+    Length,
+    MixesRows,
+    NeedsOneRow,
+    Operand,
+    merged,
+)
+
+_SUBSCRIPTS = re.compile(r"[a-zA-Z]{0,32}(\.\.\.[a-zA-Z]{0,32})?")
 
 
 @layers("MatMul")
 def matmul(node: Node, a: Operand, b: Operand) -> Flow:
-    if isinstance(a, Flow) and not isinstance(b, Flow):
-        return _product(node, a, b.swapaxes(-1, -2) if b.ndim > 1 else b)
-    if isinstance(a, Flow) or not isinstance(b, Flow):
-        raise spec_error("it multiplies two layers, and only a constant matrix is supported")
-    if b.rank < 2:
-        return _product(node, b, a)
-    result = _product(node, b.swapped(), a)
-    return result.swapped() if a.ndim > 1 else result
+    if not a.shape or not b.shape:
+        raise spec_error("damaged: one of its inputs has no axes")
+    if isinstance(a, Flow) and not isinstance(b, Flow) and _is_matrix(b):
+        return _dense(node, a, b.swapaxes(-1, -2) if b.ndim > 1 else b)
+    if isinstance(b, Flow) and not isinstance(a, Flow) and _is_matrix(a):
+        if b.rank < 2:
+            return _dense(node, b, a)
+        result = _dense(node, b.swapped(), a)
+        return result.swapped() if a.ndim > 1 else result
+    # A plain list is a row on the left and a column on the right.
+    rank = max(2, len(a.shape), len(b.shape))
+    left, right = _lengths(node, a), [*_lengths(node, b), *[1] * (len(b.shape) == 1)]
+    y = _product(
+        node, *(_reshaped(node, x, [*[1] * (rank - len(n)), *n]) for x, n in ((a, left), (b, right)))
+    )
+    return without(node, y, [axis for axis, x in ((rank - 2, a), (rank - 1, b)) if len(x.shape) == 1])
+
+
+def _product(node: Node, a: Operand, b: Operand) -> Flow:
+    """Of two stacks of matrices with equally many axes."""
+    flows, rank = [x for x in (a, b) if isinstance(x, Flow)], len(a.shape)
+    batch = flows[0].batch if flows else None
+    if flows[1:]:
+        require_aligned(flows)
+    if batch is not None and batch >= rank - 2:
+        if flows[1:] or flows[0] is not (a, b)[batch == rank - 1]:
+            raise MixesRows
+    elif batch is not None:
+        a, b = (x if isinstance(x, Flow) else node.fitted(x, flows[0], [batch]) for x in (a, b))
+    factors = [x if isinstance(x, Flow) else node.constant(x) for x in (a, b)]
+    frame = Frame(node.draft, factors, [rank - 2, rank - 1])
+    return Flow(frame.restored(node.draft.matmul(*frame.values)), batch, a.dtype)  # type: ignore[arg-type]
 
 
 @layers("Gemm")
@@ -34,8 +74,8 @@ def gemm(
     transB: bool = False,
     broadcast: bool = False,
 ) -> Flow:
-    if not isinstance(a, Flow) and not isinstance(b, Flow):
-        raise spec_error("only its addend depends on the network's input, which is not supported")
+    if not isinstance(a, Flow) and not isinstance(b, Flow) and isinstance(c, Flow) and c.batch is not None:
+        raise MixesRows
     if node.opset < 29:  # From then on `a` may have any axes, as for MatMul.
         if isinstance(a, Flow) and a.rank > 2:  # MATLAB and Caffe2 leave the flattening to the operator.
             a = node.reshape(a, [node.lengths(a)[0], -1])
@@ -49,10 +89,88 @@ def gemm(
     if beta != 1 and isinstance(c, Flow):
         c = multiply(node, c, np.array(beta))
     elif beta != 1 and not isinstance(c, Flow):
-        node.scope.reserve(c.shape)
+        node.scope.reserve((c := node.real(c)).shape)
         with np.errstate(all="ignore"):
             c = c * c.dtype.type(beta)
     return add(node, y, c)
+
+
+@layers("Einsum")
+def einsum(node: Node, *operands: Operand, equation: str) -> Flow:
+    """Each operand in turn is multiplied in, as a stack of matrices."""
+    terms, wanted = _subscripts(equation, [len(x.shape) for x in operands])
+    x, own = operands[0], terms[0]
+    for place, (other, theirs) in enumerate(zip(operands[1:], terms[1:], strict=True), 2):
+        later = {*wanted, *(letter for term in terms[place:] for letter in term)}
+        stack = [letter for letter in own if letter in theirs and letter in later]
+        summed = [letter for letter in own if letter in theirs and letter not in later]
+        rows, columns = [a for a in own if a not in theirs], [a for a in theirs if a not in own]
+        if not isinstance(x, Flow) and not isinstance(other, Flow):
+            raise spec_error("a product that starts with two constants is not supported")
+        y = matmul(
+            node,
+            _stacked(node, x, own, stack, rows, summed),
+            _stacked(node, other, theirs, stack, summed, columns),
+        )
+        lengths = dict(zip([*own, *theirs], [*_lengths(node, x), *_lengths(node, other)], strict=True))
+        x = node.reshape(y, [*node.lengths(y)[:-2], *(lengths[letter] for letter in rows + columns)])
+        own = stack + rows + columns
+    assert isinstance(x, Flow)
+    gone = [axis for axis, letter in enumerate(own) if letter not in wanted]
+    kept = [letter for letter in own if letter in wanted]
+    return without(node, reduced(node, x, "sum", gone), gone).transposed([kept.index(a) for a in wanted])
+
+
+def _subscripts(equation: str, ranks: list[int]) -> tuple[list[list[str]], list[str]]:
+    """A label for each axis of each operand, and of the result. Those of an ellipsis are negative numbers."""
+    given, arrow, result = equation.replace(" ", "").partition("->")
+    texts = given.split(",")
+    if len(texts) != len(ranks) or not all(map(_SUBSCRIPTS.fullmatch, (*texts, result))):
+        raise spec_error(f"damaged: the equation {quoted(equation)} does not fit its inputs")
+
+    def labels(text: str, hidden: int) -> list[str]:
+        before, dots, after = text.partition("...")
+        return [*before, *(map(str, range(-hidden, 0)) if dots else ()), *after]
+
+    hidden = [rank - len(text.replace("...", "")) for text, rank in zip(texts, ranks, strict=True)]
+    terms = list(map(labels, texts, hidden))
+    once = sorted(letter for letter in given if letter.isalpha() and given.count(letter) == 1)
+    wanted = labels(result if arrow else "..." + "".join(once), max(hidden))
+    if list(map(len, terms)) != ranks or not set(wanted) <= {letter for term in terms for letter in term}:
+        raise spec_error(f"damaged: the equation {quoted(equation)} does not fit its inputs")
+    if any(len(set(term)) < len(term) for term in (*terms, wanted)):
+        raise spec_error(f"the equation {quoted(equation)} takes a diagonal, which is not supported")
+    return terms, wanted
+
+
+def _stacked(node: Node, x: Operand, own: list[str], stack: list[str], *sides: list[str]) -> Operand:
+    """With the axes of `stack` first, and then one for each side of the matrices."""
+    lengths = dict(zip(own, _lengths(node, x), strict=True))
+    moved = transposed(x, [own.index(letter) for letter in (*stack, *sides[0], *sides[1])])
+    return _reshaped(
+        node,
+        moved,
+        [*map(lengths.__getitem__, stack), *(merged([lengths[a] for a in side]) for side in sides)],
+    )
+
+
+def transposed(x: Operand, axes: list[int]) -> Operand:
+    return x.transposed(axes) if isinstance(x, Flow) else x.transpose(axes)
+
+
+def _lengths(node: Node, x: Operand) -> Sequence[Length]:
+    return node.lengths(x) if isinstance(x, Flow) else x.shape
+
+
+def _reshaped(node: Node, x: Operand, lengths: Sequence[Length]) -> Operand:
+    if isinstance(x, Flow):
+        return node.reshape(x, lengths)
+    node.scope.reserve(x.shape)
+    return x.reshape(np.array(lengths, np.int64))
+
+
+def _is_matrix(weights: Constant) -> bool:
+    return all(n == 1 for n in weights.shape[:-2])
 
 
 def _require_matrix(operand: Operand) -> None:
@@ -64,10 +182,10 @@ def _swapped(operand: Operand) -> Operand:
     return operand.swapped() if isinstance(operand, Flow) else operand.swapaxes(-1, -2)
 
 
-def _product(node: Node, x: Flow, weights: Floats) -> Flow:
+def _dense(node: Node, x: Flow, weights: Constant) -> Flow:
     """Sums over the last axis of `x`. `weights` has a row for each neuron, or is a single such row."""
-    if not weights.ndim or not x.rank or any(n != 1 for n in weights.shape[:-2]):
-        raise spec_error(f"a matrix of shape {list(weights.shape)} is not supported")
+    if weights.dtype.kind != "f":
+        raise spec_error(f"a matrix of {weights.dtype} is not supported")
     if x.batch == x.rank - 1:
         raise NeedsOneRow if isinstance(node.scope.rows, Batch) else MixesRows
     x = node.with_rank(x, weights.ndim if x.rank > 1 else weights.ndim - 1)

@@ -6,8 +6,10 @@ import numpy as np
 
 from nnspec.errors import spec_error
 from nnspec.importers.onnx.node import Node
+from nnspec.importers.onnx.operators.reductions import reduced, summed
+from nnspec.importers.onnx.operators.windows import pooled_along
 from nnspec.importers.onnx.registry import layers
-from nnspec.importers.onnx.values import Floats, Flow
+from nnspec.importers.onnx.values import Floats, Flow, Ints, Operand
 from nnspec.importers.value import inverse
 
 _EPSILON = float(np.float32(1e-5))
@@ -48,15 +50,61 @@ def batch_normalization(
 def layer_normalization(
     node: Node,
     x: Flow,
-    gamma: Floats,
-    beta: Floats | None = None,
+    gamma: Operand,
+    beta: Operand | None = None,
     *,
     axis: int = -1,
     epsilon: float = _EPSILON,
     stash_type: int = 1,
 ) -> Flow:
     y = standardized(node, x, list(range(x.axis(axis), x.rank)), epsilon, node.layer_name())
-    return node.cellwise("scale", y, factor=gamma, shift=0.0 if beta is None else beta)
+    return _affine(node, y, gamma, np.zeros(()) if beta is None else beta)
+
+
+@layers("RMSNormalization", "SimplifiedLayerNormalization")
+def rms_normalization(
+    node: Node, x: Flow, gamma: Operand, *, axis: int = -1, epsilon: float = _EPSILON, stash_type: int = 1
+) -> Flow:
+    y = standardized(node, x, list(range(x.axis(axis), x.rank)), epsilon, node.layer_name(), "rmsnorm")
+    return _affine(node, y, gamma, np.zeros(()))
+
+
+def _affine(node: Node, x: Flow, gamma: Operand, beta: Operand) -> Flow:
+    if isinstance(gamma, Flow) or isinstance(beta, Flow):
+        return node.formula("x * gamma + beta", x=x, gamma=gamma, beta=beta)
+    return node.cellwise("scale", x, factor=node.real(gamma), shift=node.real(beta))
+
+
+@layers("LpNormalization")
+def unit_length(node: Node, x: Flow, *, axis: int = -1, p: int = 2) -> Flow:
+    if p not in (1, 2):
+        raise spec_error(f"p = {p} is not supported")
+    return node.formula("x / where(norm == 0, 1, norm)", x=x, norm=summed(node, x, f"ReduceL{p}", [axis]))
+
+
+@layers("MeanVarianceNormalization")
+def mean_variance(node: Node, x: Flow, *, axes: Ints = None, epsilon: float = 1e-9) -> Flow:
+    axes = [0, 2, 3] if axes is None else axes or list(range(x.rank))
+    centred = node.formula("x - mean", x=x, mean=reduced(node, x, "mean", axes))
+    variance = reduced(node, node.formula("x ** 2", x=centred), "mean", axes)
+    return node.formula("x / (sqrt(variance) + epsilon)", x=centred, variance=variance, epsilon=epsilon)
+
+
+@layers("LRN")
+def local_response(
+    node: Node,
+    x: Flow,
+    *,
+    size: int,
+    alpha: float = float(np.float32(1e-4)),
+    beta: float = 0.75,
+    bias: float = 1.0,
+) -> Flow:
+    squares, pads = node.formula("x ** 2", x=x), [(size - 1) // 2, size // 2]
+    mean = pooled_along(node, "AveragePool", squares, 1, [size], pads, count_include_pad=1)
+    return node.formula(
+        "x / (bias + alpha * mean) ** beta", x=x, mean=mean, alpha=alpha, beta=beta, bias=bias
+    )
 
 
 @layers("InstanceNormalization")
@@ -77,10 +125,10 @@ def group_normalization(
     epsilon: float = _EPSILON,
     stash_type: int = 1,
 ) -> Flow:
-    if node.opset < 21:
-        raise spec_error("it is supported from opset 21 on, where gamma and beta are given for each channel")
     if num_groups < 1 or x.shape[x.inner_axis(1)] % num_groups:
         raise spec_error(f"{num_groups} groups do not divide its {x.shape[x.axis(1)]} channels")
+    if node.opset < 21 and gamma.shape == beta.shape == (num_groups,):  # They were given for each group.
+        gamma, beta = (values.repeat(x.shape[1] // num_groups) for values in (gamma, beta))
     lengths = node.lengths(x)
     groups = node.reshape(x, [lengths[0], num_groups, math.prod(x.shape[1:]) // num_groups])
     y = node.reshape(standardized(node, groups, [2], epsilon, node.layer_name()), lengths)
@@ -94,12 +142,14 @@ def _by_channel(node: Node, x: Flow, gamma: Floats, beta: Floats) -> Flow:
     return node.cellwise("scale", x, factor=gamma.reshape(shape), shift=beta.reshape(shape))
 
 
-def standardized(node: Node, x: Flow, axes: list[int], epsilon: float, name: str | None = None) -> Flow:
-    """`x` with mean 0 and variance 1 over `axes`."""
+def standardized(
+    node: Node, x: Flow, axes: list[int], epsilon: float, name: str | None = None, type: str = "layernorm"
+) -> Flow:
+    """A `layernorm` or an `rmsnorm` over `axes`."""
     axes = sorted({x.inner_axis(axis) for axis in axes})
     order = [*(axis for axis in range(x.rank) if axis not in axes), *axes]
     moved = x.transposed(order)
     staying = moved.shape[: x.rank - len(axes)]
     shape = (*staying[staying[:1] == (1,) :], x.value.size // math.prod(staying))
-    out = node.draft.layer("layernorm", node.draft.reshape(moved.value, shape), name=name, epsilon=epsilon)
+    out = node.draft.layer(type, node.draft.reshape(moved.value, shape), name=name, epsilon=epsilon)
     return x.holding(node.draft.reshape(out, moved.shape).transposed(inverse(order)))

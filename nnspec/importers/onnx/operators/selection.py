@@ -1,7 +1,7 @@
-"""Operators that pick, repeat, pad or join cells."""
+"""Operators that cut, repeat, pad or join tensors."""
 
-import math
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate, pairwise
 
 import numpy as np
@@ -9,20 +9,36 @@ import numpy as np
 from nnspec import limits
 from nnspec.errors import quoted, spec_error
 from nnspec.importers.onnx.node import Node
-from nnspec.importers.onnx.registry import layers
-from nnspec.importers.onnx.values import Batch, Constant, Flow, Ints, Length
+from nnspec.importers.onnx.operators.windows import image_of
+from nnspec.importers.onnx.registry import views
+from nnspec.importers.onnx.values import Batch, Constant, Flow, Ints, Length, NeedsOneRow, Operand
+from nnspec.importers.onnx.whole_numbers import reach
 from nnspec.importers.value import inverse
 
 
-@layers("Concat")
-def concat(node: Node, *parts: Flow | Constant, axis: int) -> Flow:
-    flows = [part for part in parts if isinstance(part, Flow)]
-    if any(part.size for part in parts if not isinstance(part, Flow)):
-        raise spec_error("it joins a layer to a constant, which is not supported")
-    return node.along("concat", flows, axis) if flows[1:] else flows[0]
+@views("Concat")
+def concat(node: Node, *parts: Operand, axis: int) -> Flow:
+    first = next(part for part in parts if isinstance(part, Flow))
+    first.inner_axis(axis)
+    flows = [
+        x if isinstance(x, Flow) else beside(node, x, first) for x in parts if isinstance(x, Flow) or x.size
+    ]
+    return node.along("concat", flows, axis) if flows[1:] else first
 
 
-@layers("Slice")
+def beside(node: Node, values: Constant, x: Flow) -> Flow:
+    """A constant with the axes of `x`, as a layer. It must be the same for every row."""
+    if values.ndim != x.rank:
+        raise spec_error("its inputs differ in their number of axes")
+    if x.batch is None:
+        return node.constant(values)
+    if values.shape[x.batch] != node.lengths(x)[x.batch]:
+        raise NeedsOneRow
+    shape = [x.shape[axis] if axis == x.batch else n for axis, n in enumerate(values.shape)]
+    return node.constant(np.broadcast_to(node.fitted(values, x, [x.batch]), shape), x.batch)
+
+
+@views("Slice")
 def slice_(
     node: Node, x: Flow, starts: list[int], ends: list[Length], axes: Ints = None, steps: Ints = None
 ) -> Flow:
@@ -34,7 +50,7 @@ def slice_(
             continue
         if isinstance(end, Batch):
             raise spec_error("its end depends on the number of rows")
-        x = _taken(node, x, axis, cut(x.shape[x.inner_axis(axis)], start, end, step))
+        x = node.take(x, cut(x.shape[x.inner_axis(axis)], start, end, step), axis)
     return x
 
 
@@ -52,14 +68,14 @@ def cut(length: int, start: int, end: int, step: int) -> range:
     return range(length)[max(start, -length) : end : step]
 
 
-@layers("Split")
+@views("Split")
 def split(node: Node, x: Flow, split: Ints = None, *, axis: int = 0, num_outputs: int = 0) -> list[Flow]:
     parts = split_parts(node, x.shape[x.inner_axis(axis)], split)
-    return [_taken(node, x, axis, part) for part in parts]
+    return [node.take(x, part, axis) for part in parts]
 
 
 def split_parts(node: Node, length: int, sizes: Ints) -> list[range]:
-    node.scope.count_pieces(count := len(node.proto.output))
+    limits.LAYERS.check(count := len(node.proto.output), "its parts")
     even = -(-length // count)
     sizes = sizes or [*[even] * (count - 1), length - even * (count - 1)]
     if len(sizes) != count or sum(sizes) != length or min(sizes) < 0:
@@ -67,32 +83,19 @@ def split_parts(node: Node, length: int, sizes: Ints) -> list[range]:
     return [range(start, stop) for start, stop in pairwise([0, *accumulate(sizes)])]
 
 
-@layers("Gather")
-def gather(node: Node, x: Flow, indices: Constant, *, axis: int = 0) -> Flow:
-    axis, own = x.inner_axis(axis), node.lengths(x)
-    length = x.shape[axis]
-    node.scope.reserve(indices.shape)
-    if indices.dtype.kind != "i" or not indices.size or indices.min() < -length or indices.max() >= length:
-        raise spec_error(f"its indices do not fit an axis of {length}")
-    y = _taken(node, x, axis, indices.reshape(-1).astype(np.int64) % length)
-    return node.reshape(y, [*own[:axis], *indices.shape, *own[axis + 1 :]])
-
-
-@layers("ai.onnx.ml.ArrayFeatureExtractor")
-def features(node: Node, x: Flow, indices: Constant) -> Flow:
-    return gather(node, node.with_rank(x, 2), indices.reshape(-1), axis=-1)
-
-
-@layers("Tile")
+@views("Tile")
 def tile(node: Node, x: Flow, repeats: list[int]) -> Flow:
     if len(repeats) != x.rank or min(repeats, default=1) < 1:
         raise spec_error(f"repeats = {quoted(repeats)} does not fit an input with {x.rank} axes")
     for axis, count in enumerate(repeats):
-        x = node.repeated(x, axis, count)
+        if count > 1:
+            limits.ROW_VALUES.check(x.value.size * count, "its output")
+            length = x.shape[x.inner_axis(axis)]
+            x = node.take(x, node.counting(length * count) % length, axis)
     return x
 
 
-@layers("Expand")
+@views("Expand")
 def expand(node: Node, x: Flow, shape: list[Length]) -> Flow:
     x, repeats = node.with_rank(x, len(shape)), []
     for own, wanted in zip(node.lengths(x), [*[1] * (x.rank - len(shape)), *shape], strict=True):
@@ -105,30 +108,45 @@ def expand(node: Node, x: Flow, shape: list[Length]) -> Flow:
     return tile(node, x, repeats)
 
 
-@layers("Pad")
+@views("Pad")
 def pad(
-    node: Node, x: Flow, pads: list[int], value: float = 0.0, axes: Ints = None, *, mode: str = "constant"
+    node: Node,
+    x: Flow,
+    pads: list[int],
+    value: Constant | None = None,
+    axes: Ints = None,
+    *,
+    mode: str = "constant",
 ) -> Flow:
     axes = axes or list(range(x.rank))
     if len(pads) != 2 * len(axes):
         raise spec_error(f"pads = {quoted(pads)} does not fit an input with {x.rank} axes")
     if mode not in ("constant", "reflect", "edge", "wrap"):
         raise spec_error(f"mode = {quoted(mode)} is not supported")
-    if mode == "constant" and value != 0 and any(n > 0 for n in pads):
-        raise spec_error(f"it pads with {value:g}, and only zeros are supported")
-    zeros = [(0, 0)] * x.rank
+    border = [(0, 0)] * x.rank
     for axis, before, after in zip(axes, pads, pads[len(axes) :], strict=False):
         if not before and not after:
             continue
         length = x.shape[x.inner_axis(axis)]
         kept, added = range(max(-before, 0), length + min(after, 0)), (max(before, 0), max(after, 0))
-        x = x if len(kept) == length else _taken(node, x, axis, kept)
+        x = x if len(kept) == length else node.take(x, kept, axis)
         if mode == "constant":
-            zeros[axis] = added
+            border[axis] = added
         else:
             node.scope.reserve([len(kept) + sum(added)])
-            x = _taken(node, x, axis, np.pad(np.arange(len(kept)), added, mode))  # type: ignore[call-overload]
-    return _zero_padded(node, x, zeros) if node.traced or any(map(any, zeros)) else x
+            x = node.take(x, np.pad(np.arange(len(kept)), added, mode), axis)  # type: ignore[call-overload]
+    if not node.traced and not any(map(any, border)):
+        return x
+    y = _zero_padded(node, x, border)
+    if value is None or not node.real(value).any():
+        return y
+    if value.size != 1:
+        raise spec_error("damaged: its value is not a single number")
+    # The layer pads with zeros, so any other value is put in afterwards.
+    node.scope.reserve([n if any(pair) else 1 for n, pair in zip(y.shape, border, strict=True)])
+    inside = np.pad(np.ones([n if any(pair) else 1 for n, pair in zip(x.shape, border, strict=True)]), border)
+    y = node.formula("where(inside, x, value)", x=y, inside=inside, value=value.reshape(()))
+    return replace(y, reach=max(reach(x), reach(value)))
 
 
 def _zero_padded(node: Node, x: Flow, pairs: list[tuple[int, int]]) -> Flow:
@@ -147,39 +165,18 @@ def _zero_padded(node: Node, x: Flow, pairs: list[tuple[int, int]]) -> Flow:
     return node.unrow(x, out.transposed(inverse(tuple(order))))
 
 
-def _taken(node: Node, x: Flow, axis: int, indices: range | Constant) -> Flow:
-    """A slice for each run of neighbouring cells, and their concatenation."""
-    if not len(indices):
-        raise spec_error("its result is empty, which is not supported")
-    if isinstance(indices, range) and indices.step == 1:
-        runs = [(indices.start, indices.stop)]
-    elif isinstance(indices, range) and indices.step > 1:
-        return _strided(node, x, x.axis(axis), indices)
+@views("DepthToSpace", "SpaceToDepth")
+def shuffle(node: Node, x: Flow, *, blocksize: int, mode: str = "DCR") -> Flow:
+    if x.rank != 4 or blocksize < 1 or mode not in ("DCR", "CRD"):
+        raise spec_error("damaged: it needs 2-D images, a blocksize, and the mode DCR or CRD")
+    (channels, height, width), n = image_of(node, x).shape, blocksize
+    if node.operator == "SpaceToDepth":
+        apart, whole = [channels, height // n, n, width // n, n], [channels * n * n, height // n, width // n]
+        order = [2, 4, 0, 1, 3] if mode == "DCR" else [0, 2, 4, 1, 3]
     else:
-        node.scope.reserve([len(indices)])
-        if isinstance(indices, range):
-            indices = np.arange(indices.start, indices.stop, indices.step)
-        breaks = np.flatnonzero(np.diff(indices) != 1) + 1
-        node.scope.count_pieces(len(breaks) + 1)
-        runs = [(int(run[0]), int(run[-1]) + 1) for run in np.split(np.asarray(indices), breaks)]
-    whole = None if node.traced else (0, x.shape[axis])
-    pieces = {
-        run: x if run == whole else node.along("slice", [x], axis, start=run[0], stop=run[1])
-        for run in dict.fromkeys(runs)
-    }
-    return concat(node, *(pieces[run] for run in runs), axis=axis)
-
-
-def _strided(node: Node, x: Flow, axis: int, cells: range) -> Flow:
-    """Every so-manyth cell: a pool with windows of one cell."""
-    if cells.start or cells[-1] + cells.step < x.shape[axis]:
-        x = _taken(node, x, axis, range(cells.start, cells[-1] + 1))
-    if len(cells) == x.shape[axis]:
-        return x
-    image, place = node.row(x), axis - x.rank
-    if len(image.shape) not in (2, 3) or place == -len(image.shape):
-        around = [math.prod(x.shape[:axis]), x.shape[axis], math.prod(x.shape[axis + 1 :])]
-        image, place = node.draft.reshape(image, around), -2
-    stride = [cells.step if at == place else 1 for at in range(1 - len(image.shape), 0)]
-    out = node.draft.layer("max_pool", image, size=1, stride=stride)
-    return x.holding(node.draft.reshape(out, [*x.shape[:axis], len(cells), *x.shape[axis + 1 :]]))
+        left = channels // (n * n)
+        apart = [n, n, left, height, width] if mode == "DCR" else [left, n, n, height, width]
+        whole = [left, height * n, width * n]
+        order = [2, 3, 0, 4, 1] if mode == "DCR" else [0, 3, 1, 4, 2]
+    moved = node.draft.reshape(x.value, apart).transposed(order)
+    return x.holding(node.draft.reshape(moved, [1, *whole]))

@@ -1,16 +1,25 @@
 """Operators that leave the values as they are."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from nnspec.errors import spec_error
+from nnspec.errors import Problem, spec_error
 from nnspec.importers.onnx.node import Node
-from nnspec.importers.onnx.registry import folds, layers, views
+from nnspec.importers.onnx.registry import folds, views
 from nnspec.importers.onnx.tensors import element_type
-from nnspec.importers.onnx.values import Batch, Constant, Flow, Length, MixesRows, NeedsOneRow
+from nnspec.importers.onnx.values import (
+    Batch,
+    Constant,
+    Flow,
+    Length,
+    MixesRows,
+    NeedsOneRow,
+    OtherType,
+    merged,
+)
+from nnspec.importers.onnx.whole_numbers import reach
 from nnspec.typing import DType
 
 
@@ -20,7 +29,7 @@ def identity(node: Node, x: Flow | Constant) -> Flow | Constant:
     return x
 
 
-@layers("Dropout")
+@views("Dropout")
 def dropout(
     node: Node,
     x: Flow,
@@ -40,7 +49,9 @@ def dropout(
 @folds("Cast")
 def cast(node: Node, x: Flow | Constant, *, to: int, saturate: bool = True, round_mode: str = "up") -> Any:
     return (
-        _cast(node, x, element_type(to)) if isinstance(x, Flow) else _cast_constant(node, x, element_type(to))
+        converted(node, x, element_type(to))
+        if isinstance(x, Flow)
+        else _cast_constant(node, x, element_type(to))
     )
 
 
@@ -50,7 +61,7 @@ def cast_like(
     node: Node, x: Flow | Constant, like: Flow | Constant, *, saturate: bool = True, round_mode: str = "up"
 ) -> Any:
     dtype = np.dtype(np.int64) if like.dtype == object else like.dtype
-    return _cast(node, x, dtype) if isinstance(x, Flow) else _cast_constant(node, x, dtype)
+    return converted(node, x, dtype) if isinstance(x, Flow) else _cast_constant(node, x, dtype)
 
 
 def _cast_constant(node: Node, x: Constant, dtype: DType) -> Constant:
@@ -65,15 +76,24 @@ def _cast_constant(node: Node, x: Constant, dtype: DType) -> Constant:
     return x.astype(dtype, copy=False)
 
 
-def _cast(node: Node, x: Flow, dtype: DType) -> Flow:
-    draft = node.draft
-    untouched = not draft.entries and not node.scope.cast
-    if dtype in (np.float32, np.float64) and dtype != x.dtype and untouched:
-        # A cast at the very start says what the network computes in; rows are rounded to that anyway.
-        draft.dtype, node.scope.cast = dtype, True
-    elif dtype != x.dtype and (dtype.kind != "f" or dtype.itemsize < draft.dtype.itemsize):
-        raise spec_error(f"a cast from {x.dtype} to {dtype} inside the network is not supported")
-    return replace(x, dtype=dtype)
+def converted(node: Node, x: Flow, dtype: DType) -> Flow:
+    """No layer computes in another float than the network's, so a cast to that only rounds the input."""
+    own = node.draft.dtype
+    if dtype == x.dtype:
+        return x
+    loses_digits = dtype.kind == "f" and dtype.itemsize < own.itemsize
+    needs_digits = dtype.kind != "f" and x.dtype.kind == "f" and x.dtype.itemsize > own.itemsize
+    if loses_digits or needs_digits:
+        raise OtherType(Problem(f"a cast from {x.dtype} to {dtype} inside the network is not supported"))
+    if dtype.kind == "f":
+        return Flow(x.value, x.batch, dtype)
+    if dtype.kind == "b":
+        return node.formula("x != 0", bool, x=x)
+    if x.dtype.kind == "f":
+        return node.formula("sign(x) * floor(abs(x))", dtype, x=x)
+    if not np.can_cast(x.dtype, dtype) and (dtype.kind == "u" or reach(x) > np.iinfo(dtype).max):
+        raise spec_error(f"a cast from {x.dtype} to {dtype} may overflow, which is not supported")
+    return replace(x, dtype=dtype, reach=reach(x))
 
 
 @views("Shape")
@@ -83,7 +103,7 @@ def shape(node: Node, x: Flow, *, start: int = 0, end: int | None = None) -> Con
 
 @views("Size")
 def size(node: Node, x: Flow) -> Constant:
-    return _cells([_product(node.lengths(x))]).reshape(())
+    return _cells([merged(node.lengths(x))]).reshape(())
 
 
 @views("Reshape")
@@ -97,7 +117,7 @@ def reshape(node: Node, x: Flow, shape: list[Length], *, allowzero: bool = False
 @views("Flatten")
 def flatten(node: Node, x: Flow, *, axis: int = 1) -> Flow:
     own, axis = node.lengths(x), axis if axis == x.rank else x.axis(axis)
-    return _as_layer(node, x, node.reshape(x, [_product(own[:axis]), _product(own[axis:])]), "flatten")
+    return _as_layer(node, x, node.reshape(x, [merged(own[:axis]), merged(own[axis:])]), "flatten")
 
 
 @views("Transpose")
@@ -130,11 +150,6 @@ def _as_layer(node: Node, x: Flow, y: Flow, type: str, **fields: Any) -> Flow:
     if not node.traced or min(x.rank, y.rank) < 2 or not x.shape[0] == y.shape[0] == 1:
         return y
     return y.holding(node.draft.reshape(node.draft.layer(type, node.row(x), **fields), y.shape))
-
-
-def _product(lengths: list[Length]) -> Length:
-    plain = math.prod(n for n in lengths if isinstance(n, int))
-    return next((n * plain for n in lengths if isinstance(n, Batch)), plain)
 
 
 def _cells(lengths: list[Length]) -> Constant:

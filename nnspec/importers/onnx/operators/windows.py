@@ -1,6 +1,5 @@
-"""Convolution, pooling and reductions."""
+"""Convolution and pooling."""
 
-import math
 from typing import Any
 
 import numpy as np
@@ -8,12 +7,13 @@ import numpy as np
 from nnspec.errors import quoted, spec_error
 from nnspec.importers import composites
 from nnspec.importers.onnx.node import Node
-from nnspec.importers.onnx.operators.arithmetic import negate
-from nnspec.importers.onnx.registry import layers
-from nnspec.importers.onnx.values import Floats, Flow, Ints
+from nnspec.importers.onnx.registry import apply, layers
+from nnspec.importers.onnx.values import Floats, Flow, Ints, merged
 from nnspec.importers.value import Value
 from nnspec.layers.window import Pairs, window_padding
 from nnspec.typing import Shape
+
+_SAME = ("SAME_UPPER", "SAME_LOWER")
 
 
 @layers("Conv")
@@ -32,10 +32,7 @@ def conv(
 ) -> Flow:
     image, kernel = image_of(node, x), weights.shape[2:]
     space = image.shape[1:]
-    if len(kernel) != len(space) or kernel != tuple(kernel_shape or kernel) or not weights.size:
-        raise spec_error(f"weights of shape {list(weights.shape)} do not fit its input or its kernel_shape")
-    stride, dilation = sizes(strides, space, "strides"), sizes(dilations, space, "dilations")
-    span = tuple((n - 1) * gap + 1 for n, gap in zip(kernel, dilation, strict=True))
+    stride, dilation, span = _geometry(weights, space, kernel_shape, strides, dilations)
     padding = padding_pairs(auto_pad, pads, space, span, stride)
     fields: dict[str, Any] = {"name": node.layer_name(), "bias": False if bias is None else bias}
     # One window over the whole input is a dense layer, with its sums in the same order.
@@ -46,6 +43,62 @@ def conv(
         return x.holding(node.draft.reshape(out, (1, out.size, *[1] * len(space))))
     geometry = {"kernel": kernel, "stride": stride, "dilation": dilation, "padding": padding}
     return x.holding(_windowed(node, "conv", image, geometry, groups=group, weights=weights, **fields))
+
+
+@layers("ConvTranspose")
+def conv_transpose(
+    node: Node,
+    x: Flow,
+    weights: Floats,
+    bias: Floats | None = None,
+    *,
+    auto_pad: str = "NOTSET",
+    dilations: Ints = None,
+    group: int = 1,
+    kernel_shape: Ints = None,
+    output_padding: Ints = None,
+    output_shape: Ints = None,
+    pads: Ints = None,
+    strides: Ints = None,
+) -> Flow:
+    image = image_of(node, x)
+    space = image.shape[1:]
+    stride, dilation, span = _geometry(weights, space, kernel_shape, strides, dilations)
+    extra = output_padding or [0] * len(space)
+    if len(extra) != len(space) or min(extra) < 0:
+        raise spec_error(f"output_padding = {quoted(extra)} does not fit {len(space)} spatial axes")
+    if output_shape or auto_pad in _SAME:
+        wanted = output_shape or [n * hop for n, hop in zip(space, stride, strict=True)]
+        lengths = zip(
+            space, stride, span, extra, sizes(wanted[-len(space) :], space, "output_shape"), strict=True
+        )
+        excess = [(n - 1) * hop + cells + more - length for n, hop, cells, more, length in lengths]
+        if min(excess) < 0 and not output_shape:
+            raise spec_error(
+                f"auto_pad = {auto_pad} with so long a stride is not supported; runtimes disagree"
+            )
+        extra = [more - min(n, 0) for more, n in zip(extra, excess, strict=True)]
+        halves = [(max(n, 0) // 2, (max(n, 0) + 1) // 2) for n in excess]
+        padding = tuple((less, more) if auto_pad == "SAME_UPPER" else (more, less) for less, more in halves)
+    else:
+        padding = padding_pairs(auto_pad, pads, space, span, stride)
+    geometry = {"stride": stride, "dilation": dilation, "padding": padding, "output_padding": extra}
+    fields = {"weights": weights, "bias": False if bias is None else bias, "groups": group}
+    sized = {"filters": weights.shape[1] * group, "kernel": weights.shape[2:]}
+    out = node.draft.layer("conv_transpose", image, name=node.layer_name(), **geometry, **fields, **sized)
+    return node.unrow(x, out)
+
+
+def _geometry(
+    weights: Floats, space: Shape, kernel_shape: Ints, strides: Ints, dilations: Ints
+) -> tuple[Shape, Shape, Shape]:
+    """The stride, the dilation, and how many cells the kernel spans."""
+    kernel = weights.shape[2:]
+    if len(kernel) != len(space) or kernel != tuple(kernel_shape or kernel) or not weights.size:
+        raise spec_error(f"weights of shape {list(weights.shape)} do not fit its input or its kernel_shape")
+    dilation = sizes(dilations, space, "dilations")
+    span = tuple((n - 1) * gap + 1 for n, gap in zip(kernel, dilation, strict=True))
+    return sizes(strides, space, "strides"), dilation, span
 
 
 @layers("MaxPool", "AveragePool")
@@ -62,8 +115,7 @@ def pool(
     storage_order: int = 0,
     strides: Ints = None,
 ) -> Flow:
-    image = image_of(node, x)
-    space = image.shape[1:]
+    space = x.shape[2:]
     size, stride = sizes(kernel_shape, space, "kernel_shape"), sizes(strides, space, "strides")
     if any(gap != 1 for gap in dilations or ()):
         raise spec_error(f"dilations = {quoted(dilations)} is not supported")
@@ -74,51 +126,44 @@ def pool(
     ]
     if any(extra) and auto_pad == "VALID":
         raise spec_error("ceil_mode with auto_pad = VALID is not supported; runtimes disagree")
+    if len(space) > 2:  # A box is pooled along one axis after another.
+        flags = {"ceil_mode": int(ceil_mode), "count_include_pad": int(count_include_pad)}
+        for axis, (cells, hop, pair) in enumerate(zip(size, stride, padding, strict=True), 2):
+            if cells > 1 or hop > 1 or any(pair):
+                x = pooled_along(node, node.operator, x, axis, [cells], list(pair), [hop], **flags)
+        return x
+    image = image_of(node, x)
     counted = count_include_pad and (bool(node.traced) or bool(np.any(padding)))
     if counted and any(extra):  # The file's padding counts towards the mean, and the overhang does not.
         image = node.draft.layer("pad", image, padding=padding)
         padding, counted = ((0, 0),) * len(space), False
     padding = tuple((before, after + more) for (before, after), more in zip(padding, extra, strict=True))
     geometry = {"size": size, "stride": stride, "padding": padding}
-    if node.proto.op_type == "MaxPool":
+    if node.operator == "MaxPool":
         return x.holding(_windowed(node, "max_pool", image, geometry))
     return x.holding(_windowed(node, "avg_pool", image, geometry, count_padding=counted))
 
 
-@layers("GlobalAveragePool", "GlobalMaxPool")
-def global_pool(node: Node, x: Flow) -> Flow:
-    operator = "ReduceMax" if node.proto.op_type == "GlobalMaxPool" else "ReduceMean"
-    return _reduced(node, x, operator, list(range(2, x.rank)), keep=True)
-
-
-@layers("ReduceMean", "ReduceMax", "ReduceMin", "ReduceSum")
-def reduce(
-    node: Node, x: Flow, axes: Ints = None, *, keepdims: bool = True, noop_with_empty_axes: bool = False
+def pooled_along(
+    node: Node,
+    operator: str,
+    x: Flow,
+    axis: int,
+    kernel_shape: list[int],
+    pads: list[int],
+    strides: Ints = None,
+    **flags: int,
 ) -> Flow:
-    axes = axes or ([] if noop_with_empty_axes else list(range(x.rank)))
-    if node.proto.op_type == "ReduceMin":
-        return negate(node, _reduced(node, negate(node, x), "ReduceMax", axes, keepdims))
-    return _reduced(node, x, node.proto.op_type, axes, keepdims)
-
-
-def _reduced(node: Node, x: Flow, operator: str, axes: list[int], keep: bool) -> Flow:
-    """A global pool, with the axes that stay as its channels."""
-    axes = sorted({x.inner_axis(axis) for axis in axes})
-    if not axes:
-        return x
-    staying = [axis for axis in range(x.rank) if axis not in axes]
-    shape = [1 if axis in axes else n for axis, n in enumerate(x.shape) if keep or axis in staying]
-    space = [x.shape[axis] for axis in axes]
-    channels, moved = x.value.size // math.prod(space), x.value.transposed(staying + axes)
-    if operator == "ReduceSum":
-        ones = np.broadcast_to(x.dtype.type(1), (1, math.prod(space)))
-        rows = node.draft.reshape(moved, [channels, math.prod(space)] if channels > 1 else [math.prod(space)])
-        out = node.draft.layer("dense", rows, weights=ones, bias=False)
-    else:
-        image = node.draft.reshape(moved, [channels, *(space if len(space) < 3 else [math.prod(space)])])
-        out = node.draft.layer("max_pool" if operator == "ReduceMax" else "avg_pool", image)
-    batch = x.batch if keep or x.batch is None else staying.index(x.batch)
-    return Flow(node.draft.reshape(out, shape), batch, x.dtype)
+    """A 1-D pool along any axis but the first."""
+    own, axis = node.lengths(x), x.inner_axis(axis)
+    image = node.reshape(x, [own[0], merged(own[1:axis]), own[axis], merged(own[axis + 1 :])])
+    window = {
+        "kernel_shape": [*kernel_shape, 1],
+        "strides": [*(strides or [1]), 1],
+        "pads": [pads[0], 0, pads[1], 0],
+    }
+    y = apply(node, operator, image, **window, **flags)
+    return node.reshape(y, [*own[:axis], y.shape[2], *own[axis + 1 :]])
 
 
 def image_of(node: Node, x: Flow) -> Value:
@@ -156,7 +201,7 @@ def sizes(given: Ints, space: Shape, attribute: str) -> Shape:
 
 
 def padding_pairs(auto_pad: str, pads: Ints, space: Shape, span: Shape, stride: Shape) -> Pairs:
-    if auto_pad in ("SAME_UPPER", "SAME_LOWER"):
+    if auto_pad in _SAME:
         if any(
             n - 1 - (n - 1) // hop * hop > cells for n, cells, hop in zip(space, span, stride, strict=True)
         ):

@@ -1,0 +1,39 @@
+"""Folding any operator by running its layers, so that a constant has the same bits on every machine."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from nnspec.errors import spec_error
+from nnspec.importers.draft import Draft
+from nnspec.importers.onnx.node import Node
+from nnspec.importers.onnx.values import Constant, Flow
+from nnspec.importers.onnx.whole_numbers import is_whole, reach, require_exact
+from nnspec.network import BaseNetwork
+from nnspec.spec import ModelSpec
+
+
+def evaluated(node: Node, operator: Callable[[Node, list[Any]], Any], inputs: list[Any]) -> Constant:
+    """The operator's first result, from a network whose input is the first of the constants."""
+    if not inputs or inputs[0] is None:
+        raise spec_error("damaged: it lacks its first input")
+    first: Constant = inputs[0]
+    draft = Draft(np.float32 if first.dtype == np.float32 else np.float64)
+    inner = Node(node.proto, replace(node.scope, draft=draft, rows=1))
+    inner.traced, values = None, inner.real(first)
+    source = draft.reshape(draft.add_input(first.shape or [1]), first.shape)
+    found = operator(inner, [Flow(source, None, first.dtype, reach(first)), *inputs[1:]])
+    result: Flow = found[0] if isinstance(found, list) else found
+    if is_whole(result):
+        require_exact(reach(result), draft.dtype)
+    node.scope.computed_cells = inner.scope.computed_cells
+    for entry in draft.entries:
+        node.scope.reserve(entry.shape)
+    network = BaseNetwork(ModelSpec.from_data(draft.data(result.value)), engine="numpy")
+    return (
+        np.asarray(network(values.reshape(1, *draft.inputs[0].shape)))
+        .reshape(result.shape)
+        .astype(result.dtype)
+    )
