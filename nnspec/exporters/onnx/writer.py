@@ -75,7 +75,7 @@ def _declare_shapes(export: Export) -> None:
 
 def _noted(net: BaseNetwork) -> dict[str, Any]:
     """What a graph has no place for. Inputs and outputs that have keys are noted under them."""
-    noted: dict[str, Any] = {"name": net.spec.name, "description": net.spec.description}
+    noted = {key: getattr(net.spec, key) for key in ("name", "description", "source", "license")}
     inputs, outputs = net.names.inputs, net.names.outputs
     if inputs[0].name == INPUT:
         noted |= {"input_names": inputs[0].labels, "input_tokens": inputs[0].tokens}
