@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import accumulate, pairwise
 
 from nnspec.errors import InputError, quoted
+from nnspec.ir.names import TARGET
 from nnspec.rows.names import folded, is_numbering
 from nnspec.tables.columns import Columns
 from nnspec.tables.request import Wanted, together
@@ -24,8 +25,10 @@ def shared_columns(
     pool = columns.chosen(picks, together(ends), verb) if picks else columns.free(taken)
     if picks and len(ends) == 1:
         return [Part(ends[0], pool)]
+    # Columns that are picked stand in order, but a target's may be listed by their own names in any.
+    named = ends if not picks or (ends[0].role == TARGET and all(map(columns.has, picks))) else ()
     found: dict[Wanted, Sequence[int]] = {
-        end: own for end in ends if end.key and (own := _by_name(columns, end, set(pool)))
+        end: own for end in named if end.key and (own := _by_name(columns, end, set(pool)))
     }
     used = [column for own in found.values() for column in own]
     if len(set(used)) < len(used):
@@ -40,7 +43,7 @@ def shared_columns(
 
 
 def _by_name(columns: Columns, end: Wanted, pool: set[int]) -> list[int]:
-    """The columns with the names of its values, or else with its own: `speed`, or `speed[0]`, `speed_1`..."""
+    """The columns with the names of its values, or else with its own: `speed`, or `speed[0]`, `speed_x`..."""
     if (
         end.names
         and not is_numbering(columns.labels)
@@ -48,17 +51,20 @@ def _by_name(columns: Columns, end: Wanted, pool: set[int]) -> list[int]:
     ):
         return own
     spellings = "|".join(re.escape(folded(name)) for name in end.spellings)
-    numbered = re.compile(rf"(?:{spellings})((?:[\W_]*\d{{1,9}}(?!\d))*)\W?")
-    cells = {
-        at: tuple(map(int, re.findall(r"\d+", found[1])))
+    own_name = re.compile(rf"(?:{spellings})([\W_\d].*)?")
+    endings = {
+        at: found[1] or ""
         for at, label in enumerate(columns.labels)
-        if at in pool and (found := numbered.fullmatch(folded(label)))
+        if at in pool and (found := own_name.fullmatch(folded(label)))
     }
-    bare = [at for at, index in cells.items() if not index]
+    bare = [at for at, ending in endings.items() if not ending]
     if len(bare) == 1 and (end.size in (1, None) or end.classes):
         return bare
-    is_whole = len(set(cells.values())) == len(cells) == (end.size or len(cells)) and not (bare or end.names)
-    return sorted(cells, key=cells.__getitem__) if is_whole else []
+    if end.names or end.size not in (None, len(endings)):
+        return []
+    if any(letter.isalpha() for ending in endings.values() for letter in ending):
+        return list(endings)
+    return sorted(endings, key=lambda at: [int(index) for index in re.findall(r"\d{1,9}", endings[at])])
 
 
 def _with_column_name(end: Wanted, ends: Sequence[Wanted]) -> Wanted:

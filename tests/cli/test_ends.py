@@ -43,6 +43,7 @@ FILES = {
     "named.csv": "age,vy,a,b,c,d,VX\n7,6,1,2,3,4,5\n14,12,8,9,10,11,13\n",
     "cells.csv": "id,picture[1][0],picture[1][1],picture[0][0],picture[0][1],vx,vy,age,action,value\n"
     "p,3,4,1,2,5,6,7,right,28\nq,10,11,8,9,13,12,14,left,75\n",
+    "prefixed.csv": "age,vx,vy,z,picture_a,picture_b,picture_c,picture_d\n7,5,6,0,1,2,3,4\n14,13,12,0,8,9,10,11\n",
     "rest.csv": "id,vy,age,vx,kind\np,6,7,5,right\nq,12,14,13,left\n",
     "targets.csv": "value,action\n28,right\n75,left\n",
     "members.json": json.dumps(LISTS),
@@ -79,7 +80,7 @@ def results(run, line):
         "age=7 --input input.speed=rest.csv --input age=14 --input picture=all.npz",
         "picture=picture.npy --input rest.csv",
         "speed=plain.csv:5-6 --input members.json",
-        "named.csv --columns 3-6,vy,age,vx",
+        "named.csv --columns 3-6,vx,2,age",
     ],
 )
 def test_every_way_to_give_several_inputs(run, inputs):
@@ -252,6 +253,8 @@ def test_a_file_settles_free_lengths(run, shape, text, expected):
         ("[null, 2]", "1,2;3,4;5,6", [STEPS]),
         ("[null, 2]", "1,2,3,4,5,6;1,2;1,2", [STEPS, STEPS[:1], STEPS[:1]]),
         ("[null, 2]", "[[[1,2]],[[1,2],[3,4],[5,6]]]", [STEPS[:1], STEPS]),
+        ("[null, 1]", "1;2", [[[1], [2]]]),
+        ("[null]", "1;2,3", [[1], [2, 3]]),
         ("[null]", "1;2;3,4", [[1], [2], [3, 4]]),
         ("{shape: [null], tokens: [the, cat]}", "cat,the;the", [[1, 0], [0]]),
         ("{shape: [null], tokens: [the, cat]}", "1,0", [[1, 0]]),
@@ -292,6 +295,13 @@ def test_free_lengths_that_do_not_fit(run, shape, text, options, cause):
     Path("rows.txt").write_text(text, "utf-8")
     assert cause in run(f"eval net.yaml --input rows.txt {options}", status=2).stderr
     assert not list(Path().glob("out.*"))
+
+
+def test_a_chosen_column_is_a_long_row(run):
+    passing("[null]")
+    pd.DataFrame({"time": 0, "left": range(150)}).to_csv("sound.csv")
+    for shape in ("", "--shape 1,150"):
+        assert results(run, f"net.yaml --input sound.csv:left {shape}")["output"] == [list(range(150))]
 
 
 def test_a_target_for_each_step(run):

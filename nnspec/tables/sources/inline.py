@@ -48,9 +48,8 @@ def open_inline(text: str, ends: Sequence[Wanted], options: Options) -> Opened:
     if "[" in text and wanted.size == sum(map(len, rows)):  # The nested lists of a single image.
         rows = [[cell for row in rows for cell in row]]
     width = len(rows[0])
-    is_one_row = (
-        len(wanted.axes) == 2 and width > 1 and wanted.is_whole_table(width, min(len(rows), SAMPLE_ROWS))
-    )
+    has_steps = len(wanted.axes) == 2 if width > 1 else wanted.is_free and (wanted.shape or ())[-1] == 1
+    is_one_row = has_steps and wanted.is_whole_table(width, min(len(rows), SAMPLE_ROWS))
     fits = is_one_row or wanted.size in (None, width) or (wanted.classes and width == 1)
     if not (fits or options.columns or options.keep):
         raise InputError(
