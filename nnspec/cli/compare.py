@@ -3,9 +3,9 @@ import sys
 
 import click
 
-import nnspec
 from nnspec.cli import MISMATCH
 from nnspec.cli.common import loss_option, network_argument, seed_option
+from nnspec.cli.loading import Loading, loading_options
 from nnspec.cli.rows import RowArguments, row_options
 
 
@@ -20,6 +20,7 @@ from nnspec.cli.rows import RowArguments, row_options
     help="Allow T · max(1, |value|), in place of what the dump's precision allows.",
 )
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", help="Default: text.")
+@loading_options
 @seed_option
 @loss_option
 def command(
@@ -28,6 +29,7 @@ def command(
     rows: RowArguments,
     tolerance: float | None,
     form: str,
+    loading: Loading,
     seed: int | None,
     loss: str | None,
 ) -> None:
@@ -45,7 +47,7 @@ def command(
 
     if dump == "-" and "-" in rows.sources:
         raise click.UsageError("standard input can hold the dump or the rows, but not both")
-    network = nnspec.load(net, seed=seed, loss=loss)
+    network = loading.load(net, rows, seed=seed, loss=loss)
     x = target = None
     if rows.inputs or rows.columns:
         given = rows.read(network)

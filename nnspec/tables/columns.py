@@ -10,7 +10,7 @@ from nnspec.ir.names import INPUT, TARGET
 from nnspec.rows.names import Header, folded, is_numbering
 from nnspec.tables.notation import is_number
 from nnspec.tables.request import Wanted
-from nnspec.tables.table import SAMPLE_ROWS, Table
+from nnspec.tables.table import Table, may_go_on
 from nnspec.wording import counted, first_few
 
 _RANGE = re.compile(r"([0-9]{1,9})\s*-\s*([0-9]{1,9})")
@@ -117,7 +117,7 @@ class Columns(Header):
 
     def _counted(self, columns: Sequence[int], wanted: Wanted, verb: str) -> Sequence[int]:
         count, lines = len(columns), len(self.table.sample)
-        is_as_long = SAMPLE_ROWS == lines <= (wanted.size or 0)  # So it is hardly one of too few columns.
+        is_as_long = may_go_on(lines, wanted.size or 0)  # So it is hardly one of too few columns.
         is_one_row = (count > 1 or is_as_long) and wanted.is_whole_table(count, lines)
         if columns and (wanted.size in (None, count) or (wanted.classes and count == 1) or is_one_row):
             return columns

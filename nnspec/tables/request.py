@@ -10,7 +10,7 @@ from nnspec.arrays import shape_text
 from nnspec.errors import InputError, quoted
 from nnspec.ir.names import INPUT, qualified
 from nnspec.rows import free_shape_text
-from nnspec.tables.table import SAMPLE_ROWS
+from nnspec.tables.table import may_go_on
 from nnspec.typing import DType, FreeShape, Shape
 
 _DELIMITER_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -91,7 +91,7 @@ class Wanted:
         """Whether a table of `width` columns is a single row. `lines` counts no further than its sample."""
         if len(axes := self.axes) != 2 or (width == 1 and not self.is_free):
             return width == 1 and (len(axes) == 1 or bool(axes and self.size))
-        is_as_high = axes[0] is None or not self.is_free or min(axes[0], SAMPLE_ROWS) == lines
+        is_as_high = axes[0] is None or not self.is_free or lines == axes[0] or may_go_on(lines, axes[0])
         return is_as_high and axes[1] in (None, width)
 
 

@@ -120,6 +120,11 @@ def block_rows(width: int) -> int:
     return max(1, BLOCK_VALUES // max(width, 1))
 
 
+def may_go_on(sampled: int, lines: int) -> bool:
+    """Whether a table whose sample has this many rows may be a long one of `lines`. Its heading took some."""
+    return SAMPLE_ROWS // 2 < sampled <= lines
+
+
 def is_blank(row: Iterable[str]) -> bool:
     return not "".join(row).strip()
 

@@ -201,6 +201,12 @@ def test_a_row_is_explained_among_several(run):
     assert "= 77" in run("explain agent.yaml --input all.npz --row 2 --layer critic").stdout
 
 
+def test_a_dump_of_one_output_is_compared(run):
+    dump = "output.value: 28 77"
+    assert run("compare agent.yaml - --input all.npz --only-output value", input=dump)
+    assert run("compare agent.yaml - --input all.npz --only-output value", input=f"{dump}7", status=1)
+
+
 def test_completion(run):
     def offered(line, typed):
         return [

@@ -9,7 +9,7 @@ from nnspec.ir.names import INPUT
 from nnspec.rows.tokens import numbered
 from nnspec.tables.notation import is_number
 from nnspec.tables.request import Options, Wanted, together
-from nnspec.tables.table import SAMPLE_ROWS, ListedTable, Opened, Table
+from nnspec.tables.table import ListedTable, Opened, Table
 
 _ROW_END = re.compile(r"\]\s*,\s*\[|[;\n]")
 _BRACKETS = str.maketrans("", "", "[]")
@@ -49,7 +49,7 @@ def open_inline(text: str, ends: Sequence[Wanted], options: Options) -> Opened:
         rows = [[cell for row in rows for cell in row]]
     width = len(rows[0])
     has_steps = len(wanted.axes) == 2 if width > 1 else wanted.is_free and (wanted.shape or ())[-1] == 1
-    is_one_row = has_steps and wanted.is_whole_table(width, min(len(rows), SAMPLE_ROWS))
+    is_one_row = has_steps and wanted.is_whole_table(width, len(rows))
     fits = is_one_row or wanted.size in (None, width) or (wanted.classes and width == 1)
     if not (fits or options.columns or options.keep):
         raise InputError(
