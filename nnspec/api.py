@@ -61,6 +61,12 @@ class Network(BaseNetwork):
 
         return cut(self, start, stop)
 
+    def quantize(self, x: Any, *, rounding: str = "tflite_micro") -> "Network":
+        """A new network with the same real inputs and outputs and 8-bit integers between, scaled to these rows."""
+        from nnspec.quantizing import quantize
+
+        return quantize(self, x, rounding)
+
     def stream(self, *, carry: Mapping[str, str] | None = None) -> "Stream | Carrying":
         """A callable that takes a sequence one frame at a time, and keeps the state in between.
 

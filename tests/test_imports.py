@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 PACKAGE = Path(__file__).parents[1] / "nnspec"
-ORDER = """__main__ cli __init__ api views checks training suffixes exporters importers formats
+ORDER = """__main__ cli __init__ api views checks quantizing training suffixes exporters importers formats
 streaming editing network trace compiler tables rows backends spec layers ir arrays
 numerics files signatures limits errors wording typing""".split()  # noqa: SIM905
 LIBRARIES = {
