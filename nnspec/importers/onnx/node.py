@@ -135,7 +135,8 @@ class Node:
         busy = [axis for array in arrays.values() for axis, n in enumerate(array.shape) if n > 1]
         frame = Frame(self.draft, list(flows.values()), busy)
         tree, arrays = _finite(parse(text), {key: frame.array(array) for key, array in arrays.items()})
-        found = self.draft.formula(tree, **dict(zip(flows, frame.values, strict=True)), **arrays)
+        name = naming.from_parameter(self.parameter_name())
+        found = self.draft.formula(tree, name, **dict(zip(flows, frame.values, strict=True)), **arrays)
         return Flow(frame.restored(found), leader.batch, np.dtype(dtype or leader.dtype))
 
     def cellwise(self, type: str, x: Flow, **parameters: Any) -> Flow:

@@ -1,5 +1,6 @@
 """Going through a graph node by node, and working out what each tensor is."""
 
+import math
 from collections.abc import Container
 from contextlib import suppress
 from functools import cache, partial
@@ -180,10 +181,13 @@ def _branch(node: Node, inputs: list[Any], attributes: dict[str, Any]) -> list[T
 def _attributes(node: Node, name: str) -> dict[str, Any]:
     """A node's attributes, once it is seen to fit its operator's definition."""
     proto, area = node.proto, domain(node.proto.domain)
+    for attribute in proto.attribute:
+        if math.isnan(attribute.f) and attribute.name != "replaced_value_float":
+            raise spec_error(f"damaged: its attribute {quoted(attribute.name)} is not a number")
     if name.startswith(_RUNTIME_ONLY):
         if any(a.ref_attr_name or a.type not in _PLAIN for a in proto.attribute):
             raise spec_error("damaged: one of its attributes has the wrong type")
-        return {attribute.name: _value(attribute) for attribute in proto.attribute}
+        return {str(attribute.name): _value(attribute) for attribute in proto.attribute}
     types, counts = _definition(proto.op_type, area, node.scope.opsets.get(area, 1))
     if len(proto.input) not in counts:
         raise spec_error(f"damaged: it has {len(proto.input)} inputs")

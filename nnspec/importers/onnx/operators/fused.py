@@ -55,7 +55,7 @@ def gemm(
     activation: str | None = None,
     **attributes: Any,
 ) -> Flow:
-    own = [key for key in attributes if str(key).startswith("activation_")]
+    own = [key for key in attributes if key.startswith("activation_")]
     options = {key.removeprefix("activation_"): attributes.pop(key) for key in own}
     return _activated(node, apply(node, "Gemm", a, b, c, **attributes), activation, options)
 
