@@ -123,9 +123,9 @@ class RowArguments:
         from nnspec.importers.tidying import end_names
         from nnspec.ir.names import INPUT
         from nnspec.tables import Feed, Reader, Wanted
-        from nnspec.tables.sources import is_pipe
+        from nnspec.tables.sources import is_file, is_pipe
 
-        if not self.inputs or any(map(is_pipe, self.sources)):
+        if not self.inputs or any(x == "-" or (is_file(x) and is_pipe(x)) for x in self.sources):
             return None
         # A free first axis is the batch, unless no other axis could be what keeps the file from being read.
         batches = (1, None) if any(None in shape[1:] for shape in declared.values()) else (1,)

@@ -355,6 +355,19 @@ def test_the_input_settles_a_foreign_files_shapes(run, monkeypatch, declared, op
     assert expected in run(f"eval net.onnx {options}", status=2).stderr
 
 
+def test_an_onnx_file_with_free_axes(run):
+    onnx = pytest.importorskip("onnx")
+    shapes = {"audio:0": ["batch", "time"], "gain": ["batch", 1], "y": ["batch", "time"]}
+    *inputs, y = (onnx.helper.make_tensor_value_info(n, onnx.TensorProto.FLOAT, s) for n, s in shapes.items())
+    graph = onnx.helper.make_graph(
+        [onnx.helper.make_node("Mul", ["audio:0", "gain"], ["y"])], "g", inputs, [y]
+    )
+    onnx.save(onnx.helper.make_model(graph, opset_imports=[onnx.helper.make_opsetid("", 17)]), "net.onnx")
+    np.save("audio.npy", [1.0, 2, 3])
+    for options in ("audio_0=audio.npy --input gain=2", "1,2,3,2 --shape 1,3 --shape 1,1"):
+        assert list(results(run, f"net.onnx --input {options}").values()) == [[[2, 4, 6]]]
+
+
 def test_a_record_of_the_chosen_shape_stays(run):
     passing("[null]")
     run("eval net.yaml --input 1,2 --save net.yaml")
