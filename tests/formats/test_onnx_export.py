@@ -21,7 +21,7 @@ def exported(net, path):
     return model
 
 
-def check_export(net, path, lengths=(9,)):
+def check_export(net, path, lengths=(5,)):
     model = exported(net, path)
     for found, ends in ((model.graph.input, net.names.inputs), (model.graph.output, net.names.outputs)):
         assert [(value.name, value.type.tensor_type.shape.dim[0].dim_param) for value in found] == [
@@ -90,6 +90,34 @@ def test_activation(activation, dtype, tmp_path):
 def test_random_network(seed, tmp_path):
     choices = {"kinds": FIRST_KINDS, "activations": FIRST_ACTIVATIONS} if seed % 2 else {}
     check_export(network(random_spec(np.random.default_rng(seed), **choices)), tmp_path / "net.onnx")
+
+
+def check_outputs_import(net, path):
+    """The layers may come back spelled in another way."""
+    net.save(path)
+    back, x = nnspec.load(path), rows_for(net)
+    assert (back.inputs, back.outputs) == (net.inputs, net.outputs)
+    ours, theirs = net.trace(x), back.trace(x)
+    assert all(ours[each.name].tobytes() == theirs[each.name].tobytes() for each in net.names.outputs)
+    return back
+
+
+@pytest.mark.parametrize("kind", ["constant", "conv_transpose", "matmul", "reduce", "rmsnorm", "take"])
+def test_newer_kinds_import_back_to_the_same_bits(kind, tmp_path):
+    for seed in range(6):
+        net = network(random_spec(np.random.default_rng(seed), [kind], depth=2))
+        check_outputs_import(net, tmp_path / "net.onnx")
+
+
+def test_formulas_ties_and_several_ends_import_back(tmp_path):
+    path = tmp_path / "net.onnx"
+    formula = (
+        "{type: formula, formula: 'where(x > w, sin(x) ** 3, x / 7) - 0.1', parameters: {w: [0, 1, -1]}}"
+    )
+    check_outputs_import(nnspec.loads(f"{{input: [2, 3], layers: [{formula}]}}"), path)
+    assert "same_as" in check_outputs_import(nnspec.loads(TIED), path).dumps()
+    names = check_outputs_import(nnspec.loads(AGENT), path).names
+    assert (names.inputs[1].labels, names.outputs[0].labels) == (("vx", "vy"), ("left", "right"))
 
 
 def test_several_ends(tmp_path):
