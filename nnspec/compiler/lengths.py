@@ -1,39 +1,16 @@
 """Free lengths. A graph is compiled for one set of lengths, so a spec with free ones has a graph for each."""
 
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
 
 from nnspec.compiler.graph import Graph
 from nnspec.errors import LimitError, Problem, SpecError
 from nnspec.typing import FreeShape, Shape
 
-_TRIED = (
-    32,
-    64,
-    1,
-    2,
-    3,
-    4,
-    5,
-    6,
-    8,
-    12,
-    16,
-    24,
-    48,
-    96,
-    128,
-    160,
-    224,
-    256,
-    320,
-    448,
-    512,
-    1024,
-    2048,
-    4096,
-    16000,
-    32000,
+_USUAL = 32
+_TRIED = sorted(
+    {*range(1, 7), *(factor << power for factor in (1, 3, 5, 7) for power in range(3, 13)), 16000}
 )
 """Lengths to try a spec with, before any rows have settled them. Some layers need many cells, and some few."""
 
@@ -45,22 +22,28 @@ def filled(shape: FreeShape, length: int) -> Shape:
 def sample_graphs(
     shapes: Sequence[FreeShape], compile: Callable[[Sequence[Shape]], Graph], recorded: Sequence[Shape] | None
 ) -> tuple[Graph, ...]:
-    """Graphs at two lengths that work, which show what follows the length; one, where only one is found."""
-    graphs: list[Graph] = []
+    """Graphs at a usual length and at the longest that works, which show what follows the length.
+
+    Close lengths would not: after a long stride they give the same shape. Where only one works, it stands alone.
+    """
     errors = []
-    for tried in chain(
-        ([filled(shape, n) for shape in shapes] for n in _TRIED), [recorded] if recorded else []
-    ):
-        try:
-            graphs.append(compile(tried))
-        except (SpecError, LimitError) as error:
-            errors.append(error)
-        if len(graphs) == 2:
-            require_same_parameters(*graphs)
-            break
-    if not graphs:
+
+    def first(lengths: Iterable[int], last: Sequence[Shape] | None) -> Graph | None:
+        for tried in chain(([filled(shape, n) for shape in shapes] for n in lengths), [last] if last else []):
+            try:
+                return compile(tried)
+            except (SpecError, LimitError) as error:
+                errors.append(error)
+        return None
+
+    if (usual := first(sorted(_TRIED, key=lambda n: abs(math.log(n / _USUAL))), recorded)) is None:
         raise errors[0]
-    return tuple(graphs)
+    own = [each.shape for each in usual.names.inputs]
+    other = first((n for n in reversed(_TRIED) if [filled(shape, n) for shape in shapes] != own), None)
+    if other is None:
+        return (usual,)
+    require_same_parameters(usual, other)
+    return usual, other
 
 
 def require_same_parameters(first: Graph, second: Graph) -> None:

@@ -118,7 +118,7 @@ def _from_mapping(value: Mapping[Any, Any], parts: Sequence[Part], what: str) ->
     for part in parts:
         if not (names := [name for name in dict.fromkeys((part.key, part.name)) if name in value]):
             raise InputError(
-                f"the {what} {quoted(part.key)} is missing; {suggestion(part.key, map(str, value))}"
+                f"the {what} {quoted(part.key)} is missing; the mapping has {first_few(list(map(quoted, value)), 8)}"
             )
         if names[1:]:
             raise InputError(f"the {what} {quoted(part.key)} is given twice, also as {quoted(part.name)}")

@@ -73,7 +73,7 @@ def test_the_loss_and_its_gradients_are_pytorchs(engine):
         ((PICTURES, SPEEDS, SPEEDS), "takes 2 inputs, not 3"),
         ((SPEEDS, PICTURES), r"input picture has shape \[4, 2\]"),
         ((PICTURES, SPEEDS[:3]), "picture has 4, speed has 3"),
-        (({"picture": PICTURES, "sped": SPEEDS},), "'speed' is missing; did you mean 'sped'"),
+        (({"picture": PICTURES, "sped": SPEEDS},), "'speed' is missing; the mapping has 'picture', 'sped'"),
     ],
 )
 def test_inputs_that_do_not_fit(given, cause):
@@ -138,6 +138,7 @@ def test_what_a_free_length_cannot_do():
     net = nnspec.loads("{input: [1, null], layers: [{type: max_pool, size: 100}]}")
     with pytest.raises(InputError, match=r"cannot take rows of shape \[1, 5\]: layer max_pool1: its window"):
         net(np.ones((1, 5)))
+    assert net.outputs == {"output": (1, None)}
     assert net(np.arange(200.0)).tolist() == [[99, 199]]
 
 

@@ -78,7 +78,7 @@ def formula(nodes: Nodes) -> str:
         nodes.unsqueezed(source, range(1, 1 + rank - len(shape)))
         for source, shape in zip(nodes.sources, nodes.shapes, strict=True)
     )
-    tensors = dict(zip(layer._read_names(len(nodes.sources)), sources, strict=True))
+    tensors = dict(zip(layer.read_names(len(nodes.sources)), sources, strict=True))
     tensors |= {field: nodes.parameter(field) for field in nodes.node.slots}
 
     def written(part: Term, arguments: list[_Operand]) -> _Operand:

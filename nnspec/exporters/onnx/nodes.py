@@ -2,15 +2,15 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 from onnx import GraphProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from nnspec.compiler.graph import Graph, Node
+from nnspec.compiler.graph import Node
 from nnspec.compiler.lengths import filled, free_shape
-from nnspec.errors import FileError, NnspecError
+from nnspec.errors import FileError
 from nnspec.ir.names import OUT, qualified
 from nnspec.network import BaseNetwork
 from nnspec.typing import Array, FreeShape
@@ -28,7 +28,7 @@ class Export:
         """The values of a trace that layers and outputs need."""
         self.read |= {output.source for output in net.names.outputs}
         self._stored: set[str] = set()
-        self._samples = [*net.samples, *_longer_sample(net)]
+        self._samples = net.samples
 
     def shape(self, name: str) -> FreeShape:
         return free_shape(self._samples, name)
@@ -42,15 +42,6 @@ class Export:
             self._stored.add(name)
             self.graph.initializer.append(numpy_helper.from_array(values, name))
         return name
-
-
-def _longer_sample(net: BaseNetwork) -> list[Graph]:
-    """After a long stride, an axis can be the same at two lengths that are close, and yet be free."""
-    longest = max(max(each.shape) for graph in net.samples for each in graph.names.inputs)
-    if net.spec.has_free_lengths:
-        with suppress(NnspecError):
-            return [net.sized(filled(shape, 8 * longest) for shape in net.inputs.values()).graph]
-    return []
 
 
 class Nodes:

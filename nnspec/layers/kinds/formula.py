@@ -70,7 +70,7 @@ class Formula(Layer):
             raise spec_error(f"the formula never reads {unused[0]!r}; use it or remove it", "from")
         return tuple(found)
 
-    def _read_names(self, count: int) -> list[str]:
+    def read_names(self, count: int) -> list[str]:
         """The names that `count` sources are for. `pi` is among them only if that many need it."""
         names = [name for name in self.tree.names if name not in self._own]
         return names if len(names) == count else [name for name in names if name != _PI]
@@ -100,7 +100,7 @@ class Formula(Layer):
             return self
         if not sources[1:]:
             return super().reading(sources)
-        meant = dict(zip(self._read_names(len(sources)), sources, strict=True))
+        meant = dict(zip(self.read_names(len(sources)), sources, strict=True))
         return self._with_names(meant)
 
     def renamed(self, rename: Callable[[str], str]) -> Self:
@@ -145,7 +145,7 @@ class Formula(Layer):
     # Its steps
 
     def lower(self, context: Context, inputs: list[View]) -> View:
-        values = dict(zip(self._read_names(len(inputs)), inputs, strict=True))
+        values = dict(zip(self.read_names(len(inputs)), inputs, strict=True))
         self._check_ranks(values)
         for name in self.tree.names:
             if name in self._own:
@@ -181,7 +181,7 @@ class Formula(Layer):
         limits.ROW_VALUES.check(math.prod(whole), "its formula")
 
     def lower_integers(self, context: Context, steps: IntegerSteps, inputs: list[Quantized]) -> View:
-        values = dict(zip(self._read_names(len(inputs)), inputs, strict=True))
+        values = dict(zip(self.read_names(len(inputs)), inputs, strict=True))
         match self.tree:
             case Call("+" | "-" | "*" as operator, (Name(a), Name(b))) as only if {a, b} <= values.keys():
                 self._check_ranks({name: x.values for name, x in values.items()})
@@ -192,4 +192,4 @@ class Formula(Layer):
         )
 
     def wording(self, at: Placement) -> Wording:
-        return Wording(expression=self.tree, operands=self._read_names(at.source_count), stated=("formula",))
+        return Wording(expression=self.tree, operands=self.read_names(at.source_count), stated=("formula",))
