@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-import nnspec
 from nnspec.cli.common import OUTPUT_PATH, force_option, loss_option, network_argument, seed_option
+from nnspec.cli.loading import Loading, loading_options
 from nnspec.cli.rows import RowArguments, row_options
 
 
@@ -20,11 +20,19 @@ from nnspec.cli.rows import RowArguments, row_options
     metavar="N",
     help="Which row, counted from 1; a page also offers those round it. Default: 1.",
 )
+@loading_options
 @seed_option
 @loss_option
 @force_option
 def command(
-    net: str, output: Path, rows: RowArguments, row: int, seed: int | None, loss: str | None, force: bool
+    net: str,
+    output: Path,
+    rows: RowArguments,
+    row: int,
+    loading: Loading,
+    seed: int | None,
+    loss: str | None,
+    force: bool,
 ) -> None:
     """Draw a network with its weights and one row's values.
 
@@ -37,6 +45,6 @@ def command(
     from nnspec.cli.overwriting import check_output
     from nnspec.views.draw.page import MOST_ROWS
 
-    network = nnspec.load(net, seed=seed, loss=loss)
+    network = loading.load(net, rows, seed=seed, loss=loss)
     check_output(output, network, [net, *rows.sources], force)
     network.draw(output, *rows.around(network, row, MOST_ROWS), row=row)

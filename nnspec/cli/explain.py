@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-import nnspec
 from nnspec.cli.common import OUTPUT_PATH, force_option, loss_option, network_argument, seed_option
+from nnspec.cli.loading import Loading, loading_options
 from nnspec.cli.rows import RowArguments, row_options
 
 
@@ -27,6 +27,7 @@ from nnspec.cli.rows import RowArguments, row_options
     help="Default: by the suffix of --output, or else text.",
 )
 @click.option("--output", type=OUTPUT_PATH, metavar="FILE", help="Write a .txt, .md or .tex file.")
+@loading_options
 @seed_option
 @loss_option
 @force_option
@@ -40,6 +41,7 @@ def command(
     digits: int,
     form: str | None,
     output: Path | None,
+    loading: Loading,
     seed: int | None,
     loss: str | None,
     force: bool,
@@ -52,7 +54,7 @@ def command(
     Example:
       nnspec explain example:mazur --input 0.05,0.1 --target 0.01,0.99 --gradients
     """
-    network = nnspec.load(net, seed=seed, loss=loss)
+    network = loading.load(net, rows, seed=seed, loss=loss)
     if output:
         from nnspec.cli.overwriting import check_output
 

@@ -1,12 +1,13 @@
 import click
 
-import nnspec
 from nnspec.cli.common import network_argument
+from nnspec.cli.loading import Loading, loading_options
 
 
 @click.command("info")
 @network_argument()
-def command(net: str) -> None:
+@loading_options
+def command(net: str, loading: Loading) -> None:
     """Show a network's layers, sizes and fingerprint.
 
     The fingerprint is a SHA-256 of structure and values, the same for the seeded, explicit and npz forms.
@@ -15,4 +16,4 @@ def command(net: str) -> None:
     Example:
       nnspec info example:divisible_by_3
     """
-    click.echo(nnspec.load(net).info())
+    click.echo(loading.load(net).info())

@@ -5,9 +5,9 @@ from collections import defaultdict
 from nnspec.compiler.lengths import free_shape
 from nnspec.ir.names import OUT, qualified
 from nnspec.network import BaseNetwork
+from nnspec.rows import free_shape_text
 from nnspec.views.explain.definitions import wording_of
 from nnspec.views.explain.example import ends_with_its_output
-from nnspec.views.explain.notation import free_shape_text
 from nnspec.wording import display_width, left_aligned, one_line
 
 _WIDEST = 60

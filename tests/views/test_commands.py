@@ -10,7 +10,8 @@ import pytest
 
 import nnspec
 from nnspec import tables
-from nnspec.views.explain.example import Candidates
+from nnspec.tables.rows import around
+from nnspec.views.explain.example import Candidates, Excerpt
 
 
 @pytest.fixture
@@ -48,9 +49,8 @@ def test_the_rows_round_one_are_kept_whatever_the_blocks(margin):
     net = nnspec.loads("{input: 1, loss: mse, layers: [{type: scale}]}")
     numbers = np.arange(1, 21).reshape(-1, 1)
     for size, row in itertools.product([1, 3, 20], range(1, 21)):
-        rows = Candidates.of(
-            net, Candidates.around(tables.Rows(numbers, -numbers).split(size), row, margin), None
-        )
+        kept, skipped = around(tables.Rows(numbers, -numbers).split(size), row, margin)
+        rows = Candidates.of(net, Excerpt(kept.input, kept.target, skipped), None)
         for near in range(max(row - margin, 1), min(row + margin, 20) + 1):
             assert [array.item() for given in rows.one(near) for array in given.values()] == [near, -near]
         assert len(rows.inputs["input"]) <= 2 * (margin + size) + 1

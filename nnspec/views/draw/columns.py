@@ -12,13 +12,14 @@ from nnspec.ir.names import OUT, Output, qualified
 from nnspec.ir.steps import Map
 from nnspec.layers.wording import Wording
 from nnspec.network import BaseNetwork
+from nnspec.rows import free_shape_text
 from nnspec.typing import Array, FreeShape
 from nnspec.views.draw import svg
 from nnspec.views.draw.heat import Box, HeatMap
 from nnspec.views.draw.sequences import Sheet
 from nnspec.views.explain.definitions import wording_of
 from nnspec.views.explain.example import Candidates, Example, value_labels
-from nnspec.views.explain.notation import abridged, free_shape_text, left_out, translate
+from nnspec.views.explain.notation import abridged, left_out, translate
 from nnspec.views.explain.timeline import Timeline
 
 NOTE_SIZE, RANGE_LINE, CAPTION_LINE = 13, 18, 19

@@ -9,11 +9,11 @@ import numpy as np
 from nnspec.compiler.graph import Node
 from nnspec.ir.memory import Buffer, View
 from nnspec.layers.wording import HEAD, KEY, STEP, Wording
+from nnspec.rows import free_shape_text
 from nnspec.typing import Array, FreeShape
 from nnspec.views.draw import colours, svg
 from nnspec.views.draw.heat import Box, HeatMap
 from nnspec.views.explain.example import Candidates, Example
-from nnspec.views.explain.notation import free_shape_text
 from nnspec.views.explain.stages import Stage, skipped_steps, stages_of
 from nnspec.views.explain.timeline import Timeline, word
 

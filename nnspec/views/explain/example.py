@@ -1,9 +1,9 @@
 """The one row that is explained or drawn, with its trace."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -16,13 +16,11 @@ from nnspec.ir.program import needed
 from nnspec.ir.steps import Scan, Step, operations
 from nnspec.layers.layer import Slot
 from nnspec.network import BaseNetwork
+from nnspec.rows import free_shape_text
 from nnspec.trace import require_finite
 from nnspec.typing import Array
-from nnspec.views.explain.notation import figure, free_shape_text, verbatim
+from nnspec.views.explain.notation import figure, verbatim
 from nnspec.views.explain.terms import Term, number
-
-if TYPE_CHECKING:
-    from nnspec.tables import Rows
 
 MOST_DIGITS = 17
 
@@ -46,20 +44,6 @@ class Candidates:
     are_recorded: bool
     skipped: int
     """How many rows before these were passed over."""
-
-    @staticmethod
-    def around(blocks: Iterable["Rows"], row: int, margin: int) -> Excerpt:
-        """Of a stream of blocks, those that hold `row` and `margin` rows on each side. The rest is not read."""
-        kept: list[Rows] = []
-        count = 0
-        for block in blocks:
-            # Stopping one block late lets a short input end, and so report targets that are left over.
-            if count > max(row, 1) + margin:
-                break
-            kept = [*kept, block] if count >= row - margin else [block]
-            count += len(block.input)
-        rows = kept[0].joined(kept)
-        return Excerpt(rows.input, rows.target, count - len(rows.input))
 
     @classmethod
     def of(cls, network: BaseNetwork, x: Any, target: Any) -> Self:

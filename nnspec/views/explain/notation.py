@@ -12,7 +12,6 @@ from typing import Any
 import numpy as np
 
 from nnspec.numerics.text import shortest
-from nnspec.typing import FreeShape
 from nnspec.wording import one_line
 
 _OPEN, _CLOSE = "\x02", "\x03"
@@ -53,11 +52,6 @@ def figure(value: Any, digits: int) -> str:
         text = repr(float(text)).removesuffix(".0")
     mantissa, _, power = text.partition("e")
     return (f"{mantissa}e{int(power)}" if power else mantissa).replace("-", MINUS)
-
-
-def free_shape_text(shape: FreeShape) -> str:
-    """With a question mark for a length that the rows settle."""
-    return "×".join("?" if length is None else str(length) for length in shape)
 
 
 def abridged(count: int, most: int) -> list[int | None]:
