@@ -22,6 +22,10 @@ def assert_refused(action, unit):
         tracemalloc.stop()
 
 
+def repeated(formula, turns):
+    return f"input: 1\nlayers: [{{type: block, repeat: {turns}, layers: [{{type: formula, formula: {formula}}}]}}]"
+
+
 def aliases(leaf, levels):
     return f"a0: &a0 {leaf}\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(levels))
 
@@ -40,6 +44,8 @@ def aliases(leaf, levels):
         ),
         ("input: 1\nlayers: [&l {units: 1}" + ", *l" * 20_000 + "]", "layers"),
         ("input: 1\nlayers:\n" + "- {units: 1}\n" * 500_000, "layers"),
+        (repeated("+".join("x" * 5000), 20_000), "steps"),
+        (repeated("+".join(["x**63"] * 10), 20_000), "steps"),
         ("input: " + "[" * 50_000, "levels of nesting"),
         ("a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(99)), "levels of nesting"),
         (aliases("x" * 1000, 9), "bytes of text"),

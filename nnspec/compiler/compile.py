@@ -1,6 +1,7 @@
 """From a spec to a graph. Only shapes are handled here, so limits are met before anything is allocated."""
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import partial, reduce
 
@@ -16,6 +17,7 @@ from nnspec.errors import spec_error, suggestion
 from nnspec.ir.builder import Builder
 from nnspec.ir.memory import Buffer, View
 from nnspec.ir.names import INPUT, OUT, PRE, Names, Scaling, Spelling, qualified
+from nnspec.ir.steps import operations
 from nnspec.layers.integers.fields import Quantization
 from nnspec.layers.layer import Context, Layer, Slot
 from nnspec.layers.lowering import lower_layer
@@ -62,6 +64,7 @@ class _Compiler:
             if given.quantized:
                 self._note(added.name, given.quantized)
         has_free_lengths = self._spec.has_free_lengths
+        steps, turns = 0, Counter(placed.location for placed in wiring.layers)
         for placed, sources in zip(wiring.layers, wiring.sources, strict=True):
             if self._failed and self._follows_an_error(placed.layer, sources):
                 self._failed.add(placed.name)
@@ -74,6 +77,9 @@ class _Compiler:
                 self._constants |= context.constants
                 values += sum(view.size for part, view in node.parts.items() if part not in (PRE, "sum"))
                 parameters += sum(slot.view.size for slot in node.own_slots.values())
+                # A layer in a block counts for all its turns at the first.
+                steps += turns.pop(placed.location, 0) * len(list(operations(node.steps)))
+                limits.STEPS.check(steps, "the network up to here")
                 limits.PARAMETERS.check(parameters, "the network up to here")
                 limits.ROW_VALUES.check(values, "the network up to here")
                 check_parameters(node, context.layout, problems)

@@ -206,6 +206,11 @@ class Layer(Model):
         """The keys that lead to a parameter in the layer's entry."""
         return (field,)
 
+    @property
+    def fewest_steps(self) -> int:
+        """What is known before the shapes are, so that a block can be refused before it is repeated."""
+        return 1
+
     def resolved(self, context: Context, shapes: list[Shape]) -> Self:
         """This layer with every option spelled out for inputs of these shapes."""
         return self

@@ -101,13 +101,17 @@ def layer_names(entries: Sequence[Any]) -> list[str]:
 
 def place(entries: Sequence[Layer | Block], first: str | None) -> tuple[list[Placed], dict[str, str]]:
     """The plain list, whose first layer reads `first`; and for each block, the layer that its name stands for."""
-    limits.LAYERS.check(_count(entries), "layers")
+    limits.LAYERS.check(_total(entries, lambda layer: 1), "layers")
+    limits.STEPS.check(_total(entries, lambda layer: layer.fewest_steps), "layers")
     blocks: dict[str, str] = {}
     return list(_expand(entries, ("layers",), first, "", blocks, {})), blocks
 
 
-def _count(entries: Sequence[Layer | Block]) -> int:
-    return sum(entry.repeat * _count(entry.layers) if isinstance(entry, Block) else 1 for entry in entries)
+def _total(entries: Sequence[Layer | Block], count: Callable[[Layer], int]) -> int:
+    return sum(
+        each.repeat * _total(each.layers, count) if isinstance(each, Block) else count(each)
+        for each in entries
+    )
 
 
 def _expand(

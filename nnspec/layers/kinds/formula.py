@@ -1,6 +1,7 @@
 import math
 import re
 from collections.abc import Callable, Container, Mapping, Reversible
+from functools import lru_cache
 from itertools import islice
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -28,6 +29,11 @@ _PREVIOUS, _PI = "x", "pi"
 def _formula(value: Any) -> str:
     parse(found := text(value))
     return found
+
+
+@lru_cache(256)  # An alias in YAML repeats a long text at no cost.
+def _calls(formula: str) -> int:
+    return sum(isinstance(part, Call) for part in parse(formula).walk())
 
 
 class Formula(Layer):
@@ -143,6 +149,10 @@ class Formula(Layer):
         return fields
 
     # Its steps
+
+    @property
+    def fewest_steps(self) -> int:
+        return _calls(self.formula)
 
     def lower(self, context: Context, inputs: list[View]) -> View:
         values = dict(zip(self.read_names(len(inputs)), inputs, strict=True))
