@@ -1,6 +1,7 @@
 """Array files: .npy, .npz and .safetensors, checked before anything is allocated and never unpickled."""
 
 import io
+import json
 import math
 import zipfile
 from collections.abc import Callable, Mapping
@@ -18,7 +19,7 @@ from nnspec.typing import Array, DType
 
 _LONGEST_HEADER = 1 << 16
 _PIECE = 1 << 20
-_SAFETENSORS_FLOATS = {"F16": "<f2", "F32": "<f4", "F64": "<f8"}
+_SAFETENSORS_FLOATS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4", "F64": "<f8"}
 
 
 class Header(NamedTuple):
@@ -55,12 +56,17 @@ def _parse_header(length: bytes, text: bytes) -> Header:
 
 
 def _read_array(file: IO[bytes], stored_bytes: int, subject: object) -> Array:
-    shape, fortran_order, dtype = header = npy_header(file, subject)
-    needed = header.size * dtype.itemsize
+    header = npy_header(file, subject)
+    needed = header.size * header.dtype.itemsize
     limits.ARRAY_BYTES.check(needed, subject)
     if needed > stored_bytes - file.tell():
-        raise FileError(f"{subject}: cut short: shape {shape} needs {needed:,} bytes")
-    array = np.ndarray(shape, dtype, order="F" if fortran_order else "C")
+        raise FileError(f"{subject}: cut short: shape {header.shape} needs {needed:,} bytes")
+    return _read_values(file, header)
+
+
+def _read_values(file: IO[bytes], header: Header) -> Array:
+    array = np.ndarray(header.shape, header.dtype, order="F" if header.fortran_order else "C")
+    needed = array.nbytes
     memory = array.ravel("K").view(np.uint8).data if needed else memoryview(b"")
     for start in range(0, needed, _PIECE):  # In one piece, zipfile would hold a second copy.
         memory[start : start + _PIECE] = file.read(min(_PIECE, needed - start))
@@ -113,32 +119,31 @@ def _header_bytes(array: Array) -> bytes:
 
 
 def read_safetensors(path: Path, admit: Callable[[Headers], None]) -> dict[str, Array]:
-    """The file's float arrays. Counters such as `num_batches_tracked` are left out."""
+    """The file's float arrays, of 32 bits or more. Counters such as `num_batches_tracked` are left out."""
     safetensors = optional_module("safetensors", "safetensors")
     arrays = {}
-    with reading(path, ".safetensors"):
-        _check_safetensors_size(path)
-        with safetensors.safe_open(path, "numpy") as file:
-            shapes = {name: tuple(file.get_slice(name).get_shape()) for name in file.keys()}  # noqa: SIM118
+    with reading(path, ".safetensors"), path.open("rb") as file:
+        length = int.from_bytes(file.read(8), "little")
+        _check_safetensors_size(path, length)
+        # The library checks the header. Its readers have no bfloat16, or else hold the whole file twice.
+        with safetensors.safe_open(path, "numpy") as checked:
+            shapes = {name: tuple(checked.get_slice(name).get_shape()) for name in checked.keys()}  # noqa: SIM118
         admit({name: Header(shape, False, np.dtype(np.float32)) for name, shape in shapes.items()})
-        # The library's NumPy reader has no bfloat16, so the values are taken as bytes.
-        for name, tensor in sorted(safetensors.deserialize(path.read_bytes())):
-            if tensor["dtype"] == "BF16":  # The upper half of a float32.
-                flat = (np.frombuffer(tensor["data"], "<u2").astype(np.uint32) << 16).view(np.float32)
-            elif tensor["dtype"] in _SAFETENSORS_FLOATS:
-                flat = np.frombuffer(tensor["data"], _SAFETENSORS_FLOATS[tensor["dtype"]])
-            else:
-                continue
-            arrays[name] = flat.reshape(tensor["shape"])
+        entries = json.loads(file.read(length))
+        for name in sorted(shapes):
+            if (kind := entries[name]["dtype"]) in _SAFETENSORS_FLOATS:
+                file.seek(8 + length + entries[name]["data_offsets"][0])
+                array = _read_values(file, Header(shapes[name], False, np.dtype(_SAFETENSORS_FLOATS[kind])))
+                if kind == "BF16":  # The upper half of a float32.
+                    array = np.asarray(array.astype(np.uint32) << 16).view(np.float32)
+                arrays[name] = frozen(array.astype(np.promote_types(array.dtype, np.float32), copy=False))
     return arrays
 
 
-def _check_safetensors_size(path: Path) -> None:
+def _check_safetensors_size(path: Path, header: int) -> None:
     """The library maps the whole file and parses the whole header before it tells any shape."""
     size = path.stat().st_size
     limits.ARRAY_BYTES.check(size, path)
-    with path.open("rb") as file:
-        header = int.from_bytes(file.read(8), "little")
     if header < size:  # Otherwise it is damaged, as the library will say.
         limits.HEADER_BYTES.check(header, path)
         limits.PARAMETERS.check((size - header) // 8 - 1, f"{path}, even at 8 bytes a value")

@@ -99,10 +99,22 @@ class WeightFiles:
 
     def warn_of_unused(self) -> None:
         for path, stored in self._files.items():
-            floats = (key for key, a in stored.items() if isinstance(a, list) or a.dtype.kind == "f")
-            if unused := [key for key in floats if (path, key) not in self._used]:
+            if unused := [
+                key for key, a in stored.items() if (path, key) not in self._used and _may_be_learnt(a)
+            ]:
                 listed = ", ".join(unused[:8]) + (f" and {len(unused) - 8} more" if unused[8:] else "")
                 warnings.warn(f"{path.name}: no layer uses {listed}", NnspecWarning, stacklevel=2)
+
+
+def _may_be_learnt(stored: Any) -> bool:
+    """Counters are not, nor is a causal mask, which GPT-2's files keep under the name `attn.bias`."""
+    if isinstance(stored, list):
+        return True
+    steps = max(stored.shape, default=0)
+    is_mask = (
+        steps > 1 and stored.size == steps**2 and np.array_equal(stored.squeeze(), np.tri(steps, dtype=bool))
+    )
+    return stored.dtype.kind == "f" and not is_mask
 
 
 def _by_path(data: Any, key: str) -> Iterator[tuple[str, Any]]:
