@@ -255,7 +255,7 @@ class BaseNetwork:
         outputs = [output for output in self.names.outputs if output.loss]
         values = shared_out(target, [Part(o.key, o.target, o.shape, o.labels) for o in outputs], "target")
         return {
-            output.target: as_target(value, rows, output.shape, self.dtype, output.labels, output.loss)
+            output.target: as_target(value, rows, output, self.dtype)
             for output, value in zip(outputs, values, strict=True)
         }
 

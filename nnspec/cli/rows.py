@@ -14,6 +14,7 @@ from nnspec.wording import counted
 
 if TYPE_CHECKING:
     from nnspec import Network
+    from nnspec.ir.names import Output
     from nnspec.tables import Feed, Options, Reader, Rows, Wanted
     from nnspec.tables.columns import Labels
     from nnspec.typing import Array, FreeShape, Shape
@@ -105,8 +106,7 @@ class RowArguments:
         targets = []
         if self.targets:
             network.require_loss("--target")
-            shapes, outputs = network.outputs, [each for each in network.names.outputs if each.loss]
-            ends = [_wanted(network, o.target, shapes[o.key], o.labels, o.loss) for o in outputs]
+            ends = [_wanted_target(network, each) for each in network.names.outputs if each.loss]
             targets = feeds(self.targets, ends)
         return Reader(inputs, targets, self._options(keep), labels, functools.partial(click.echo, err=True))
 
@@ -185,6 +185,17 @@ def _wanted(
     entry = network.names[name]
     key = None if name == entry.kind else entry.owner
     return Wanted(shape, labels, network.dtype, takes_classes(loss, shape), entry.kind, key)
+
+
+def _wanted_target(network: "Network", output: "Output") -> "Wanted":
+    from nnspec.rows import takes_step_classes
+
+    shape = network.outputs[output.key]
+    wanted = _wanted(network, output.target, shape, output.labels, output.loss)
+    if takes_step_classes(output) and shape[0] != 1:
+        # Only the input's length tells a row of classes from a flat row of weights.
+        return replace(wanted, shape=(None,), tokens=output.tokens, spelled_out=shape)
+    return wanted
 
 
 row_options = gathered(RowArguments, "rows", _OPTIONS)

@@ -181,12 +181,21 @@ class _Compiler:
             raise spec_error(f"{given.same_as} is a list, which has no transpose", *location, "transpose")
         return slot.swapped() if given.transpose else slot
 
+    def _has_steps(self, source: str) -> bool:
+        """Whether a value is (steps, classes): a softmax for each line, or the logits of a network for tokens."""
+        shape, activation = self._names[source].shape, self._nodes[self._names[source].owner].layer.activation
+        if len(shape) != 2 or shape[1] == 1:
+            return False
+        return bool(self._tokens) if activation.is_elementwise else activation.softmax_axis(shape) == 1
+
     def _finish(self, outputs: Sequence[End]) -> Builder:
         """Name the outputs, and give the steps of one row's loss."""
         names, steps, losses = self._names, Builder(LOSS_ORIGIN, self._dtype), []
         for end in outputs:
             with self._problems.at(*end.location):
-                output = names.add_output(end.key, self._value_name(end.source), end.labels, end.loss)
+                source = self._value_name(end.source)
+                has_steps = end.labels is None and self._has_steps(source)
+                output = names.add_output(end.key, source, end.labels, end.loss, has_steps)
                 if end.labels is not None and len(end.labels) != (size := math.prod(output.shape)):
                     layer = f"layer {output.layer}" if end.key else "the last layer"
                     raise spec_error(f"has {len(end.labels)} name(s), but {layer} has {size} values", "names")

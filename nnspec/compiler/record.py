@@ -54,7 +54,7 @@ def _values(record: Record, graph: Graph, name: str, rows: int | None) -> Array:
     given: Any = record.values[name]
     if entry.is_given and entry.kind == "target":
         (output,) = (output for output in graph.names.outputs if output.target == name)
-        return as_target(given, rows or 0, entry.shape, graph.dtype, output.labels, output.loss)
+        return as_target(given, rows or 0, output, graph.dtype)
     if isinstance(given, tuple):
         raise spec_error("expected numbers; only a target may be given as names")
 

@@ -78,6 +78,10 @@ class Output(NamedTuple):
     target: str
     """Its target's name in a trace."""
     loss: str | None
+    has_steps: bool = False
+    """Whether it is (steps, classes), so that each step has a class of its own."""
+    tokens: tuple[str, ...] | None = None
+    """The words that those classes stand for."""
 
 
 class Scaling(NamedTuple):
@@ -199,9 +203,18 @@ class Names(Mapping[str, Entry]):
         self._differentiable.append([*reversed(own), *trained])
 
     def add_output(
-        self, key: str | None, source: str, labels: tuple[str, ...] | None, loss: str | None
+        self,
+        key: str | None,
+        source: str,
+        labels: tuple[str, ...] | None,
+        loss: str | None,
+        has_steps: bool = False,
     ) -> Output:
         view, layer = self.views[source], self[source].owner
+        # A network that has as many classes as an input has tokens predicts those.
+        words = {
+            each.tokens for each in self.inputs if has_steps and len(each.tokens or ()) == view.shape[-1]
+        }
         found = Output(
             key or OUTPUT,
             qualified(OUTPUT, key),
@@ -211,6 +224,8 @@ class Names(Mapping[str, Entry]):
             source,
             qualified(TARGET, key),
             loss,
+            has_steps,
+            words.pop() if len(words) == 1 else None,
         )
         self.outputs.append(found)
         self.scalings |= {found.name: self.scalings[source]} if source in self.scalings else {}

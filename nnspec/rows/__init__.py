@@ -10,9 +10,12 @@ import numpy as np
 
 from nnspec.arrays import in_dtype
 from nnspec.errors import InputError
+from nnspec.ir.names import Output
 from nnspec.rows.frames import as_array, by_name, is_series
 from nnspec.rows.names import Classes
+from nnspec.rows.tokens import numbered
 from nnspec.typing import Array, DType, FreeShape, Shape
+from nnspec.wording import counted
 
 
 def as_numbers(value: Any, what: str) -> Array:
@@ -81,10 +84,16 @@ def takes_classes(loss: str | None, shape: FreeShape) -> bool:
     return loss == "cross_entropy" and len(shape) == 1 and (shape[0] or 0) > 1
 
 
-def as_target(
-    value: Any, rows: int, shape: Shape, dtype: DType, names: Sequence[str] | None, loss: str | None
-) -> Array:
+def takes_step_classes(output: Output) -> bool:
+    """Whether a class for each step may stand for a target's row."""
+    return output.loss == "cross_entropy" and output.has_steps
+
+
+def as_target(value: Any, rows: int, output: Output, dtype: DType) -> Array:
     """Rows like the output. Where the loss takes classes, each stands for its one-hot row."""
+    shape, names, loss = output.shape, output.labels, output.loss
+    if takes_step_classes(output):
+        value = _spelled_out_steps(value, rows, output, dtype)
     is_column = rows > 1 and is_series(value)  # Its labels are then those of the rows.
     array, size = (
         as_array(value if is_column else by_name(value, names, "target"), "target"),
@@ -101,6 +110,22 @@ def as_target(
     if len(target) != rows:
         raise InputError(f"the input has {rows} row(s), but the target has {len(target)}; give one for each")
     return target
+
+
+def _spelled_out_steps(value: Any, rows: int, output: Output, dtype: DType) -> Array:
+    """Its size tells a class for each step from a target that is already like the output."""
+    (steps, classes), tokens = output.shape, output.tokens
+    array = as_numbers(numbered(value, tokens) if tokens else value, "target")
+    if array.size == rows * steps * classes:
+        return array
+    if [n for n in array.shape if n != 1] != [n for n in (rows, steps) if n != 1]:
+        raise InputError(
+            f"the target has shape {list(array.shape)}, but {counted(rows, 'row')} of {counted(steps, 'step')} need "
+            f"[{rows}, {steps}] for a class at each step, or [{rows}, {steps}, {classes}]"
+        )
+    return one_hot(_class_indices(array.reshape(-1), Classes(classes, None)), classes, dtype).reshape(
+        rows, -1
+    )
 
 
 def _class_indices(labels: Array, classes: Classes) -> Array:

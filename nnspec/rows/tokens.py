@@ -2,7 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,11 @@ def numbered(value: Any, tokens: Sequence[str], one_each: bool = False) -> Any:
     """
     if isinstance(value, np.ndarray) and value.dtype.kind not in "UTO":
         return value
+    return numbering(tuple(tokens), one_each)(value)
+
+
+@lru_cache(8)  # A stream asks for each word, and a vocabulary can be large.
+def numbering(tokens: tuple[str, ...], one_each: bool = False) -> Callable[[Any], Any]:
     places = {token: place for place, token in enumerate(tokens)}
     are_letters = all(len(token) == 1 for token in tokens)
 
@@ -53,4 +59,10 @@ def numbered(value: Any, tokens: Sequence[str], one_each: bool = False) -> Any:
         words = [text] if text in places else re.findall(r"\S+" if "," in places else r"[^\s,]+", text)
         return [number(part) for word in words for part in (word if are_letters else [word])]
 
-    return convert(value, True)
+    return partial(convert, is_whole=True)
+
+
+def spelled(rows: Array, tokens: Sequence[str] | None) -> list[str]:
+    """Each row of tokens as the text that stands for it. Without words, that has their numbers."""
+    between = "" if tokens and all(len(token) == 1 for token in tokens) else " "
+    return [between.join(tokens[n] if tokens else str(n) for n in row) for row in rows.tolist()]

@@ -31,6 +31,8 @@ class Wanted:
     """Which of several it is."""
     tokens: tuple[str, ...] | None = None
     """The words that may be typed for its values."""
+    spelled_out: FreeShape | None = None
+    """Where its values are a class for each step: (steps, classes), which a row may also be."""
 
     @property
     def name(self) -> str:
@@ -65,6 +67,8 @@ class Wanted:
 
     def fitted(self, found: Shape) -> Shape | None:
         """The shape of a row whose lengths are `found`, if they are its own, with or without those of 1."""
+        if self.spelled_out and found[1:] == self.spelled_out[1:]:
+            return found
         for given, own in ((found, self.shape or ()), (found, self.axes), (_squeezed(found), self.axes)):
             if len(given) == len(own) and all(n in (None, m) for n, m in zip(own, given, strict=True)):
                 free = (m for n, m in zip(own, given, strict=True) if n is None)

@@ -10,6 +10,7 @@ from nnspec.errors import InputError
 from nnspec.ir.names import LOSS, Output, qualified
 from nnspec.network import BaseNetwork
 from nnspec.numerics.text import number_texts
+from nnspec.rows.tokens import spelled
 from nnspec.tables import Rows
 from nnspec.tables.results import Results
 from nnspec.tables.table import block_rows
@@ -85,7 +86,7 @@ class Evaluation:
             kept=rows.kept,
             winners={
                 qualified(_CLASS, None if each.name == each.key else each.key): _winners(
-                    trace[each.name], each
+                    self._network, trace[each.name], each
                 )
                 for each in self._classified
             },
@@ -100,8 +101,10 @@ def _has_classes(network: BaseNetwork, output: Output) -> bool:
     return set(network.outputs[output.key]) != {1} or network.graph.activation_of(output) == "sigmoid"
 
 
-def _winners(values: Array, output: Output) -> list[str] | list[int]:
-    """The first of the largest outputs; a lone sigmoid gives 1 above one half, and else 0."""
+def _winners(network: BaseNetwork, values: Array, output: Output) -> list[str] | list[int]:
+    """The first of the largest outputs, or each step's; a lone sigmoid gives 1 above one half, and else 0."""
+    if output.has_steps and network.outputs[output.key][0] != 1:
+        return spelled(values.argmax(axis=2), output.tokens)
     flat = values.reshape(len(values), -1)
     is_lone = flat.shape[1] == 1
     indices: list[int] = ((flat[:, 0] > 0.5).astype(int) if is_lone else flat.argmax(axis=1)).tolist()

@@ -56,7 +56,7 @@ def completed(dump: Dump, inputs: Mapping[str, Array], target: Any) -> tuple[dic
         targets = network.given_targets(target, rows)
     for end in (output for output in names.outputs if output.loss and output.target not in values):
         if (own := dump.targets.get(end.target)) is not None:
-            targets[end.target] = as_target(own, rows, end.shape, network.dtype, end.labels, end.loss)
+            targets[end.target] = as_target(own, rows, end, network.dtype)
         if end.target in targets:
             values[end.target] = _exact(targets[end.target])
     if LOSS in values and (count := len(values[LOSS].array)) > 1:

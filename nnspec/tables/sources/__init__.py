@@ -20,7 +20,7 @@ from nnspec.rows.names import folded
 from nnspec.tables.ahead import ahead
 from nnspec.tables.heading import Hints
 from nnspec.tables.request import Options, Wanted, together
-from nnspec.tables.sources.inline import is_numbers, open_inline
+from nnspec.tables.sources.inline import are_words, is_numbers, open_inline, open_words
 from nnspec.tables.table import Opened, Table
 from nnspec.typing import Array
 
@@ -34,6 +34,7 @@ _UNSUPPORTED = {
     b"%PDF": "this is a PDF file; save the table as .csv",
 }
 _JSON_START = re.compile(rb'(```\w*\s)?\s*(\{\s*["}]|\[\s*[-\d\[\]{"])')
+_DATA_SUFFIX = re.compile(r"\.(txt|[ct]sv|jsonl?|np[yz])$")
 _SLASH_OR_SUFFIX = re.compile(r"[/\\]|\.[A-Za-z]\w+(:|$)")
 
 
@@ -48,7 +49,7 @@ def split_words(text: str) -> tuple[str, ...]:
 def is_source(source: object, ends: Sequence[Wanted]) -> bool:
     """Whether this is meant as a file or as inline rows, and so not as the name of a column."""
     text, names = str(source), {folded(name) for end in ends for name in end.names or ()}
-    is_classes = any(folded(word) in names for word in re.split(r"[,;]", text))
+    is_classes = any(folded(word) in names for word in re.split(r"[,;]", text)) or any(e.tokens for e in ends)
     return is_classes or _file_and_part(text) is not None or not re.fullmatch(r"[^\W\d][^;]*", text)
 
 
@@ -95,7 +96,7 @@ def open_tables(
     if not isinstance(source, str):
         found: tuple[Path, str] | None = Path(source), ""
     else:
-        is_words = together(ends).tokens and not is_file(source)
+        is_words = together(ends).tokens and not (is_file(source) or _DATA_SUFFIX.search(source))
         found = None if is_numbers(source) or is_words else _file_and_part(source)
     if found is None:
         return open_inline(str(source), ends, options)
@@ -175,6 +176,20 @@ class _Opener:
             from nnspec.tables.sources.json_rows import open_json
 
             return replace(open_json(first, chunks, name, self.ends), columns=split_words(self.part))
+        wanted = together(self.ends)
+        is_table = suffix in (".csv", ".tsv") or self.part or self.options.columns or self.options.keep
+        # A table of numbers may begin with a header, so its last line tells more than its first.
+        if (
+            wanted.tokens
+            and not is_table
+            and are_words(first.data.rstrip().rpartition(b"\n")[2].decode(), wanted)
+        ):
+            lines = (
+                line
+                for chunk in chain([first], chunks)
+                for line in enumerate(chunk.data.decode().split("\n"), chunk.first_line)
+            )
+            return open_words(lines, name, wanted)
         from nnspec.tables.sources.delimited import DelimitedTable
 
         return self._one(DelimitedTable(chain([first], chunks), name, size, self.options, self.hints))

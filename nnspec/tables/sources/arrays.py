@@ -66,6 +66,8 @@ class ArrayTable(Table):
 
 def is_one_row(shape: tuple[int, ...], may_be_weights: bool, wanted: Wanted) -> bool:
     """Whether an array of this shape is a single row, without a row axis."""
+    if shape == wanted.spelled_out:
+        return True
     if (
         wanted.is_free
     ):  # With as many axes as a row, it is rather one of a wrong shape than several flat ones.

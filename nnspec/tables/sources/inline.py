@@ -1,15 +1,16 @@
-"""Rows typed on the command line: `0,1,1;1,0,1`."""
+"""Rows typed on the command line: `0,1,1;1,0,1`; and lines of words, there or in a file."""
 
 import re
-from collections.abc import Iterator, Sequence
-from itertools import groupby
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, groupby
 
 from nnspec.errors import InputError, quoted
 from nnspec.ir.names import INPUT
-from nnspec.rows.tokens import numbered
+from nnspec.rows.tokens import numbering
 from nnspec.tables.notation import is_number
 from nnspec.tables.request import Options, Wanted, together
-from nnspec.tables.table import ListedTable, Opened, Table
+from nnspec.tables.table import Line, ListedTable, Opened, Table
+from nnspec.wording import counted
 
 _ROW_END = re.compile(r"\]\s*,\s*\[|[;\n]")
 _BRACKETS = str.maketrans("", "", "[]")
@@ -27,12 +28,39 @@ def is_numbers(text: str) -> bool:
     return bool(cells) and all(map(is_number, cells))
 
 
+def are_words(text: str, wanted: Wanted) -> bool:
+    return wanted.tokens is not None and (not is_numbers(text) or any(map(is_number, wanted.tokens)))
+
+
+def open_words(lines: Iterable[tuple[int, str]], name: str, wanted: Wanted, row_word: str = ":") -> Opened:
+    """A row for each numbered line that is not empty."""
+    tokens = wanted.tokens or ()
+    convert = numbering(tokens)
+
+    def rows() -> Iterator[Line]:
+        for number, line in lines:
+            if line.strip() or line[:1] in tokens:
+                try:
+                    cells = list(map(str, convert(line)))
+                    if wanted.size not in (None, len(cells)):
+                        raise InputError(
+                            f"has {counted(len(cells), 'token')}, but the {wanted.title} needs {wanted.size:,}"
+                        )
+                except InputError as error:
+                    raise InputError(f"{name}{row_word}{number}: {error}") from None
+                yield number, cells
+
+    if (first := next(found := rows(), None)) is None:
+        raise InputError(f"{name}: holds no rows")
+    return Opened.of_runs(name, _runs(chain([first], found), name, wanted))
+
+
 def open_inline(text: str, ends: Sequence[Wanted], options: Options) -> Opened:
     wanted = together(ends)
     name = f"--{wanted.title}"
-    if wanted.tokens and (not is_numbers(text) or any(map(is_number, wanted.tokens))):
-        lines = [text] if ";" in wanted.tokens else filter(None, text.split(";"))
-        text = str([numbered(line, wanted.tokens) for line in lines])
+    if are_words(text, wanted):
+        lines = [text] if ";" in (wanted.tokens or ()) else text.split(";")
+        return open_words(enumerate(lines, 1), name, wanted, Table.row_word)
     if text.lstrip().startswith("{") or (wanted.is_free and text.lstrip().startswith("[[")):
         from nnspec.tables.sources.json_rows import open_document
 
@@ -58,11 +86,11 @@ def open_inline(text: str, ends: Sequence[Wanted], options: Options) -> Opened:
         )
     if not wanted.is_free or is_one_row:
         return Opened(name, {"": ListedTable(name, width, lambda _: 1.0).fill(enumerate(rows, 1))})
-    return Opened.of_runs(name, _runs(rows, name, wanted))
+    return Opened.of_runs(name, _runs(enumerate(rows, 1), name, wanted))
 
 
-def _runs(rows: list[list[str]], name: str, wanted: Wanted) -> Iterator[Table]:
-    for width, lines in groupby(enumerate(rows, 1), lambda line: len(line[1])):
+def _runs(rows: Iterable[Line], name: str, wanted: Wanted) -> Iterator[Table]:
+    for width, lines in groupby(rows, lambda line: len(line[1])):
         table = ListedTable(name, width, lambda _: 1.0).fill(lines)
         table.row_shape = wanted.settled((width,), name)
         yield table
