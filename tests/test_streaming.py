@@ -161,6 +161,15 @@ def test_the_order_of_given_gates_is_never_guessed():
     assert nnspec.loads(seeded.dumps(explicit=True)).fingerprint == seeded.fingerprint
 
 
+@pytest.mark.parametrize(
+    "layer",
+    ["type: attention, scale: 1e39", "type: gru, units: 1, gate_activation: {type: elu, alpha: 1e39}"],
+)
+def test_options_must_fit_the_dtype(layer):
+    with pytest.raises(SpecError, match="too large for float32"):
+        load(f"input: [2, 2]\nlayers: [{{{layer}}}]")
+
+
 def test_steps_do_not_grow_with_the_length():
     counts = [len(load(SEQUENCES["stacked"].replace("null", n)).graph.steps) for n in ("2", "100000")]
     assert counts[0] == counts[1]

@@ -9,6 +9,7 @@ from nnspec.compiler.graph import Graph, Node
 from nnspec.compiler.problems import Problems
 from nnspec.errors import spec_error
 from nnspec.layers.integers.steps import given_integers
+from nnspec.layers.activation import Activation
 from nnspec.layers.layer import Slot
 from nnspec.layers.parameter import Initializer
 from nnspec.numerics.seeded import stream_key
@@ -70,10 +71,9 @@ def _finite(values: Array) -> Array:
 
 
 def _check_options(node: Node, dtype: DType) -> None:
-    options = {
-        "activation": node.layer.activation.options.values(),
-        "epsilon": [getattr(node.layer, "epsilon", 0)],
-    }
-    for field, values in options.items():
+    for field, option in vars(node.layer).items():
+        if not isinstance(option, float | Activation) or field in node.layer.parameter_fields:
+            continue
+        values = [option] if isinstance(option, float) else option.options.values()
         if any(abs(value) > float(np.finfo(dtype).max) for value in values):
             raise spec_error(f"is too large for {dtype}", field)
