@@ -291,7 +291,8 @@ x.norm(1, (1, 2)); F.normalize(x); x.logsumexp(2); x.cumsum(3); (x > 1).any(1); 
 torch.einsum("bcij,bdij->bcd", x, x); torch.einsum("bcij,jk->bkci", x, torch.arange(12.0).view(6, 2).to(x))
 x.flatten(1).sum(1) * x[:, 0, 0, 0]; F.pad(x, (0, 0, 0, 0, 1, 2)); F.local_response_norm(x, 2); x.detach().data
 F.interpolate(x, size=(2, 3), mode="bilinear", antialias=True); torch.sigmoid(x, out=torch.empty_like(x))
-x[:, 0, 0] @ torch.arange(24.0).view(2, 6, 2).to(x).transpose(0, 0)[:1].squeeze(0); torch.var_mean(x, 1)"""
+x[:, 0, 0] @ torch.arange(24.0).view(2, 6, 2).to(x).transpose(0, 0)[:1].squeeze(0); torch.var_mean(x, 1)
+x.prod(2) * x.prod(3, True)[:, :, 0]; torch.cdist(x, x[:, :, :2].sin()); x.fmod(0.3) + x.erfc() + x.hypot(x.sin())"""
 
 
 @pytest.mark.parametrize("text", EXPRESSIONS.replace("\n", "; ").split("; "))
@@ -387,6 +388,19 @@ def test_what_no_output_needs_does_no_harm():
 def test_ties_stay_tied(name):
     weights = nnspec.from_torch(ZOO[name][0], 4).weights
     assert [key for key in weights if key.endswith("weights")] == ["encode.weights"]
+
+
+def test_training_changes_what_pytorchs_would():
+    def forward(self, x):
+        x = torch.cat([(x - self.mean) * self.gain.exp(), self.token.expand(len(x), -1)], 1)
+        return self.fc(torch.cat([x.tanh(), torch.ones(len(x), 1).double()], 1))
+
+    model = module(forward, gain=parameter(2), token=parameter(1, 2), fc=nn.Linear(5, 1)).double()
+    model.register_buffer("mean", torch.randn(2).double())
+    net, x = nnspec.from_torch(model, 2), np.random.default_rng(0).normal(size=(8, 2))
+    trained = nnspec.Network(net.spec.model_copy(update={"loss": "mse"})).train(x, x[:, 0], epochs=1)
+    changed = [name for name in net.weights if (net.weights[name] != trained.weights[name]).any()]
+    assert changed == ["formula1.factor", "constant1.value", "fc.weights", "fc.bias"]
 
 
 def test_inputs_and_outputs_take_their_names():

@@ -95,7 +95,8 @@ class Arguments:
             self.inputs.append(Input(name, tuple(example.shape), example))
         else:
             try:
-                self.inputs.append(Input(name, () if item in ((), []) else integers(item, 1)))
+                is_empty = isinstance(item, list | tuple) and not item
+                self.inputs.append(Input(name, () if is_empty else integers(item, 1)))
             except Invalid as error:
                 raise InputError(f"an input's shape is one row's, without the batch: {error}") from None
         return self.inputs[-1]

@@ -2,8 +2,9 @@
 
 import copy
 import random
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Any
 
 import numpy as np
@@ -21,28 +22,39 @@ def borrowed(module: nn.Module) -> Iterator[nn.Module]:
     holder, copies = nn.ModuleList([module]), _Copies()
     saved = [(own, dict(vars(own))) for own in holder.modules() if not _is_script(own)]
     switched_on = [c for own in module.modules() if not own.training for c in own.children() if c.training]
-    generators, fast_path = (
-        (random.getstate(), np.random.get_state()),
-        torch.backends.mha.get_fastpath_enabled(),
-    )
+    generators = random.getstate(), np.random.get_state()
     try:
         for own, attributes in saved:
             vars(own).update({key: copies.of(value) for key, value in attributes.items()})
         if module.training:
-            holder.eval()
+            with suppress(NotImplementedError):  # An exported program has its mode built in.
+                holder.eval()
         for own in switched_on:  # Someone chose that after `eval()`.
             if not _is_script(own):
                 own.training = True
-        torch.backends.mha.set_fastpath_enabled(False)  # It hides a whole transformer layer in one operator.
-        with torch.random.fork_rng(devices=[]):
+        with _as_for_export(), torch.random.fork_rng(devices=[]):
             yield holder[0]
     finally:
-        torch.backends.mha.set_fastpath_enabled(fast_path)
         random.setstate(generators[0])
         np.random.set_state(generators[1])
         for own, attributes in saved:
             vars(own).clear()
             vars(own).update(attributes)
+
+
+@contextmanager
+def _as_for_export() -> Iterator[None]:
+    """Libraries then leave out their fused operators, and the short cuts that look at values."""
+    compiler, fused = torch.compiler, torch.backends.mha
+    before = compiler.is_compiling(), compiler.is_exporting(), fused.get_fastpath_enabled()
+    with compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext():
+        try:
+            compiler._is_compiling_flag = compiler._is_exporting_flag = True
+            fused.set_fastpath_enabled(False)
+            yield
+        finally:
+            compiler._is_compiling_flag, compiler._is_exporting_flag = before[:2]
+            fused.set_fastpath_enabled(before[2])
 
 
 def _is_script(value: Any) -> bool:

@@ -21,7 +21,7 @@ from nnspec.importers.torch.ledger import Batch, Flow, Ledger, MixesRows
 from nnspec.importers.torch.naming import Names
 from nnspec.importers.torch.recorder import Guard, Recorder
 from nnspec.importers.value import Value
-from nnspec.ir.names import INPUT, OUTPUT, qualified
+from nnspec.ir.names import INPUT, OUTPUT, Spelling, qualified
 from nnspec.typing import Array
 
 T = TypeVar("T")
@@ -78,6 +78,7 @@ def _run(
 ) -> _Run:
     draft = Draft(arguments.dtype)
     ledger = Ledger(draft, rows, keeps_values=tensor_of is Input.given)
+    ledger.learned.update(parameter.untyped_storage() for parameter in module.parameters())
     names = Names(module, ledger)
     recorder, generators = Recorder(ledger, names), _generators()
     try:
@@ -103,14 +104,29 @@ def _run(
     except (InputError, LimitError):
         raise
     except NnspecError as error:
-        raise names.refusal(error) from error
+        raise names.refusal(str(error)) from error
     except Exception as error:
         shapes = " and ".join(str(list(x.shape)) for x in draft.inputs)
         cause = f"it fails on a batch of {rows} rows of shape {shapes}: {type(error).__name__}: {error}"
-        raise recorder.stopped or names.refusal(cause) from error
+        raise recorder.stopped or names.refusal(cause, error) from error
     finally:
         names.close()
+    if frozen := list(_frozen(ledger, data)):
+        data["train"] = {"freeze": frozen}
     return _Run(data, _named_values(ledger, data, list(outputs.values())))
+
+
+def _frozen(ledger: Ledger, data: Mapping[str, Any]) -> Iterator[str]:
+    """Buffers, masks and indices are parameters in a spec, but must no more train than they do in PyTorch."""
+    for layer in data["layers"]:
+        is_plain = layer["type"] in ("dense", "conv", "conv_transpose", "embedding")
+        for field, array in (layer if is_plain else layer.get("parameters", {})).items():
+            if isinstance(array, np.ndarray) and not ledger.is_learned(array):
+                yield qualified(layer["name"], field)
+    for number, name in ledger.draft.trace_names.items():
+        layer, spelling = ledger.draft.entries[number].layer, Spelling.of(name)
+        if layer.type == "constant" and not ledger.is_learned(layer.given_parameters()["value"]):
+            yield spelling.owner
 
 
 def _generators() -> bytes:

@@ -9,7 +9,7 @@ import bisect
 import math
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 import numpy as np
 import torch
@@ -102,6 +102,9 @@ class Ledger:
         """For the memory of a constant that was looked up in an embedding: the table, and its name."""
         self.attention: dict[int, Tensor] = {}
         """The weights of each attention entry that was spelled out, and may yet take on a projection."""
+        self.learned: WeakSet[Any] = WeakSet()
+        """The memory of the module's parameters, and of what is made from them."""
+        self._learned_arrays: dict[int, Array] = {}
         self._sources: list[Value | NnspecError] = []
         self._starts = [0]
         self._shadows: WeakKeyDictionary[Any, _Shadow] = WeakKeyDictionary()
@@ -123,15 +126,24 @@ class Ledger:
             arrays[tensor.dtype] = whole.to(getattr(torch, self.draft.dtype.name), copy=True).numpy(
                 force=True
             )
+            self._note_if_learned(tensor, arrays[tensor.dtype])
         array = arrays[tensor.dtype]
         strides = [stride * array.itemsize for stride in tensor.stride()]
         return np.lib.stride_tricks.as_strided(array[tensor.storage_offset() :], tuple(tensor.shape), strides)
 
+    def is_learned(self, array: Any) -> bool:
+        """Whether an array that the draft was given comes from the module's parameters."""
+        while array is not None and id(array) not in self._learned_arrays:
+            array = getattr(array, "base", None)
+        return array is not None
+
+    def _note_if_learned(self, tensor: Tensor, array: Array) -> None:
+        if tensor.untyped_storage() in self.learned:
+            self._learned_arrays[id(array)] = array
+
     def cells(self, tensor: Tensor) -> Tensor:
         if not (shadow := self._shadow(tensor)):
             return torch.full(tensor.shape, CONSTANT, dtype=torch.float64)
-        if shadow.dtype != tensor.dtype:
-            raise spec_error(f"reading the bits of {shadow.dtype} as {tensor.dtype} is not supported")
         return shadow.cells.as_strided(*_geometry(tensor))
 
     def write(self, tensor: Tensor, cells: Any) -> None:
@@ -183,11 +195,14 @@ class Ledger:
                     raise error
             batch = self._batch(np.where(numbers < 0, CONSTANT, rows))
             constants = batch.one_row(np.where(numbers < 0, tensor.numpy(force=True), 0))
-            self._know(tensor, Flow(self._assembled(batch.one_row(cells), constants), batch))
+            self._know(tensor, Flow(self._assembled(tensor, batch.one_row(cells), constants), batch))
         return flows[_geometry(tensor)]
 
     def _shadow(self, tensor: Tensor) -> _Shadow | None:
-        return self._shadows.get(tensor.untyped_storage()) if tensor.layout == torch.strided else None
+        shadow = self._shadows.get(tensor.untyped_storage()) if tensor.layout == torch.strided else None
+        if shadow and shadow.dtype != tensor.dtype:
+            raise spec_error("reading a tensor's bits as another type is not supported")
+        return shadow
 
     def _add(self, source: Value | NnspecError, size: int) -> int:
         self._sources.append(source)
@@ -207,23 +222,26 @@ class Ledger:
                 return Batch(axis - rows.ndim, tuple(along.ravel().tolist()))
         raise MixesRows
 
-    def _assembled(self, cells: Index, constants: Array) -> Value:
+    def _assembled(self, tensor: Tensor, cells: Index, constants: Array) -> Value:
         """One row from cells of any sources."""
         draft, owners = self.draft, self._owners(cells)
         axes = [axis for axis in range(cells.ndim) if np.diff(owners, axis=axis).any()]
         if not axes:
             if not (owner := int(owners.flat[0])):
-                return draft.constant(constants.astype(draft.dtype))
+                self._note_if_learned(tensor, array := constants.astype(draft.dtype))
+                return draft.constant(array)
             source: Any = self._sources[owner - 1]
             return arranged(draft, source, np.asarray(cells - self._starts[owner - 1]))
         if axes[1:]:
-            return draft.reshape(self._assembled(cells.ravel(), constants.ravel()), cells.shape)
+            return draft.reshape(self._assembled(tensor, cells.ravel(), constants.ravel()), cells.shape)
         (axis,) = axes
         line = np.moveaxis(owners, axis, 0).reshape(cells.shape[axis], -1)[:, 0]
         groups = np.split(np.arange(len(line)), np.flatnonzero(np.diff(line)) + 1)
         if len(groups) > 2 * len(found := dict.fromkeys(line.tolist())):  # They interleave.
             groups = [np.flatnonzero(line == owner) for owner in found]
-        parts = [self._assembled(cells.take(group, axis), constants.take(group, axis)) for group in groups]
+        parts = [
+            self._assembled(tensor, cells.take(group, axis), constants.take(group, axis)) for group in groups
+        ]
         return draft.take(draft.along("concat", *parts, axis=axis), np.argsort(np.concatenate(groups)), axis)
 
 

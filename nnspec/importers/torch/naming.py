@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from traceback import walk_stack, walk_tb
 from typing import Any
 
 import torch
@@ -74,19 +75,18 @@ class Names:
         is_own = any(call.path == owner for call in self._running) or self._calls[owner]
         return None if is_own else _layer_name(owner)
 
-    def refusal(self, cause: str | Exception) -> InputError:
-        """An error that names the running module, and the line of the user's code where there is one."""
+    def refusal(self, cause: str, error: Exception | None = None) -> InputError:
+        """An error that names the running module and any line of the user's code, here or where `error` arose."""
         call = self._running[-1]
         kind = type(call.module).__name__
-        error = InputError(f"module {call.path} ({kind}): {cause}" if call.path else f"{kind}: {cause}")
-        error.__cause__ = cause if isinstance(cause, Exception) else None
-        frame = inspect.currentframe()
-        while frame and frame.f_code.co_name != "_call_impl":
-            if not frame.f_code.co_filename.startswith(_LIBRARIES):
-                error.args = (f"{error} ({Path(frame.f_code.co_filename).name}, line {frame.f_lineno})",)
+        text = f"module {call.path} ({kind}): {cause}" if call.path else f"{kind}: {cause}"
+        frames = reversed(list(walk_tb(error.__traceback__))) if error else walk_stack(inspect.currentframe())
+        for frame, line in frames:
+            if frame.f_code.co_name in ("_call_impl", "_run"):  # The module's code ends here.
                 break
-            frame = frame.f_back
-        return error
+            if not frame.f_code.co_filename.startswith(_LIBRARIES):
+                return InputError(f"{text} ({Path(frame.f_code.co_filename).name}, line {line})")
+        return InputError(text)
 
     def training_refusal(self) -> InputError:
         return self.refusal(

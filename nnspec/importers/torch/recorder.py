@@ -17,6 +17,7 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from nnspec.errors import InputError, SpecError, spec_error
 from nnspec.importers.torch import operators as operators
+from nnspec.importers.torch.call import Call
 from nnspec.importers.torch.ledger import CONSTANT, Flow, Ledger
 from nnspec.importers.torch.naming import Names
 from nnspec.importers.torch.site import Site, converts, rewrites
@@ -57,12 +58,13 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
 
     def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         with torch._C.DisableTorchFunction():
-            call = _Call(func, args, kwargs or {})
+            call = Call(func, args, kwargs or {})
         state = torch.get_rng_state() if torch.Tag.nondeterministic_seeded in func.tags else None
         self._outer.append(call.name)
         try:
             with torch._C.DisableTorchFunction():
                 result = self._record(call)
+                self._pass_on_learning(call, result)
                 if state is not None and (
                     call.named.get("generator") or not state.equal(torch.get_rng_state())
                 ):
@@ -71,7 +73,13 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         finally:
             self._outer.pop()
 
-    def _record(self, call: "_Call") -> Any:
+    def _pass_on_learning(self, call: Call, result: Any) -> None:
+        ledger = self.ledger
+        constants = [item for item in tree_leaves(call.named) if not ledger.depends(item)]
+        if call.name not in _BLIND and any(storage in ledger.learned for storage in _storages(constants)):
+            ledger.learned.update(_storages(result))
+
+    def _record(self, call: Call) -> Any:
         ledger, func = self.ledger, call.func
         read = [item for item in tree_leaves(call.named) if ledger.depends(item)]
         if not read or (call.name in _BLIND and not ledger.depends(call.named.get("value"))):
@@ -100,7 +108,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             self._refuse(result := call.run() if call.in_place else result, refusal)
             return result
 
-    def _convert(self, call: "_Call", result: Any) -> Any:
+    def _convert(self, call: Call, result: Any) -> Any:
         """Note what `result` is. An operator that works in place has yet to be run."""
         ledger, func = self.ledger, call.func
         if convert := converts.get(call.name):
@@ -131,11 +139,9 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             return found
         if not func.is_view:
             raise spec_error("this operator is not supported")
-        if result is not None and tree_leaves(result)[0].dtype != call.args[0].dtype:
-            self.stop("reading bits as another type, which")
         return result
 
-    def _move(self, call: "_Call", result: Tensor) -> Tensor:
+    def _move(self, call: Call, result: Tensor) -> Tensor:
         ledger = self.ledger
         others = {key: item for key, item in call.named.items() if key not in _MOVED}
         for index in filter(ledger.depends, tree_leaves(others)):
@@ -152,6 +158,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         cells = call.run(shadows)
         result = call.run() if call.in_place else result
         ledger.write(result, cells)
+        self._pass_on_learning(call, result)
         if call.name in ("cat", "stack") and ledger.depends(result):
             with suppress(SpecError, InputError):  # Later reshapes then act on the whole, not on each part.
                 ledger.place(result, ledger.read(result))
@@ -180,6 +187,13 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
                 self.ledger.refuse(tensor, error)
 
 
+def _storages(items: Any) -> list[Any]:
+    tensors = (
+        item for item in tree_leaves(items) if isinstance(item, Tensor) and item.layout == torch.strided
+    )
+    return [tensor.untyped_storage() for tensor in tensors]
+
+
 class Guard(TorchFunctionMode):  # type: ignore[misc]
     """Catches the ways out of PyTorch that pass no operator."""
 
@@ -197,43 +211,3 @@ class Guard(TorchFunctionMode):  # type: ignore[misc]
                 if any(map(self.recorder.ledger.depends, tree_leaves(leaving))):
                     self.recorder.stop(f"`{name.strip('_')}`")
         return func(*args, **kwargs or {})
-
-
-class _Call:
-    """An operator and its arguments, as its schema reads them."""
-
-    def __init__(self, func: Any, args: Any, kwargs: dict[str, Any]) -> None:
-        self.func, self.args, self.kwargs = func, args, kwargs
-        arguments, own = func._schema.arguments, func.overloadpacket.__name__
-        given = dict(zip((argument.name for argument in arguments), args, strict=False)) | kwargs
-        self.named = {a.name: given.get(a.name, a.default_value) for a in arguments if not a.is_out}
-        self.positional = [self.named[a.name] for a in arguments if not a.kwarg_only]
-        self.options = {a.name: self.named[a.name] for a in arguments if a.kwarg_only and not a.is_out}
-        changed = [given.get(a.name) for a in arguments if a.alias_info and a.alias_info.is_write]
-        is_view = torch.Tag.inplace_view in func.tags
-        self.written = [] if is_view else [item for item in tree_leaves(changed) if item is not None]
-        self.in_place = bool(self.written) and own.endswith("_")
-        self.name = own.removesuffix("_") if self.in_place and not own.endswith("__") else own
-        if self.name == "embedding":  # A shape alone does not say that its input holds whole numbers.
-            self.args = (args[0], args[1].long(), *args[2:])
-        if func.namespace != "aten":
-            self.name = f"{func.namespace}.{own}"
-
-    def broken_down(self) -> Any:
-        """Its result by way of the operators that it is made of, or `NotImplemented` if it is made of none."""
-        key = torch.DispatchKey.CompositeImplicitAutograd
-        if not torch._C._dispatch_has_kernel_for_dispatch_key(self.func.name(), key):
-            return NotImplemented
-        return self.func._op_dk(
-            key, *self.args, **self.kwargs
-        )  # `decompose` would prefer an exporter's version.
-
-    def run(self, others: dict[str, Any] | None = None) -> Any:
-        """Its result; or what it gives, elsewhere, with others for some of its first arguments."""
-        if others is None:
-            return self.func(*self.args, **self.kwargs)
-        func = self.func.overloadpacket if self.written else self.func
-        return func(
-            *(others.get(key, item) for key, item in zip(self.named, self.positional, strict=False)),
-            **self.options,
-        )

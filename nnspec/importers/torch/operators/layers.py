@@ -73,6 +73,8 @@ def computed_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
 
 @rewrites("addmm", "baddbmm", "addmv")
 def added_product(start: Tensor, a: Tensor, b: Tensor, *, beta: float, alpha: float) -> Tensor:
+    if alpha == beta == 1 and start.shape == b.shape[1:] and b.ndim == 2:
+        return torch.nn.functional.linear(a, b.T, start)
     product = a @ b if alpha == 1 else a @ b * alpha
     return product.add(start, alpha=beta) if beta else product
 

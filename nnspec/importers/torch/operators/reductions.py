@@ -124,6 +124,21 @@ def norm(
     )
 
 
+@rewrites("cdist")
+def distances(x: Tensor, y: Tensor, power: float, _: Any) -> Tensor:
+    return norm(x.unsqueeze(-2) - y.unsqueeze(-3), power, -1)
+
+
+@rewrites("prod")
+def product(x: Tensor, dim: int | None = None, keep: bool = False, *, dtype: Any = None) -> Tensor:
+    if dim is None:
+        x, dim = x.flatten(), 0
+    while (half := x.shape[dim] // 2) > 0:
+        a, b, odd = x.split([half, half, x.shape[dim] % 2], dim)
+        x = torch.cat([a * b, odd], dim)
+    return x if keep else x.squeeze(dim)
+
+
 @rewrites("logsumexp")
 def log_sum_exp(x: Tensor, dims: Dims, keep: bool) -> Tensor:
     dims = _dims(x, dims)
