@@ -18,7 +18,7 @@ class Layer:
     calls: list = field(default_factory=list)
 
     def on(self, *sources, **keywords):
-        """Add a call. A source is a layer's name, a (name, call) pair, or a constant."""
+        """Add a call. A source is a layer's name, a (name, call) pair, a (name, call, output) triple, or a constant."""
         self.calls.append((sources, keywords))
         return self
 
@@ -43,8 +43,9 @@ def sequential(*layers, name="model", weights=None, **options):
     return layer("Sequential", name, weights, layers=list(layers), **options)
 
 
-def functional(*layers, name="model", weights=None, output=None):
-    ends = {"input_layers": [[layers[0].name, 0, 0]], "output_layers": output or [[layers[-1].name, 0, 0]]}
+def functional(*layers, name="model", weights=None, output=None, inputs=None):
+    inputs = inputs or [[item.name, 0, 0] for item in layers if item.kind == "InputLayer"]
+    ends = {"input_layers": inputs, "output_layers": output or [[layers[-1].name, 0, 0]]}
     return layer("Functional", name, weights, layers=list(layers), **ends)
 
 
@@ -59,16 +60,20 @@ def description(item, version):
 
 
 def _node(sources, keywords, version):
-    places = [[s, 0, 0] if isinstance(s, str) else [*s, 0] if isinstance(s, tuple) else s for s in sources]
+    places = [
+        [s, 0, 0] if isinstance(s, str) else [*s, 0][:3] if isinstance(s, tuple) else s for s in sources
+    ]
     if version < "3":
         return [
             [*p, keywords] if isinstance(p, list) else ["_CONSTANT_VALUE", -1, p, keywords] for p in places
         ]
-    tensors = [
-        {"class_name": "__keras_tensor__", "config": {"keras_history": p}} if isinstance(p, list) else p
-        for p in places
-    ]
+    tensors = [tensor(*p) if isinstance(s, str | tuple) else s for s, p in zip(sources, places, strict=True)]
     return {"args": tensors, "kwargs": keywords}
+
+
+def tensor(name, call=0, output=0):
+    """A layer's result, as Keras 3 names it."""
+    return {"class_name": "__keras_tensor__", "config": {"keras_history": [name, call, output]}}
 
 
 def save_h5(path, model, version="2.15.0", backend="tensorflow", **storage):
@@ -105,3 +110,17 @@ def save_archive(path, config, arrays, version="3.5.0", method=zipfile.ZIP_STORE
 def random_arrays(seed):
     generator = np.random.default_rng(seed)
     return lambda *shape: generator.normal(size=shape)
+
+
+class _Subscripts:
+    """`subscript[:, 0]` is that subscript as a file holds it."""
+
+    def __getitem__(self, key):
+        if isinstance(key, tuple):
+            return [self[part] for part in key]
+        if isinstance(key, slice):
+            return {"start": key.start, "stop": key.stop, "step": key.step}
+        return {"class_name": "__ellipsis__"} if key is ... else key
+
+
+subscript = _Subscripts()

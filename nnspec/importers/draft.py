@@ -298,12 +298,16 @@ class Draft:
             self._amend(x.source, name=name, chosen=chosen)
 
     def data(
-        self, outputs: Value | Mapping[str, Value], merges: Sequence[Merge] = (), every_input: bool = True
+        self,
+        outputs: Value | Mapping[str, Value],
+        merges: Sequence[Merge] = (),
+        every_input: bool = True,
+        sure_ties: bool = False,
     ) -> dict[str, Any]:
         """The spec's keys and values, without the layers that no output depends on.
 
         Several inputs or outputs keep their order and, as far as they can, their names. Without `every_input`,
-        those that nothing reads are left out.
+        those that nothing reads are left out. `sure_ties` says that no array is shared by chance.
         """
         ends = {"": outputs} if isinstance(outputs, Value) else outputs
         numbers = [self.settle(x) for x in ends.values()]
@@ -316,7 +320,7 @@ class Draft:
         kept = [x for x in self.inputs if every_input or x.source in read] or self.inputs[:1]
         keys = end_names([self._input_names[-1 - x.source] for x in kept], INPUT) if kept[1:] else [INPUT]
         inputs = dict(zip((x.source for x in kept), keys, strict=True))
-        layers, names, self.trace_names = tidied(self.entries, inputs, numbers, self.dtype, merges)
+        layers, names, self.trace_names = tidied(self.entries, inputs, numbers, self.dtype, merges, sure_ties)
         shapes: list[Any] = [x.shape[0] if len(x.shape) == 1 else list(x.shape) for x in kept]
         for place, how in enumerate(map(self.quantization, kept)):
             shapes[place] = {"shape": shapes[place], "quantized": how.written()} if how else shapes[place]

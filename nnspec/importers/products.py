@@ -41,8 +41,9 @@ def contracted(
         raise spec_error(f"cannot multiply {list(a.tensor.shape)} by {list(b.tensor.shape)}")
     if isinstance(b.tensor, Value) or shared:
         assert bias is False
-        left = _grouped(draft, a, [*([label] for label in shared), rows, summed])
-        right = _grouped(draft, b, [*([label] for label in shared), summed, columns])
+        each = [[label] for label in shared]  # Without those, a list can stay one.
+        left = _grouped(draft, a, [*each, rows, summed] if shared or rows else [summed])
+        right = _grouped(draft, b, [*each, summed, columns] if shared or columns else [summed])
         y = draft.matmul(left, right, name)
     else:
         x = _grouped(draft, a, [*([label] for label in rows), summed])

@@ -32,6 +32,7 @@ def tidied(
     outputs: Sequence[int],
     dtype: DType,
     merges: Sequence[Merge],
+    sure_ties: bool,
 ) -> tuple[list[dict[str, Any]], list[str], dict[int, str]]:
     """The `layers` of a spec, what it calls the entries that are its outputs, and what a trace calls any entry."""
     kept = _merged(entries, outputs, dtype, (_with_activation, *merges))
@@ -41,7 +42,7 @@ def tidied(
     names = {**inputs, **_names(own, list(inputs.values()), outputs[0] if len(outputs) == 1 else None)}
     names |= {number: qualified(names[e.sources[0]], e.part) for number, e in kept.items() if e.part}
     taken = set(names.values())
-    layers, previous, ties = [], next(iter(inputs)) if len(inputs) == 1 else None, _Ties()
+    layers, previous, ties = [], next(iter(inputs)) if len(inputs) == 1 else None, _Ties(sure_ties)
     for number, entry in own.items():
         head: dict[str, Any] = {"type": entry.layer.type, "name": names[number]}
         layer, listed = _with_names(entry, [names[source] for source in entry.sources], taken)
@@ -141,14 +142,17 @@ def _with_names(entry: Entry, sources: list[str], taken: set[str]) -> tuple[Laye
 class _Ties:
     """Parameters that are views of one array are one parameter."""
 
-    def __init__(self) -> None:
+    def __init__(self, sure: bool) -> None:
+        self._sure = sure
         self._owners: dict[tuple[Any, ...], str] = {}
 
     def applied(self, layer: Layer, name: str) -> Layer:
         ties = {}
         for field, values in layer.given_parameters().items():
+            if field in layer.fixed_fields or not isinstance(values, np.ndarray):
+                continue
             # Exporters merge constants that are equal by chance, as fresh biases and gains are.
-            if field in layer.fixed_fields or not isinstance(values, np.ndarray) or _is_uniform(values):
+            if not self._sure and _is_uniform(values):
                 continue
             if owner := self._owners.get(_identity(values)):
                 ties[field] = SameAs(same_as=owner)

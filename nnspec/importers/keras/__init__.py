@@ -11,7 +11,7 @@ import numpy as np
 
 from nnspec import limits
 from nnspec.errors import spec_error
-from nnspec.files import check_packing, format_suffix, read_text, reading, unpacking
+from nnspec.files import check_packing, format_suffix, read_text, unpacking
 from nnspec.formats.stored import Selection, Stored
 from nnspec.importers.draft import blaming
 from nnspec.importers.keras import config, hdf5, weights
@@ -55,8 +55,12 @@ def _weights_file(architecture: Path) -> Path:
 
 def _read_architecture(path: Path, wanted: Selection) -> Stored:
     text = read_text(path)
-    with reading(path, "Keras JSON"), blaming(path):
-        described, beside = config.decoded(text), _weights_file(path)
+    with blaming(path):
+        try:
+            described = config.decoded(text)
+        except (ValueError, RecursionError) as error:
+            raise spec_error(f"it begins like a Keras model, but is damaged: {error}") from None
+        beside = _weights_file(path)
     with (
         unpacking(beside, "Keras", limits.ARRAY_BYTES) as plain,
         blaming(f"{path} with {beside.name}"),

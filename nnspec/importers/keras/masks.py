@@ -88,7 +88,7 @@ def passed_on(site: Site) -> Value | None:
     if kind in ("Softmax", *(("Multiply", "Maximum", "Minimum") if since_3 else ("GroupNormalization",))):
         raise spec_error("it is given a mask, which is not supported for this kind of layer")
     if kind in _MERGING:
-        return _merged(site)
+        return _merged(site) if not since_3 or is_since(site, (3, 4)) else None
     if kind == "TimeDistributed":
         return site.tensors[0].mask if survives_wrappers(site) else None
     return (
@@ -97,7 +97,7 @@ def passed_on(site: Site) -> Value | None:
 
 
 def _merged(site: Site) -> Value | None:
-    """Keras 2 keeps the steps that all masks keep. Keras 3 keeps those that any does, and none keeps all."""
+    """Keras 2 keeps the steps that all masks keep. Keras 3.4 keeps those that any does, and no mask keeps all."""
     draft, masks = site.draft, [tensor.mask for tensor in site.tensors]
     if site.layer.kind == "Concatenate":
         axis = site.options.axis("axis", len(site.inputs[0].shape))
@@ -114,7 +114,10 @@ def by_step(site: Site, x: Tensor) -> Value | None:
     """The mask of a sequence, with an axis of length 1 in place of the features."""
     if x.mask and x.mask.shape not in (x.value.shape[:-1], (*x.value.shape[:-1], 1)):
         raise spec_error(f"a mask of shape {list(x.mask.shape)} does not fit {list(x.value.shape)}")
-    return x.mask and site.draft.reshape(x.mask, (*x.value.shape[:-1], 1))
+    if not x.mask:
+        return None
+    column = site.draft.reshape(x.mask, (*x.value.shape[:-1], 1))
+    return site.draft.named(column, "kept_steps", len(site.draft.entries), chosen=False)
 
 
 def zeroed(site: Site, y: Value, mask: Value | None, name: str | None) -> Value:
@@ -123,10 +126,10 @@ def zeroed(site: Site, y: Value, mask: Value | None, name: str | None) -> Value:
 
 def masking(site: Site) -> Tensor:
     draft, x = site.draft, site.x
-    differs = draft.formula("x != padding", x=x, padding=site.options.number("mask_value", 0.0))
-    kept = draft.reduce(differs, "max", [-1], True, f"{site.name}_mask")
-    y = zeroed(site, x, kept, site.name) if site.options.number("mask_value", 0.0) else x
-    return Tensor(y, site.tensors[0].integer, draft.reshape(kept, x.shape[:-1]))
+    padding = site.options.number("mask_value", 0.0)
+    differs = draft.formula("x != padding", f"{site.name}_cells", x=x, padding=padding)
+    found = Tensor(x, site.tensors[0].integer, draft.reduce(differs, "max", [-1], False, f"{site.name}_mask"))
+    return replace(found, value=zeroed(site, x, by_step(site, found), site.name)) if padding else found
 
 
 def mean_of_steps(site: Site, x: Value) -> Value:

@@ -92,7 +92,7 @@ class Network:
         else:
             results = walk.sequential(self._model, inputs, True)
             outputs = self._chosen(dict(zip(end_names([None] * len(results), OUTPUT), results, strict=True)))
-        return draft.data({name: y.value for name, y in outputs.items()})
+        return draft.data({name: y.value for name, y in outputs.items()}, sure_ties=True)
 
     def _chosen(self, outputs: dict[str, Any]) -> dict[str, Any]:
         known = outputs if len(outputs) > 1 else {OUTPUT: next(iter(outputs.values())), **outputs}

@@ -128,14 +128,15 @@ def _run(
     y, states, used = sequence.value, list[Value](), 0
     for number, (cell, kind) in enumerate(cells, 1):
         is_last, own = number == len(cells), starts[used:][: len(kind.states)]
-        name = site.name if is_last and not (shown or flips) else f"{site.name}_{cell.layer.stem}"
+        part = cell.layer.stem if cells[1:] else "states"
+        name = site.name if is_last and not (shown or flips) else f"{site.name}_{part}"
         fields = common | _fields(cell, kind, y.shape[-1])
         cell.options.refuse_unread()
         if own:
             fields["state"] = own if own[1:] else own[0]
         y = draft.layer(kind.type, y, name=name, keep="all" if keeps_all or not is_last else "last", **fields)
         used += len(kind.states)
-        states += [draft.part(y, part) for part in kind.states if gives_states]
+        states += [draft.part(y, state) for state in kind.states if gives_states]
     if shown:
         y = masks.zeroed(
             site, y, shown if keeps_all else draft.take(shown, 0 if reverse else -1, 0), site.name
