@@ -131,7 +131,7 @@ class _Reading:
             noted = dict(json.loads(text))
         except (ValueError, TypeError, RecursionError):
             raise spec_error(f"damaged: its metadata entry {EXPORTED_FIELDS} is not a JSON object") from None
-        data |= {key: noted[key] for key in ("name", "description") if key in noted}
+        data |= {key: noted[key] for key in ("name", "description", "source", "license") if key in noted}
         if "input" in data and _fits(given := noted.get("input_names"), inputs[0]):
             data["input"] = {"shape": list(inputs[0].shape), "names": given}
         for key, x in zip(data.get("inputs", ()), inputs, strict=False):

@@ -9,7 +9,7 @@ from nnspec.errors import quoted, spec_error
 from nnspec.importers.onnx.frame import Frame
 from nnspec.importers.onnx.node import Node, require_aligned
 from nnspec.importers.onnx.operators.arithmetic import add, multiply
-from nnspec.importers.onnx.operators.reductions import reduced, without
+from nnspec.importers.onnx.operators.reductions import without
 from nnspec.importers.onnx.registry import layers
 from nnspec.importers.onnx.values import (
     Batch,
@@ -19,8 +19,9 @@ from nnspec.importers.onnx.values import (
     MixesRows,
     NeedsOneRow,
     Operand,
-    merged,
 )
+from nnspec.importers.products import Factor, contracted
+from nnspec.importers.value import Value
 
 _SUBSCRIPTS = re.compile(r"[a-zA-Z]{0,32}(\.\.\.[a-zA-Z]{0,32})?")
 
@@ -97,28 +98,36 @@ def gemm(
 
 @layers("Einsum")
 def einsum(node: Node, *operands: Operand, equation: str) -> Flow:
-    """Each operand in turn is multiplied in, as a stack of matrices."""
+    """Each operand in turn is multiplied in. Axes that have length 1 throughout take no part."""
     terms, wanted = _subscripts(equation, [len(x.shape) for x in operands])
-    x, own = operands[0], terms[0]
-    for place, (other, theirs) in enumerate(zip(operands[1:], terms[1:], strict=True), 2):
-        later = {*wanted, *(letter for term in terms[place:] for letter in term)}
-        stack = [letter for letter in own if letter in theirs and letter in later]
-        summed = [letter for letter in own if letter in theirs and letter not in later]
-        rows, columns = [a for a in own if a not in theirs], [a for a in theirs if a not in own]
-        if not isinstance(x, Flow) and not isinstance(other, Flow):
-            raise spec_error("a product that starts with two constants is not supported")
-        y = matmul(
-            node,
-            _stacked(node, x, own, stack, rows, summed),
-            _stacked(node, other, theirs, stack, summed, columns),
+    draft, pairs = node.draft, list(zip(operands, terms, strict=True))
+    flows = [(x, term) for x, term in pairs if isinstance(x, Flow)]
+    batch = {term[x.batch] for x, term in flows if x.batch is not None}
+    stored = {
+        a for x, term in pairs if not isinstance(x, Flow) for a, n in zip(term, x.shape, strict=True) if n > 1
+    }
+    if len(batch) > 1 or batch - set(wanted) or batch & stored:
+        raise MixesRows
+    long = {a: n for x, term in pairs for a, n in zip(term, x.shape, strict=True) if n > 1}
+    factors = []
+    for x, term in sorted(pairs, key=lambda pair: not isinstance(pair[0], Flow)):
+        shape = [n for a, n in zip(term, x.shape, strict=True) if a in long]
+        tensor = (
+            draft.reshape(x.value, shape) if isinstance(x, Flow) else node.real(_reshaped(node, x, shape))
         )
-        lengths = dict(zip([*own, *theirs], [*_lengths(node, x), *_lengths(node, other)], strict=True))
-        x = node.reshape(y, [*node.lengths(y)[:-2], *(lengths[letter] for letter in rows + columns)])
-        own = stack + rows + columns
-    assert isinstance(x, Flow)
-    gone = [axis for axis, letter in enumerate(own) if letter not in wanted]
-    kept = [letter for letter in own if letter in wanted]
-    return without(node, reduced(node, x, "sum", gone), gone).transposed([kept.index(a) for a in wanted])
+        factors.append(Factor(tensor, [a for a in term if a in long]))
+    (y, own), *others = factors
+    for place, other in enumerate(others, 1):
+        later = {*wanted, *(a for factor in others[place:] for a in factor.labels)}
+        kept = [
+            a for a in dict.fromkeys([*own, *other.labels]) if a in later or (a in own) != (a in other.labels)
+        ]
+        y, own = contracted(draft, Factor(y, own), other, kept, node.layer_name()), kept
+    assert isinstance(y, Value)
+    y = draft.reduce(y, "sum", [axis for axis, a in enumerate(own) if a not in wanted], keep=False)
+    order = [[a for a in own if a in wanted].index(a) for a in wanted if a in long]
+    y = draft.reshape(y.transposed(order), [long.get(a, 1) for a in wanted])
+    return Flow(y, wanted.index(batch.pop()) if batch else None, operands[0].dtype)
 
 
 def _subscripts(equation: str, ranks: list[int]) -> tuple[list[list[str]], list[str]]:
@@ -141,17 +150,6 @@ def _subscripts(equation: str, ranks: list[int]) -> tuple[list[list[str]], list[
     if any(len(set(term)) < len(term) for term in (*terms, wanted)):
         raise spec_error(f"the equation {quoted(equation)} takes a diagonal, which is not supported")
     return terms, wanted
-
-
-def _stacked(node: Node, x: Operand, own: list[str], stack: list[str], *sides: list[str]) -> Operand:
-    """With the axes of `stack` first, and then one for each side of the matrices."""
-    lengths = dict(zip(own, _lengths(node, x), strict=True))
-    moved = transposed(x, [own.index(letter) for letter in (*stack, *sides[0], *sides[1])])
-    return _reshaped(
-        node,
-        moved,
-        [*map(lengths.__getitem__, stack), *(merged([lengths[a] for a in side]) for side in sides)],
-    )
 
 
 def transposed(x: Operand, axes: list[int]) -> Operand:
