@@ -333,10 +333,10 @@ recipe("GlobalAveragePool", "GlobalMaxPool", ranks=(2, 3))(plain)
 
 
 @recipe("ReduceMean", "ReduceMax", "ReduceMin", "ReduceSum")
-@recipe("ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp")
+@recipe("ReduceProd", "ReduceL1", "ReduceL2", "ReduceSumSquare", "ReduceLogSum", "ReduceLogSumExp")
 def reduce(g, operator, x, shape, keep=None):
     axes = [axis + 1 for axis in g.rng.permutation(len(shape)).tolist()[: number(g, 1, len(shape))]]
-    x = g.Sigmoid(g.Tanh(x)) if operator == "ReduceLogSum" else x
+    x = g.Sigmoid(g.Tanh(x)) if operator in ("ReduceLogSum", "ReduceProd") else x
     keep = keep or int(len(axes) == len(shape) or number(g, 0, 1))
     return g.moved(13 if operator == "ReduceSum" else 18, operator, x, {"axes": axes}, keepdims=keep)
 

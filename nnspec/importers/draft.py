@@ -10,7 +10,7 @@ Transposes and reshapes become layers only when a later layer needs them, so tho
 """
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
@@ -303,11 +303,13 @@ class Draft:
         merges: Sequence[Merge] = (),
         every_input: bool = True,
         sure_ties: bool = False,
+        named: Container[str] = (),
     ) -> dict[str, Any]:
         """The spec's keys and values, without the layers that no output depends on.
 
         Several inputs or outputs keep their order and, as far as they can, their names. Without `every_input`,
         those that nothing reads are left out. `sure_ties` says that no array is shared by chance.
+        `named` may hold "input" and "output", for which a lone one keeps its name too, as when it was chosen.
         """
         ends = {"": outputs} if isinstance(outputs, Value) else outputs
         numbers = [self.settle(x) for x in ends.values()]
@@ -318,17 +320,20 @@ class Draft:
         for number in reversed(range(len(self.entries))):
             read.update(self.entries[number].sources if number in read else ())
         kept = [x for x in self.inputs if every_input or x.source in read] or self.inputs[:1]
-        keys = end_names([self._input_names[-1 - x.source] for x in kept], INPUT) if kept[1:] else [INPUT]
+        by_input, by_output = len(kept) > 1 or INPUT in named, len(ends) > 1 or OUTPUT in named
+        keys = end_names([self._input_names[-1 - x.source] for x in kept], INPUT) if by_input else [INPUT]
         inputs = dict(zip((x.source for x in kept), keys, strict=True))
-        layers, names, self.trace_names = tidied(self.entries, inputs, numbers, self.dtype, merges, sure_ties)
+        layers, names, self.trace_names = tidied(
+            self.entries, inputs, numbers, self.dtype, merges, sure_ties, by_output
+        )
         shapes: list[Any] = [x.shape[0] if len(x.shape) == 1 else list(x.shape) for x in kept]
         for place, how in enumerate(map(self.quantization, kept)):
             shapes[place] = {"shape": shapes[place], "quantized": how.written()} if how else shapes[place]
         data: dict[str, Any] = {"dtype": self.dtype.name, "layout": "out_in"}
         data |= {"rounding": self.rounding} if self._quantized else {}
-        data |= {"inputs": dict(zip(keys, shapes, strict=True))} if kept[1:] else {"input": shapes[0]}
-        named = dict(zip(end_names(list(ends), OUTPUT), names, strict=True))
-        return data | {"layers": layers} | ({"outputs": named} if names[1:] else {})
+        data |= {"inputs": dict(zip(keys, shapes, strict=True))} if by_input else {"input": shapes[0]}
+        given = dict(zip(end_names(list(ends), OUTPUT), names, strict=True))
+        return data | {"layers": layers} | ({"outputs": given} if by_output else {})
 
     def _are_alike(self, values: Iterable[Value]) -> bool:
         """Whether their layers' cells correspond, so that none needs to be reshaped or transposed first."""

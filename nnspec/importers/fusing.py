@@ -39,11 +39,9 @@ def fused(host: Entry, entry: Entry, place: int, dtype: DType) -> Entry | None:
         return None
     if (inner_tree := _activated(inner.tree, host.layer.activation, dtype)) is None:
         return None
-    renamed = {
-        name: _unused(name, {*outer.parameters, *inner.parameters})
-        for name in inner.parameters
-        if name in outer.parameters
-    }
+    renamed: dict[str, str] = {}
+    for name in filter(outer.parameters.__contains__, inner.parameters):
+        renamed[name] = _unused(name, {*outer.parameters, *inner.parameters, *renamed.values()})
     parameters = outer.parameters | {renamed.get(name, name): a for name, a in inner.parameters.items()}
     inner_tree = inner_tree.substituted({**renamed, **_by_number(host)})
     tree = outer.tree.substituted({**_by_number(entry), placeholder(place): inner_tree})

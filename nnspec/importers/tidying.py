@@ -33,13 +33,14 @@ def tidied(
     dtype: DType,
     merges: Sequence[Merge],
     sure_ties: bool,
+    has_named_outputs: bool,
 ) -> tuple[list[dict[str, Any]], list[str], dict[int, str]]:
     """The `layers` of a spec, what it calls the entries that are its outputs, and what a trace calls any entry."""
     kept = _merged(entries, outputs, dtype, (_with_activation, *merges))
     own = {number: entry for number, entry in kept.items() if not entry.part}
     limits.LAYERS.check(len(own), "the network")
     limits.ROW_VALUES.check(sum(math.prod(entry.shape) for entry in own.values()), "the network")
-    names = {**inputs, **_names(own, list(inputs.values()), outputs[0] if len(outputs) == 1 else None)}
+    names = {**inputs, **_names(own, list(inputs.values()), None if has_named_outputs else outputs[0])}
     names |= {number: qualified(names[e.sources[0]], e.part) for number, e in kept.items() if e.part}
     taken = set(names.values())
     layers, previous, ties = [], next(iter(inputs)) if len(inputs) == 1 else None, _Ties(sure_ties)
@@ -147,7 +148,7 @@ class _Ties:
         self._owners: dict[tuple[Any, ...], str] = {}
 
     def applied(self, layer: Layer, name: str) -> Layer:
-        ties = {}
+        ties, own = {}, {}
         for field, values in layer.given_parameters().items():
             if field in layer.fixed_fields or not isinstance(values, np.ndarray):
                 continue
@@ -159,7 +160,8 @@ class _Ties:
             elif values.ndim > 1 and (owner := self._owners.get(_identity(values.swapaxes(0, 1)))):
                 ties[field] = SameAs(same_as=owner, transpose=True)
             else:
-                self._owners[_identity(values)] = qualified(name, field)
+                own[_identity(values)] = qualified(name, field)
+        self._owners |= own  # Only now, since a tie is to an earlier layer.
         return layer.with_parameters(ties)
 
 

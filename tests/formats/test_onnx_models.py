@@ -250,6 +250,24 @@ def test_weights_that_are_used_twice_stay_one_parameter(tmp_path):
     assert net.names.trainable == ["dense1.weights"]
 
 
+def test_constant_that_one_formula_uses_twice(tmp_path):
+    g = Graph(["N", 4])
+    shared = g.constant(g.random(4))
+    assert outline(imported(g.model(g.Sub(shared, g.Cos(g.Sub(shared, "x")))), tmp_path)) == "formula"
+
+
+def test_joined_formulas_keep_their_parameters_apart(tmp_path):
+    g = Graph(["N", 2, 3])
+    up = [g.Resize(x, "", [1.0, 1.0, 2.5], mode="linear") for x in ("x", g.Tanh("x"))]
+    assert outline(imported(g.model(g.Add(*up)), tmp_path)).count("formula") == 1
+
+
+def test_constant_indices_that_are_repeated_for_each_row(tmp_path):
+    g = Graph(["N", 4])
+    indices = g.Expand([[3, 0]], g.Concat(g.Slice(g.Shape("x"), [0], [1]), [2], axis=0))
+    assert outline(imported(g.model(g.GatherElements("x", indices, axis=1)), tmp_path)) == "take"
+
+
 def two_heads():
     g = Graph(["N", 4])
     both = g.Concat("x", g.input("speed:0", ["M", 2]), axis=1)
@@ -277,7 +295,9 @@ def test_chosen_outputs_drop_what_only_the_others_need(tmp_path):
     model.graph.node[0].op_type = "LSTM"
     assert_refused(model, tmp_path, "LSTM node .* 'action' does not need that, and --only-output")
     model.graph.input[1].type.tensor_type.shape.dim[1].dim_param = "steps"
-    assert load(model, tmp_path, outputs=["action"])(x).tobytes() == expected.tobytes()
+    alone = load(model, tmp_path, outputs=["action"])
+    assert (list(alone.inputs), list(alone.outputs)) == (["x"], ["action"])
+    assert alone(x).tobytes() == expected.tobytes()
     with pytest.raises(nnspec.InputError, match="did you mean 'action'"):
         load(model, tmp_path, outputs=["actions"])
 

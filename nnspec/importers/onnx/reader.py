@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from onnx import ValueInfoProto
 
 from nnspec.errors import quoted, spec_error
 from nnspec.formats.stored import Selection, Stored
@@ -44,7 +45,12 @@ class _Reading:
             self.outputs = ends.chosen_outputs(lone or self.keys, wanted.outputs)
         lists = [label.classes for label in self.labels.values() if label.classes]
         self.needed = needed_for(graph, [*self.outputs, *lists])
-        self.sources = self._sources()
+        inputs = ends.fed_inputs(graph, self.needed)
+        self.sources = self._sources(inputs)
+        self.named: set[str] = set()
+        """The ends at which a lone tensor keeps its name, since the whole file has several."""
+        if wanted.outputs is not None and len(self.keys) - len(self.labels) > 1:
+            self.named = {INPUT, OUTPUT} if inputs[1:] else {OUTPUT}
 
     def spec(self) -> dict[str, Any]:
         """The first axis is taken for the batch, until the graph shows that it is none."""
@@ -67,8 +73,8 @@ class _Reading:
         is_ours = self.model.producer_name == "nnspec" and name.owner == end
         return (name.part if is_ours else None) or str(tensor)
 
-    def _sources(self) -> list[ends.Source]:
-        every, shapes = ends.fed_inputs(self.model.graph, self.needed), self.wanted.shapes
+    def _sources(self, every: list[ValueInfoProto]) -> list[ends.Source]:
+        shapes = self.wanted.shapes
         kept = [source for source in every if source.name in self.needed]
         if not kept:
             raise spec_error(f"its output {quoted(self.outputs[0])} does not depend on any input")
@@ -108,7 +114,7 @@ class _Reading:
             raise spec_error(
                 f"its output {quoted(self.outputs[0])} does not depend on the values of its input"
             )
-        data = draft.data({self.keys[name]: x for name, x in outputs.items()}, MERGES)
+        data = draft.data({self.keys[name]: x for name, x in outputs.items()}, MERGES, named=self.named)
         names = [self._class_names(scope, name) for name in outputs]
         return self._labelled(data, draft.inputs, list(outputs.values()), names)
 

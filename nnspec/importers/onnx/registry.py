@@ -99,7 +99,7 @@ class Table(dict[str, Operator]):
 layers = Table()
 """Operators that compute with the network's values."""
 views = Table()
-"""Operators that only pass values on, whatever their element type."""
+"""Operators that only pass values on or classify them, whatever their element type."""
 folds = Table()
 """Operators on constants. One that is not here runs as its layers would."""
 

@@ -9,7 +9,7 @@ from nnspec.importers.onnx.node import Node
 from nnspec.importers.onnx.operators.logic import chosen
 from nnspec.importers.onnx.operators.selection import concat
 from nnspec.importers.onnx.registry import apply, layers, views
-from nnspec.importers.onnx.values import Constant, Flow, MixesRows, Operand
+from nnspec.importers.onnx.values import Constant, Flow, MixesRows, NeedsOneRow, Operand
 from nnspec.typing import Shape
 
 _COMBINING = {"add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
@@ -31,6 +31,7 @@ def gather_nd(node: Node, x: Flow, indices: Constant, *, batch_dims: int = 0) ->
 @layers("GatherElements", whole=True)
 def gather_elements(node: Node, x: Flow, indices: Operand, *, axis: int = 0) -> Flow:
     if isinstance(indices, Flow):
+        _require_varying(node, x, indices, axis)
         return chosen(node, x, indices, axis)
     return gather(node, _merged(node, x, x.rank), _cell_places(node, x, indices, axis))
 
@@ -46,10 +47,23 @@ def scatter_nd(
 
 @layers("ScatterElements", "Scatter", whole=True)
 def scatter_elements(
-    node: Node, x: Operand, indices: Constant, updates: Operand, *, axis: int = 0, reduction: str = "none"
+    node: Node, x: Operand, indices: Operand, updates: Operand, *, axis: int = 0, reduction: str = "none"
 ) -> Flow:
     x = x if isinstance(x, Flow) else _target(node, x, updates)
+    if isinstance(indices, Flow):
+        _require_varying(node, x, indices, axis)
+        raise spec_error("`indices` depends on the network's input, and only a constant is supported there")
     return _assigned(node, x, x.rank, _cell_places(node, x, indices, axis), updates, reduction)
+
+
+def _require_varying(node: Node, x: Flow, indices: Flow, axis: int) -> None:
+    """PyTorch repeats constant indices for each row. In a graph for one row they are a constant again."""
+    x.inner_axis(axis)
+    source = indices.value.source
+    while source >= 0 and len(read := node.draft.entries[source].sources) < 2:
+        if not read:
+            raise NeedsOneRow
+        (source,) = read
 
 
 def _target(node: Node, values: Constant, updates: Operand) -> Flow:

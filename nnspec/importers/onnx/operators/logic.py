@@ -9,7 +9,7 @@ from nnspec.errors import spec_error
 from nnspec.importers.onnx.node import Node
 from nnspec.importers.onnx.operators.activations import as_one_axis
 from nnspec.importers.onnx.operators.reductions import reduced, without
-from nnspec.importers.onnx.registry import layers
+from nnspec.importers.onnx.registry import layers, views
 from nnspec.importers.onnx.values import Constant, Flow, Operand
 from nnspec.importers.onnx.whole_numbers import is_whole, reach, require_exact
 
@@ -32,12 +32,12 @@ def compare(node: Node, a: Operand, b: Operand, *, broadcast: bool = False) -> F
     return node.formula(TESTS[node.operator], bool, a=a, b=b)
 
 
-@layers("Not", "IsNaN", whole=True)
-def test(node: Node, x: Flow) -> Flow:
+@views("Not", "IsNaN")
+def is_false_or_nan(node: Node, x: Flow) -> Flow:
     return node.formula("x == 0" if node.operator == "Not" else "x != x", bool, x=x)
 
 
-@layers("IsInf")
+@views("IsInf")
 def is_infinite(node: Node, x: Flow, *, detect_negative: bool = True, detect_positive: bool = True) -> Flow:
     side = "abs(x)" if detect_negative == detect_positive else "x" if detect_positive else "-x"
     return node.formula(f"{side} == 1 / 0" if detect_negative or detect_positive else "x < x", bool, x=x)

@@ -28,7 +28,7 @@ def global_pool(node: Node, x: Flow) -> Flow:
     return _pooled(node, x, by, axes) or reduced(node, x, by, axes)
 
 
-@layers("ReduceMean", "ReduceLogSumExp", *SUMS)
+@layers("ReduceMean", "ReduceProd", "ReduceLogSumExp", *SUMS)
 @layers("ReduceSum", "ReduceMax", "ReduceMin", whole=True)
 def reduce(
     node: Node, x: Flow, axes: Ints = None, *, keepdims: bool = True, noop_with_empty_axes: bool = False
@@ -39,6 +39,8 @@ def reduce(
         y = summed(node, x, node.operator, axes)
     elif node.operator == "ReduceLogSumExp":
         y = _log_sum_exp(node, x, axes)
+    elif node.operator == "ReduceProd":
+        y = _multiplied(node, x, axes)
     else:
         # One axis that is kept belongs to a norm, as a rule, and not to a picture.
         y = (_pooled(node, x, by, axes) if axes[1:] or not keepdims else None) or reduced(node, x, by, axes)
@@ -69,6 +71,20 @@ def _log_sum_exp(node: Node, x: Flow, axes: list[int]) -> Flow:
     top = node.formula("where(abs(x) < 1 / 0, x, 0)", x=reduced(node, x, "max", axes))
     total = reduced(node, node.formula("exp(x - top)", x=x, top=top), "sum", axes)
     return node.formula("log(total) + top", total=total, top=top)
+
+
+def _multiplied(node: Node, x: Flow, axes: list[int]) -> Flow:
+    """No layer takes a product along an axis, so its halves are multiplied until one cell is left."""
+    for axis in axes:
+        while (count := x.shape[axis]) > 1:
+            half = count // 2
+            pairs = node.along("multiply", [node.take(x, range(at, at + half), axis) for at in (0, half)])
+            x = (
+                node.along("concat", [pairs, node.take(x, range(count - 1, count), axis)], axis)
+                if count % 2
+                else pairs
+            )
+    return x
 
 
 def _pooled(node: Node, x: Flow, by: str, axes: list[int]) -> Flow | None:

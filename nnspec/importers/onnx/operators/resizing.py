@@ -13,11 +13,13 @@ from nnspec.importers.onnx.registry import layers
 from nnspec.importers.onnx.values import Constant, Floats, Flow, Ints, Length, MixesRows
 from nnspec.importers.onnx.whole_numbers import is_whole
 
+_TIE = 1e-6
+"""A place that misses the middle between two cells by no more than this counts as a tie."""
 _ROUNDINGS: dict[str, Any] = {
     "floor": np.floor,
     "ceil": np.ceil,
-    "round_prefer_floor": lambda places: np.ceil(places - 0.5),
-    "round_prefer_ceil": lambda places: np.floor(places + 0.5),
+    "round_prefer_floor": lambda places: np.ceil(places - 0.5 - _TIE),
+    "round_prefer_ceil": lambda places: np.floor(places + 0.5 + _TIE),
 }
 
 
@@ -95,7 +97,9 @@ def resize(
         if mode == "nearest":
             rounding = ("ceil" if change.scale < 1 else "floor") if is_early else nearest_mode
             # Ties fall as in ONNX Runtime, which works in float32.
-            nearest = _ROUNDINGS[rounding](change.places(cells.astype(np.float32), placing))
+            nearest = _ROUNDINGS[rounding](
+                change.places(cells.astype(np.float32), placing).astype(np.float64)
+            )
             x = node.take(x, np.clip(nearest, 0, change.old - 1).astype(np.int64), axis)
             continue
         places, width = (
