@@ -235,6 +235,8 @@ def _fields(layer: Layer, dtype: DType) -> dict[str, Any]:
     }
     if "size" in fields and fields["stride"] == fields["size"]:
         del fields["stride"]
+    if layer.type == "attention":
+        fields = {key: value for key, value in fields.items() if not _is_implied(layer, key)}
     for key in layer.parameter_fields:
         fields[key] = _parameter(getattr(layer, key), dtype, collapse=not key.endswith(("weights", "bias")))
     if layer.type == "formula":
@@ -250,6 +252,15 @@ def _fields(layer: Layer, dtype: DType) -> dict[str, Any]:
     if layer.activation != defaults["activation"].default:
         fields["activation"] = _activation(layer.activation, dtype)
     return fields
+
+
+def _is_implied(attention: Any, option: str) -> bool:
+    implied = {
+        "scale": attention.scale == 1 / math.sqrt(attention.units // attention.heads),
+        "value_units": attention.value_units == attention.units,
+        "output_units": not isinstance(attention.output_weights, SameAs),
+    }
+    return bool(implied.get(option))
 
 
 def _text(value: Any) -> str:
