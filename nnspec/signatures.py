@@ -12,7 +12,6 @@ LENGTH = 512
 GZIP = b"\x1f\x8b\x08"
 PICKLE = "a pickle, which could run code; load it yourself and use nnspec.from_torch or from_sklearn"
 MATLAB = "a MATLAB file; read it with scipy.io.loadmat, and save its arrays with numpy.savez"
-TFLITE = "a TensorFlow Lite model; convert it to ONNX, or use the Keras model that it was made from"
 
 _TEXT_KINDS = ("text", "JSON", ".nnet", "table")
 
@@ -41,7 +40,7 @@ _SIGNATURES = (
     Signature(rb".{4}\0{4}\{\"", "a .safetensors file", (".safetensors",)),
     Signature(rb"PAR1", "a Parquet table", ("Parquet",)),
     Signature(rb"\x08[\x03-\x1f][\x12:]", "an ONNX model", ("ONNX",)),
-    Signature(rb".{4}TFL3", TFLITE),
+    Signature(rb".{4}TFL3", "a TensorFlow Lite model", ("TensorFlow Lite",)),
     Signature(rb"GGUF", "a GGUF model, which is not supported"),
     Signature(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a", "a picture", ("image", "picture")),
     Signature(rb"%PDF-", "a PDF document"),

@@ -24,6 +24,7 @@ READERS = {
     ".h5": "importers.keras",
     ".hdf5": "importers.keras",
     ".nnet": "importers.nnet",
+    ".tflite": "importers.tflite",
 }
 WRITERS = {
     ".yaml": "formats.yaml.writer",
@@ -40,7 +41,6 @@ _ADVICE = {
     **dict.fromkeys((".safetensors", ".npy"), _WEIGHTS_ONLY),
     **dict.fromkeys((".pt", ".pth", ".pkl", ".pickle", ".joblib"), f"it is {signatures.PICKLE}"),
     ".mat": f"it is {signatures.MATLAB}",
-    ".tflite": f"it is {signatures.TFLITE}",
     ".pb": "it is a TensorFlow graph or an ONNX tensor; convert a graph to ONNX, as tf2onnx does",
     **dict.fromkeys((".crdownload", ".part"), "it is an unfinished download; fetch it again"),
 }
