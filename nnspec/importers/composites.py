@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -15,16 +14,8 @@ from nnspec.importers.value import Value, inverse
 Name = str | None
 
 
-def negative(draft: Draft, x: Value, name: Name = None) -> Value:
-    return draft.formula("-x", name, x=x)
-
-
 def subtract(draft: Draft, x: Value, y: Value, name: Name) -> Value:
     return draft.formula("x - y", name, x=x, y=y)
-
-
-def maximum(draft: Draft, values: Sequence[Value], name: Name) -> Value:
-    return reduce(lambda best, x: draft.formula("max(best, x)", name, best=best, x=x), values)
 
 
 def prelu(draft: Draft, x: Value, slopes: Any, name: Name) -> Value:
