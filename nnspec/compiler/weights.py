@@ -8,8 +8,8 @@ from nnspec.arrays import first_index, frozen, rounded
 from nnspec.compiler.graph import Graph, Node
 from nnspec.compiler.problems import Problems
 from nnspec.errors import spec_error
-from nnspec.layers.integers.steps import given_integers
 from nnspec.layers.activation import Activation
+from nnspec.layers.integers.steps import given_integers
 from nnspec.layers.layer import Slot
 from nnspec.layers.parameter import Initializer
 from nnspec.numerics.seeded import stream_key

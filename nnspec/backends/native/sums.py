@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnspec.backends.native.calls import Address, Calls, aligned_bytes, offsets
+from nnspec.backends.native.calls import Address, Calls, offsets
 from nnspec.backends.native.code import Vector
 from nnspec.backends.native.kernels import Sums, Varies
+from nnspec.backends.native.packing import Packing, copies_of, packed
 from nnspec.backends.native.target import Target
 from nnspec.ir.memory import merge_axes
 from nnspec.typing import Array, DType, Shape
@@ -18,6 +19,7 @@ _LATENCY = 6
 """About how many independent sums keep a processor's adders busy."""
 _POINTERS = 10
 """How many lines and columns together have their addresses in registers."""
+_LARGE_BYTES = 1 << 20
 
 
 class Axis(NamedTuple):
@@ -59,7 +61,7 @@ class SumPlanner:
     def __init__(self, calls: Calls, dtype: DType, target: Target) -> None:
         self._calls, self._itemsize, self._target = calls, dtype.itemsize, target
         self._lanes, self._dtype = target.vector_bytes // dtype.itemsize, dtype
-        self._planned: dict[tuple[Geometry, Axis | None], _Planned] = {}
+        self._planned: dict[tuple[Geometry, Axis | None, int | None], _Planned] = {}
 
     def lane_axis(self, geometry: Geometry) -> Axis | None:
         """The axis along which all values lie side by side, or repeat."""
@@ -81,27 +83,27 @@ class SumPlanner:
 
     def add(self, geometry: Geometry, addresses: Sequence[Address]) -> None:
         """`addresses` are those of the left and right factors, the result and the bias."""
-        if (planned := self._planned.get((geometry, None))) is None:
-            planned = self._planned[geometry, None] = self._in_place(geometry)
+        if (planned := self._planned.get((geometry, None, None))) is None:
+            planned = self._planned[geometry, None, None] = self._in_place(geometry)
         self._calls.add(planned.kernel, (*addresses, *planned.tables))
 
     def add_packed(
         self, geometry: Geometry, axis: Axis, values: Array, start: int, addresses: Sequence[Address]
     ) -> None:
         """Lanes along `axis`, from a copy of the right factor, which begins `start` bytes into `values`."""
-        if (planned := self._planned.get((geometry, axis))) is None:
-            planned = self._planned[geometry, axis] = self._packed(geometry, axis)
-        vector, width = planned.kernel.vector, planned.kernel.width
         matrices = [other for other in geometry.axes if other.right and other != axis]
-        axes = [*matrices, axis, *geometry.terms]
-        cells = np.ndarray([a.length for a in axes], values.dtype, values, start, [a.right for a in axes])
-        lanes = _padded(_starts(axis.length, vector.lanes), width)[:, None] + np.arange(vector.lanes)
-        cells = cells.reshape(math.prod(a.length for a in matrices), axis.length, -1)
-        blocks = cells[:, lanes.reshape(-1, width * vector.lanes)].swapaxes(2, 3)
-        packed = aligned_bytes(blocks.nbytes).view(values.dtype).reshape(blocks.shape)
-        packed[...] = blocks
+        axes, lanes = [*matrices, axis, *geometry.terms], self._vector(axis.length).lanes
+        lengths, strides = tuple(a.length for a in axes), tuple(a.right for a in axes)
+        copies = copies_of(values, packing := Packing(start, lengths, strides, len(matrices), lanes))
+        # The best width follows the number of lines, but is not worth another copy of large weights.
+        key = (geometry, axis, next(iter(copies), None) if values.nbytes > _LARGE_BYTES else None)
+        if (planned := self._planned.get(key)) is None:
+            planned = self._planned[key] = self._packed(*key)
+        if (width := planned.kernel.width) not in copies:
+            columns = _padded(_starts(axis.length, lanes), width)[:, None] + np.arange(lanes)
+            copies[width] = packed(values, packing, columns.reshape(-1, width * lanes))
         left, _, out, bias = addresses
-        self._calls.add(planned.kernel, (left, self._calls.hold(packed), out, bias, *planned.tables))
+        self._calls.add(planned.kernel, (left, self._calls.hold(copies[width]), out, bias, *planned.tables))
 
     def _in_place(self, geometry: Geometry) -> _Planned:
         lane = self.lane_axis(geometry)
@@ -122,12 +124,12 @@ class SumPlanner:
         kernel = self._kernel(vector, lane, lines, columns)
         return self._with_tables(kernel, matrices, lines, columns, _offsets(geometry.terms))
 
-    def _packed(self, geometry: Geometry, axis: Axis) -> _Planned:
+    def _packed(self, geometry: Geometry, axis: Axis, width: int | None) -> _Planned:
         vector, others = self._vector(axis.length), [other for other in geometry.axes if other != axis]
         matrices = _offsets([other for other in others if other.right])
         lines, terms = _offsets([other for other in others if not other.right]), _offsets(geometry.terms)
         columns = _starts(axis.length, vector.lanes)[:, None] * axis[1:]
-        kernel = self._kernel(vector, axis._replace(right=self._itemsize), lines, columns)
+        kernel = self._kernel(vector, axis._replace(right=self._itemsize), lines, columns, width)
         columns = _padded(columns, kernel.width)
         block, within = np.divmod(np.arange(len(columns)), kernel.width)
         columns[:, 1] = (block * len(terms) * kernel.width + within) * vector.bytes
@@ -135,8 +137,10 @@ class SumPlanner:
         matrices[:, 1] = np.arange(len(matrices)) * len(columns) * len(terms) * vector.bytes
         return self._with_tables(kernel, matrices, lines, columns, terms)
 
-    def _kernel(self, vector: Vector, lane: Axis | None, lines: Array, columns: Array) -> Sums:
-        height, width = _block(len(lines), len(columns), self._target.registers)
+    def _kernel(
+        self, vector: Vector, lane: Axis | None, lines: Array, columns: Array, width: int | None = None
+    ) -> Sums:
+        height, width = _block(len(lines), len(columns), self._target.registers, width)
         left, right, _, bias = (bool(stride) for stride in lane[1:]) if lane else (True,) * 4
         varies = Varies(bool(lines[:, 3].any()), bool(columns[:, 3].any()), bias)
         shares = self._target.shares_broadcasts or vector.bytes < 64
@@ -162,7 +166,7 @@ class SumPlanner:
 
 
 @cache
-def _block(lines: int, columns: int, registers: int) -> tuple[int, int]:
+def _block(lines: int, columns: int, registers: int, width: int | None = None) -> tuple[int, int]:
     """The height and width that fit the registers and waste least on padding, waiting and loading."""
 
     def cost(block: tuple[int, int]) -> float:
@@ -170,7 +174,8 @@ def _block(lines: int, columns: int, registers: int) -> tuple[int, int]:
         each = max(height * width, _LATENCY) + (height + width) / 2 + 1
         return math.ceil(lines / height) * math.ceil(columns / width) * each
 
-    blocks = [(h, w) for h in range(1, min(lines, 8) + 1) for w in range(1, min(columns, 8) + 1)]
+    widths = [width] if width else range(1, min(columns, 8) + 1)
+    blocks = [(h, w) for h in range(1, min(lines, 8) + 1) for w in widths]
     fitting = [(h, w) for h, w in blocks if h + w <= _POINTERS and h * w + min(w, 4) + 2 <= registers]
     return min(fitting, key=cost)
 
