@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from hypothesis import given
-from random_networks import PLAIN_KINDS, network, random_spec, seeds
+from random_networks import network, random_spec, seeds
 
 import nnspec
 
@@ -36,7 +36,7 @@ def test_every_form_of_a_network_is_the_same(suffix, tmp_path):
 
 @given(seeds, seeds)
 def test_it_is_true_exactly_when_the_fingerprints_are_equal(first, second):
-    data = random_spec(np.random.default_rng(first), PLAIN_KINDS)
+    data = random_spec(np.random.default_rng(first))
     others = [data | {"seed": 0}, data | {"dtype": "float32"}, random_spec(np.random.default_rng(second))]
     net = network(data)
     for other in map(network, others):
