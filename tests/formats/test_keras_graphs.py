@@ -85,6 +85,19 @@ def test_layers_that_are_used_twice_stay_tied(h5, bias):
     assert len(net.layers) == 4
 
 
+def test_only_what_is_a_weight_in_keras_trains(h5):
+    layers = (
+        layer("PReLU", "prelu", {"alpha": A[1]}).on("in"),
+        operation("Matmul", "turned").on("prelu", A[0].tolist()),
+        operation("Multiply", "scaled").on("turned", A[1].tolist()),
+        dense("last", *B).on("scaled"),
+        operation("OnesLike", "ones").on("last"),
+        operation("Subtract", "rest").on("ones", "last"),
+    )
+    net = nnspec.load(save_h5(h5, functional(input_layer([3]), *layers), "3.5.0"))
+    assert set(net.weights) - set(net.spec.train.freeze) == {"prelu.slope", "last.weights", "last.bias"}
+
+
 def convolved(*after, **options):
     conv = layer(
         "Conv1D", "conv", {"kernel": np.ones((3, 2, 1))}, filters=1, kernel_size=3, use_bias=False, **options

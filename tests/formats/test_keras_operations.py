@@ -80,6 +80,7 @@ CASES = [
     (tf("compat.v1.transpose", perm=[0, 2, 1], conjugate=False), X.swapaxes(1, 2)),
     (tf("slice", begin=[0, 1, 0], size=[-1, 2, -1]), X[:, 1:3]),
     (tf("math.squared_difference", y=1), (X - 1) ** 2),
+    (layer("Add", "o").on([tensor("in"), X[:1].tolist()]), X + X[0]),
     (layer("Dot", "o", axes=[1, -2]).on("in", "in"), X.swapaxes(1, 2) @ X),
     (layer("UnitNormalization", "o", axis=[-1]).on("in"), X / np.linalg.norm(X, axis=-1, keepdims=True)),
     (

@@ -9,8 +9,6 @@ import numpy as np
 from nnspec import limits
 from nnspec.errors import spec_error
 from nnspec.importers.keras import masks
-from nnspec.importers.keras.calls import mapped
-from nnspec.importers.keras.options import Options
 from nnspec.importers.keras.site import Converter, Site, Tensor
 from nnspec.importers.value import Value
 
@@ -80,10 +78,9 @@ def _stated_mask(site: Site) -> Value | None:
             raise spec_error(
                 "its attention_mask needs an axis for the queries, or it mixes the rows of a batch"
             )
-        mask = given.value
+        mask = given.value if given.integer == "bool" else site.draft.formula("x != 0", x=given.value)
     else:
-        numbers = mapped(lambda item: int(item) if isinstance(item, bool) else item, given)
-        array = Options({"attention_mask": numbers}).array("attention_mask")
+        array = site.keywords.constant("attention_mask") != 0
         if array.ndim < 2 or (array.ndim > 2 and len(array) > 1):
             raise spec_error("its attention_mask differs between the rows of a batch")
         mask = site.draft.constant(array[0] if array.ndim > 2 else array, f"{site.name}_mask")
@@ -104,13 +101,11 @@ def _projections(site: Site, widths: list[int]) -> tuple[dict[str, Any], tuple[i
         "output": ((heads, value_dim), result),
     }
     fields: dict[str, Any] = {"heads": heads}
+    has_bias = options.flag("use_bias", True)
     for part, (given, made) in shapes.items():
-        fields[f"{part}_weights"] = (
-            site.weight(f"{part}_dense/kernel", given + made).reshape(math.prod(given), -1).T
-        )
-        fields[f"{part}_bias"] = (
-            options.flag("use_bias", True) and site.weight(f"{part}_dense/bias", made).ravel()
-        )
+        kernel = site.weight(f"{part}_dense/kernel", given + made)
+        fields[f"{part}_weights"] = kernel.reshape(math.prod(given), -1).T
+        fields[f"{part}_bias"] = has_bias and site.weight(f"{part}_dense/bias", made).ravel()
     return fields, result
 
 
@@ -122,9 +117,8 @@ def _multi_head(site: Site) -> list[Value | Tensor]:
         )
     query, value, key = site.tensors if site.tensors[2:] else (*site.tensors, site.tensors[1])
     steps = query.value.shape[:-1]
-    if not steps or options.axes("attention_axes", len(steps) + 1, list(range(1, len(steps) + 1))) != [
-        *range(len(steps))
-    ]:
+    middle = list(range(len(steps)))
+    if not steps or options.axes("attention_axes", len(steps) + 1, [axis + 1 for axis in middle]) != middle:
         raise spec_error("it must attend over all the axes between the batch's and the features")
     options.pass_over("query_shape", "key_shape", "value_shape", "flash_attention")
     sequences = [
@@ -150,21 +144,17 @@ def _multi_head(site: Site) -> list[Value | Tensor]:
     evenly = not (is_robust or (needs_weights and (kept or shown) and masks.is_since(site, (3, 10))))
     y, weights = _attend(site, sequences, kept, shown, evenly, fields)
     found = Tensor(draft.reshape(y, (*steps, *result)), mask=query_mask)
-    return (
-        [found, draft.reshape(weights, (fields["heads"], *steps, *key.value.shape[:-1]))]
-        if weights
-        else [found]
-    )
+    if not weights:
+        return [found]
+    return [found, draft.reshape(weights, (fields["heads"], *steps, *key.value.shape[:-1]))]
 
 
 def _additive(
     site: Site, sequences: list[Value], kept: Value | None, causal: bool, evenly: bool
 ) -> tuple[Value, Value]:
     draft, (queries, keys, values) = site.draft, sequences
-    has_scale, rows = (
-        "scale" in site.layer.weights,
-        draft.reshape(queries, (queries.shape[0], 1, queries.shape[1])),
-    )
+    has_scale = "scale" in site.layer.weights
+    rows = draft.reshape(queries, (queries.shape[0], 1, queries.shape[1]))
     if site.layer.kind == "AdditiveAttention":
         text, factors = "scale * tanh(q + k)", {"scale": has_scale and site.weight("scale", keys.shape[1:])}
     else:

@@ -7,7 +7,7 @@ from typing import Any
 
 from nnspec.errors import SpecError, quoted, spec_error
 from nnspec.importers.draft import Draft
-from nnspec.importers.keras import hdf5, integers, masks, operations
+from nnspec.importers.keras import hdf5, integers, masks, merging, operations
 from nnspec.importers.keras.calls import Call, Source, flat, mapped
 from nnspec.importers.keras.config import Layer
 from nnspec.importers.keras.layers import LAYERS, LEFT_OUT
@@ -150,9 +150,19 @@ class Walk:
     def _site(self, layer: Layer, arguments: list[Any], keywords: dict[str, Any]) -> Site:
         given = Options(keywords)
         nest = [arguments, [given.get(key) for key in _INPUT_KEYWORDS if keywords.get(key)]]
+        if layer.kind in merging.LAYERS:
+            listed = arguments[0] if len(arguments) == 1 and isinstance(arguments[0], list) else arguments
+            nest[0] = [self._constant(item) if isinstance(item, list) else item for item in listed]
         tensors = _tensors(list(flat(nest)), "it is called on")
         site = Site(self._conversion, layer, Options(layer.options), tensors, layer.name, given)
         return replace(site, tensors=masks.with_stated(self._readers.left(site), given))
+
+    def _constant(self, given: list[Any]) -> Tensor:
+        """A merge may take one, such as a table of positions."""
+        values = Options({"constant": given}).constant("constant")
+        if len(values) != 1:
+            raise spec_error("a constant among its inputs needs a first axis of length 1, for the batch")
+        return Tensor(self._draft.constant(values[0].astype(self._draft.dtype)))
 
     def _convert(self, site: Site) -> list[Any]:
         mask = masks.passed_on(site)

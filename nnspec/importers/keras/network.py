@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from nnspec import limits
 from nnspec.errors import (
     FreeShapes,
@@ -22,10 +24,11 @@ from nnspec.importers.keras import hdf5, lengths, support
 from nnspec.importers.keras.calls import flat
 from nnspec.importers.keras.config import Layer
 from nnspec.importers.keras.graph import Walk, Wiring
+from nnspec.importers.keras.layers import LEFT_OUT
 from nnspec.importers.keras.lengths import FreeShape
 from nnspec.importers.keras.site import Tensor
 from nnspec.importers.tidying import end_names
-from nnspec.ir.names import INPUT, OUTPUT
+from nnspec.ir.names import INPUT, OUTPUT, qualified
 from nnspec.typing import Array, Shape
 from nnspec.wording import first_few
 
@@ -37,15 +40,15 @@ class Network:
         self._model, self._wanted = model, wanted
         self._arrays: dict[hdf5.Dataset, Array] = {}
         self._wiring = None if model.kind == "Sequential" else Wiring(model)
-        self._declared, self._outputs = {INPUT: model}, []
+        self._declared, self._inputs, self._outputs = {INPUT: model}, [INPUT], []
         if wiring := self._wiring:
             inputs = dict(zip(_names(model.inputs, INPUT), wiring.inputs, strict=True))
             outputs = self._chosen(dict(zip(_names(model.outputs, OUTPUT), wiring.outputs, strict=True)))
             if wanted.outputs:
                 wiring.keep(list(outputs.values()))
             self._declared = {name: wiring.layers[end.layer] for name, end in inputs.items()}
-            self._outputs = list(outputs)
-        self._inputs = [name for name in self._declared if not wiring or inputs[name] in wiring.inputs]
+            read = set(wiring.inputs)
+            self._inputs, self._outputs = [name for name in inputs if inputs[name] in read], list(outputs)
         needed = {name for name, _ in wiring.needed(wiring.outputs)} if wiring and wanted.outputs else None
         for layer in model.layers:
             try:
@@ -57,6 +60,8 @@ class Network:
 
     def stored(self) -> Stored:
         data = self._spec()
+        if constants := list(self._constants(data["layers"])):
+            data["train"] = {"freeze": constants}
         if stateful := [layer.name for layer in self._model.everything() if layer.options.get("stateful")]:
             note = (
                 f"{first_few(stateful, 8)}: stateful in Keras, but here each sequence starts from zeros, as after "
@@ -65,6 +70,15 @@ class Network:
             warnings.warn(note, NnspecWarning, stacklevel=2)
             data = {"description": note, **data}
         return Stored(data, is_selected=True)
+
+    def _constants(self, layers: list[dict[str, Any]]) -> Iterator[str]:
+        """What is a parameter in the spec but no weight in Keras, and so must not train."""
+        stored = {id(_owner(array)) for array in self._arrays.values()}
+        for layer in layers:
+            arrays = layer if layer["type"] in ("dense", "constant") else layer.get("parameters", {})
+            for field, array in arrays.items():
+                if field == "value" or (isinstance(array, np.ndarray) and id(_owner(array)) not in stored):
+                    yield qualified(layer["name"], field)
 
     def _spec(self) -> dict[str, Any]:
         arrays = {array for layer in self._model.everything() for array in layer.weights.values()}
@@ -126,10 +140,19 @@ class Network:
         if known := [shape for shape in shapes if None not in shape] or [s for s in shapes[:1] if len(s) > 1]:
             return known[0]
         # A Sequential model that starts with an adapted Normalization, or with no shape, never learns its width.
-        first = next((layer for layer in self._model.everything() if layer.weights), None)
-        if first and first.kind in ("Dense", "Normalization") and len(self._declared) == 1:
+        layers = (
+            layer for layer in self._model.everything() if not layer.is_model and layer.kind not in LEFT_OUT
+        )
+        first = next(
+            (layer for layer in layers if layer.weights or (shapes and layer.kind != "Rescaling")), None
+        )
+        if first and first.weights and first.kind in ("Dense", "Normalization") and len(self._declared) == 1:
             return tuple(next(iter(first.weights.values())).shape[:1]) or (1,)
         return shapes[0] if shapes else None
+
+
+def _owner(array: Array) -> object:
+    return array if array.base is None else array.base
 
 
 def _names(ends: Any, word: str) -> list[str]:

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 
 from nnspec import limits
 from nnspec.errors import SpecError, quoted, spec_error
+from nnspec.importers.keras.calls import mapped
 from nnspec.layers import fields
 from nnspec.layers.model import Invalid
 from nnspec.typing import Array
@@ -62,6 +63,10 @@ class Options:
     def array(self, key: str, default: float | None = None) -> Array:
         return self._parsed(key, default, fields.numbers)
 
+    def constant(self, key: str) -> Array:
+        """An array that may hold truth values too."""
+        return self._parsed(key, None, lambda value: fields.numbers(mapped(_as_number, value)))
+
     def per_axis(self, key: str, rank: int, default: Any = None, least: int = 1) -> tuple[int, ...]:
         found = self.integers(key, default, least)
         if len(found) not in (1, rank):
@@ -89,3 +94,7 @@ class Options:
             return parse(self.get(key, default))
         except Invalid as error:
             raise spec_error(str(error), key) from None
+
+
+def _as_number(item: Any) -> Any:
+    return int(item) if isinstance(item, bool) else item

@@ -110,11 +110,8 @@ def _run(
     if len(sequence.value.shape) != 2:
         raise spec_error(f"it needs steps and features, but is given {list(sequence.value.shape)}")
     cells, reverse = _cells(site), options.flag("go_backwards", False)
-    keeps_all, zeroes = (
-        options.flag("return_sequences", False),
-        options.flag("zero_output_for_mask", False) or zeroes,
-    )
-    gives_states = options.flag("return_state", False)
+    keeps_all, gives_states = options.flag("return_sequences", False), options.flag("return_state", False)
+    zeroes |= options.flag("zero_output_for_mask", False)
     options.pass_over("stateful", *_FOR_TRAINING_OR_SPEED)
     if starts and len(starts) != (needed := sum(len(kind.states) for _, kind in cells)):
         raise spec_error(f"it has {needed} state(s), but is given {len(starts)}")
@@ -138,9 +135,8 @@ def _run(
         used += len(kind.states)
         states += [draft.part(y, state) for state in kind.states if gives_states]
     if shown:
-        y = masks.zeroed(
-            site, y, shown if keeps_all else draft.take(shown, 0 if reverse else -1, 0), site.name
-        )
+        shown = shown if keeps_all else draft.take(shown, 0 if reverse else -1, 0)
+        y = masks.zeroed(site, y, shown, site.name)
     if flips:
         y = draft.take(y, range(y.shape[0])[::-1], 0, site.name)
     return y, states

@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnspec.errors import quoted, spec_error
-from nnspec.importers.keras.calls import flat, mapped
-from nnspec.importers.keras.options import Options
+from nnspec.importers.keras.calls import flat
 from nnspec.importers.keras.site import Site, Tensor
 from nnspec.importers.value import Value
 from nnspec.typing import Array
@@ -35,8 +34,7 @@ def operand(site: Site, key: str) -> Value | Array:
     given = site.options.get(key)
     if isinstance(given, Tensor):
         return given.value
-    numbers = Options({key: mapped(lambda item: int(item) if isinstance(item, bool) else item, given)})
-    return np.asarray(numbers.array(key), site.draft.dtype)
+    return np.asarray(site.options.constant(key), site.draft.dtype)
 
 
 def values(site: Site) -> list[Value]:
