@@ -1,7 +1,7 @@
 """The public face: one thin class and a few functions over the parts, each of which loads on first use."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -76,11 +76,14 @@ class Network(BaseNetwork):
 
         return Carrying(self, carry) if carry else Stream(self)
 
-    def verify(self) -> "Verification":
-        """Replay the record. The result is true if it holds, and prints the first value that does not."""
+    def verify(self, *, require: str | Iterable[str] | None = None) -> "Verification":
+        """Replay the record. The result is true if it holds, and prints the first value that does not.
+
+        `require` names what the record must have, as for `compare`.
+        """
         from nnspec.checks.verify import verify
 
-        return verify(self)
+        return verify(self, require)
 
     def compare(
         self,
@@ -89,14 +92,16 @@ class Network(BaseNetwork):
         target: Any = None,
         *,
         tolerance: float | None = None,
+        require: str | Iterable[str] | None = None,
     ) -> "Comparison":
         """Check a port's values, given under trace names. The result is true if they agree.
 
-        `x` and `target` serve where the dump has none, and default to the record's.
+        `x` and `target` serve where the dump has none, and default to the record's. `require` names what must
+        be checked, in place of the outputs: names of a trace or of layers, `all` or `gradients`.
         """
         from nnspec.checks.compare import compare
 
-        return compare(self, dump, x, target, tolerance)
+        return compare(self, dump, x, target, tolerance, require)
 
     def diff(self, other: "Network | PathLike") -> "Difference":
         """What changes from this network to `other`. The result is true if they are the same."""

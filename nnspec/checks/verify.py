@@ -5,10 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from nnspec.arrays import first_index, index_text
+from nnspec.checks.requirements import Required, missing_names, required_names
 from nnspec.network import BaseNetwork
 from nnspec.numerics.expression import unsigned
 from nnspec.numerics.text import number_texts
 from nnspec.typing import Array
+from nnspec.wording import first_few
 
 
 @dataclass(frozen=True)
@@ -26,15 +28,17 @@ class Mismatch:
 
 @dataclass(frozen=True)
 class Verification:
-    """True if the record holds, or if there is none."""
+    """True if the record holds, or if there is none, and nothing that is required is missing."""
 
     checked: int
     differing: int = 0
     first: Mismatch | None = None
     tolerance: float | None = None
+    missing: tuple[str, ...] = ()
+    """The required names that the record does not have."""
 
     def __bool__(self) -> bool:
-        return self.first is None
+        return self.first is None and not self.missing
 
     def __str__(self) -> str:
         how = "bit for bit"
@@ -42,15 +46,20 @@ class Verification:
             how = f"within {self.tolerance:g}" if self.tolerance else "exactly"
         if self.first:
             return f"{self.first}; {self.differing:,} of {self.checked:,} values do not match {how}"
+        if self.missing:
+            return f"incomplete: {first_few(self.missing, 6)} not recorded"
         if not self.checked:
             return "valid, with no recorded values to check"
         return f"{self.checked:,} recorded value{'s match' if self.checked > 1 else ' matches'} {how}"
 
 
-def verify(network: BaseNetwork) -> Verification:
+def verify(network: BaseNetwork, require: Required | None = None) -> Verification:
     record, table = network.record, network.names
+    missing = tuple(
+        missing_names(() if require is None else required_names(require, table), record or (), table)
+    )
     if record is None or network.spec.record is None:
-        return Verification(0)
+        return Verification(0, missing=missing)
     tolerance = network.spec.record.tolerance
     # In the order of computing, so that the first mismatch is the cause of the others.
     recorded_names = [name for name in (*table.forward, *table.scoring, *table.gradients) if name in record]
@@ -64,7 +73,7 @@ def verify(network: BaseNetwork) -> Verification:
             index = first_index(wrong)
             recorded, own = (number_texts(np.array(trace[name][index]))[0] for trace in (record, computed))
             first = Mismatch(name, index, recorded, own)
-    return Verification(sum(record[name].size for name in names), differing, first, tolerance)
+    return Verification(sum(record[name].size for name in names), differing, first, tolerance, missing)
 
 
 def _differs(recorded: Array, computed: Array, tolerance: float | None) -> Array:

@@ -9,33 +9,43 @@ from nnspec.cli import BAD_INPUT, MISMATCH, report
 from nnspec.cli.common import network_argument
 from nnspec.cli.loading import Loading, loading_options
 
+require_option = click.option(
+    "--require",
+    multiple=True,
+    metavar="NAMES",
+    help="What must be there: names of a trace or of layers, with commas between them, or all, or gradients.",
+)
+
 
 @click.command("verify")
 @network_argument("nets", nargs=-1, required=True, metavar="NET...")
+@require_option
 @loading_options
-def command(nets: tuple[str, ...], loading: Loading) -> None:
+def command(nets: tuple[str, ...], require: tuple[str, ...], loading: Loading) -> None:
     """Validate networks and replay their records.
 
-    Names the first value that differs. Exits with 1 if one does, and with 2 if a file is not valid.
+    Names the first value that differs. Exits with 1 if one does or what is required is missing,
+    and with 2 if a file is not valid.
 
     \b
     Example:
       nnspec verify example:mazur example:xor
     """
     status = 0
-    for source in _expanded(nets) if sys.platform == "win32" else nets:
+    for source in expanded(nets):
         try:
-            result = loading.load(source).verify()
+            result = loading.load(source).verify(require=require or None)
         except nnspec.NnspecError as error:
             report(error)
             status = BAD_INPUT
         else:
-            click.echo(f"{source}: {'ok' if result else 'MISMATCH'}: {result}")
+            click.echo(f"{source}: {'ok' if result else 'MISMATCH' if result.first else 'FAILED'}: {result}")
             status = max(status, 0 if result else MISMATCH)
     sys.exit(status)
 
 
-def _expanded(patterns: tuple[str, ...]) -> Iterator[str]:
+def expanded(patterns: tuple[str, ...]) -> Iterator[str]:
     """Windows leaves `*` and `?` to the program. There a bracket is part of a name."""
     for pattern in patterns:
-        yield from sorted(glob.glob(pattern.replace("[", "[[]"), recursive=True)) or [pattern]  # noqa: PTH207
+        found = glob.glob(pattern.replace("[", "[[]"), recursive=True) if sys.platform == "win32" else []  # noqa: PTH207
+        yield from sorted(found) or [pattern]

@@ -29,7 +29,7 @@ def rows(net, count=4):
 
 
 def causes(result):
-    assert bool(result) == (not result.findings)
+    assert bool(result) == (not result.findings and not result.missing)
     return [(finding.layer, finding.cause) for finding in result.findings]
 
 
@@ -118,7 +118,9 @@ def test_an_unknown_mistake_has_its_worst_element_and_suspects():
     ("change", "clue"),
     [
         (lambda y: y / 2, "all 0.5 times the right ones"),
-        (lambda y: y * 4, "a sum over the rows"),
+        (lambda y: y[:, [2, 0, 3, 1]], "another order, starting with those of the places 2, 0, 3, 1"),
+        (lambda y: y * [1, 2, 3, 5], "each neuron is off by a factor of its own: 1, 2, 3, 5"),
+        (lambda y: np.where(np.arange(4)[:, None] == 2, 9, y), "wrong only in row 2"),
         (lambda y: y - 0.25, "all off by -0.25"),
         (lambda y: y + 2e-5, "--tolerance 0.0001"),
     ],
@@ -150,7 +152,7 @@ def test_one_wrong_value_among_many_rows(engine, monkeypatch):
     monkeypatch.setenv("NNSPEC_ENGINE", engine)
     net = three()
     values = only(numpy_port.run(net, rows(net, 5000)), "input", "b.out")
-    assert net.compare(values)
+    assert net.compare(values, require="b")
     values["b.out"][4321, 2] += 1e-4
     assert net.compare(values).findings[0].facts["index"] == [4321, 2]
 
@@ -262,7 +264,7 @@ def backpropagated(net, x, target, mistake=None):
         outer = delta.T @ values[node.source_names[0]]
         values |= {f"{name}.out.grad": dy, f"{name}.pre.grad": delta}
         values[f"{name}.weights.grad"] = outer.T if made == "gradient" else outer
-        values[f"{name}.bias.grad"] = delta.sum(0) * (2 if made == "unknown" else 1)
+        values[f"{name}.bias.grad"] = delta.sum(0) * (1.7 if made == "unknown" else 1)
         dy = delta @ (weights.T if made == "transposed_weights" else weights)
     return values | {"input.grad": dy}
 
@@ -272,7 +274,7 @@ def backpropagated(net, x, target, mistake=None):
     ("mistake", "found"),
     [
         (None, []),
-        ("loss", [("loss", "unknown")]),
+        ("loss", [("loss", "wrong_scale")]),
         ("gradient", [("b", "transposed_weights")]),
         *((cause, [("b", cause)]) for cause in ("missing_activation", "transposed_weights", "unknown")),
     ],

@@ -53,11 +53,45 @@ def test_an_input_alone_is_taken_as_channels_last_only_if_the_real_one_is_known(
     assert not net.compare(dump, tolerance=1e-3)
 
 
+@pytest.mark.parametrize("names", [("a.out",), ("a.pre", "a.out"), ("a.out", "b.out")], ids=str)
+def test_a_batch_norm_that_is_folded_into_the_layer_before(names):
+    spread = {"type": "uniform", "low": 0.5, "high": 2}
+    norm = {"type": "batchnorm", "mean": "uniform", "variance": spread, "gamma": spread, "activation": "relu"}
+    net = chain(3, {"units": 4}, norm, {"units": 2}, layout="in_out", dtype="float32")
+    w, x = net.weights, np.float32(rows(net))
+    for epsilon, found in ((1e-5, []), (1e-2, [("b", "wrong_epsilon")])):
+        factor = w["b.gamma"] / np.sqrt(w["b.variance"] + np.float32(epsilon))
+        pre = x @ (w["a.weights"] * factor) + (w["a.bias"] - w["b.mean"]) * factor
+        values = only({"a.pre": pre, "a.out": (out := np.maximum(pre, 0)), "b.out": out}, *names)
+        result = net.compare(values | {"input": x, "output": out @ w["c.weights"] + w["c.bias"]})
+        assert causes(result) == found and "folded" in str(result)
+
+
+@pytest.mark.parametrize("how", ["summed", "summed with the loss", "by row", "by row, divided"])
+def test_gradients_that_are_not_a_mean(how):
+    net = chain(3, *({"units": units, "activation": "sigmoid"} for units in (4, 2)), loss="half_sse")
+    x, target = rows(net), np.eye(4, 2)
+    each = [backpropagated(net, x[[row]], target[[row]]) for row in range(4)]
+    values = only(backpropagated(net, x, target), "input", "target", "output", "loss")
+    values["loss"] *= 4 if how == "summed with the loss" else 1
+    for name in (f"{name}.grad" for name in net.weights):
+        stacked = np.stack([own[name] for own in each]) / (4 if how == "by row, divided" else 1)
+        values[name] = stacked.sum(0) if how.startswith("summed") else stacked
+    assert (result := net.compare(values, require="gradients")), str(result)
+    assert causes(net.compare(values | {"a.bias.grad": 1.3 * values["a.bias.grad"]})) == [("a", "unknown")]
+
+
+def test_scores_that_are_masked_in_place():
+    net = chain([4, 2], {"type": "attention", "causal": True})
+    values = dict(net.trace(rows(net)))
+    assert net.compare(values | {"a.scores": np.where(np.tri(4), values["a.scores"], -np.inf)})
+
+
 def test_each_rows_own_deltas():
     layers = [{"weights": [[weight]], "bias": False, "activation": "relu"} for weight in (2, 1)]
     net = chain(1, *layers, loss="half_sse", layout="out_in")
     text = "input: 1 2\ntarget: 0 0\nb.pre.grad: 2 4\na.pre.grad: 2 4\na.weights.grad: 5.000\nb.weights.grad: 10.000"
-    result = net.compare(Text(text, "log"))
+    result = net.compare(Text(text, "log"), require="gradients")
     assert result and "those of its own loss" in str(result)
     assert causes(net.compare(Text(text.replace("5.0", "7.0"), "log"))) == [("a", "unknown")]
 

@@ -83,8 +83,8 @@ def test_a_number_lies_within_the_radius_of_its_text(numbers, form):
 
 
 def test_short_inputs_are_as_exact_as_the_rest():
-    assert MAZUR.compare(Text("input: 0.05 0.1\nhidden.pre: 0.3775 0.3925", "log"))
-    assert not MAZUR.compare(Text("input: 0.05 0.1\nhidden.pre: 0.3785 0.3925", "log"))
+    assert MAZUR.compare(Text("input: 0.05 0.1\nhidden.pre: 0.3775 0.3925", "log"), require="hidden.pre")
+    assert MAZUR.compare(Text("input: 0.05 0.1\nhidden.pre: 0.3785 0.3925", "log")).findings
 
 
 def test_an_input_with_fewer_digits_than_the_results_may_be_exact_or_rounded():
@@ -184,3 +184,32 @@ def test_a_lone_array_is_the_output(tmp_path):
     np.save(path := tmp_path / "out.npy", np.array([[0.75136507, 0.772928465]], np.float32))
     assert MAZUR.compare(path)
     assert not MAZUR.compare(path, [[1, 0]])
+
+
+def test_a_dump_is_incomplete_without_what_is_required():
+    net = nnspec.load("example:mazur")
+    trace = dict(net.trace([0.05, 0.1], [0.01, 0.99], gradients=True))
+    cut_off, ends = ({name: trace[name] for name in ("input", last)} for last in ("hidden.out", "output"))
+    result = net.compare(cut_off)
+    assert not result and not result.findings and result.data()["missing"] == ["output"]
+    assert net.compare(cut_off, require="hidden") and net.compare(trace, require="all,gradients,loss")
+    assert net.compare(ends, require="all").missing == ("hidden.out",)
+    assert "hidden.weights.grad" in net.compare(ends, require=["gradients"]).missing
+    with pytest.raises(nnspec.InputError, match="did you mean 'hidden"):
+        net.compare(trace, require="hiden.out")
+
+
+def test_several_dumps_get_a_line_each(cli, tmp_path):
+    lines = {
+        "good": "output: 0.751365 0.772928",
+        "bad": "output: 1.105906 1.224921",
+        "cut": "hidden.out: 0.593270 0.596884",
+    }
+    for name, line in lines.items():
+        (tmp_path / name).write_text(line)
+    good, bad, cut = cli("compare", "example:mazur", *lines, status=1).stdout.splitlines()
+    assert good == "good: the port agrees" and bad == "bad: 1 mistake: missing_activation in output"
+    assert cut == "cut: incomplete: output not checked"
+    cli("compare", "example:mazur", "cut", "cut", "--require", "hidden")
+    reports = json.loads(cli("compare", "example:mazur", "none", "good", "--format", "json", status=2).stdout)
+    assert ["error" in report for report in reports] == [True, False]

@@ -122,4 +122,4 @@ def gradient_case(seed):
 @pytest.mark.parametrize("seed", range(30))
 def test_sound_gradients_have_no_findings(seed):
     net, dump = gradient_case(seed)
-    assert (result := net.compare(dump)), str(result)
+    assert not (result := net.compare(dump)).findings, str(result)

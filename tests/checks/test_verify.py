@@ -47,3 +47,12 @@ def test_tolerance(x, recorded, tolerance, holds):
 def test_an_overflow_never_passes_as_close():
     record = {"input": [1e308], "output": [1], "tolerance": 1}
     assert not network({"input": 1, "layers": [{"type": "scale", "factor": 9}], "record": record}).verify()
+
+
+def test_a_record_must_have_what_is_required(cli, tmp_path):
+    net = nnspec.load("example:mazur")
+    net.save(tmp_path / "ends.yaml", record=net.trace([0.05, 0.1], names=["input", "output"]))
+    assert nnspec.load(tmp_path / "ends.yaml").verify(require="output")
+    result = cli("verify", str(tmp_path / "ends.yaml"), "--require", "all", status=1)
+    assert "incomplete: hidden.out not recorded" in result.stdout
+    assert not network({"input": 1, "layers": [{"units": 1}], "seed": 1}).verify(require="output")

@@ -1,4 +1,4 @@
-"""Random ports with a bug for which `compare` has no cause, so that any cause it names is false."""
+"""Random ports with a bug, for most of which `compare` has no cause, so that any cause it names is false."""
 
 from typing import NamedTuple
 
@@ -57,6 +57,15 @@ BUGS = {
     "sum for mean": (("avg_pool",), "pre", lambda y: y * 2),
     "window off by one": (("conv", "max_pool", "avg_pool"), "input", lambda x: np.roll(x, 1, -1)),
 }
+CAUSES = {
+    "double bias": "double_bias",
+    "dropped term": "dropped_term",
+    "stale sum": "stale_sum",
+    "sum kept from the last row": "stale_sum",
+    "half precision": "low_precision",
+    "skipped layer": "skipped_layer",
+    "sum for mean": "wrong_scale",
+}
 
 
 def random_network(rng):
@@ -108,6 +117,8 @@ class Port(NamedTuple):
         named = [finding for finding in result.findings if finding.cause != "unknown"]
         if not named:
             return bool(result.findings) and result.layers[self.layer].startswith("ok")
+        if [(finding.layer, finding.cause) for finding in named] == [(self.layer, CAUSES.get(self.bug))]:
+            return False
         claimed, real = (
             numpy_port.run(self.net, self.other_rows, mistakes, np.float64)["output"]
             for mistakes in (list(map(planted, named)), [(self.layer, *BUGS[self.bug][1:])])

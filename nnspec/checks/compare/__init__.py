@@ -1,8 +1,8 @@
 """Checking another implementation's values, layer by layer, and naming its mistakes.
 
 Each dumped name is replayed from the nearest dumped names before it (`slicing`), so one mistake does not hide the
-next. Where rounding cannot explain the difference (`judge`), the usual mistakes (`mutations`) are tried (`diagnosis`),
-and one that fits is named if the values could have refuted it (`evidence`).
+next. Where rounding cannot explain the difference (`judge`), the usual mistakes (`mistakes`) are tried (`diagnosis`),
+and one that fits is named if the values could have refuted it (`evidence`). Any other is described (`explanation`).
 """
 
 import math
@@ -15,15 +15,21 @@ import numpy as np
 
 from nnspec.checks.compare.conventions import Reading, conventions
 from nnspec.checks.compare.dump import Dump, Source, read_dump
+from nnspec.checks.compare.entries import ROW_LOSS
 from nnspec.checks.compare.given import completed, other_input
 from nnspec.checks.compare.judge import Judge
 from nnspec.checks.compare.localization import Localizer
 from nnspec.checks.compare.precision import arithmetic, precisions
 from nnspec.checks.compare.report import Comparison, Finding
 from nnspec.checks.compare.slicing import Slicer
+from nnspec.checks.requirements import Required, missing_names, required_names
 from nnspec.errors import InputError, quoted
-from nnspec.ir.names import ROW_COUNT
+from nnspec.ir.names import LOSS, ROW_COUNT, gradient_of
 from nnspec.network import BaseNetwork
+
+__all__ = ["Comparison", "compare"]
+
+_MOST_DIAGNOSED = 3
 
 
 def compare(
@@ -32,15 +38,22 @@ def compare(
     x: Any = None,
     target: Any = None,
     tolerance: float | None = None,
+    require: Required | None = None,
 ) -> Comparison:
     if tolerance is not None and not (isinstance(tolerance, Real) and 0 <= tolerance < math.inf):
         raise InputError(f"the tolerance must be a finite number, 0 or more, not {quoted(tolerance)}")
+    required = (
+        [o.name for o in network.names.outputs] if require is None else required_names(require, network.names)
+    )
     with np.errstate(all="ignore"):
         inputs = {} if x is None else network.given_inputs(x)[0]
         dump = source if isinstance(source, Dump) else read_dump(source, network, inputs)
         network, dtype = dump.network, arithmetic(dump.values, network.dtype)
         values, rows = completed(dump, inputs, target)
-        slicers = cache(partial(Slicer, network, ROW_COUNT in values))
+        by_row = [
+            n for n in map(gradient_of, network.names.trainable) if n in values and len(values[n].array) > 1
+        ]
+        slicers = cache(partial(Slicer, network, ROW_COUNT in values, by_row=by_row))
 
         def localize(reading: Reading, diagnoses: bool = True, most_failures: float = math.inf) -> Localizer:
             slicer = slicers(reading.outer)
@@ -57,7 +70,7 @@ def compare(
 
         added = (name for name in values if values[name].is_given and name not in dump.values)
         plain = Reading(values, frozenset([*added, *dump.channels_last]), dump.channels_last)
-        reading, localizer = _best_reading(list(conventions(plain, network.graph, inputs)), localize)
+        reading, localizer = _best_reading(conventions(plain, network.graph, inputs), localize)
     if not localizer.checked:
         raise InputError(f"{dump.source}: nothing to check: {localizer.obstacles[0]}")
 
@@ -78,7 +91,14 @@ def compare(
             f"with the record's {', '.join(assumed)}; if the port ran on other rows, dump them or give --input",
         )
     checked, unchecked = tuple(localizer.checked), tuple(localizer.unchecked())
-    return Comparison(tuple(ordered), lines, checked, unchecked, rows, precision, dump.ignored, notes)
+    present = {LOSS if name == ROW_LOSS else name for name in checked} | {
+        n for n in values if values[n].is_given
+    }
+    present |= {name for name, other in reading.standing_for.items() if other in present}
+    missing = tuple(missing_names(required, present, network.names))
+    return Comparison(
+        tuple(ordered), lines, checked, unchecked, rows, precision, dump.ignored, notes, missing
+    )
 
 
 def _best_reading(candidates: list[Reading], localize: Callable[..., Localizer]) -> tuple[Reading, Localizer]:
@@ -92,8 +112,8 @@ def _best_reading(candidates: list[Reading], localize: Callable[..., Localizer])
             counts.append(len(localizer.failed))
         candidates = [found for found, count in zip(candidates, counts, strict=True) if count == min(counts)]
     diagnosed = []
-    for reading in candidates:
+    for reading in candidates[:_MOST_DIAGNOSED]:
         diagnosed.append((reading, localizer := localize(reading)))
-        if not localizer.unknowns:
+        if not localizer.unknowns and len(localizer.findings) <= len(localizer.failed):
             break
-    return min(diagnosed, key=lambda pair: pair[1].unknowns)
+    return min(diagnosed, key=lambda pair: (pair[1].unknowns, len(pair[1].findings)))

@@ -1,33 +1,203 @@
-"""What can be said of wrong values without knowing their cause."""
+"""What can be said of wrong values without knowing their cause: where they lie, and how they differ."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from nnspec.arrays import index_text
 from nnspec.checks.compare.judge import Mismatch, distance
+from nnspec.checks.compare.precision import HALVES
+from nnspec.typing import Array
+
+_SURE = 20
+"""A difference of this many times what is allowed is no accident of rounding."""
 
 
-def pattern(mismatch: Mismatch, rows: int) -> str:
-    """What the wrong values of a row have in common, where that is a clue."""
-    port, expected, allowed = (
-        values[mismatch.wrong] for values in (mismatch.port, mismatch.expected, mismatch.allowed)
-    )
-    largest = np.abs(expected).argmax()
-    ratio, shift = port[largest] / expected[largest], port[0] - expected[0]
-    is_scaled = (np.abs(port - ratio * expected) <= 2 * (1 + abs(ratio)) * allowed.max()).all()
-    if is_scaled and ratio and abs(ratio - 1) > 0.01:
-        if rows > 1 and abs(ratio - rows) < 1e-3 * rows:
-            return f"; that is {rows:,} times too much, like a sum over the rows in place of their mean"
-        if len(np.unique(expected)) > 1 and 100 * allowed.max() < abs(port - expected).max():
-            return f"; the wrong values of that row are all {ratio:.3g} times the right ones"
-    if (relative := np.max(distance(port, expected) / np.fmax(1, np.abs(expected)))) < 1e-4:
-        enough = 10 ** np.ceil(np.log10(2 * relative))
-        return f"; if the port approximates on purpose, try --tolerance {enough:g}"
-    if len(port) > 1 and np.ptp(port - expected) <= 2 * allowed.max() < 0.01 * abs(shift):
-        return f"; the wrong values of that row are all off by {shift:+.3g}"
+@dataclass(frozen=True)
+class Sample:
+    """Some of a port's values beside the right ones, each as (rows, *shape)."""
+
+    port: Array
+    expected: Array
+    allowed: Array
+    axes: Sequence[str]
+    """What a place on each axis is called, the rows' included."""
+    rows: Array
+
+    @cached_property
+    def wrong(self) -> Array:
+        return np.asarray(distance(self.port, self.expected) > self.allowed)
+
+    def matches(self, values: Array | float, gain: float = 1.0) -> Array:
+        """Where the port has these values, whose rounding errors are `gain` times those of the right ones."""
+        return np.asarray(np.abs(self.port - values) <= (1 + abs(gain)) * self.allowed.max())
+
+    @cached_property
+    def is_clear(self) -> bool:
+        """Whether two wrong values differ enough, from the right ones and from each other, to show a rule."""
+        port, expected, margin = self.port[self.wrong], self.expected[self.wrong], _SURE * self.allowed.max()
+        return bool(port.size > 1 and np.ptp(expected) > margin and distance(port, expected).max() > margin)
+
+    @cached_property
+    def factor(self) -> float | None:
+        """What all the wrong values are of the right ones, if that is one number."""
+        port, expected = self.port[self.wrong], self.expected[self.wrong]
+        ratio = float(np.vdot(port, expected) / np.vdot(expected, expected))
+        return ratio if ratio and self.matches(ratio * self.expected, ratio)[self.wrong].all() else None
+
+    @property
+    def size(self) -> float:
+        """The errors' typical size, beside that of the values."""
+        return float(np.linalg.norm(self.port - self.expected) / np.linalg.norm(self.expected))
+
+
+def places(sample: Sample) -> str:
+    """Where the wrong values lie, if that is not everywhere."""
+    wrong, found = sample.wrong, []
+    for axis, word in enumerate(sample.axes):
+        hit = np.flatnonzero(np.moveaxis(wrong, axis, 0).reshape(wrong.shape[axis], -1).any(axis=1))
+        # A neuron that is 0 in any case is not known to be right.
+        spared = np.delete(sample.expected, hit, axis)
+        if spared.any() and (text := _indices(word, hit if axis else sample.rows[hit], wrong.shape[axis])):
+            found.append(text)
+    if sample.axes[-1] in ("column", "position") and sample.axes[1] == "channel":
+        inner = (slice(None),) * 2 + (slice(1, -1),) * (wrong.ndim - 2)
+        if sample.expected[inner].any() and not wrong[inner].any():
+            found = [text for text in found if " and " not in text] + ["the border"]
+    for word, side in (("negative", sample.expected < 0), ("positive", sample.expected > 0)):
+        if not found and min(wrong.sum(), np.count_nonzero(sample.expected[~side])) > 3 and side[wrong].all():
+            found.append(f"values that should be {word}")
+    return f"wrong only in {', '.join(found)}" if found else ""
+
+
+def _indices(word: str, hit: Array, length: int) -> str:
+    first, last, gaps = int(hit[0]), int(hit[-1]), set(np.diff(hit).tolist())
+    if len(hit) == 1:
+        return f"{word} {first}" + " (the last)" * (first == length - 1)
+    if gaps == {1}:
+        return f"{word}s {first} to {last}" + " (the last)" * (last == length - 1)
+    if len(gaps) == 1 and len(hit) > 2:
+        return f"{word}s {first}, {hit[1]}, ... {last}"
+    return f"{word}s {', '.join(map(str, hit[:-1]))} and {last}" if len(hit) <= min(4, length // 2) else ""
+
+
+def rule(sample: Sample, known: Mapping[str, Array] | None = None) -> str:
+    """What the wrong values are, in terms of the right ones or of other `known` values."""
+    return next(_rules(sample, known or {}), "")
+
+
+def _rules(sample: Sample, known: Mapping[str, Array]) -> Iterator[str]:
+    wrong = sample.wrong
+    port, expected, slack = sample.port[wrong], sample.expected[wrong], 2 * sample.allowed.max()
+    if not np.isfinite(port).all():
+        yield f"{np.count_nonzero(~np.isfinite(sample.port)):,} of {sample.port.size:,} values are not finite"
+    if not port.any() or (sample.is_clear and np.abs(port).max() <= slack):
+        yield "the wrong values are all 0"
+    if not sample.is_clear:
+        return
+    for name, values in known.items():
+        if sample.matches(values)[wrong].all():
+            yield f"the wrong values equal {name}"
+    if np.ptp(port) <= slack:
+        is_limit = port[0] * (expected - port[0]).min() > 0 < port[0] * (expected - port[0]).max()
+        yield (
+            f"the values are cut off at {port[0]:.4g}"
+            if is_limit and not wrong.all()
+            else f"the wrong values are all {port[0]:.4g}"
+        )
+    if np.ptp(np.abs(port)) <= slack and (np.abs(expected) > np.abs(port)).all():
+        yield f"the values are cut off at ±{abs(port[0]):.4g}"
+    if (factor := sample.factor) is not None:
+        yield f"the wrong values are all {ratio_text(factor)} times the right ones"
+    if np.ptp(port - expected) <= slack:
+        yield f"the wrong values are all off by {np.mean(port - expected):+.3g}"
+    flat = [np.sort(values.reshape(len(values), -1)) for values in (sample.port, sample.expected)]
+    if (np.abs(flat[0] - flat[1]) <= slack).all():
+        yield f"they are the right values in another order{_order(sample)}"
+    if len(np.unique(expected)) > 3 and np.isfinite(expected).all():
+        gain, offset = np.polyfit(expected, port, 1)
+        if sample.matches(gain * sample.expected + offset, gain)[wrong].all():
+            yield f"the wrong values are all {ratio_text(gain)} times the right ones, plus {offset:.3g}"
+
+
+def _order(sample: Sample) -> str:
+    """Where the first values of the port belong, as far as all rows show."""
+    port, expected = (values.reshape(len(values), -1) for values in (sample.port, sample.expected))
+    sources = [int(np.abs(expected - column[:, None]).max(axis=0).argmin()) for column in port.T[:6]]
+    if not np.allclose(port[:, :6], expected[:, sources], 0, 2 * sample.allowed.max()) or sources == list(
+        range(6)
+    ):
+        return ""
+    return f", starting with those of the places {', '.join(map(str, sources))}"
+
+
+def ratio_text(ratio: float) -> str:
+    return f"{ratio:.{3 + (abs(ratio - 1) < 0.02) * 3}g}"
+
+
+def usual_factor(sample: Sample, rows: int, sizes: Sequence[int]) -> str:
+    """What a loss or a gradient lacks or has too much, if all of it is off by a factor that its formula holds."""
+    factors = {-1.0: "has the wrong sign", 2.0: "has a factor of 2 too many", 0.5: "lacks a factor of 2"}
+    for count, what in ((rows, "rows"), *((size, "outputs") for size in sizes)):
+        slips = {
+            count: f"is not divided by the {count:,} {what}",
+            1 / count: f"is divided by the {count:,} {what} once too often",
+        }
+        slips |= {
+            count / 2: f"{slips[count]}, and lacks a factor of 2",
+            2 / count: f"{slips[1 / count]}, and has a factor of 2 too many",
+        }
+        for factor, slip in slips.items() if count > 1 else ():
+            factors[factor] = f"{factors[factor]}, or {slip}" if factor in factors else slip
+    for factor, slip in factors.items():
+        is_sure = np.abs((factor - 1) * sample.expected).max() > 200 * sample.allowed.max()
+        if is_sure and sample.matches(factor * sample.expected, factor).all():
+            return f"is {factor:.4g} times the right values: it {slip}"
     return ""
+
+
+def approximation(sample: Sample) -> str:
+    relative = np.max(np.abs(sample.port - sample.expected) / np.fmax(1, np.abs(sample.expected)))
+    enough = 10 ** np.ceil(np.log10(2 * relative))
+    return f"if the port approximates on purpose, try --tolerance {enough:g}" if relative < 1e-4 else ""
+
+
+def trend(sample: Sample) -> str:
+    """What is left to say where no rule gives the wrong values."""
+    return next(_trends(sample), "")
+
+
+def _trends(sample: Sample) -> Iterator[str]:
+    port, expected, slack = sample.port, sample.expected, 2 * sample.allowed.max()
+    errors = np.abs(port - expected)
+    for axis, word in enumerate(sample.axes if sample.is_clear else ()):
+        if np.ptp(port, axis).max() <= slack < np.ptp(expected, axis).max() / _SURE:
+            yield f"every {word} has the same values"
+    for axis, word in enumerate(sample.axes if sample.is_clear else ()):
+        own, right = (np.moveaxis(v, axis, 0).reshape(port.shape[axis], -1) for v in (port, expected))
+        if len(own) > 1 and np.count_nonzero(right, axis=1).max() > 1:
+            ratios = np.nan_to_num(
+                (own * right).sum(1, keepdims=True) / (right * right).sum(1, keepdims=True)
+            )
+            if np.ptp(own - right, axis=1).max() <= slack:
+                yield f"each {word} is off by an amount of its own: {_few((own - right).mean(1))}"
+            if (np.abs(own - ratios * right) <= slack * (1 + np.abs(ratios))).all():
+                yield f"each {word} is off by a factor of its own: {_few(ratios[:, 0])}"
+    for bits, name in sorted((bits, name) for name, bits in HALVES.items()):
+        if 0.1 < sample.size * 2**bits < 4 and sample.wrong.sum() > 0.3 * np.count_nonzero(expected) > 1:
+            yield f"the errors are about {sample.size:.1g} of the values, the size of {name} rounding"
+    for axis, word in enumerate(sample.axes):
+        sizes = np.moveaxis(errors, axis, 0).reshape(errors.shape[axis], -1).mean(axis=1)
+        ranks = np.corrcoef(sizes.argsort().argsort(), np.arange(len(sizes)))[0, 1] if len(sizes) > 3 else 0
+        if ranks > (0.99 if len(sizes) < 6 else 0.85) and sizes[-1] > 2 * sizes[0]:
+            yield f"the error grows from {word} to {word}"
+
+
+def _few(numbers: Array) -> str:
+    return ", ".join(f"{number:.3g}" for number in numbers[:4]) + ", ..." * (len(numbers) > 4)
 
 
 def worst(name: str, mismatch: Mismatch, shape: tuple[int, ...], has_rows: bool = True) -> dict[str, Any]:

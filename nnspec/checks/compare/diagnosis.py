@@ -31,7 +31,7 @@ _FITTED_DIGITS = {1: 1e5, 2: 1e7, 3: 1e9, 5: 1e18, 8: 1e18, 17: 1e24}
 _MOST_GUESSES = 2500
 _ROWS, _WITNESS_ROWS = 8, 64
 _RUNNERS_UP = 8
-_BUDGET = 24.0
+_BUDGET = 12.0
 """Estimated seconds for all searches together. A clock would make the result depend on the machine."""
 
 
@@ -39,7 +39,7 @@ class Diagnosis(NamedTuple):
     mutations: Guess
     """Empty if a guess fits, but the values are too little evidence for it."""
     alternatives: Sequence[Guess] = ()
-    """Other guesses that these values cannot tell from it."""
+    """That guess; or else others that these values cannot tell from it."""
 
 
 class Diagnoser:
@@ -72,9 +72,9 @@ class Diagnoser:
         mutations = [mutation for mutation in catalogue if (mutation.layer, mutation.aspect) not in taken]
         search = _Search(self._judge, program, known, mismatch)
         cost = self._judge.seconds(program, len(search.sample))
-        allowance = max(int(self._budget / 6 / cost), min(60, int(2 / cost)), 3)
+        allowance = max(int(self._budget / 6 / cost), min(60, int(1 / cost)), 3)
         allowance = min(allowance, 1 + len(mutations) + int(min(search.odds / _ODDS, _MOST_GUESSES)))
-        for guesses in search.following_leads(self._rounds(mutations), mutations):
+        for guesses in search.following_leads(self._rounds(mutations, allowance), mutations):
             found = search.best(itertools.islice(guesses, max(allowance - search.tried, 0)))
             if found:
                 break
@@ -85,7 +85,7 @@ class Diagnoser:
         self._budget = max(self._budget - cost * search.tried, 0)
         return found
 
-    def _rounds(self, mutations: list[Mutation]) -> Iterator[Iterable[Guess]]:
+    def _rounds(self, mutations: list[Mutation], allowance: int) -> Iterator[Iterable[Guess]]:
         for details, count in self._repeated.most_common(1):
             if count > 3:
                 yield [tuple(mutation for mutation in mutations if mutation.detail in details)]
@@ -94,12 +94,20 @@ class Diagnoser:
         for mutation in mutations:
             alike[mutation.detail].append(mutation)
         everywhere = [tuple(group) for group in alike.values() if len(group) > 1]
-        singles = [(mutation,) for mutation in mutations]
-        yield from (singles, everywhere) if len(singles) < 1000 else (everywhere, singles)
+        singles: list[Guess] = [(mutation,) for mutation in mutations]
+        singles.sort(key=lambda guess: guess[0].is_unlikely + (guess[0].cause == "wrong_activation"))
+        yield from (singles, everywhere) if len(singles) < allowance / 2 else _in_turn(singles, everywhere)
         likely = [mutation for mutation in mutations if not mutation.is_unlikely]
-        unlikely = [mutation for mutation in mutations if mutation.is_unlikely]
+        unlikely = [mutation for mutation in mutations if mutation.is_unlikely and not mutation.is_rare]
         for likely_count, unlikely_count in _COMBINATIONS:
             yield _combinations(likely, likely_count, unlikely, unlikely_count)
+
+
+def _in_turn(singles: list[Guess], everywhere: list[Guess]) -> Iterator[list[Guess]]:
+    """Where not all can be tried: the likely mistakes, in every layer and in one, and only then the others."""
+    for is_unlikely in (False, True):
+        for guesses in (everywhere, singles):
+            yield [guess for guess in guesses if guess[0].is_unlikely == is_unlikely]
 
 
 def _combinations(
@@ -127,6 +135,8 @@ class _Search:
         """For a guess with a fitted number, how many numbers are as short."""
         self._port = judge.port(program, self.sample)
         self.tried = 0
+        self._base = mutated(program, known)
+        self._variant = judge.variants(self._base, self.sample)
         self._errors = distance(self._port, self._expected(()))
         self.odds = self._odds()
         self._lead: Guess = ()
@@ -172,9 +182,11 @@ class _Search:
         )
         for mutation in guess:
             without = self._with(tuple(other for other in guess if other is not mutation))
+            total += tries * null.of_coincidence(without)
+            if mutation.cause == "wrong_scale":  # It is what a decoy would be.
+                continue
             if any(null.fits_decoy(without, site) for site in near):
                 return False
-            total += tries * null.of_coincidence(without)
             total += max(null.of_fitted_decoys(without, site, guess in self._choices) for site in near)
         return total * _DIRECT_ODDS <= 1
 
@@ -193,6 +205,8 @@ class _Search:
         runners_up = sorted(others, key=self._scores.__getitem__)[:_RUNNERS_UP]
         total = sum(null.of_rival(self._with(other)) for other in runners_up)
         tries = self._tries(guess, self._scores)
+        scaled = {mutation.layer for mutation in guess if mutation.cause == "wrong_scale"}
+        sites = {layer: buffers[-1:] if layer in scaled else buffers for layer, buffers in sites.items()}
         everywhere = list(dict.fromkeys([result.buffer, *itertools.chain(*sites.values())]))
         cost = self._judge.seconds(self._program, 6 * len(self.sample))
         # Each of the mistakes must be borne out, and not only all of them together.
@@ -210,11 +224,13 @@ class _Search:
         return total
 
     def _with(self, guess: Guess) -> Program:
+        if {mutation.layer for mutation in guess}.isdisjoint(mutation.layer for mutation in self._known):
+            return mutated(self._base, guess)
         return mutated(self._program, self._known + guess)
 
     def _expected(self, guess: Guess) -> Array:
         self.tried += 1
-        return self._judge.expected(self._with(guess), self.sample)
+        return self._variant(self._with(guess))
 
     def _score(self, guess: Guess) -> tuple[bool, float]:
         """Whether it leaves most of the wrong values as wrong as they were, and how far off it is."""
@@ -322,4 +338,4 @@ def _spaced(rows: Array, most: int) -> Array:
 
 def _affordable(items: Sequence[_T], seconds_each: float) -> Sequence[_T]:
     """The first, and others at even intervals."""
-    return items[:: 1 + int(len(items) * seconds_each / (_BUDGET / 12))]
+    return items[:: 1 + int(len(items) * seconds_each / (_BUDGET / 24))]

@@ -262,11 +262,12 @@ def _rows(array: Array, entry: Entry, subject: str) -> Array:
     name, shape, size = entry.name, entry.shape, math.prod(entry.shape)
     lengths, wanted = ([n for n in axes if n != 1] for axes in (array.shape, shape))
     fits = len(lengths) <= 1 or lengths[-1] == size or lengths[-len(wanted) :] == wanted
-    is_one = entry.kind == "parameter"
-    if array.size and array.size % size == 0 and fits and not (is_one and array.size > size):
+    if array.size and array.size % size == 0 and fits:
         return array.reshape(-1, size)
     has = f"{array.size:,} value(s)" if array.ndim < 2 else f"shape {list(array.shape)}"
-    needs = f"{list(shape)}, summed over all rows" if is_one else f"{list(shape)} for each row"
+    needs = (
+        f"{list(shape)}, summed over all rows" if entry.kind == "parameter" else f"{list(shape)} for each row"
+    )
     moved = len(wanted) > 1 and sorted(lengths[-len(wanted) :]) == sorted(wanted)
     hint = "; put the axes in that order, channels first" if moved and not fits else ""
     raise InputError(f"{subject}: {name} has {has}, but needs {needs}{hint}")

@@ -38,6 +38,17 @@ def discrete_names(graph: Graph) -> set[str]:
     return {*graph.tokens, *masks}
 
 
+def images(graph: Graph) -> set[str]:
+    """The layers and inputs that have channels: what a window slides over or gives, and all with the same axes."""
+    found: set[str] = set()
+    for node in (*graph.nodes.values(), *reversed(list(graph.nodes.values()))):
+        ends, options = {node.name, *node.sources}, node.layer.options()
+        keeps_axes = options.keys().isdisjoint(("axes", "shape", "units"))
+        if "stride" in options or (keeps_axes and len(node.shape) > 1 and ends & found):
+            found |= ends
+    return found
+
+
 def output_values(graph: Graph) -> dict[str, str]:
     """For each output, the name of the layer's value that it is."""
     return {output.name: output.source for output in graph.names.outputs}

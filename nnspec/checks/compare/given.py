@@ -63,6 +63,12 @@ def completed(dump: Dump, inputs: Mapping[str, Array], target: Any) -> tuple[dic
         if count != rows:
             raise InputError(f"{dump.source}: loss has {count:,} values; dump one, or one for each row")
         values[ROW_LOSS] = values.pop(LOSS)
+    for name in (name for name in scored if entries[name].kind == "parameter"):
+        if (count := len(values[name].array)) not in (1, rows):
+            raise InputError(
+                f"{dump.source}: {name} has {count:,} times its {values[name].array.shape[1]:,} value(s); "
+                "dump it once, summed over all rows, or once for each row"
+            )
     if scored != [LOSS]:
         values[ROW_COUNT] = _exact(np.full(rows, float(rows)))
     return values, rows

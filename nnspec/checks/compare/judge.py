@@ -1,8 +1,10 @@
 """Whether rounding explains the difference between a port's values and their replay."""
 
 import math
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
+from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple, assert_never
 
 import numpy as np
@@ -49,6 +51,8 @@ class Verdict(NamedTuple):
     """The largest one."""
     is_telling: bool
     """False if rounding alone leaves the values far apart, so that it would hide a mistake."""
+    size: float
+    """That of the differences, beside that of the port's values."""
 
 
 def distance(port: Array, expected: Array) -> Array:
@@ -72,12 +76,26 @@ class Judge:
         means: Container[str],
     ) -> None:
         """`means` are the sums over rows that the port divides by their number."""
-        self._values, self._tolerance, self._means = values, tolerance, means
+        self._values, self._tolerance, self._means = dict(values), tolerance, means
         self.rows = rows
         self._float = np.finfo(dtype)
         # In float64 the replay's own rounding is as large as the port's.
         self._unit = float(self._float.eps) / 2 + 2.0**-54
         self._noise = np.random.PCG64(0)
+        self._slacks: dict[int, tuple[Program, float]] = {}
+
+    def coarser(self, bits: int) -> "Judge":
+        """For a port whose floats have so many significant bits."""
+        judge = copy(self)
+        judge._unit, judge._tolerance = 2.0**-bits, None
+        return judge
+
+    def derive(self, name: str, values: Array, program: Program) -> None:
+        """Add an input for programs, whose values were worked out from `program`'s in some or all of the rows."""
+        if (key := id(program)) not in self._slacks:
+            self._slacks[key] = program, float(self.allowance(program, self.finite_rows(program)[:8]).max())
+        is_exact = bool((values % 1 == 0).all())
+        self._values[name] = Values(values, slack=0.0 if is_exact else self._slacks[key][1] * self.rows**0.5)
 
     def finite_rows(self, program: Program) -> Array:
         """The rows that can be replayed. What a port makes of NaN or infinity is its own affair."""
@@ -85,6 +103,9 @@ class Judge:
         for name in program.inputs:
             finite &= np.isfinite(self._values[name].array).all(axis=1)
         return np.flatnonzero(finite.all(keepdims=True) if _is_total(program) else finite)
+
+    def dumped(self, name: str) -> Array | None:
+        return self._values[name].array if name in self._values else None
 
     def port(self, program: Program, rows: Array) -> Array:
         return self._values[_name(program)].rows(rows)
@@ -102,9 +123,36 @@ class Judge:
         spread = self._spread(program, rows, expected, _RUNGS[0]) if self._tolerance is None else 0.0
         return np.asarray(self._allowed(program, self.port(program, rows), expected) + spread)
 
-    def seconds(self, program: Program, rows: int) -> float:
+    def variants(self, program: Program, rows: Array) -> Callable[[Program], Array]:
+        """`expected` for programs that begin as this one does. What they share with it is run only once."""
+        if _is_total(program):
+            return partial(self.expected, rows=rows)
+        first = Probes(program, 1, 0.0, self._noise, _REACH, {})
+        given = {
+            view.buffer: self._values[name].rows(rows).T[:, None] for name, view in program.inputs.items()
+        }
+        first.resume(0, {buffer: np.ascontiguousarray(x) for buffer, x in given.items()}, len(rows))
+
+        def expected(other: Program) -> Array:
+            pairs = enumerate(zip(program.steps, other.steps, strict=False))
+            start = next((place for place, (old, new) in pairs if old is not new), 0)
+            later = {step.out.buffer for step in operations(other.steps[start:])}
+            is_split = any(step.out.buffer in later for step in operations(other.steps[:start]))
+            if is_split or len(other.inputs) > len(program.inputs):
+                return self.expected(other, rows)
+            probes = Probes(other, 1, 0.0, self._noise, _REACH, {})
+            probes.resume(start, {b: array for b, array in first.arrays.items() if b not in later}, len(rows))
+            return np.asarray(probes.result(len(rows))[0])
+
+        return expected
+
+    def cells(self, program: Program, rows: Array) -> int:
+        """The most values that a step holds in a replay of these rows."""
+        return _width(program) * (self.rows if _is_total(program) else len(rows))
+
+    def seconds(self, program: Program, rows: int, overhead: float = 1e-4) -> float:
         """About how long a replay of so many rows takes."""
-        return seconds(program, rows * (self.rows if _is_total(program) else 1))
+        return seconds(program, rows * (self.rows if _is_total(program) else 1), overhead)
 
     def verdict(self, program: Program, rows: Array) -> Verdict:
         is_many = len(rows) > _MANY_ROWS and self._tolerance is None
@@ -129,7 +177,9 @@ class Judge:
             worst = np.argsort(-excess, kind="stable")
             mismatch = self._climb(program, suspects[worst], expected[worst], np.zeros(expected.shape), 0)
         is_blurred = bool(pending) and difference > 0.05 and squares > 0.1 * signal
-        return Verdict(mismatch, difference, not is_blurred)
+        return Verdict(
+            mismatch, difference, not is_blurred, math.sqrt(squares / signal) if signal else math.inf
+        )
 
     def _replayed(self, program: Program, rows: Array) -> Iterator[tuple[Array, Array]]:
         """Blocks of the rows, each with what the program makes of it."""
@@ -182,7 +232,7 @@ class Judge:
 
     def _spread(self, program: Program, rows: Array, expected: Array, probes: int) -> Array:
         spread = np.zeros(expected.shape)
-        each = _width(program) * (self.rows if _is_total(program) else len(rows))
+        each = self.cells(program, rows)
         at_once = 2 * max(1, _BLOCK_CELLS // (2 * each))
         for done in range(0, probes, at_once):
             strayed = np.abs(self._run(program, rows, min(at_once, probes - done), self._unit, {}) - expected)
@@ -229,9 +279,9 @@ def seconds(program: Program, rows: int, overhead: float = 1e-4) -> float:
 def _seconds_each(step: Operation) -> float:
     match step:
         case Dot() | RowSum():  # These go to BLAS.
-            return 2e-10
+            return 4e-10
         case Map() | Fold() | Gather() | Scatter():
-            return 2e-8
+            return 5e-9
         case _:
             assert_never(step)
 

@@ -13,6 +13,9 @@ from nnspec.typing import Array, DType
 SAMPLE = 400
 """How many of a name's numbers are looked at. Looking at fewer can only loosen a bound."""
 
+HALVES = {"bfloat16": 8, "float16": 11}
+"""The float types of 16 bits, and how many of those are significant."""
+
 _DECIMAL = re.compile(r"[-+]?(\d*)\.?(\d*)(?:e([-+]?\d{1,4}))?", re.IGNORECASE)
 _FULL_LENGTH = 15
 
@@ -44,6 +47,8 @@ class Values:
     """Whether the port was given them, and did not compute them."""
     is_discrete: bool = False
     """Whether they are tokens or a mask, which rounding leaves alone."""
+    slack: float = 0.0
+    """How far off they may be beside that, if they were worked out from others."""
 
     def rows(self, rows: Array | slice) -> Array:
         return np.asarray(self.array[rows], np.float64)
@@ -51,7 +56,7 @@ class Values:
     def radius(self, values: Array) -> Array | float:
         """How much printing may have changed these, some of the values."""
         radii = [digits.radius(values) for digits in self.digits]
-        return np.asarray(np.maximum.reduce(radii)) if radii else 0.0
+        return np.asarray(np.maximum.reduce(radii)) if radii else self.slack
 
 
 class _Style(NamedTuple):
@@ -134,6 +139,25 @@ def precisions(dump: dict[str, Values]) -> Iterator[dict[str, Values]]:
     if short := [name for name, values in dump.items() if values.is_given and is_short(values)]:
         yield dump | {name: Values(dump[name].array, is_given=True) for name in short}
     yield dump
+
+
+def to_bits(bits: int, values: Array) -> Array:
+    """Rounded to so many significant bits."""
+    fractions, exponents = np.frexp(values)
+    return np.asarray(np.ldexp(np.rint(fractions * 2**bits), exponents - bits))
+
+
+def half_type(values: Values, expected: Array) -> str | None:
+    """The 16-bit type that all the values belong to, if that is no accident, and the right ones do not."""
+    own = np.unique(np.abs(values.array.reshape(-1)[: 20 * SAMPLE].astype(np.float64)))
+    own = own[np.isfinite(own) & (own > 1e-4)]
+    radius = values.radius(own) + 2.0**-23 * own
+    for name, bits in HALVES.items():
+        chance = np.minimum(2 * radius / (own * 2.0**-bits), 1).prod()
+        is_needed = (np.abs(to_bits(bits, expected) - expected) > 1e-6 * np.abs(expected)).any()
+        if chance < 1e-4 and is_needed and (np.abs(to_bits(bits, own) - own) <= radius).all():
+            return name
+    return None
 
 
 def arithmetic(dump: Mapping[str, Values], dtype: DType) -> DType:

@@ -26,7 +26,7 @@ class Finding:
 
 @dataclass(frozen=True, repr=False)
 class Comparison:
-    """True if no mistake was found."""
+    """True if the dump is complete, and no mistake was found."""
 
     findings: Sequence[Finding]
     layers: Mapping[str, str]
@@ -41,9 +41,30 @@ class Comparison:
     """Names in the dump that a trace does not have."""
     conventions: Sequence[str] = ()
     """How the dump was read, where that is not as a trace is written."""
+    missing: Sequence[str] = ()
+    """The required names that were not checked, for want of which the dump is incomplete."""
 
     def __bool__(self) -> bool:
-        return not self.findings
+        return not self.findings and not self.missing
+
+    @property
+    def summary(self) -> str:
+        """The outcome in one line."""
+        causes = first_few([f"{finding.cause} in {finding.layer}" for finding in self.findings], 6)
+        outcomes = [f"{counted(len(self.findings), 'mistake')}: {causes}", *self._shortfall]
+        return "; ".join(outcomes) if self.findings else self._outcome
+
+    @property
+    def _shortfall(self) -> list[str]:
+        return [f"incomplete: {first_few(self.missing, 6)} not checked"] if self.missing else []
+
+    @property
+    def _outcome(self) -> str:
+        if not self:
+            return "; ".join([counted(len(self.findings), "mistake")] * bool(self.findings) + self._shortfall)
+        if self.unchecked:
+            return f"no mistake found, but {counted(len(self.unchecked), 'layer')} not checked"
+        return "the port agrees"
 
     def __str__(self) -> str:
         width = max(map(display_width, self.layers))
@@ -52,14 +73,8 @@ class Comparison:
         if self.ignored:
             names = first_few([escaped(name)[:40] for name in self.ignored], 8)
             lines.append(f"ignored, as no trace has them: {names}")
-        if self.findings:
-            outcome = counted(len(self.findings), "mistake")
-        elif self.unchecked:
-            outcome = f"no mistake found, but {counted(len(self.unchecked), 'layer')} not checked"
-        else:
-            outcome = "the port agrees"
         rows = counted(self.rows, "row")
-        return "\n".join([*lines, f"{outcome} ({rows}, judged {self.precision})"])
+        return "\n".join([*lines, f"{self._outcome} ({rows}, judged {self.precision})"])
 
     __repr__ = __str__
 
@@ -76,6 +91,7 @@ class Comparison:
             "precision": self.precision,
             "checked": list(self.checked),
             "unchecked": list(self.unchecked),
+            "missing": list(self.missing),
             "ignored": list(self.ignored),
             "conventions": list(self.conventions),
             "layers": dict(self.layers),

@@ -17,6 +17,7 @@ from nnspec.ir.memory import Buffer, View
 from nnspec.ir.program import Program
 from nnspec.ir.steps import Dot, Fold, Gather, Map, RowSum, Scatter, operations
 from nnspec.numerics import basic
+from nnspec.numerics.activations import sigmoid, tanh
 from nnspec.numerics.elementary import exp
 from nnspec.numerics.formula import Formula
 from nnspec.typing import Array, Shape
@@ -25,6 +26,12 @@ _FLOAT64 = np.dtype(np.float64)
 _ROUNDED = frozenset({"add", "subtract", "multiply", "divide", "sqrt", "call"})
 _LIBRARY_FUNCTION = 8
 """A formula with more operations than this stands for a call of a maths library in the port."""
+
+_QUICKER: dict[Formula, Callable[..., Array]] = {
+    exp: np.exp,
+    tanh: np.tanh,
+    sigmoid: lambda x: 1 / (1 + np.exp(-x)),
+}
 
 Distortions = Mapping[Buffer, Callable[[Array], Array]]
 """What becomes of some buffers' values, as (probes, rows, size), before they are read."""
@@ -74,6 +81,12 @@ class Probes(Interpreter):
                 if buffer is not self._result:
                     del self.arrays[buffer]
 
+    def resume(self, start: int, arrays: Mapping[Buffer, Array], rows: int) -> None:
+        """Run the steps from `start` on, given all that those before have left. Every value is kept."""
+        self.lanes, self.arrays = (self._count, rows), dict(arrays)
+        for step in self._program.steps[start:]:
+            self.run(step)
+
     def result(self, rows: int) -> Array:
         """As (probes, rows, size): that of the last block or, for a total, of all the `rows` that have been run."""
         if self._result.role == "total":
@@ -87,14 +100,15 @@ class Probes(Interpreter):
 
     def map(self, step: Map | Scatter | RowSum, operands: list[Array]) -> Array:
         formula = step.formula
+        evaluate = _QUICKER.get(formula, formula.evaluate)
         if not self._unit or not _rounds(formula):
-            return formula.evaluate(*operands)
+            return evaluate(*operands)
         # An error in each operand covers any way of arranging the formula, and constants rounded to float32.
         unit, named = self._unit, dict(zip(formula.arguments, operands, strict=True))
         radii = {name: unit * np.abs(values) for name, values in named.items()}
         if formula in (binary_cross_entropy, by_binary_probability):  # Ports take 1 − p from a rounded p.
             radii["x"] = radii["x"] + unit * (1 + np.exp(np.minimum(named["x"], -math.log(unit))))
-        y = formula.evaluate(*(self._moved(values, radii[name]) for name, values in named.items()))
+        y = evaluate(*(self._moved(values, radii[name]) for name, values in named.items()))
         if formula.operations(_FLOAT64) <= _LIBRARY_FUNCTION:
             return self._moved(y, unit * np.abs(y))
         # Textbook forms such as 1 + erf(x) and e^x − 1 are accurate next to 1, and not next to their result.

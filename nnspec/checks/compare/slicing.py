@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from nnspec.checks.compare.entries import ROW_LOSS, dump_entries, lacks_pre
+from nnspec.checks.compare.entries import ROW_LOSS, dump_entries, images, lacks_pre
 from nnspec.compiler.graph import Node
 from nnspec.compiler.losses import LOSS_ORIGIN
 from nnspec.ir.derivatives import first_match
@@ -21,14 +21,20 @@ from nnspec.numerics import basic
 class Slicer:
     """Here each name of a dump has a buffer of its own, since a port may get any one of them wrong."""
 
-    def __init__(self, network: BaseNetwork, gradients: bool, outer: Iterable[str] = ()) -> None:
-        """The gradients in `outer` are those of a recurrent layer's result, without its own next step's share."""
+    def __init__(
+        self, network: BaseNetwork, gradients: bool, outer: Iterable[str] = (), by_row: Container[str] = ()
+    ) -> None:
+        """The gradients in `outer` are without the share of a recurrent layer's own next step.
+
+        Those in `by_row` are of parameters, but not summed over the rows.
+        """
         graph, names = network.graph, network.names
         self.entries = dump_entries(graph)
         self.nodes = {name: _with_pre(node) for name, node in graph.nodes.items()}
-        self.outputs = names.outputs
+        self.outputs, self.parameters = names.outputs, network.weights
+        self._images = images(graph)
         self.views = names.views | {n: v for node in self.nodes.values() for n, v in node.values.items()}
-        self._dtype, self._constants = graph.dtype, dict(graph.program(network.weights).constants)
+        self._dtype, self.constants = graph.dtype, dict(graph.program(network.weights).constants)
         self._steps = [*(step for node in self.nodes.values() for step in node.steps), *graph.loss_steps]
         self._readers = _readers(self._steps)
         for output in names.outputs:
@@ -41,19 +47,26 @@ class Slicer:
             self._steps.append(RowSum(total, basic.copy, (names.views[LOSS],), LOSS_ORIGIN))
         if gradients:
             self.views |= {ROW_COUNT: network.backward.rows, **network.backward.gradients}
-            self._constants |= network.backward.constants
+            self.constants |= network.backward.constants
             self._steps += _with_own_extremes(network.backward.steps, graph.steps)
         self._outer = {self.entries[name].gradient_of for name in outer}
         for name in outer:
             self._take_before_turns(name)
 
+        self.entries |= {name: names[name] for name in names.parameters}
+        self.order = {name: place for place, name in enumerate(self.entries) if name in self.views}
         self._names = {view.buffer: name for name, view in self.views.items()}
         self._writers: defaultdict[Buffer, list[tuple[int, Operation]]] = defaultdict(list)
         for index, step in enumerate(self._steps):
             # The gradient of a shared parameter is added up after all its readers.
             if isinstance(step, RowSum):
-                owner = self.entries[self._names[step.out.buffer]].owner
-                self._steps[index] = step._replace(origin=step.origin._replace(layer=owner))
+                name = self._names[step.out.buffer]
+                step = step._replace(origin=step.origin._replace(layer=self.entries[name].owner))
+                if name in by_row:
+                    self.views[name] = own = View.new(name, self.views[name].shape, self._dtype)
+                    self._names[own.buffer] = name
+                    step = Map(step.out.on(own.buffer), step.formula, step.operands, step.origin)
+                self._steps[index] = step
             for operation in operations((step,)):
                 self._writers[operation.out.buffer].append((index, operation))
 
@@ -75,8 +88,8 @@ class Slicer:
             buffer = pending.pop()
             if buffer in known and known[buffer] not in without:
                 inputs[known[buffer]] = self.views[known[buffer]]
-            elif buffer in self._constants:
-                constants[buffer] = self._constants[buffer]
+            elif buffer in self.constants:
+                constants[buffer] = self.constants[buffer]
             elif buffer not in self._writers:  # An input or a target that the dump lacks.
                 inputs[self._names[buffer]] = self.views[self._names[buffer]]
             else:
@@ -86,18 +99,50 @@ class Slicer:
                 seen.update(read)
         given = {view.buffer for view in inputs.values()}
         steps = needed([self._steps[index] for index in sorted(indices)], given, {wanted.buffer})
+        # A layer that is lowered anew may read others of its parameters.
+        nodes = (self.nodes[layer] for layer in {step.origin.layer for step in steps} & self.nodes.keys())
+        constants |= {
+            s.view.buffer: self.constants[s.view.buffer] for node in nodes for s in node.slots.values()
+        }
         return Program(self._dtype, inputs, constants, steps, {name: wanted})
+
+    def name_of(self, buffer: Buffer) -> str:
+        return self._names.get(buffer, "")
+
+    def axes(self, name: str) -> tuple[str, ...]:
+        """What a place on each axis is called."""
+        entry, rank = self.entries[name], len(self.views[name].shape)
+        words: tuple[str, ...] = ("step", "neuron")[2 - rank :] if 0 < rank < 3 else ()
+        if entry.kind == "parameter":
+            kernel = ("filter", "channel", "kernel line", "kernel column")
+            words = [(), ("place",), ("matrix row", "matrix column"), (*kernel[:2], "tap"), kernel][
+                min(rank, 4)
+            ]
+        elif entry.part in ("scores", "attention"):
+            words = ("head", "query", "key")
+        elif entry.owner in self._images and rank in (2, 3):
+            words = ("channel", "position") if rank == 2 else ("channel", "line", "column")
+        elif entry.kind == "input" and words:
+            words = (*words[:-1], "feature")
+        return words if len(words) == rank else tuple(f"axis-{axis} place" for axis in range(rank))
+
+    @staticmethod
+    def inside_scans(program: Program) -> set[Buffer]:
+        """What only the scan that writes it reads, so that it cannot be changed from outside."""
+        read, written = {view.buffer for view in program.outputs.values()}, set()
+        for step in program.steps:
+            own = {operation.out.buffer for operation in operations([step])}
+            read |= read_by([step]) - own
+            written |= own
+        return written - read
 
     def sites(self, program: Program) -> dict[str, list[Buffer]]:
         """For each layer, those of its values and gradients that the program computes, in that order."""
         sites: defaultdict[str, list[Buffer]] = defaultdict(list)
-        # What only its own scan reads cannot be changed from outside.
-        read = {view.buffer for view in program.outputs.values()}
-        for step in program.steps:
-            read |= read_by([step]) - {operation.out.buffer for operation in operations([step])}
+        inside = self.inside_scans(program)
         for buffer in dict.fromkeys(step.out.buffer for step in operations(program.steps)):
             if (
-                buffer in read
+                buffer not in inside
                 and buffer in self._names
                 and (layer := self.entries[self._names[buffer]].layer)
             ):
