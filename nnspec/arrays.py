@@ -158,7 +158,7 @@ def rounded(values: Array, dtype: DType) -> Array:
 
 
 def frozen(array: Array) -> Array:
-    array.flags.writeable = False
+    array.setflags(write=False)
     return array
 
 

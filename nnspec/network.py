@@ -75,6 +75,7 @@ class BaseNetwork:
     """With free lengths, the networks for those that were last in use."""
     _shortcut: Callable[[Any], Array | None] | None
     """The native engine's quickest way for a few rows. It gives `None` for what it cannot take."""
+    _trace_shortcut: Callable[[Any], Trace | None] | None
 
     def __init__(
         self,
@@ -121,7 +122,7 @@ class BaseNetwork:
         )
 
     def _use(self, graph: Graph) -> None:
-        vars(self).update(graph=graph, _runners={}, _backwards={}, _shortcut=None)
+        vars(self).update(graph=graph, _runners={}, _backwards={}, _shortcut=None, _trace_shortcut=None)
 
     def compile(self, shapes: Sequence[Shape], streams: Mapping[str, StreamState] | None = None) -> Graph:
         """Another graph over the same weights."""
@@ -311,6 +312,9 @@ class BaseNetwork:
         A target adds `target` and `loss`, and `gradients` adds the loss's gradients. `patch` has other values
         for some names, from which the network goes on. `real` gives what integers stand for.
         """
+        is_plain = target is None and names is None and not (gradients or patch or real)
+        if is_plain and (shortcut := self._trace_shortcut) and (trace := shortcut(x)) is not None:
+            return trace
         given = self.given_inputs(x)[0]
         network, rows = self.sized_for(given), len(next(iter(given.values())))
         table = network.names
@@ -326,7 +330,32 @@ class BaseNetwork:
             bypassed = [o.source for o in table.outputs if o.loss in FINAL_ACTIVATIONS and o.target in given]
             given |= as_patch(patch, table, rows, bypassed)
         trace = network.replay(given, available if names is None else _chosen(names, available))
+        if (
+            is_plain
+            and network is self
+            and not self._trace_shortcut
+            and len(given) == 1
+            and not self.graph.tokens
+        ):
+            self._prepare_trace_shortcut()
         return in_reals(trace, table, self.dtype) if real and table.scalings else trace
+
+    def _prepare_trace_shortcut(self) -> None:
+        source, *computed = self.names.forward
+        if native := self.runner((source,), tuple(computed)).native:
+            arrays, weights, entry = native.shortcut(as_list=True), self.weights, self.names[source]
+            shape, dtype = entry.shape, entry.dtype
+
+            def shortcut(x: Any) -> Trace | None:
+                if type(x) is not np.ndarray or x.dtype is not dtype or (found := arrays(x)) is None:
+                    return None
+                return Trace(
+                    {source: x.reshape(-1, *shape).copy(), **dict(zip(computed, found, strict=True))},
+                    None,
+                    weights,
+                )
+
+            vars(self)["_trace_shortcut"] = shortcut
 
     def replay(self, given: Mapping[str, Array], names: Iterable[str]) -> Trace:
         """The values of `names` as they follow from `given`: any trace values of (rows, *shape) that suffice."""

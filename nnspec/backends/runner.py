@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from nnspec import limits
 from nnspec.backends.ieee import require_ieee_mode
 from nnspec.backends.reference import ReferenceEngine
-from nnspec.backends.threads import preparing
+from nnspec.backends.threads import preparing, usable_cores
 from nnspec.errors import InputError, NnspecError, quoted
 from nnspec.ir.check import check
 from nnspec.ir.program import Program
@@ -46,8 +46,7 @@ class Settings:
             if engine == "native":
                 raise NnspecError("the native engine needs llvmlite: run `pip install llvmlite`")
             engine = "numpy"
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        return engine, int(threads or cores)
+        return engine, int(threads or usable_cores())
 
 
 class Runner:

@@ -1,8 +1,12 @@
 """Sharing work among threads, in a way that survives forks, interruptions and a system that has none to give."""
 
+import math
 import os
 import threading
 from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from queue import SimpleQueue
 
 preparing = threading.RLock()
@@ -54,6 +58,21 @@ if hasattr(os, "register_at_fork"):
         before=preparing.acquire, after_in_parent=preparing.release, after_in_child=preparing.release
     )
     os.register_at_fork(after_in_child=_idle.clear)
+
+
+def usable_cores() -> int:
+    """Those that the process may run on, or as many as its container's share of time keeps busy."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, _quota() or cores)
+
+
+@cache
+def _quota(root: Path = Path("/sys/fs/cgroup")) -> int | None:
+    for files in (["cpu.max"], ["cpu/cpu.cfs_quota_us", "cpu/cpu.cfs_period_us"]):
+        with suppress(OSError, ValueError):  # The other version of cgroups, or `max` for no limit.
+            time, period = (int(word) for name in files for word in (root / name).read_text("ascii").split())
+            return math.ceil(time / period) if time > 0 else None
+    return None
 
 
 def together(job: Callable[[], None], threads: int, cancel: Callable[[], None], listen: bool) -> None:

@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 from random_networks import ACTIVATIONS, KINDS, network, random_rows, random_spec, random_targets, seeds
 
 pytest.importorskip("llvmlite")
-from nnspec.backends.native import engine, target
+from nnspec.backends import threads
+from nnspec.backends.native import engine, sums, target
 
 SPECIAL = [
     0.0,
@@ -117,13 +118,65 @@ def test_rows_too_large_for_a_tile(seed):
         assert_same(random_spec(rng), rng, 9)
 
 
+@given(seeds, st.sampled_from([2, 3, 6]))
+@settings(max_examples=settings().max_examples // 4)
+def test_a_few_rows_one_after_another(seed, count):
+    rng = np.random.default_rng(seed)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(engine.NativeEngine, "_tile", lambda *_: engine.Tile(count, in_lanes=False))
+        assert_same(random_spec(rng, widest=11), rng, 7, special=seed % 2)
+
+
+@given(seeds, st.sampled_from([1, 5, 20]))
+@settings(max_examples=settings().max_examples // 4)
+def test_threads_within_a_tile(seed, count):
+    rng = np.random.default_rng(seed)
+    data = random_spec(rng, widest=40)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(engine, "_WORTH_A_THREAD", 1)
+        patch.setattr(sums, "_WORTH_A_PART", 1)
+        native = network(data, engine="native", threads=3)
+        rows = random_rows(rng, native, count)
+        assert bits(native(rows)) == bits(network(data, engine="numpy")(rows))
+
+
 MLP = {"seed": 1, "input": 37, "layers": [{"units": 50, "activation": "tanh"}, {"units": 3}]}
 
 
-@pytest.mark.parametrize("threads", [1, 2, 3, 16])
-def test_threads(threads):
+@pytest.mark.parametrize("width", [20, 700])
+def test_every_size_of_batch_in_every_form(width):
+    data = MLP | {"dtype": "float32", "layers": [{"units": width, "activation": "relu"}, {"units": 3}]}
+    net, reference = network(data, engine="native"), network(data, engine="numpy")
+    rows = np.random.default_rng(0).normal(size=(1000, 37))
+    expected = reference.trace(rows)
+    for part in [0, 0, *(slice(count) for count in (*range(1, 80), 129, 257, 1000))] * 2:
+        for given_as in (rows[part], rows[part].astype(np.float32), rows[part].tolist()):
+            assert bits(net(given_as)) == bits(expected["output"][part])
+        trace = net.trace(rows[part].astype(np.float32))
+        assert [trace[name].tobytes() for name in trace] == [expected[n][part].tobytes() for n in expected]
+
+
+@pytest.mark.parametrize(
+    ("files", "cores"),
+    [
+        ({"cpu.max": "150000 100000\n"}, 2),
+        ({"cpu.max": "max 100000\n"}, None),
+        ({"cpu/cpu.cfs_quota_us": "50000\n", "cpu/cpu.cfs_period_us": "100000\n"}, 1),
+        ({"cpu/cpu.cfs_quota_us": "-1\n", "cpu/cpu.cfs_period_us": "100000\n"}, None),
+        ({}, None),
+    ],
+)
+def test_a_containers_share_of_time(tmp_path, files, cores):
+    (tmp_path / "cpu").mkdir()
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert threads._quota(tmp_path) == cores
+
+
+@pytest.mark.parametrize("count", [1, 2, 3, 16])
+def test_threads(count):
     rows = np.random.default_rng(0).normal(size=(20_011, 37))
-    assert bits(network(MLP, engine="native", threads=threads)(rows)) == bits(
+    assert bits(network(MLP, engine="native", threads=count)(rows)) == bits(
         network(MLP, engine="numpy")(rows)
     )
 

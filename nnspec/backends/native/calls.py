@@ -1,11 +1,12 @@
 """A list of kernel calls, and the scratch memory and the tables that their arguments point to."""
 
+import ctypes
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -29,8 +30,11 @@ class Address(NamedTuple):
 
 
 def address_of(array: Array) -> int:
-    address: int = array.__array_interface__["data"][0]
-    return address
+    try:  # In a quarter of the time that NumPy's way takes.
+        return ctypes.addressof(ctypes.c_char.from_buffer(cast(Any, array)))
+    except (TypeError, ValueError):  # It is read-only or empty.
+        address: int = array.__array_interface__["data"][0]
+        return address
 
 
 def aligned_bytes(size: int) -> Array:
@@ -72,9 +76,11 @@ class Calls:
         """Which arguments are offsets from each base."""
         self._starts: list[int] = []
         """Where each call begins. A repeat and all that it holds count as one."""
-        self._arguments = [0, tile, 0]
-        self._count = 2
-        """Which argument counts the calls that are being added."""
+        self._arguments: list[int] = []
+        self._count = 0
+        """Which argument counts the calls that are being added, or 0 if they need a new list."""
+        self.stages: list[list[int]] = []
+        """Where each list of calls begins. Those of one stage may run at once."""
         self._advancing: list[tuple[int, int]] = []
         self._kernels: dict[Kernel, list[int]] = {}
         self._arrays: list[Array] = []
@@ -90,8 +96,24 @@ class Calls:
         self._arrays.append(array)
         return address_of(array)
 
+    def _begin_list(self) -> int:
+        self._arguments += (0, self.tile, 0)
+        self._count = len(self._arguments) - 1
+        return self._count - 2
+
+    def add_at_once(self, kernel: Kernel, parts: Sequence[Sequence[int | Address]]) -> None:
+        """Calls that different threads may run, in a stage of their own."""
+        stage = []
+        for own in parts:
+            stage.append(self._begin_list())
+            self.add(kernel, own)
+        self.stages.append(stage)
+        self._count = 0
+
     def add(self, kernel: Kernel, own: Sequence[int | Address]) -> None:
         arguments = self._arguments
+        if not self._count:
+            self.stages.append([self._begin_list()])
         self._kernels.setdefault(kernel, []).append(len(arguments))
         self._starts.append(len(arguments))
         arguments[self._count] += 1
@@ -109,8 +131,8 @@ class Calls:
     @contextmanager
     def repeat(self, turns: int) -> Iterator[None]:
         """The calls of the block run so many times, and their addresses advance after each."""
-        arguments, start, outer = self._arguments, len(self._arguments), self._count
         self.add(Repeat(), (turns, 0, 0, 0))
+        arguments, start, outer = self._arguments, self._starts[-1], self._count
         self._count, self._advancing = len(arguments) - 1, []
         yield
         moves = np.array([(8 * (place - start - 2), by) for place, by in self._advancing], np.int64)

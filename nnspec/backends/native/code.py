@@ -172,8 +172,14 @@ class Code:
 
     # Vectors
 
-    def load(self, vector: Vector, pointer: str, stride: int = 1) -> str:
-        """Lanes that are `stride` values apart in memory: 0 repeats one value."""
+    def load(self, vector: Vector, pointer: str, stride: Operand = 1) -> str:
+        """Lanes that are `stride` values apart in memory: 0 repeats one value. A register gives it in bytes."""
+        if isinstance(stride, str):
+            lanes = "poison"
+            for lane in range(vector.lanes):
+                value = self(f"load {vector.scalar}, ptr {self.at(pointer, stride, lane)}")
+                lanes = self(f"insertelement {vector} {lanes}, {vector.scalar} {value}, i32 {lane}")
+            return lanes
         span = vector._replace(lanes=(vector.lanes - 1) * stride + 1 if stride < 2 else vector.lanes * stride)
         loaded = self(f"load {span}, ptr {pointer}, align {vector.itemsize}")
         return (
@@ -185,7 +191,7 @@ class Code:
     def store(self, vector: Vector, value: str, pointer: str) -> None:
         self.do(f"store {vector} {value}, ptr {pointer}, align {vector.itemsize}")
 
-    def read(self, vector: Vector, dtype: DType, pointer: str, stride: int = 1) -> str:
+    def read(self, vector: Vector, dtype: DType, pointer: str, stride: Operand = 1) -> str:
         """Stored values as a formula has them."""
         loaded = self.load(stored := vector.holding(dtype), pointer, stride)
         widen = "zext" if dtype.kind == "u" else "sext"

@@ -5,6 +5,7 @@ vector is moved back to overlap the one before, so that nothing is written past 
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
 
@@ -92,6 +93,8 @@ class Sums:
     """How many values apart the lanes of each factor are: 0 or 1."""
     bias: Varies
     shares_broadcasts: bool
+    finish: Formula | None = None
+    """What each sum goes through before it is stored."""
 
     def write(self, code: Code) -> None:
         bases = [code.argument("ptr") for _ in range(4)]
@@ -151,6 +154,7 @@ class Sums:
                     place = code.at(place, column_bias) if self.bias.by_column else place
                     biases[key] = code.load(vector, place, int(self.bias.by_lane))
                 total = code(f"{plus} {vector} {sums[i * self.width + j]}, {biases[key]}")
+                total = code.apply(self.finish, vector, [total]) if self.finish else total
                 code.store(vector, total, code.at(start, column_out))
 
 
@@ -171,8 +175,8 @@ class Cellwise:
     vectors: tuple[Vector, ...]
     """Where values are added, no cell may be done twice, so each narrower one takes what the last has left."""
     formula: Formula
-    strides: tuple[int, ...]
-    """How many values apart each operand's lanes are."""
+    strides: tuple[int | None, ...]
+    """How many values apart each operand's lanes are, or `None` for lanes that are loaded one by one."""
     dtypes: tuple[DType, ...]
     """Of the result and of each operand."""
     action: Action = "map"
@@ -187,9 +191,8 @@ class Cellwise:
             *((code.argument("ptr"), code.argument(), code.argument()) for _ in range(views)), strict=True
         )
         if widest.lanes > 1:
-            run_strides = tuple(
-                n * dtype.itemsize for n, dtype in zip((1, *self.strides), self.dtypes, strict=True)
-            )
+            known = zip((1, *self.strides), self.dtypes, run_strides, strict=True)
+            run_strides = tuple(given if n is None else n * dtype.itemsize for n, dtype, given in known)
         lasts = [code.minus(run, vector.lanes) for vector in self.vectors]
         adds = self.action.startswith("add")
         stops = [code(f"and i64 {run}, {-vector.lanes}") if adds else run for vector in self.vectors]
@@ -204,16 +207,26 @@ class Cellwise:
                     with code.each(first, stop, vector.lanes) as index:
                         cell = index if adds or vector.lanes == 1 else code.least(index, last)
                         places = [code.at(a, cell, by) for a, by in zip(runs, run_strides, strict=True)]
-                        self._write_cell(code, vector, places[0], places[1:], count, inner)
+                        self._write_cell(code, vector, places[0], places[1:], run_strides[1:], count, inner)
 
     def _write_cell(
-        self, code: Code, vector: Vector, out: str, operands: list[str], count: str, inner: str
+        self,
+        code: Code,
+        vector: Vector,
+        out: str,
+        operands: list[str],
+        gaps: Sequence[str],
+        count: str,
+        inner: str,
     ) -> None:
         wide, result, kind = Vector(vector.lanes, 8), self.dtypes[0], kind_of(self.dtypes[0])
 
         def load(places: list[str]) -> list[str]:
             strides = self.strides if vector.lanes > 1 else (1,) * len(places)
-            return [code.read(vector, *each) for each in zip(self.dtypes[1:], places, strides, strict=False)]
+            operands = zip(self.dtypes[1:], places, strides, gaps, strict=False)
+            return [
+                code.read(vector, dtype, place, gap if n is None else n) for dtype, place, n, gap in operands
+            ]
 
         def in_window(index: str) -> list[str]:
             return load(list(map(code.at, operands, code.entry(inner, index, len(operands)))))
@@ -267,6 +280,32 @@ def _checked_index(code: Code, dtype: DType, pointer: str, count: str) -> tuple[
     )
     place = code(f"fptosi {real} {code(f'select i1 {in_range}, {real} {index}, {real} 0.0')} to i64")
     return place, code(f"fcmp oeq {real} {code(f'sitofp i64 {place} to {real}')}, {index}")
+
+
+@dataclass(frozen=True)
+class Copy:
+    """Moves whole rows between an array and a tile in which they lie one after another.
+
+    Arguments: the array's address; how far one row on moves it; the tile's address; the bytes of a row.
+    """
+
+    inwards: bool
+
+    def write(self, code: Code) -> None:
+        array, advance, tile, size = (
+            code.argument("ptr"),
+            code.argument(),
+            code.argument("ptr"),
+            code.argument(),
+        )
+        array, size = code.at(array, "%row", advance), code.times(size, "%rows")
+        source, target = (array, tile) if self.inwards else (tile, array)
+        done: Operand = 0
+        for length in (64, 4, 1):
+            stop, piece = code(f"and i64 {size}, {-length}"), Vector(length, 1, is_whole=True)
+            with code.each(done, stop, length) as place:
+                code.store(piece, code.load(piece, code.at(source, place)), code.at(target, place))
+            done = stop
 
 
 @dataclass(frozen=True)

@@ -62,19 +62,17 @@ class LoopPlanner:
                 view[-1] // dtype.itemsize for view, dtype in zip(strides[1:], loop.dtypes[1:], strict=True)
             ),
         )
-        is_adjacent = (
-            strides[0][-1] == loop.dtypes[0].itemsize
-            and all(0 <= step <= 1 + loop.may_overrun for step in steps)
-            and not (loop.choices and steps[-1])
-        )
-        # Integers are twice as wide inside a formula, and the widest vectors would not fit the registers.
-        usable = self._widths[1:] if "integer" in loop.formula.kinds else self._widths
+        lanes = tuple(step if 0 <= step <= 1 + loop.may_overrun else None for step in steps)
+        is_adjacent = strides[0][-1] == loop.dtypes[0].itemsize and not (loop.choices and steps[-1])
+        # Integers are twice as wide inside a formula, and lanes that are loaded one by one each take a register.
+        is_heavy = "integer" in loop.formula.kinds or None in lanes
+        usable = [width for width in self._widths if width <= 8] if is_heavy else self._widths
         widths = self._choose([*usable, 1] if is_adjacent else [1], run, loop.action.startswith("add"))
         vectors = tuple(Vector(lanes, self._itemsize) for lanes in widths)
         kernel = Cellwise(
             vectors,
             loop.formula,
-            steps if widths[0] > 1 else (1,) * len(steps),
+            lanes if widths[0] > 1 else (1,) * len(steps),
             loop.dtypes,
             loop.action,
             loop.start,

@@ -1,10 +1,11 @@
 """From a program's steps to kernel calls for a tile of some number of rows.
 
-In a tile, the rows of each value lie side by side, so every step gains a last axis that fills the SIMD lanes.
-A tile of one row has no such axis, and fills the lanes with neurons or positions instead.
+In a large tile, the rows of each value lie side by side, so every step gains a last axis that fills the SIMD lanes.
+In a tile of few rows they lie one after another, and neurons or positions fill the lanes instead.
 """
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from typing import NamedTuple, assert_never
@@ -14,21 +15,28 @@ import numpy as np
 from nnspec.arrays import frozen
 from nnspec.backends.native.calls import Address, Calls, aligned_bytes
 from nnspec.backends.native.code import Vector
-from nnspec.backends.native.kernels import Action, Transfer
+from nnspec.backends.native.fusion import Finished, fused
+from nnspec.backends.native.kernels import Action, Copy, Transfer
 from nnspec.backends.native.loops import Loop, LoopPlanner
-from nnspec.backends.native.sums import Axis, Geometry, SumPlanner
+from nnspec.backends.native.sums import Axis, Geometry, How, SumPlanner
 from nnspec.backends.native.target import Target
 from nnspec.ir.memory import Buffer, View, row_major
 from nnspec.ir.program import Program
-from nnspec.ir.steps import Dot, Fold, Gather, Map, Operation, RowSum, Scan, Scatter
+from nnspec.ir.steps import Dot, Fold, Gather, Map, Operation, RowSum, Scan, Scatter, operations
 from nnspec.numerics import basic
 from nnspec.numerics.expression import kind_of
 from nnspec.numerics.formula import Formula
 from nnspec.typing import DType, Shape
 
 
-def plan(program: Program, tile: int, target: Target) -> Calls:
-    return _Planner(program, tile, target).calls
+class Tile(NamedTuple):
+    rows: int
+    in_lanes: bool
+
+
+def plan(program: Program, tile: Tile, threads: int, target: Target) -> Calls:
+    """With several `threads`, large products are cut into parts that they can run at once."""
+    return _Planner(program, tile, threads, target).calls
 
 
 class _Orientation(NamedTuple):
@@ -40,14 +48,15 @@ class _Orientation(NamedTuple):
 
 
 class _Planner:
-    def __init__(self, program: Program, tile: int, target: Target) -> None:
-        self.calls = Calls(tile)
+    def __init__(self, program: Program, layout: Tile, threads: int, target: Target) -> None:
+        tile, self._in_lanes = layout
+        self.calls, self._threads = Calls(tile), threads
         self._tile, self._itemsize = tile, program.dtype.itemsize
         self._lanes = target.vector_bytes // self._itemsize
         self._rows = (tile,) if tile > 1 else ()
         widest = self._lanes * target.registers // 8
         widths = sorted(
-            {min(widest, tile) if tile > 1 else widest, self._lanes, self._lanes // 2, 4}, reverse=True
+            {min(widest, tile) if self._in_lanes else widest, self._lanes, self._lanes // 2, 4}, reverse=True
         )
         self._loops = LoopPlanner(self.calls, self._itemsize, [width for width in widths if width > 1])
         self._sums = {
@@ -63,18 +72,22 @@ class _Planner:
         self._first = 0
         """The first axis of a view that a call loops over: 1 in a scan, whose turns move the addresses instead."""
 
-        last_uses = program.last_uses()
-        used = {buffer for finished in last_uses for buffer in finished}
+        read = {view.buffer for step in operations(program.steps) for view in step.operands}
         for name, view in program.inputs.items():
-            if view.buffer in used:
+            if view.buffer in read:
                 self._transfer(view.buffer, Address(name), inwards=True)
-        for step, finished in zip(program.steps, last_uses, strict=True):
+        # A result leaves as soon as it is whole, while it is in the cache.
+        unwritten = Counter(
+            step.out.buffer for step in operations(program.steps) if step.out.buffer in self._outputs
+        )
+        for step in fused(program):
             if isinstance(step, Scan):
                 self._scan(step)
             else:
                 self._add(step)
-            for buffer in finished:
-                if buffer in self._outputs:
+            for done in operations([step.dot if isinstance(step, Finished) else step]):
+                unwritten[buffer := done.out.buffer] -= 1
+                if not unwritten[buffer] and buffer.role == "row":
                     self._transfer(buffer, Address(self._outputs[buffer]), inwards=False)
 
     def _scan(self, step: Scan) -> None:
@@ -84,8 +97,10 @@ class _Planner:
                 self._add(operation)
         self._first = 0
 
-    def _add(self, step: Operation) -> None:
+    def _add(self, step: Operation | Finished) -> None:
         match step:
+            case Finished(dot, formula):
+                self._dot(dot, formula)
             case Map():
                 self._loop("map", step.formula, step.out, step.operands)
             case Dot():
@@ -111,7 +126,9 @@ class _Planner:
         return self.calls.scratch(values * self._tile * dtype.itemsize)
 
     def _cell_bytes(self, view: View) -> int:
-        return view.buffer.dtype.itemsize * (self._tile if view.buffer.role == "row" else 1)
+        return view.buffer.dtype.itemsize * (
+            self._tile if view.buffer.role == "row" and self._in_lanes else 1
+        )
 
     def _address(self, view: View) -> Address:
         buffer, cell = view.buffer, self._cell_bytes(view)
@@ -123,23 +140,29 @@ class _Planner:
             start = start._replace(advance=view.strides[0] * cell)
         return start.moved(view.offset * cell)
 
+    def _shape(self, out: View) -> Shape:
+        own = out.shape[self._first :]
+        return (*own, *self._rows) if self._in_lanes else (*self._rows, *own)
+
     def _strides(self, view: View, rows_at: int) -> Shape:
-        """In bytes, with the stride of a tile's rows put in as axis `rows_at`."""
+        """In bytes, with the stride of a tile's rows put in: as axis `rows_at` if they fill the lanes, else first."""
         cell = self._cell_bytes(view)
         strides = [stride * cell for stride in view.strides]
         if self._rows:
-            strides.insert(rows_at, view.buffer.dtype.itemsize if view.buffer.role == "row" else 0)
+            buffer = view.buffer
+            step = buffer.dtype.itemsize * (buffer.role == "row") * (1 if self._in_lanes else buffer.size)
+            strides.insert(rows_at if self._in_lanes else self._first, step)
         return tuple(strides[self._first :])
 
     def _transfer(self, buffer: Buffer, array: Address, inwards: bool) -> None:
         lanes, itemsize = min(self._lanes, self._tile), buffer.dtype.itemsize
-        kernel = Transfer(
-            Vector(lanes, itemsize).holding(buffer.dtype),
-            inwards,
-            buffer.size if buffer.size < lanes else None,
-        )
         advance = buffer.size * itemsize if isinstance(array.base, str) else 0
         tile = self._address(View.of(buffer, (buffer.size,)))
+        if not self._in_lanes:
+            self.calls.add(Copy(inwards), (array, advance, tile, buffer.size * itemsize))
+            return
+        narrow = buffer.size if buffer.size < lanes else None
+        kernel = Transfer(Vector(lanes, itemsize).holding(buffer.dtype), inwards, narrow)
         self.calls.add(kernel, (array, advance, tile, self._tile * itemsize, buffer.size))
 
     # Steps
@@ -154,10 +177,7 @@ class _Planner:
         choices: tuple[int, int] | None = None,
     ) -> None:
         views, rank = (out, *operands), len(out.shape)
-        shape, strides = (
-            (*out.shape[self._first :], *self._rows),
-            tuple(self._strides(v, rank) for v in views),
-        )
+        shape, strides = self._shape(out), tuple(self._strides(view, rank) for view in views)
         loop = Loop(
             action,
             formula,
@@ -197,10 +217,10 @@ class _Planner:
         )
         self._loops.add(loop._replace(may_overrun=_has_slack(step.operands)), addresses)
 
-    def _dot(self, step: Dot) -> None:
+    def _dot(self, step: Dot, finish: Formula | None = None) -> None:
         rank, dtype = len(step.out.shape), step.out.buffer.dtype
         factors = [self._widened(view, dtype) for view in (step.left, step.right)]
-        shape = (*step.out.shape[self._first :], *self._rows)
+        shape = self._shape(step.out)
         strides = [self._strides(view, rank) for view in (*factors, step.out)]
         strides.append(self._strides(step.bias, rank) if step.bias else (0,) * len(shape))
         key = (dtype, shape, step.terms, *strides, may_pack := tuple(map(self._may_pack, factors)))
@@ -213,10 +233,11 @@ class _Planner:
         addresses = [
             self._address(view) if view else self._no_bias for view in (left, right, step.out, step.bias)
         ]
+        how = How(finish, 1 if self._first else self._threads)
         if packed:
-            self._packed_dot(geometry, packed, right, addresses)
+            self._packed_dot(geometry, packed, right, addresses, how)
         else:
-            self._sums[dtype].add(geometry, addresses)
+            self._sums[dtype].add(geometry, addresses, how)
 
     def _widened(self, view: View, dtype: DType) -> View:
         """A factor in the dtype of its sums."""
@@ -235,7 +256,7 @@ class _Planner:
         return view.on(wide)
 
     def _may_pack(self, view: View) -> bool:
-        if self._tile > 1 or view.buffer.role != "constant" or (self._first and view.strides[0]):
+        if self._in_lanes or view.buffer.role != "constant" or (self._first and view.strides[0]):
             return False
         # Weights that can still change are being trained, and a packed copy would go stale.
         return not self._constants[view.buffer].flags.writeable
@@ -248,11 +269,13 @@ class _Planner:
         is_swapped = bool(lane and lane.left and not lane.right)
         return _Orientation(geometry.swapped() if is_swapped else geometry, is_swapped)
 
-    def _packed_dot(self, geometry: Geometry, axis: Axis, right: View, addresses: list[Address]) -> None:
+    def _packed_dot(
+        self, geometry: Geometry, axis: Axis, right: View, addresses: list[Address], how: How
+    ) -> None:
         values, dtype = self._constants[right.buffer], right.buffer.dtype
         sums, start = self._sums[dtype], right.offset * dtype.itemsize
         if axis.out == dtype.itemsize:
-            sums.add_packed(geometry, axis, values, start, addresses)
+            sums.add_packed(geometry, axis, values, start, addresses, how)
             return
         # A vector is stored in one piece, so the result takes a detour with that axis last.
         order = sorted(geometry.axes, key=axis.__eq__)
@@ -260,7 +283,7 @@ class _Planner:
         detour = {a: a._replace(out=dtype.itemsize * n) for a, n in zip(order, row_major(shape), strict=True)}
         spare, out = self._take(math.prod(shape), dtype), addresses[2]
         turned = geometry._replace(axes=tuple(detour.values()))
-        sums.add_packed(turned, detour[axis], values, start, [*addresses[:2], spare, addresses[3]])
+        sums.add_packed(turned, detour[axis], values, start, [*addresses[:2], spare, addresses[3]], how)
         lengths, copy = tuple(a.length for a in geometry.axes), basic.copy.on((kind_of(dtype),))
         strides = (tuple(a.out for a in geometry.axes), tuple(detour[a].out for a in geometry.axes))
         self._loops.add(Loop("map", copy, lengths, strides, (dtype, dtype)), [out, spare])

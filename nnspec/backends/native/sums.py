@@ -2,7 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +15,13 @@ from nnspec.backends.native.kernels import Sums, Varies
 from nnspec.backends.native.packing import Packing, copies_of, packed
 from nnspec.backends.native.target import Target
 from nnspec.ir.memory import merge_axes
+from nnspec.numerics.formula import Formula
 from nnspec.typing import Array, DType, Shape
 
 _LATENCY = 6
 """About how many independent sums keep a processor's adders busy."""
+_WORTH_A_PART = 2_500_000
+"""The multiply-adds that repay waking a thread for them."""
 _POINTERS = 10
 """How many lines and columns together have their addresses in registers."""
 _LARGE_BYTES = 1 << 20
@@ -50,6 +55,12 @@ class Geometry(NamedTuple):
         return Geometry(*(tuple(a._replace(left=a.right, right=a.left) for a in axes) for axes in self))
 
 
+class How(NamedTuple):
+    finish: Formula | None
+    threads: int
+    """Among how many the call may be shared."""
+
+
 class _Planned(NamedTuple):
     kernel: Sums
     tables: tuple[int, ...]
@@ -81,14 +92,20 @@ class SumPlanner:
         # A matrix that lies the right way round is still read faster block by block.
         return axis if packed < as_it_is or axis == plain else None
 
-    def add(self, geometry: Geometry, addresses: Sequence[Address]) -> None:
+    def add(self, geometry: Geometry, addresses: Sequence[Address], how: How) -> None:
         """`addresses` are those of the left and right factors, the result and the bias."""
         if (planned := self._planned.get((geometry, None, None))) is None:
             planned = self._planned[geometry, None, None] = self._in_place(geometry)
-        self._calls.add(planned.kernel, (*addresses, *planned.tables))
+        self._call(planned, addresses, how, 1)
 
     def add_packed(
-        self, geometry: Geometry, axis: Axis, values: Array, start: int, addresses: Sequence[Address]
+        self,
+        geometry: Geometry,
+        axis: Axis,
+        values: Array,
+        start: int,
+        addresses: Sequence[Address],
+        how: How,
     ) -> None:
         """Lanes along `axis`, from a copy of the right factor, which begins `start` bytes into `values`."""
         matrices = [other for other in geometry.axes if other.right and other != axis]
@@ -103,7 +120,29 @@ class SumPlanner:
             columns = _padded(_starts(axis.length, lanes), width)[:, None] + np.arange(lanes)
             copies[width] = packed(values, packing, columns.reshape(-1, width * lanes))
         left, _, out, bias = addresses
-        self._calls.add(planned.kernel, (left, self._calls.hold(copies[width]), out, bias, *planned.tables))
+        # With few lines, the time goes to reading the weights, several times slower than multiplying.
+        slowness = 4 if planned.kernel.height < 3 else 1
+        self._call(planned, (left, Address(None, self._calls.hold(copies[width])), out, bias), how, slowness)
+
+    def _call(self, planned: _Planned, addresses: Sequence[Address], how: How, slowness: int) -> None:
+        kernel, tables = planned
+        if how.finish:
+            kernel = replace(kernel, finish=how.finish)
+        threads = min(how.threads, math.prod(tables[::2]) * kernel.vector.lanes * slowness // _WORTH_A_PART)
+        if threads < 2:
+            self._calls.add(kernel, (*addresses, *tables))
+            return
+        # Each thread takes some of the blocks in one table: of matrices, of lines or of columns.
+        blocks = [
+            (tables[2 * at] // unit, at, unit, words)
+            for at, unit, words in ((2, kernel.width, 3), (0, 1, 4), (1, kernel.height, 3))
+        ]
+        count, at, unit, words = next((each for each in blocks if each[0] >= 4 * threads), max(blocks))
+        parts: list[tuple[Address | int, ...]] = []
+        for first, stop in pairwise(count * part // threads * unit for part in range(threads + 1)):
+            own = (stop - first, tables[2 * at + 1] + 8 * words * first)
+            parts.append((*addresses, *tables[: 2 * at], *own, *tables[2 * at + 2 :]))
+        self._calls.add_at_once(kernel, parts)
 
     def _in_place(self, geometry: Geometry) -> _Planned:
         lane = self.lane_axis(geometry)

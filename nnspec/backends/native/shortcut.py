@@ -1,0 +1,142 @@
+"""The quickest way from an array of rows to a program's results, for calls too short to share among threads.
+
+Finding an array's address costs more than copying a small one, so few rows pass through prepared arrays.
+"""
+
+import ctypes
+import math
+from array import array
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from nnspec.arrays import rounded
+from nnspec.backends.ieee import require_ieee_mode
+from nnspec.backends.native.calls import address_of
+from nnspec.backends.native.linked import Linked, Workspace
+from nnspec.ir.memory import View
+from nnspec.ir.program import Program
+from nnspec.typing import Array, Shape
+
+Schedule = Sequence[tuple[Linked, int, int]]
+"""For each part of a batch: its calls, its first row and its number of rows."""
+Call = Callable[[Array], Any]
+
+_COPIED_BYTES = 1 << 14
+_MOST_SHAPES = 256
+_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+
+
+def shortcut(
+    program: Program, schedule: Callable[[int], Schedule | None], as_list: bool
+) -> Callable[[Any], Any]:
+    """For a program of one input. It gives `None` for an argument that it cannot take.
+
+    The result is the only output, as one row for one row; or, `as_list`, every output with its rows first.
+    """
+    ((source, view),) = program.inputs.items()
+    dtype, ndarray, calls = view.buffer.dtype, np.ndarray, dict[Shape, Call | None]()
+
+    def prepare(given: Shape) -> Call | None:
+        if given != view.shape and (given[1:] != view.shape or not given[0]):
+            return None
+        rows = math.prod(given) // view.size
+        if (parts := schedule(rows)) is None:
+            return None
+        batch = (rows,) if as_list or given != view.shape else ()
+        outputs = {name: (each, (*batch, *each.shape)) for name, each in program.outputs.items()}
+        is_small = (
+            rows * sum(each.size for each in (view, *program.outputs.values())) * dtype.itemsize
+            <= _COPIED_BYTES
+        )
+        if is_small and len(parts) == 1 and parts[0][0].code.scratch_bytes <= 16 * _COPIED_BYTES:
+            return _copying(parts[0][0], rows, (source, view, given), outputs, as_list)
+        return _pointing(parts, source, outputs, as_list)
+
+    def call(x: Any) -> Any:
+        if (type(x) is not ndarray or x.dtype is not dtype) and (x := _converted(x, dtype)) is None:
+            return None
+        try:
+            own = calls[x.shape]
+        except KeyError:
+            if len(calls) >= _MOST_SHAPES:
+                calls.clear()
+            try:
+                own = calls[x.shape] = prepare(x.shape)
+            except PermissionError:
+                return None
+        require_ieee_mode()
+        return own and own(x)
+
+    return call
+
+
+def _converted(x: Any, dtype: Any) -> Array | None:
+    """A flat list of numbers, or floats of the other width. All else needs the checks of the longer way."""
+    if dtype not in _FLOATS:
+        return None
+    if type(x) is list and x and type(x[0]) in (float, int):
+        try:
+            return np.frombuffer(array(dtype.char, x), dtype)
+        except (TypeError, OverflowError):
+            return None
+    if type(x) is not np.ndarray or x.dtype not in _FLOATS:
+        return None
+    if x.ndim == 1 and x.size < 64:  # Unlike NumPy, this does not warn of a number that becomes infinite.
+        return np.frombuffer(array(dtype.char, x.tolist()), dtype)
+    return rounded(x, dtype)
+
+
+def _new(outputs: dict[str, tuple[View, Shape]]) -> dict[str, Array]:
+    """Names of the same values share an array."""
+    arrays = {view.buffer: np.empty(shape, view.buffer.dtype) for view, shape in outputs.values()}
+    return {name: arrays[view.buffer] for name, (view, _) in outputs.items()}
+
+
+def _copying(
+    linked: Linked,
+    rows: int,
+    given: tuple[str, View, Shape],
+    outputs: dict[str, tuple[View, Shape]],
+    as_list: bool,
+) -> Call:
+    (source, view, shape), driver, idle = given, linked.driver, list[Any]()
+    first, count = ctypes.c_int64(0), ctypes.c_int64(rows)
+
+    def prepare() -> tuple[Any, ...]:
+        workspace, inside, results = Workspace(linked), np.empty(shape, view.buffer.dtype), _new(outputs)
+        workspace.point_at({name: address_of(a) for name, a in {source: inside, **results}.items()})
+        arrays = list(results.values())
+        collect = (lambda: [a.copy() for a in arrays]) if as_list else arrays[0].copy
+        return inside, collect, ctypes.c_void_p(workspace.address), workspace
+
+    def call(x: Array) -> Any:
+        try:
+            prepared = idle.pop()
+        except IndexError:
+            prepared = prepare()
+        inside, collect, arguments, _ = prepared
+        inside[...] = x
+        driver(arguments, first, count)
+        found = collect()
+        idle.append(prepared)
+        return found
+
+    return call
+
+
+def _pointing(parts: Schedule, source: str, outputs: dict[str, tuple[View, Shape]], as_list: bool) -> Call:
+    def call(x: Array) -> Any:
+        flags, results = x.flags, _new(outputs)
+        x = x if flags.c_contiguous and flags.aligned else x.copy()
+        addresses = {name: address_of(a) for name, a in results.items()}
+        addresses[source] = address_of(x)
+        for linked, first, count in parts:
+            workspace = linked.workspace()
+            workspace.point_at(addresses)
+            linked.driver(workspace.address, first, count)
+            linked.idle.append(workspace)
+        return list(results.values()) if as_list else results.popitem()[1]
+
+    return call
