@@ -45,10 +45,28 @@ class Reading:
 
 def conventions(plain: Reading, graph: Graph, known_inputs: Container[str]) -> list[Reading]:
     """The plain reading, and then each other one that would make a difference."""
-    readings = list(_orders(_without_masked_scores(plain, graph), graph, known_inputs))
+    readings = list(_orders(_without_masked_scores(_in_integers(plain, graph), graph), graph, known_inputs))
     for others in (_gradients, _outer_gradients, _foldings):
         readings += [other for reading in readings for other in others(reading, graph)]
     return readings
+
+
+def _in_integers(plain: Reading, graph: Graph) -> Reading:
+    """A quantized value may be dumped as its integer, or as the real number that it stands for."""
+    values, scalings = dict(plain.values), graph.names.scalings
+    names = [name for name in values if name in scalings]
+    real = [name for name in names if (values[name].array % 1 > 0).any()]
+    real = [name for name in names if name in real or (real and not values[name].array.any())]
+    for name in names:
+        own, slack = values[name], 0.0
+        array = own.rows(slice(None))
+        if name in real:
+            steps = np.broadcast_to(scalings[name].scale, graph.names[name].shape).ravel()
+            slack = float(np.floor(np.max((own.radius(array) + 2.0**-23 * np.abs(array)) / steps) + 0.5))
+            array = np.rint(array / steps) + scalings[name].zero_point
+        values[name] = Values(array, is_given=own.is_given, is_discrete=not slack, slack=slack)
+    remark = f"with real values for the integers: {first_few(real, 8)}"
+    return plain.noting(remark, values=values) if real else replace(plain, values=values)
 
 
 def _without_masked_scores(plain: Reading, graph: Graph) -> Reading:

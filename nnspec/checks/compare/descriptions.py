@@ -173,6 +173,12 @@ def trend(sample: Sample) -> str:
 def _trends(sample: Sample) -> Iterator[str]:
     port, expected, slack = sample.port, sample.expected, 2 * sample.allowed.max()
     errors = np.abs(port - expected)
+    shifts = (port - expected)[sample.wrong]
+    is_usual = np.abs(shifts - np.median(shifts)) <= slack / 2
+    if (np.abs(shifts) == 1).all() and (expected % 1 == 0).all():
+        yield f"{shifts.size:,} of {port.size:,} integers are off by 1, as from another way of rounding"
+    if is_usual.sum() > max(3, 0.6 * shifts.size) and abs(np.median(shifts)) > slack:
+        yield f"{'all' if is_usual.all() else 'most'} of the wrong values are off by {np.median(shifts):+.3g}"
     for axis, word in enumerate(sample.axes if sample.is_clear else ()):
         if np.ptp(port, axis).max() <= slack < np.ptp(expected, axis).max() / _SURE:
             yield f"every {word} has the same values"

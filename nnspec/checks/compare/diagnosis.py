@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple, TypeVar
@@ -11,6 +12,7 @@ import numpy as np
 from nnspec.checks.compare.evidence import Evidence, NullModel
 from nnspec.checks.compare.judge import Judge, Mismatch, distance, seconds
 from nnspec.checks.compare.mutations import Mutation, mutated
+from nnspec.checks.compare.slicing import has_integers
 from nnspec.ir.memory import Buffer
 from nnspec.ir.program import Program
 from nnspec.typing import Array
@@ -170,6 +172,8 @@ class _Search:
         return self._confirmed(scored) or self._confirmed([(self._score(g), g) for g in self._tuned(scored)])
 
     def is_borne_out(self, guess: Guess, sites: Sites) -> bool:
+        if has_integers(self._program):
+            return self._is_exact_enough(guess)
         null = NullModel(self._judge, self._with(guess), self.sample)
         if len(sites) > 1:
             return self._false_fits(null, guess, sites) * _ODDS <= 1
@@ -189,6 +193,13 @@ class _Search:
                 return False
             total += max(null.of_fitted_decoys(without, site, guess in self._choices) for site in near)
         return total * _DIRECT_ODDS <= 1
+
+    def _is_exact_enough(self, guess: Guess) -> bool:
+        """Integers have no slope. But the guess has told which of them are wrong, and which are not."""
+        wrong = self._errors > self._mismatch.allowed.max()
+        values = len(np.unique(self._port))
+        odds = self.odds * math.comb(values, min(int(wrong.sum()), max(values - int(wrong.sum()), 0), 4))
+        return odds >= _DIRECT_ODDS * self._tries(guess, self._scores) and values > 2
 
     def _tries(self, guess: Guess, among: Iterable[Guess]) -> int:
         """How many guesses that are no more far-fetched have had their chance."""

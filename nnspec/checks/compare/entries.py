@@ -26,7 +26,7 @@ def dump_entries(graph: Graph) -> dict[str, Entry]:
 
 def lacks_pre(node: Node) -> bool:
     """Whether a dump may have a `pre` that a trace has not, since a port may wrongly add an activation."""
-    return not (node.pre or node.layer.has_own_activation)
+    return not (node.pre or node.layer.has_own_activation or node.layer.quantized)
 
 
 def discrete_names(graph: Graph) -> set[str]:

@@ -13,7 +13,7 @@ from nnspec.arrays import rounded
 from nnspec.backends import Runner, Settings
 from nnspec.checks.compare.precision import Values
 from nnspec.checks.compare.rounding import Distortions, Probes
-from nnspec.checks.compare.slicing import on_buffers
+from nnspec.checks.compare.slicing import has_integers, on_buffers
 from nnspec.ir.memory import View
 from nnspec.ir.program import Program
 from nnspec.ir.steps import Dot, Fold, Gather, Map, Operation, RowSum, Scan, Scatter, operations, work
@@ -184,7 +184,9 @@ class Judge:
     def _replayed(self, program: Program, rows: Array) -> Iterator[tuple[Array, Array]]:
         """Blocks of the rows, each with what the program makes of it."""
         # A tolerance may be 0, so it is measured from nnspec's own bits.
-        runner = _compiled(program, len(rows)) if self._tolerance is None else _runner(program)
+        runner = None
+        if not has_integers(program):
+            runner = _compiled(program, len(rows)) if self._tolerance is None else _runner(program)
         ends = max(view.size for view in (*program.inputs.values(), *program.outputs.values()))
         for block in _blocks(len(rows), _BLOCK_CELLS // (ends if runner else _width(program))):
             some = rows[block]
@@ -208,6 +210,8 @@ class Judge:
             text = np.where(rounded(port, program.dtype) == expected, distance(port, expected), 0)
             return np.asarray(np.maximum(self._tolerance * np.maximum(1, size), text))
         printing = self._values[_name(program)].radius(np.where(np.isfinite(port), port, 0))
+        if program.outputs[_name(program)].buffer.dtype.kind != "f":
+            return np.full(port.shape, 0.49 + np.max(printing))
         return np.asarray(printing + 2 * self._unit * size + float(self._float.tiny))
 
     def _climb(

@@ -17,7 +17,7 @@ from nnspec.checks.compare.mistakes import mistakes
 from nnspec.checks.compare.mutations import Mutation, mutated
 from nnspec.checks.compare.precision import HALVES, Values, half_type
 from nnspec.checks.compare.report import UNKNOWN, Finding
-from nnspec.checks.compare.slicing import Slicer, forward_layers
+from nnspec.checks.compare.slicing import Slicer, forward_layers, has_integers
 from nnspec.errors import InputError
 from nnspec.ir.memory import Buffer
 from nnspec.ir.names import LOSS
@@ -151,7 +151,11 @@ class Localizer:
             earlier = [self._doubtful_steps.get(step) for step in operations(program.steps)]
         cause, facts, diagnosis = next(filter(None, earlier), None), self._worst(name, mismatch), None
         judge, diagnoser, current = self._judge, self._diagnoser, mutated(program, known)
-        if self._diagnoses and (half := half_type(self._values[name], mismatch.expected)):
+        if (
+            self._diagnoses
+            and not has_integers(program)
+            and (half := half_type(self._values[name], mismatch.expected))
+        ):
             judge = judge.coarser(HALVES[half])
             diagnoser, verdict = Diagnoser(judge), judge.verdict(current, judge.finite_rows(program))
             if (

@@ -10,12 +10,15 @@ import numpy as np
 
 from nnspec.checks.compare.slicing import on_buffers, read_by
 from nnspec.compiler.graph import Node
+from nnspec.errors import LimitError, SpecError
 from nnspec.ir.builder import Builder
 from nnspec.ir.memory import Buffer, View
-from nnspec.ir.names import LOSS
+from nnspec.ir.names import LOSS, OUT
 from nnspec.ir.program import Program, needed
 from nnspec.ir.steps import Origin, Scan, Step, operations
+from nnspec.layers.integers.fields import Quantization
 from nnspec.layers.layer import Context, Layer
+from nnspec.layers.lowering import lower_layer
 from nnspec.typing import Array
 
 
@@ -40,6 +43,9 @@ class Variant(NamedTuple):
     node: Node
     lower: Callable[[Lower, Context, Any, list[View]], View]
     activates: bool = True
+    rounding: str | None = None
+    given: Sequence[Quantization | None] = ()
+    """What the integers of its inputs stand for."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,10 +110,23 @@ def _lowered_anew(program: Program, variants: Sequence[Variant]) -> Program:
     context = Context(node.name, program.dtype, "in_out" if any(s.transposed for s in slots) else "out_in")
     context.ties, context.has_free_lengths = dict(node.slots), any(s.shape == (1,) for s in slots)
     lower: Lower = _as_usual
+    if is_integer := bool(node.layer.quantized):
+        context.ties, context.rounding, lower = (
+            {},
+            variants[0].rounding,
+            partial(_on_integers, variants[0].given),
+        )
     for variant in variants:
         lower = partial(variant.lower, lower)
-    result = lower(context, node.layer, list(node.inputs))
-    out = node.before_activation if all(variant.activates for variant in variants) else node.out
+    try:
+        result = lower(context, node.layer, list(node.inputs))
+    except (SpecError, LimitError):  # No port can be like that.
+        return program
+    out = (
+        node.before_activation
+        if not is_integer and all(variant.activates for variant in variants)
+        else node.out
+    )
     context.copy(result, out=out.reshape(result.shape))
     parts = {
         view.buffer: node.parts[part].buffer
@@ -126,6 +145,16 @@ def _lowered_anew(program: Program, variants: Sequence[Variant]) -> Program:
 
 def _as_usual(context: Context, layer: Layer, inputs: list[View]) -> View:
     return layer.lower(context, inputs)
+
+
+def _on_integers(
+    given: Sequence[Quantization | None], context: Context, layer: Layer, inputs: list[View]
+) -> View:
+    lower_layer(layer, context, inputs, given)
+    for name, slot in context.slots.items():
+        values = layer.given_parameters()[name]
+        context.constants[slot.view.buffer] = np.resize(0 if values is None else values, slot.shape)
+    return context.parts.pop(OUT)
 
 
 def _without_writers(steps: Iterable[Step], buffers: set[Buffer]) -> Iterable[Step]:

@@ -20,7 +20,7 @@ from nnspec.numerics import basic
 from nnspec.numerics.activations import sigmoid, tanh
 from nnspec.numerics.elementary import exp
 from nnspec.numerics.formula import Formula
-from nnspec.typing import Array, Shape
+from nnspec.typing import Array, DType, Shape
 
 _FLOAT64 = np.dtype(np.float64)
 _ROUNDED = frozenset({"add", "subtract", "multiply", "divide", "sqrt", "call"})
@@ -98,8 +98,15 @@ class Probes(Interpreter):
             self._store(view.buffer, self._program.constants[view.buffer].reshape(-1, 1, 1))
         return super().__getitem__(view)
 
+    def _held(self, view: View) -> DType:
+        return _FLOAT64  # It holds any integer of 32 bits, and their sums of products.
+
     def map(self, step: Map | Scatter | RowSum, operands: list[Array]) -> Array:
         formula = step.formula
+        if formula is not formula.general:  # On integers, which every port computes exactly.
+            return formula.evaluate(
+                *(x.astype(view.buffer.dtype) for x, view in zip(operands, step.operands, strict=False))
+            )
         evaluate = _QUICKER.get(formula, formula.evaluate)
         if not self._unit or not _rounds(formula):
             return evaluate(*operands)
@@ -120,10 +127,12 @@ class Probes(Interpreter):
         sums = self._sums(operands[:2], _window(operands[0], shape))
         if step.bias:
             sums = [part + term for part, term in zip(sums, (operands[2], np.abs(operands[2])), strict=False)]
-        return self._summed(sums, math.prod(step.terms))
+        return self._summed(sums, math.prod(step.terms)) if step.out.buffer.dtype.kind == "f" else sums[0]
 
     def fold(self, step: Fold, operands: list[Array], shape: Shape) -> Array:
         axes = _window(operands[0], shape)
+        if step.out.buffer.dtype.kind != "f":
+            return super().fold(step._replace(formula=step.formula.general), operands, shape)
         if step.formula is basic.add:
             return step.start + self._summed(self._sums(operands, axes), math.prod(step.window))
         if step.formula is basic.maximum:

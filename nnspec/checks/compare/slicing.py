@@ -11,7 +11,7 @@ from nnspec.compiler.graph import Node
 from nnspec.compiler.losses import LOSS_ORIGIN
 from nnspec.ir.derivatives import first_match
 from nnspec.ir.memory import Buffer, View
-from nnspec.ir.names import LOSS, PRE, ROW_COUNT
+from nnspec.ir.names import LOSS, OUT, PRE, ROW_COUNT, qualified
 from nnspec.ir.program import Program, needed
 from nnspec.ir.steps import Fold, Map, Operation, Origin, RowSum, Scan, Step, operations, with_views
 from nnspec.network import BaseNetwork
@@ -32,6 +32,12 @@ class Slicer:
         self.entries = dump_entries(graph)
         self.nodes = {name: _with_pre(node) for name, node in graph.nodes.items()}
         self.outputs, self.parameters = names.outputs, network.weights
+        self.scalings, self.rounding = names.scalings, network.spec.rounding
+        ends = zip((each.name for each in names.inputs), network.spec.every_input.values(), strict=True)
+        self.quantizations = {name: given.quantized for name, given in ends}
+        self.quantizations |= {
+            qualified(name, OUT): node.layer.quantized for name, node in graph.nodes.items()
+        }
         self._images = images(graph)
         self.views = names.views | {n: v for node in self.nodes.values() for n, v in node.values.items()}
         self._dtype, self.constants = graph.dtype, dict(graph.program(network.weights).constants)
@@ -168,6 +174,14 @@ class Slicer:
 
 def forward_layers(program: Program) -> list[str]:
     return list(dict.fromkeys(step.origin.layer for step in program.steps if not step.origin.backward))
+
+
+def has_integers(program: Program) -> bool:
+    return any(
+        view.buffer.dtype.kind != "f"
+        for step in operations(program.steps)
+        for view in (step.out, *step.operands)
+    )
 
 
 def read_by(steps: Iterable[Step]) -> set[Buffer]:

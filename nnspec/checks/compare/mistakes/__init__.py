@@ -4,12 +4,13 @@ A new cause is a function that yields its mutations for a `Suspect`, listed here
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from nnspec.checks.compare.judge import Judge
 from nnspec.checks.compare.mistakes import (
     activations,
     gradients,
+    integers,
     orders,
     parameters,
     sequences,
@@ -18,7 +19,7 @@ from nnspec.checks.compare.mistakes import (
 )
 from nnspec.checks.compare.mistakes.suspect import Suspect
 from nnspec.checks.compare.mutations import Mutation
-from nnspec.checks.compare.slicing import Slicer
+from nnspec.checks.compare.slicing import Slicer, has_integers
 from nnspec.ir.program import Program
 
 _FORWARDS = (
@@ -42,6 +43,15 @@ _BACKWARDS = (
     gradients.weights,
     gradients.early_updates,
 )
+_ON_INTEGERS = (
+    integers.roundings,
+    integers.rescalings,
+    integers.parameters,
+    orders.reshapes,
+    windows.paddings,
+    windows.strides,
+    orders.channels,
+)
 
 
 def mistakes(slicer: Slicer, judge: Judge, program: Program, layers: Iterable[str]) -> Iterator[Mutation]:
@@ -51,9 +61,16 @@ def mistakes(slicer: Slicer, judge: Judge, program: Program, layers: Iterable[st
     for step in program.steps:
         if step.origin.backward == backward:
             steps[step.origin.layer].append(step)
+    # After several layers of integers there is no telling how many mistakes would give the same.
+    is_coarse = len(steps) > 1 and has_integers(program)
     for node in (slicer.nodes[layer] for layer in layers if layer in slicer.nodes):
         suspect = Suspect(node, steps[node.name], program, slicer, judge, is_alone=len(steps) == 1)
-        for causes in _BACKWARDS if backward else _FORWARDS:
+        usual: Iterable[Callable[[Suspect], Iterator[Mutation]]] = _BACKWARDS if backward else _FORWARDS
+        if node.layer.quantized:
+            usual = _ON_INTEGERS
+        if is_coarse:
+            usual = _ON_INTEGERS[:1] if node.layer.quantized else ()
+        for causes in usual:
             yield from causes(suspect)
         if result.kind == "parameter" and result.owner == node.name:
             yield from gradients.of_parameter(suspect)

@@ -68,7 +68,8 @@ class Suspect:
         aspect: str | None = None,
         **fields: Any,
     ) -> Mutation:
-        change = Variant(self.node, lower)
+        given = [self.slicer.quantizations.get(name) for name in self.node.source_names]
+        change = Variant(self.node, lower, rounding=self.slicer.rounding, given=given)
         return Mutation(self.node.name, cause, detail, change, aspect or cause, is_rare=True, **fields)
 
     def with_options(self, cause: str, detail: str, aspect: str | None = None, **options: Any) -> Mutation:

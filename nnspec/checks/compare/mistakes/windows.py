@@ -72,7 +72,7 @@ def paddings(suspect: Suspect) -> Iterator[Mutation]:
     if (counts := suspect.options.get("count_padding")) is not None:
         detail = f"the padding is {'not ' * counts}counted in the mean"
         yield suspect.with_options("wrong_padding", detail, "border", count_padding=not counts)
-    elif "size" in suspect.options:
+    elif "size" in suspect.options or suspect.node.layer.quantized:
         yield suspect.variant("wrong_padding", "the padding counts as 0", partial(_bordered, None), "border")
 
 
