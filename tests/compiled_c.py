@@ -26,15 +26,15 @@ def compiled(programs, folder, *flags):
 
 def _caller(library, name, program):
     def call(inputs):
-        rows, size = len(next(iter(inputs.values()))), ctypes.c_long.in_dll(library, f"{name}_work").value
+        rows, size = len(next(iter(inputs.values()))), ctypes.c_long.in_dll(library, f"{name}_bytes").value
         outputs = program.new_outputs(rows)
         for row in range(rows):
-            work = np.full(size + 8, np.nan, program.dtype)
+            work = np.full(size + 64, 0xFF, np.uint8)  # As reals, these are NaN.
             arrays = [np.ascontiguousarray(inputs[key][row : row + 1]) for key in program.inputs]
             for key, view in program.outputs.items():
                 arrays.append(outputs[key] if view.buffer.role == "total" else outputs[key][row:])
             library[name](*(ctypes.c_void_p(array.ctypes.data) for array in (*arrays, work)))
-            assert np.isnan(work[size:]).all(), "it wrote past its workspace"
+            assert (work[size:] == 0xFF).all(), "it wrote past its workspace"
         return outputs
 
     return call

@@ -32,6 +32,8 @@ class Contents:
     """A record in place of the network's own. An empty one leaves the file without."""
     explicit: bool = False
     """Whether seeded values, and those in other files, are written out."""
+    name: str | None = None
+    """What an export is called, in place of the spec's name."""
 
     def __post_init__(self) -> None:
         require_ieee_mode()  # Or a subnormal number would be written as 0.

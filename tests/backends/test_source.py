@@ -25,7 +25,7 @@ def program(builder, x, *outputs):
 
 
 def workspace(found):
-    return lower(found, Variables({})).workspace
+    return sum(lower(found, Variables({})).workspace.values())
 
 
 def convolution(shape, weights, padding, stride=(1, 1), dilation=(1, 1), fill=0.0, swapped=False):

@@ -11,7 +11,7 @@ from compiled_c import compiled
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from random_networks import seeds
-from random_programs import KINDS, RandomProgram, bits
+from random_programs import KINDS, IntegerProgram, RandomProgram, bits
 
 from nnspec.backends import Runner
 from nnspec.backends.source import sums
@@ -21,7 +21,7 @@ from nnspec.ir.steps import Dot, Fold, Gather, Map, Origin, RowSum, Scan, operat
 
 def by_plain_loops(program, inputs):
     """Each step as its docstring has it, one cell at a time."""
-    real, rows = program.dtype.type, len(inputs["x"])
+    rows = len(inputs["x"])
     outputs = program.new_outputs(rows)
     for row in range(rows):
         memory = {buffer: array.ravel() for buffer, array in program.constants.items()}
@@ -36,20 +36,26 @@ def by_plain_loops(program, inputs):
             for each in (
                 [op for t in range(step.turns) for op in step.turn(t)] if isinstance(step, Scan) else [step]
             ):
-                memory.setdefault(each.out.buffer, np.empty(each.out.buffer.size, real))
-                run(each, memory, real)
+                memory.setdefault(each.out.buffer, np.empty(each.out.buffer.size, each.out.buffer.dtype))
+                run(each, memory)
     return outputs
 
 
-def run(step, memory, real):
+def run(step, memory):
     def read(index, views=step.operands):
-        return [np.array(memory[view.buffer][view.place(index)]) for view in views]
+        cells = (np.array(memory[view.buffer][view.place(index)]) for view in views)
+        return [cell if cell.dtype.kind == "f" else cell.astype(np.int64) for cell in cells]
 
+    real = step.out.buffer.dtype.type
     out, indices = memory[step.out.buffer], getattr(step, "indices", None)
     for i in np.ndindex(indices.shape if indices else step.out.shape):
         if indices:
             (choice,) = read(i, [indices])
-            chosen = (*i, int(choice)) if choice in (0, 1, 2) else None
+            chosen = (
+                (*i, int(choice))
+                if choice in range((step.table if isinstance(step, Gather) else step.out).shape[-1])
+                else None
+            )
         if isinstance(step, Map):
             out[step.out.place(i)] = step.formula.evaluate(*read(i))
         elif isinstance(step, Fold):
@@ -61,7 +67,9 @@ def run(step, memory, real):
             total = sum((math.prod(read(i + k, step.operands[:2])) for k in np.ndindex(step.terms)), real(0))
             out[step.out.place(i)] = total + read(i, [step.bias])[0] if step.bias else total
         elif isinstance(step, Gather):
-            out[step.out.place(i)] = read(chosen, [step.table])[0] if chosen else np.nan
+            out[step.out.place(i)] = (
+                read(chosen, [step.table])[0] if chosen else np.nan if out.dtype.kind == "f" else 0
+            )
         elif isinstance(step, RowSum) or not indices:
             out[step.out.place(i)] += step.formula.evaluate(*read(i))
         elif chosen:
@@ -135,6 +143,39 @@ def test_c_has_the_bits_of_numpy(wide, dtype, level, tmp_path, monkeypatch):
     for seed, (call, (program, inputs)) in enumerate(zip(calls, cases, strict=True)):
         found = {name: bits(array) for name, array in call(inputs).items()}
         assert found == results(program, inputs, "numpy"), seed
+
+
+@given(seeds, dtypes)
+@settings(max_examples=settings().max_examples // 2)
+def test_numpy_has_the_integers_of_plain_loops(seed, dtype):
+    made = IntegerProgram(np.random.default_rng(seed), dtype, steps=3, longest=5)
+    program, inputs = made.forward(), made.rows(2)
+    expected = {name: bits(array) for name, array in by_plain_loops(program, inputs).items()}
+    assert results(program, inputs, "numpy") == expected
+
+
+@given(seeds, dtypes, st.sampled_from([16, 32, 64]), st.one_of(st.just(1), st.integers(1, 70)))
+@settings(max_examples=settings().max_examples // 2)
+def test_native_code_has_the_integers_of_numpy(seed, dtype, vector_bytes, rows):
+    target = pytest.importorskip("nnspec.backends.native.target")
+    made, built_for = IntegerProgram(np.random.default_rng(seed), dtype, longest=37), processor(vector_bytes)
+    program, inputs = made.forward(), made.rows(rows)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(target, "host", lambda: built_for)
+        assert results(program, inputs, "native") == results(program, inputs, "numpy")
+
+
+@pytest.mark.parametrize(("dtype", "level"), [("float32", "-O1"), ("float64", "-O0")])
+def test_c_has_the_integers_of_numpy_and_no_undefined_behaviour(dtype, level, tmp_path, capfd):
+    made = [IntegerProgram(np.random.default_rng([seed, ord(level[-1])]), dtype) for seed in range(25)]
+    calls = compiled(
+        [each.forward() for each in made], tmp_path, level, "-fsanitize=undefined,float-cast-overflow"
+    )
+    for seed, (call, each) in enumerate(zip(calls, made, strict=True)):
+        inputs = each.rows(8)
+        found = {name: bits(array) for name, array in call(inputs).items()}
+        assert found == results(each.forward(), inputs, "numpy"), seed
+    assert not capfd.readouterr().err
 
 
 @pytest.mark.parametrize("kinds", [*([kind, "map"] for kind in KINDS), KINDS], ids="-".join)

@@ -1,16 +1,16 @@
 """Reading a buffer's cells from somewhere else: from a transposed constant, or from what a border surrounds."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from nnspec.ir.memory import Buffer, View, row_major
 from nnspec.ir.program import Program
-from nnspec.ir.steps import Dot, Map, Operation, Scan, operations
+from nnspec.ir.steps import Dot, Fold, Map, Operation, Scan, operations
 from nnspec.numerics import basic
-from nnspec.typing import Shape
+from nnspec.typing import Array, Shape
 
 
 def coordinates(view: View, shape: Shape) -> list[View] | None:
@@ -53,11 +53,12 @@ class Bound(NamedTuple):
 
 
 class Padding(NamedTuple):
-    """A buffer of zeros of some shape, with a copy of `values` in it from `corner` on."""
+    """A buffer of some shape that holds `fill`, with a copy of `values` in it from `corner` on."""
 
     shape: Shape
     corner: Shape
     values: View
+    fill: float
 
     def unpadded(self, view: View) -> tuple[View, list[Bound]] | None:
         """A view of the padded buffer as one of the values, which may be read only within the bounds."""
@@ -70,11 +71,8 @@ class Padding(NamedTuple):
         return inner, [Bound(start, along, start + n) for along, start, n in axes]
 
 
-def needless_paddings(program: Program) -> Iterator[tuple[Buffer, Padding, list[Dot]]]:
-    """Each buffer whose border is only ever multiplied by finite constants and summed, with those sums.
-
-    Such a term is ±0, and a sum that began as +0 is never −0, so leaving the term out changes no bit.
-    """
+def paddings(program: Program) -> Iterator[tuple[Buffer, Padding, list[Dot | Fold]]]:
+    """Each padded buffer that only folds and sums with constant weights read, with those steps."""
     writers: defaultdict[Buffer, list[Operation]] = defaultdict(list)
     readers: defaultdict[Buffer, list[Operation]] = defaultdict(list)
     for step in operations(program.steps):
@@ -85,26 +83,34 @@ def needless_paddings(program: Program) -> Iterator[tuple[Buffer, Padding, list[
     kept = {view.buffer for step in in_scans for view in (step.out, *step.operands)}
     kept |= {view.buffer for view in program.outputs.values()}
 
-    def ignores_zeros(step: Dot, buffer: Buffer) -> bool:
-        other = (step.right if step.left.buffer is buffer else step.left).buffer
-        is_bias = step.bias and step.bias.buffer is buffer
-        return not is_bias and other.role == "constant" and bool(np.isfinite(program.constants[other]).all())
+    def reads_it_alone(step: Dot | Fold, buffer: Buffer) -> bool:
+        terms = step.operands[:2] if isinstance(step, Dot) else step.operands
+        moving = [view.buffer for view in terms if view.buffer.role != "constant"]
+        return moving == [buffer] and all(view.buffer is not buffer for view in step.operands[len(terms) :])
 
     for buffer, steps in writers.items():
         if buffer not in kept and (padding := _padding(steps, program)):
-            sums = [step for step in readers[buffer] if isinstance(step, Dot) and ignores_zeros(step, buffer)]
-            if sums and len(sums) == len(readers[buffer]):
-                yield buffer, padding, sums
+            found = [s for s in readers[buffer] if isinstance(s, Dot | Fold) and reads_it_alone(s, buffer)]
+            if found and len(found) == len(readers[buffer]):
+                yield buffer, padding, found
+
+
+def ignores_border(step: Dot | Fold, padding: Padding, constants: Mapping[Buffer, Array]) -> bool:
+    """Whether it only multiplies the border's zeros by finite weights.
+
+    Such a term is ±0, and a sum that began as +0 is never −0, so leaving the term out changes no bit.
+    """
+    weights = (constants[view.buffer] for view in step.operands[:2] if view.buffer.role == "constant")
+    return isinstance(step, Dot) and padding.fill == 0 and all(np.isfinite(each).all() for each in weights)
 
 
 def _padding(writers: Sequence[Operation], program: Program) -> Padding | None:
     match writers:
         case [Map(whole, basic.copy, (fill,)), Map(inner, basic.copy, (values,))]:
-            is_zero = fill.buffer.role == "constant" and not program.constants[fill.buffer].any()
+            is_number = fill.buffer.role == "constant" and fill.buffer.size == 1
             is_box = inner.shape and inner.strides == whole.strides == row_major(whole.shape)
-            if is_zero and is_box and whole.is_whole and values.buffer is not whole.buffer:
-                places = coordinates(inner, whole.shape)
-                return (
-                    Padding(whole.shape, tuple(along.offset for along in places), values) if places else None
-                )
+            is_plain = whole.is_whole and values.buffer is not whole.buffer
+            if is_number and is_box and is_plain and (places := coordinates(inner, whole.shape)):
+                corner = tuple(along.offset for along in places)
+                return Padding(whole.shape, corner, values, program.constants[fill.buffer].item())
     return None

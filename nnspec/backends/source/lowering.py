@@ -1,18 +1,19 @@
 """From a program to a routine: a function for each layer, and a place for each value."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate, groupby
 
-from nnspec.backends.source.layout import needless_paddings
+from nnspec.backends.source.fusion import Fused, fuse
+from nnspec.backends.source.layout import paddings
 from nnspec.backends.source.loops import Loops, reads_unpadded
 from nnspec.backends.source.tree import Function, Parameter, Routine, Variable
 from nnspec.backends.source.variables import Variables
 from nnspec.ir.allocation import Block, allocate
 from nnspec.ir.memory import Buffer, View
 from nnspec.ir.program import Program
-from nnspec.ir.steps import Map, Scan, Step, operations
+from nnspec.ir.steps import Map, Operation, Scan, Step, operations
 
 
 def lower(program: Program, variables: Variables, carried: Mapping[str, str] | None = None) -> Routine:
@@ -53,15 +54,16 @@ class _Lowering:
         self._program, self._variables = program, variables
         self._paddings = {
             buffer: padding
-            for buffer, padding, readers in needless_paddings(program)
-            if all(reads_unpadded(step, buffer, padding) for step in readers)
+            for buffer, padding, readers in paddings(program)
+            if all(reads_unpadded(step, buffer, padding, program.constants) for step in readers)
         }
-        self._steps = [s for s in program.steps if isinstance(s, Scan) or s.out.buffer not in self._paddings]
+        steps = [s for s in program.steps if isinstance(s, Scan) or s.out.buffer not in self._paddings]
+        self._steps = fuse(steps, program, _function_key)
         self._inputs = {view.buffer for view in program.inputs.values()}
         self._outputs = {view.buffer for view in program.outputs.values()}
         self._homes = self._share_homes()
         """For each buffer, the first of those that lie in the same place, each written over the one before."""
-        self._last_writers = {each.out.buffer: step for step in self._steps for each in operations((step,))}
+        self._last_writers = {each.out.buffer: step for step in self._steps for each in _parts((step,))}
         self._holders: dict[Buffer, Buffer] = {}
         """Which buffer each home holds by now."""
         self._blocks: dict[Buffer, Block] = {}
@@ -71,27 +73,33 @@ class _Lowering:
         program, variables = self._program, self._variables
         for name, view in (*program.inputs.items(), *program.outputs.items()):
             variables.titles.setdefault(view.buffer, (name,))
-        for step in operations(self._steps):
+        for step in operations(program.steps):
             variables.name_result(step)
 
         layers = groupby(self._steps, _function_key)
         functions = [self._function(list(steps), time) for time, (_, steps) in enumerate(layers)]
         for home in (self._homes[buffer] for buffer in self._outputs if buffer.role == "row"):
             self._keep(home, until=len(functions))
-        arena = allocate(list(self._blocks.values()))
-        starts = dict(zip(self._blocks, arena.offsets, strict=True))
+        starts, workspace = dict[Buffer, int](), {}
+        for dtype in sorted(
+            {home.dtype for home in self._blocks}, key=lambda each: (-each.itemsize, each.name)
+        ):
+            blocks = {home: block for home, block in self._blocks.items() if home.dtype == dtype}
+            arena = allocate(list(blocks.values()))
+            starts.update(zip(blocks, arena.offsets, strict=True))
+            workspace[dtype] = arena.size
         offsets = {variables[buffer]: starts[home] for buffer, home in self._homes.items() if home in starts}
         inputs, outputs = (
             {name: variables[view.buffer] for name, view in ends.items()}
             for ends in (program.inputs, program.outputs)
         )
-        return Routine(inputs, outputs, functions, offsets, arena.size, {})
+        return Routine(inputs, outputs, functions, offsets, workspace, {})
 
-    def _function(self, steps: Sequence[Step], time: int) -> Function:
+    def _function(self, steps: Sequence[Step | Fused], time: int) -> Function:
         """Each home that the steps use is one parameter, named for what it holds in the end."""
         variables, homes = self._variables, self._homes
         on_entry = {homes[b]: self._holders.get(homes[b]) for step in steps for b in self._touched(step)}
-        written = {homes[step.out.buffer]: step.out.buffer for step in operations(steps)}
+        written = {homes[step.out.buffer]: step.out.buffer for step in _parts(steps)}
         self._holders |= written
 
         def holder(buffer: Buffer) -> Variable:
@@ -119,9 +127,9 @@ class _Lowering:
         first = self._blocks[home].first if home in self._blocks else until
         self._blocks[home] = Block(home.size, first, until)
 
-    def _touched(self, step: Step) -> list[Buffer]:
+    def _touched(self, step: Step | Fused) -> list[Buffer]:
         """The buffers that the step's loops read or write, but for constants."""
-        buffers = (view.buffer for each in operations((step,)) for view in (*each.operands, each.out))
+        buffers = (view.buffer for each in _parts((step,)) for view in (*each.operands, each.out))
         found = (self._paddings[b].values.buffer if b in self._paddings else b for b in buffers)
         return [buffer for buffer in found if buffer.role != "constant"]
 
@@ -129,7 +137,7 @@ class _Lowering:
         last_uses = {buffer: time for time, step in enumerate(self._steps) for buffer in self._touched(step)}
         kept, homes = self._inputs | self._outputs, {buffer: buffer for buffer in self._inputs}
         for time, step in enumerate(self._steps):
-            if isinstance(step, Map) and step.out.buffer not in homes:
+            if isinstance(step, Map | Fused) and step.out.buffer not in homes:
                 for buffer in _overwritable(step):
                     if last_uses[buffer] == time and buffer not in kept:
                         homes.setdefault(step.out.buffer, homes[buffer])
@@ -138,13 +146,20 @@ class _Lowering:
         return homes
 
 
-def _function_key(step: Step) -> tuple[str, bool, bool]:
+def _parts(steps: Iterable[Step | Fused]) -> Iterator[Operation | Fused]:
+    for step in steps:
+        yield from step.body if isinstance(step, Scan) else [step]
+
+
+def _function_key(step: Step | Fused) -> tuple[str, bool, bool]:
     return step.origin.layer, step.origin.part == "loss", step.origin.backward
 
 
-def _overwritable(step: Map) -> list[Buffer]:
+def _overwritable(step: Map | Fused) -> list[Buffer]:
     """The operands of which each cell is read only for the result in the same place."""
     out = step.out
+    if isinstance(step, Fused) and not (isinstance(step.first, Map) and isinstance(step.then[-1], Map)):
+        return []
 
     def is_in_step(view: View) -> bool:
         axes = zip(out.shape, out.strides, view.strides, strict=True)

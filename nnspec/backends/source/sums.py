@@ -29,7 +29,8 @@ def order(step: Dot, first: int = 0) -> Order:
     shape = step.out.shape
     axes = [axis for axis in range(first, len(shape)) if shape[axis] > 1]
     axes.sort(key=lambda axis: -abs(step.out.strides[axis]))
-    if not axes or work(step) < _WIDE * math.prod(shape[:first]):
+    # Integers are for small processors, where a sum is best kept in a register.
+    if not axes or step.out.buffer.dtype.kind != "f" or work(step) < _WIDE * math.prod(shape[:first]):
         return Order(step, axes, [])
 
     # A constant can be stored in any order. So where it alone moves, a loop reads straight on with no gaps.

@@ -55,13 +55,18 @@ class Cell(NamedTuple):
 
 class Local(NamedTuple):
     name: str
+    dtype: DType
 
 
 class Number(NamedTuple):
+    """An `int` is an integer, and a `float` a real."""
+
     value: float
 
 
 class Apply(NamedTuple):
+    """Its arguments are no `Apply`. An integer result fits the cell or the local that takes it."""
+
     formula: Formula
     arguments: Sequence["Expression"]
 
@@ -106,12 +111,13 @@ class Loop(NamedTuple):
 
 
 class Within(NamedTuple):
-    """Runs the body if `start <= place < stop`. A bound that always holds is `None`."""
+    """Runs the body if `start <= place < stop`, and else `otherwise`. A bound that always holds is `None`."""
 
     start: int | None
     place: Index
     stop: int | None
     body: Sequence["Statement"]
+    otherwise: Sequence["Statement"] = ()
 
 
 class Select(NamedTuple):
@@ -150,7 +156,7 @@ class Routine(NamedTuple):
     """A row's own lie in the workspace at the end. The others are totals."""
     functions: Sequence[Function]
     offsets: Mapping[Variable, int]
-    workspace: int
-    """Counted in values, as the offsets are."""
+    workspace: Mapping[DType, int]
+    """The length of an array for each dtype. A variable's offset counts values in the array of its own."""
     state: Mapping[Variable, int]
     """What one call leaves for the next, and where in the caller's state it lies."""

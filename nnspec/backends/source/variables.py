@@ -38,10 +38,15 @@ class Variables:
             self._variables[buffer] = Variable(self._title(buffer), buffer.size, buffer.dtype, scope=self)
         return self._variables[buffer]
 
+    def constants(self) -> list[Variable]:
+        """Those that have been read so far."""
+        found = (*self._variables.values(), *self._transposed.values())
+        return [variable for variable in found if variable.values is not None]
+
     def name_result(self, step: Operation) -> None:
         """Values without a title are called after the first thing that is done to them."""
         if isinstance(step, Map | Fold):
-            word = _RESULTS.get(step.formula, step.formula.name)
+            word = _RESULTS.get(step.formula.general, step.formula.name)
             self.titles.setdefault(step.out.buffer, (step.origin.layer, word))
 
     def constant(self, view: View, values: Array, stride: int = 1) -> tuple[Variable, View]:

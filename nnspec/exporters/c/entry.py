@@ -1,11 +1,12 @@
 """The function that a caller sees: it runs a routine's functions with the processor in the right mode."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
+from itertools import chain
 
 from nnspec.arrays import shape_text
 from nnspec.backends.source.c import text
-from nnspec.backends.source.c.printer import Printer
+from nnspec.backends.source.c.printer import Printer, has_integers, type_name
 from nnspec.backends.source.lowering import lower
 from nnspec.backends.source.tree import Routine, Title
 from nnspec.backends.source.variables import Variables
@@ -14,7 +15,9 @@ from nnspec.exporters.c import guards
 from nnspec.ir.memory import Buffer
 from nnspec.ir.names import INPUT, OUTPUT, Names
 from nnspec.ir.program import Program
-from nnspec.ir.steps import Origin
+from nnspec.ir.steps import Origin, operations
+from nnspec.network import BaseNetwork
+from nnspec.typing import DType
 
 
 class Entry:
@@ -22,24 +25,36 @@ class Entry:
 
     def __init__(self, printer: Printer, name: str, routine: Routine) -> None:
         self.name, self.routine, self.printer = printer.names.new(name), routine, printer
-        self.real = guards.real(printer.dtype)
+        self.work_type = (
+            printer.names.new(f"{name.removesuffix('_run')}_work")
+            if has_integers(routine)
+            else type_name(printer.dtype)
+        )
         self.inputs = {key: printer.name(variable) for key, variable in routine.inputs.items()}
         self.outputs = {
             key: printer.name(replace(variable, title=(key,)) if variable in routine.offsets else variable)
             for key, variable in routine.outputs.items()
         }
-        parameters = [f"const {self.real} *{argument}" for argument in self.inputs.values()]
-        for key, argument in self.outputs.items():
-            parameters.append(
-                f"{self.real if routine.outputs[key] in routine.offsets else 'double'} *{argument}"
-            )
+        parameters = [
+            f"const {type_name(routine.inputs[k].dtype)} *{name}" for k, name in self.inputs.items()
+        ]
+        parameters += [f"{type_name(routine.outputs[k].dtype)} *{name}" for k, name in self.outputs.items()]
         self.parameters = list(dict.fromkeys(parameters))
         """Those for the inputs and outputs."""
         self.calls: list[str] = []
 
     @property
     def signature(self) -> str:
-        return text.signature(f"void {self.name}", [*self.parameters, f"{self.real} *work"])
+        return text.signature(f"void {self.name}", [*self.parameters, f"{self.work_type} *work"])
+
+    def about_work(self, prefix: str) -> str:
+        room = f"a {self.work_type}" if has_integers(self.routine) else f"{prefix}_WORK values"
+        return f"`work` is room for {room} and need not be cleared."
+
+    def work_definition(self) -> str:
+        if not has_integers(self.routine):
+            return ""
+        return f"\ntypedef struct {{ {members(self.routine)} }} {self.work_type};\n"
 
     def sizes(self, prefix: str) -> dict[str, int]:
         """A lone input is counted by NET_INPUTS, and one with a key by a name such as NET_INPUT_PICTURE."""
@@ -48,7 +63,8 @@ class Entry:
             argument + "s" * (key in (INPUT, OUTPUT)): variables[key].size
             for key, argument in arguments.items()
         }
-        sizes["work"] = self.routine.workspace
+        if not has_integers(self.routine):
+            sizes["work"] = sum(self.routine.workspace.values())
         return {self.printer.names.new(f"{prefix}_{word}".upper()): size for word, size in sizes.items()}
 
     def definition(self) -> str:
@@ -57,14 +73,37 @@ class Entry:
     def statements(self) -> list[str]:
         routine = self.routine
         used = {parameter.variable for function in routine.functions for parameter in function.parameters}
-        lines = ["const nn_mode mode = nn_enter();"]
-        lines += [f"(void){self.inputs[key]};" for key, each in routine.inputs.items() if each not in used]
+        lines = [f"(void){self.inputs[key]};" for key, each in routine.inputs.items() if each not in used]
         lines += ["(void)work;"] * (not routine.offsets) + self.calls
         for key, variable in routine.outputs.items():
             if variable in routine.offsets:
-                copy = f"{self.outputs[key]}[i] = work[{routine.offsets[variable]} + i];"
+                copy = f"{self.outputs[key]}[i] = ({self.printer.address(variable, routine)})[i];"
                 lines.append(f"for (long i = 0; i < {variable.size}; i++) {copy}")
-        return [*lines, "nn_leave(mode);"]
+        return (
+            ["const nn_mode mode = nn_enter();", *lines, "nn_leave(mode);"]
+            if self.printer.has_reals
+            else lines
+        )
+
+
+def members(routine: Routine) -> str:
+    return " ".join(f"{type_name(dtype)} {dtype.name}[{size}];" for dtype, size in routine.workspace.items())
+
+
+def row_program(network: BaseNetwork) -> Program:
+    given, wanted = (
+        tuple(each.name for each in ends) for ends in (network.names.inputs, network.names.outputs)
+    )
+    return network.runner(given, wanted).program
+
+
+def real_dtype(programs: Iterable[Program]) -> DType | None:
+    """That of the reals which any of them take or compute."""
+    for program in programs:
+        views = (view for step in operations(program.steps) for view in (step.out, *step.operands))
+        if any(view.buffer.dtype.kind == "f" for view in chain(program.inputs.values(), views)):
+            return program.dtype
+    return None
 
 
 def declaration(comment: str, signature: str) -> str:
@@ -89,7 +128,12 @@ def summary(graph: Graph, origin: Origin) -> str:
 
 
 def functions(
-    printer: Printer, routine: Routine, prefix: str, describe: Callable[[Origin], str], calls: list[str]
+    printer: Printer,
+    routine: Routine,
+    prefix: str,
+    describe: Callable[[Origin], str],
+    calls: list[str],
+    work: str = "work",
 ) -> Iterator[str]:
     """The definition of each of the routine's functions. Its call goes to `calls`."""
     for function in routine.functions:
@@ -97,18 +141,20 @@ def functions(
         words = [prefix, "loss" if origin.part == "loss" else text.identifier(origin.layer)]
         name = printer.names.new("_".join(words + ["backward"] * origin.backward))
         yield from printer.function(name, describe(origin), function)
-        calls.append(printer.call(name, function, routine))
+        calls.append(printer.call(name, function, routine, work))
 
 
 def source(programs: Mapping[str, Program]) -> str:
-    """C for any programs of one dtype. Each becomes a function of its name, with `NAME_work` values of workspace.
+    """C for any programs of one dtype. Each becomes a function of its name, with `NAME_bytes` of workspace.
 
     A call computes one row, and adds it to any totals.
     """
-    (dtype,) = {program.dtype for program in programs.values()}
-    printer, pieces = Printer(dtype, guards.NAMES), [guards.opening(dtype)]
+    real = real_dtype(programs.values())
+    printer, pieces = Printer(real, guards.NAMES), [guards.opening(real)]
     for name, program in programs.items():
         entry = Entry(printer, name, lower(program, Variables({})))
         pieces += functions(printer, entry.routine, name, lambda origin: origin.layer, entry.calls)
-        pieces += [entry.definition(), f"const long {name}_work = {entry.routine.workspace};\n"]
-    return "".join(pieces) + guards.CLOSING
+        count = 1 if has_integers(entry.routine) else sum(entry.routine.workspace.values())
+        size = f"const long {name}_bytes = {count} * sizeof({entry.work_type});\n"
+        pieces += [entry.work_definition(), entry.definition(), size]
+    return "".join(pieces) + guards.closing(real)

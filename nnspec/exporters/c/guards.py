@@ -1,26 +1,78 @@
 """The C that holds compilers and processors to the same bits, or else refuses to build or run."""
 
+from nnspec.backends.source.c.printer import type_name
 from nnspec.typing import DType
 
 NAMES = [
     f"nn_{name}"
-    for name in ("real", "bits", "rounded", "mode", "get_mode", "set_mode", "enter", "leave", "unsafe_math")
+    for name in (
+        "real",
+        "bits",
+        "rounded",
+        "mode",
+        "get_mode",
+        "set_mode",
+        "enter",
+        "leave",
+        "unsafe_math",
+        "cell",
+    )
 ]
 """Those that the text below defines, and that a layer or a formula might come to have."""
 
 
-def real(dtype: DType) -> str:
-    return "float" if dtype.itemsize == 4 else "double"
+def opening(real: DType | None) -> str:
+    """A file without a real dtype has no floating point, and so needs few guards."""
+    if real is None:
+        return _PORTABLE
+    name, one = type_name(real), "1.0f" if real.itemsize == 4 else "1.0"
+    return (
+        _PORTABLE + _TYPES.format(real=name, width=8 * real.itemsize, bytes=real.itemsize, one=one) + _GUARDS
+    )
 
 
-def opening(dtype: DType) -> str:
-    one = "1.0f" if real(dtype) == "float" else "1.0"
-    return _TYPES.format(real=real(dtype), width=8 * dtype.itemsize, bytes=dtype.itemsize, one=one) + _GUARDS
+def closing(real: DType | None) -> str:
+    return "" if real is None else _CLOSING
 
 
-_TYPES = """\
-#include <float.h>
+_PORTABLE = """\
 #include <stdint.h>
+
+typedef char nn_needs_signed_shifts[((int32_t)-5 >> 1) + ((int64_t)-5 >> 1) == -6 ? 1 : -1];
+
+/* Layers stay out of line: thousands in one function would take minutes to compile. */
+#if defined(__GNUC__) || defined(__clang__)
+#define NN_APART __attribute__((noinline))
+#define NN_RESTRICT __restrict
+#elif defined(_MSC_VER)
+#define NN_APART __declspec(noinline)
+#define NN_RESTRICT __restrict
+#else
+#define NN_APART
+#define NN_RESTRICT
+#endif
+
+/* AVR would copy constants to its RAM. They stay in flash, which takes instructions of its own to read. */
+#if defined(__AVR__) && !defined(__AVR_PM_BASE_ADDRESS__)
+#include <avr/pgmspace.h>
+#ifdef __AVR_HAVE_ELPM__ /* It has more flash than a pointer reaches. */
+#define NN_LOAD(unit, array, i) pgm_read_##unit##_far(pgm_get_far_address(array) + sizeof *array * (uint32_t)(i))
+#else
+#define NN_LOAD(unit, array, i) pgm_read_##unit(array + (i))
+#endif
+#define NN_FLASH PROGMEM
+#define NN_READ(array, i) __extension__({ \\
+    union { uint32_t bits; __typeof__(*array) value; } nn_cell = {sizeof *array == 1 ? NN_LOAD(byte, array, i) \\
+        : sizeof *array == 2 ? NN_LOAD(word, array, i) : NN_LOAD(dword, array, i)}; \\
+    nn_cell.value; })
+#else
+#define NN_FLASH
+#define NN_READ(array, i) array[i]
+#endif
+"""
+_TYPES = """\
+
+#include <float.h>
 
 typedef {real} nn_real;
 typedef uint{width}_t nn_bits;
@@ -121,14 +173,8 @@ static nn_mode nn_enter(void) {
 static void nn_leave(nn_mode mode) {
     if (mode & NN_ODD_MODES) nn_set_mode(mode);
 }
-
-#ifdef __GNUC__ /* Keeps layers out of line: thousands in one function would take minutes to compile. */
-#define NN_APART __attribute__((noinline))
-#else
-#define NN_APART
-#endif
 """
-CLOSING = """
+_CLOSING = """
 #if defined(__clang__) && (defined(__x86_64__) || defined(__i386__))
 #pragma clang attribute pop
 #elif defined(__GNUC__) && !defined(__clang__)

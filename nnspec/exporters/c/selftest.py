@@ -12,12 +12,12 @@ from typing import NamedTuple
 import numpy as np
 
 from nnspec.backends.source.c import text
-from nnspec.backends.source.c.printer import Printer
+from nnspec.backends.source.c.printer import Printer, has_integers, type_name
 from nnspec.backends.source.lowering import lower
-from nnspec.backends.source.tree import Routine
+from nnspec.backends.source.tree import Routine, Variable
 from nnspec.backends.source.variables import Variables
 from nnspec.exporters.c import samples
-from nnspec.exporters.c.entry import Entry, functions
+from nnspec.exporters.c.entry import Entry, functions, members
 from nnspec.exporters.c.samples import MadeUp
 from nnspec.exporters.c.stream import Step
 from nnspec.ir.memory import Buffer
@@ -27,9 +27,10 @@ from nnspec.ir.steps import Origin
 from nnspec.network import BaseNetwork
 from nnspec.typing import Array
 
+_SUFFIXES = ("", "_int8", "_uint8", "_int16", "_int32")
 NAMES = [
-    *("main", "test_run", "test_stream", "row", "turn", "make_up", "digest"),
-    *("check", "check_row", "check_sums", "checked", "differing"),
+    *("main", "row", "turn", "check", "check_sums", "checked", "differing", "test_room"),
+    *(name + suffix for name in ("make_up", "digest", "check_row", "expectation") for suffix in _SUFFIXES),
 ]
 
 _OWN_ROWS, _OWN_STEPS, _OWN_LAYERS, _OWN_WIDEST = 4, 12, 32, 256
@@ -38,14 +39,15 @@ OPENING = """
 /* ---- The self-test ---- */
 
 #ifdef NNSPEC_SELFTEST
+static long checked, differing;
+"""
+_CHECKING = """
 struct expectation {
     const char *name;
     const double *values;
     long rows, size;
     double tolerance; /* Below zero, the bits must be the same. */
 };
-
-static long checked, differing;
 
 static void check(const struct expectation *e, long index, double computed) {
     const double expected = e->values[index], size = computed < 0 ? -computed : computed;
@@ -57,10 +59,25 @@ static void check(const struct expectation *e, long index, double computed) {
         printf("%s: value %ld of row %ld is %.17g, but should be %.17g\\n", e->name, index % e->size,
                index / e->size, computed, expected);
 }
-
+"""
+_CHECKING_ROWS = """
 NN_APART static void check_row(const struct expectation *e, long row, const nn_real *values) {
     for (long i = 0; i < e->size && row < e->rows; i++) check(e, row * e->size + i, values[i]);
 }
+"""
+_CHECKING_INTEGERS = """
+struct expectation{suffix} {{
+    const char *name;
+    const {type} *values;
+    long rows, size;
+}};
+
+NN_APART static void check_row{suffix}(const struct expectation{suffix} *e, long row, const {type} *values) {{
+    for (long i = 0; i < e->size && row < e->rows; i++, checked++)
+        if (values[i] != e->values[row * e->size + i] && differing++ < 10)
+            printf("%s: value %ld of row %ld is %ld, but should be %ld\\n", e->name, i, row, (long)values[i],
+                   (long)e->values[row * e->size + i]);
+}}
 """
 _CHECKING_SUMS = """
 NN_APART static void check_sums(const struct expectation *e, const double *sums, double divisor) {
@@ -86,7 +103,7 @@ class SelfTest:
     def __init__(self, printer: Printer) -> None:
         self._printer = printer
         self._tests: list[str] = []
-        self._helpers: set[str] = set()
+        self._defined: set[str] = set()
 
     def of_run(
         self, entry: Entry, network: BaseNetwork, record: Mapping[str, Array] | None, variables: Variables
@@ -94,9 +111,9 @@ class SelfTest:
         """`record` is as a file holds it, with any tolerance among its keys."""
         made_up = {} if record else samples.made_up_inputs(network.graph)
         count = _OWN_ROWS if sum(each.size for each in entry.routine.inputs.values()) <= 10_000 else 1
-        record = record or {name: each.rows(count, network.dtype) for name, each in made_up.items()}
+        record = record or {name: each.rows(count) for name, each in made_up.items()}
         given, expected = _contents(network, record)
-        test = _Test(self._printer, network.names, len(next(iter(given.values()))))
+        test = _Test(self._printer, self._defined, network.names, len(next(iter(given.values()))))
         yield from test.expect(expected)
         test.make_up(entry, made_up)
         yield from test.feed(entry.routine, given, () if made_up else entry.inputs)
@@ -105,7 +122,7 @@ class SelfTest:
             test.each_row += test.checks(name, argument)
         test.replay(entry.routine, entry.calls, network.graph.program(network.weights))
 
-        workspace = entry.routine.workspace
+        rooms = [entry.routine]
         if rest := tuple(test.unchecked):
             program = network.runner(tuple(given), rest).program
             routine, more = lower(program, variables), list[str]()
@@ -113,13 +130,18 @@ class SelfTest:
             needed = [
                 name for name, each in routine.inputs.items() if each in used and name not in entry.inputs
             ]
-            yield from functions(self._printer, routine, "test", _purpose, more)
+            work = "test_room" if has_integers(routine) or has_integers(entry.routine) else "work"
+            yield from functions(self._printer, routine, "test", _purpose, more, work)
             yield from test.feed(
                 routine, {**given, ROW_COUNT: np.full(test.rows, test.rows, network.dtype)}, needed
             )
-            test.replay(routine, more, program)
-            workspace = max(workspace, routine.workspace)
-        test.storage.append(f"static nn_real work[{workspace}];")
+            test.replay(routine, more, program, work)
+            if work == "work":
+                rooms.append(routine)
+            else:
+                kind = f"struct {{ {members(routine)} }}" if has_integers(routine) else "nn_real"
+                test.storage.append(f"static {kind} {work}[{_length(routine)}];")
+        test.storage.append(f"static {entry.work_type} work[{max(map(_length, rooms))}];")
         yield from self._function("test_run", test, test.loop())
 
     def of_step(self, step: Step) -> Iterator[str]:
@@ -129,14 +151,14 @@ class SelfTest:
         made_up, given = samples.made_up_inputs(graph), {}
         for each in graph.names.inputs:
             if None in (shape := network.inputs[each.key]):
-                in_turn = made_up[each.name].rows(steps, network.dtype)
+                in_turn = made_up[each.name].rows(steps)
                 given[each.name] = np.concatenate(list(in_turn), shape.index(None))[None]
             else:
                 made_up[each.name] = made_up[each.name]._replace(apart=0)
-                given[each.name] = made_up[each.name].rows(1, network.dtype)
+                given[each.name] = made_up[each.name].rows(1)
         whole = _computed(network.sized_for(given), given, list(step.outputs))
 
-        test = _Test(self._printer, graph.names, steps, "streamed ")
+        test = _Test(self._printer, self._defined, graph.names, steps, "streamed ")
         test.make_up(step, made_up)
         test.call(step, "state", "work")
         for (name, argument), shape in zip(step.outputs.items(), network.outputs.values(), strict=True):
@@ -146,26 +168,31 @@ class SelfTest:
             else:
                 yield from test.expect([_own(name, whole[name])])
                 test.at_end += test.checks(name, argument, row="0")
-        test.storage.append(f"static nn_real state[{step.state_size}], work[{step.routine.workspace}];")
+        test.storage.append(f"static {step.state_type} state[{step.state_size}];")
+        test.storage.append(f"static {step.work_type} work[{_length(step.routine)}];")
         twice = "for (int turn = 0; turn < 2; turn++) { /* The second shows that a reset leaves nothing. */"
-        body = [twice, *_indented([f"{step.reset}(state);", *test.loop()]), "}"]
+        body = [twice, *text.indented([f"{step.reset}(state);", *test.loop()]), "}"]
         yield from self._function("test_stream", test, body)
 
     def main(self) -> str:
-        lines = ["nn_enter();", *(f"{name}();" for name in self._tests), *_VERDICT]
+        lines = [
+            *["nn_enter();"] * self._printer.has_reals,
+            *(f"{name}();" for name in self._tests),
+            *_VERDICT,
+        ]
         return text.function("int main(void)", lines) + "#endif /* NNSPEC_SELFTEST */\n"
 
     def _function(self, name: str, test: "_Test", body: Sequence[str]) -> Iterator[str]:
-        yield from sorted(test.helpers - self._helpers)
-        self._helpers |= test.helpers
-        self._tests.append(name)
+        yield from test.define(*sorted(test.helpers))
+        self._tests.append(name := self._printer.names.new(name))
         yield text.function(f"static void {name}(void)", [*test.storage, *body])
 
 
 class _Test:
     """The statements of one function, which goes through some rows."""
 
-    def __init__(self, printer: Printer, names: Names, rows: int, label: str = "") -> None:
+    def __init__(self, printer: Printer, defined: set[str], names: Names, rows: int, label: str = "") -> None:
+        self._defined = defined
         self._printer, self._names, self.rows, self._label = printer, names, rows, label
         self.storage: list[str] = []
         self.each_row: list[str] = []
@@ -175,10 +202,15 @@ class _Test:
         self.unchecked: defaultdict[str, list[tuple[str, _Expected]]] = defaultdict(list)
         """For names of a trace, what they should be, with its address."""
 
+    def define(self, *definitions: str) -> Iterator[str]:
+        """Those that the file does not have yet."""
+        yield from (each for each in definitions if each not in self._defined)
+        self._defined.update(definitions)
+
     def loop(self) -> list[str]:
         return [
             f"for (long row = 0; row < {self.rows}; row++) {{",
-            *_indented(self.each_row),
+            *text.indented(self.each_row),
             "}",
             *self.at_end,
         ]
@@ -189,17 +221,22 @@ class _Test:
             identifier = self._printer.names.new(f"expected_{text.identifier(self._label + name)}")
             array = self._printer.names.new(f"{identifier}_values")
             rows = len(values) if self._names[name].has_rows else 1
+            is_real, suffix = values.dtype.kind == "f", samples.suffix(values.dtype)
+            kind = "double" if is_real else type_name(values.dtype)
+            yield from self.define(
+                _CHECKING if is_real else _CHECKING_INTEGERS.format(suffix=suffix, type=kind)
+            )
             yield "\n"
-            yield from text.array("double", array, values.reshape(values.shape or -1))
+            yield from text.array(kind, array, values.reshape(values.shape or -1))
             title = text.string("digest of " * bool(digested) + self._label + name)
-            fields = f"{title}, {array}, {rows}, {values.size // rows}, {tolerance!r}"
-            yield text.wrapped(f"static const struct expectation {identifier} = {{{fields}}};")
+            fields = f"{title}, {array}, {rows}, {values.size // rows}" + f", {tolerance!r}" * is_real
+            yield text.wrapped(f"static const struct expectation{suffix} {identifier} = {{{fields}}};")
             self.unchecked[name].append((f"&{identifier}", expected))
 
     def make_up(self, entry: Entry, inputs: Mapping[str, MadeUp]) -> None:
         for name, each in inputs.items():
-            self.helpers.add(samples.MAKE_UP)
-            self.storage.append(f"static nn_real {entry.inputs[name]}[{entry.routine.inputs[name].size}];")
+            self.helpers.add(samples.make_up(each.dtype))
+            self._store(entry.inputs[name], entry.routine.inputs[name])
             self.each_row.append(each.call(entry.inputs[name]))
 
     def feed(self, routine: Routine, given: Mapping[str, Array], inputs: Iterable[str]) -> Iterator[str]:
@@ -208,16 +245,16 @@ class _Test:
             argument = self._printer.name(variable)
             array = self._printer.names.new(f"test_{argument}")
             yield "\n"
-            yield from text.array("nn_real", array, given[name])
-            self.each_row.append(f"const nn_real *{argument} = {array} + {variable.size} * row;")
+            yield from text.array(kind := self._printer.type(variable.dtype), array, given[name])
+            self.each_row.append(f"const {kind} *{argument} = {array} + {variable.size} * row;")
 
     def call(self, entry: Entry, *rooms: str) -> None:
         for name, argument in entry.outputs.items():
-            self.storage.append(f"static nn_real {argument}[{entry.routine.outputs[name].size}];")
+            self._store(argument, entry.routine.outputs[name])
         arguments = ", ".join([*entry.inputs.values(), *entry.outputs.values(), *rooms])
         self.each_row.append(f"{entry.name}({arguments});")
 
-    def replay(self, routine: Routine, calls: Sequence[str], program: Program) -> None:
+    def replay(self, routine: Routine, calls: Sequence[str], program: Program, work: str = "work") -> None:
         """Call the functions up to the last that leaves something to check."""
         names: defaultdict[Buffer, list[str]] = defaultdict(list)
         for name in (name for name in self.unchecked if name in program.outputs):
@@ -229,18 +266,26 @@ class _Test:
                 if buffer.role == "total":
                     self.storage.append(f"static double {self._printer.name(variable)}[{variable.size}];")
                 for name in names[buffer]:
-                    self.each_row += [*waiting, *self.checks(name, self._printer.address(variable, routine))]
+                    self.each_row += [
+                        *waiting,
+                        *self.checks(name, self._printer.address(variable, routine, work)),
+                    ]
                     waiting.clear()
 
     def checks(self, name: str, address: str, row: str = "row") -> Iterator[str]:
         """The statements for one row. A sum over the rows is judged at the end."""
         entry = self._names[name]
         for expectation, expected in self.unchecked.pop(name, ()):
+            dtype = expected.values.dtype
+            check = f"check_row{samples.suffix(dtype)}({expectation}, {row}"
+            if entry.has_rows and dtype.kind == "f":
+                self.helpers.add(_CHECKING_ROWS)
             if expected.digested:
-                self.helpers.add(samples.DIGEST)
-                yield f"check_row({expectation}, {row}, (nn_real[]){{digest({address}, {expected.digested})}});"
+                self.helpers.add(samples.digest(entry.dtype))
+                digest = f"digest{samples.suffix(entry.dtype)}({address}, {expected.digested})"
+                yield f"{{ const {self._printer.type(dtype)} d = {digest}; {check}, &d); }}"
             elif entry.has_rows:
-                yield f"check_row({expectation}, {row}, {address});"
+                yield f"{check}, {address});"
             elif entry.kind == "loss":
                 total = self._printer.names.new("loss_over_rows")
                 self.storage.append(f"static double {total}[1];")
@@ -249,13 +294,17 @@ class _Test:
             else:
                 self._check_sums(expectation, address, 1)
 
+    def _store(self, name: str, variable: Variable) -> None:
+        self.storage.append(f"static {self._printer.type(variable.dtype)} {name}[{variable.size}];")
+
     def _check_sums(self, expectation: str, address: str, divisor: int) -> None:
         self.helpers.add(_CHECKING_SUMS)
         self.at_end.append(f"check_sums({expectation}, {address}, {divisor});")
 
 
-def _indented(lines: Iterable[str]) -> list[str]:
-    return [f"    {line}" for line in lines]
+def _length(routine: Routine) -> int:
+    """That of an array that serves as its `work`."""
+    return 1 if has_integers(routine) else sum(routine.workspace.values())
 
 
 def _purpose(origin: Origin) -> str:
@@ -269,6 +318,9 @@ def _contents(network: BaseNetwork, record: Mapping[str, Array]) -> tuple[dict[s
     names, values = network.names, dict(record)
     tolerance = float(values.pop("tolerance", -1))
     given = {name: array for name, array in values.items() if names[name].is_given}
+    if tolerance >= 0 and (whole := [n for n in values if n not in given and names[n].dtype.kind != "f"]):
+        found = _computed(network, given, whole)
+        values |= {name: _as_integers(values[name], found[name], tolerance) for name in whole}
     expected = [_Expected(name, array, tolerance) for name, array in values.items() if name not in given]
 
     # Values that nnspec computes have the bits tested even where the record does not hold them.
@@ -281,6 +333,14 @@ def _contents(network: BaseNetwork, record: Mapping[str, Array]) -> tuple[dict[s
         found = _computed(network, {each.name: given[each.name][:_OWN_ROWS] for each in names.inputs}, own)
         expected += [_own(name, found[name]) for name in own]
     return given, expected
+
+
+def _as_integers(recorded: Array, computed: Array, tolerance: float) -> Array:
+    """A tolerance would take floating point to apply. So expect nnspec's integers where they are within it."""
+    wide, ends = computed.astype(np.float64), np.iinfo(computed.dtype)
+    beyond = np.where(recorded > wide, np.ceil(recorded), np.floor(recorded)).clip(ends.min - 1, ends.max + 1)
+    is_close = abs(recorded - wide) <= tolerance * np.maximum(1, abs(wide))
+    return np.where(is_close, wide, beyond).astype(np.int64).astype(computed.dtype)
 
 
 def _computed(network: BaseNetwork, given: Mapping[str, Array], names: Sequence[str]) -> dict[str, Array]:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from nnspec.backends.source.c import text
-from nnspec.backends.source.c.printer import Printer, is_place
+from nnspec.backends.source.c.printer import Printer, is_place, type_name
 from nnspec.backends.source.lowering import lower
 from nnspec.backends.source.tree import Routine
 from nnspec.backends.source.variables import Variables
@@ -54,6 +54,7 @@ class Step(Entry):
     def __init__(self, printer: Printer, prefix: str, stream: Stream, routine: Routine) -> None:
         super().__init__(printer, f"{prefix}_step", routine)
         self.stream, self.reset, self._prefix = stream, printer.names.new(f"{prefix}_reset"), prefix.upper()
+        self.state_type = type_name(printer.dtype) if printer.has_reals else "int32_t"
         self._kept = sum(variable.size for variable in routine.state)
         self.state_size = max(1, self._kept + bool(stream.most_steps))
         self._tokens = {
@@ -63,12 +64,12 @@ class Step(Entry):
     @property
     def signature(self) -> str:
         return text.signature(
-            f"int {self.name}", [*self.parameters, f"{self.real} *state", f"{self.real} *work"]
+            f"int {self.name}", [*self.parameters, f"{self.state_type} *state", f"{self.work_type} *work"]
         )
 
     @property
     def _reset_signature(self) -> str:
-        return f"void {self.reset}({self.real} *state)"
+        return f"void {self.reset}({self.state_type} *state)"
 
     def declarations(self) -> str:
         prefix, sizes = self._prefix, self.sizes(f"{self._prefix}_STEP")
@@ -83,9 +84,10 @@ class Step(Entry):
         )
         step = (
             "Takes the sequence's next step, gives that step's output with the bits of the whole sequence's, and "
-            f"returns 0.{refusal} `work` is room for {prefix}_STEP_WORK values and need not be cleared."
+            f"returns 0.{refusal} {self.about_work(f'{prefix}_STEP')}"
         )
-        return defines(sizes) + declaration(reset, self._reset_signature) + declaration(step, self.signature)
+        functions = declaration(reset, self._reset_signature) + declaration(step, self.signature)
+        return defines(sizes) + self.work_definition() + functions
 
     def definition(self) -> str:
         reset = [f"for (long i = 0; i < {self.state_size}; i++) state[i] = 0;"]

@@ -2,11 +2,14 @@
 
 import math
 from collections import Counter
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from nnspec.backends.source.c.text import Names, in_comment, literals
+from nnspec.backends.source.c.text import Names, in_comment, integer, literals
+from nnspec.backends.source.spans import Narrowed, Span
+from nnspec.numerics import basic
 from nnspec.numerics.expression import Value, unsigned
 from nnspec.numerics.formula import Formula
 from nnspec.typing import DType
@@ -29,6 +32,7 @@ _OPERATORS = {
     "equal": "==",
 }
 _LOGICAL = {"and": "&&", "or": "||", "xor": "!="}
+_SIGNS = {basic.add: "+", basic.subtract: "-", basic.multiply: "*"}
 _LONGEST_EXPRESSION = 48
 
 # How loosely an expression binds. Compilers ask for brackets wherever operations on bits meet others.
@@ -99,12 +103,30 @@ class _Expression(NamedTuple):
         return f"({self.text})" if self.level > level else self.text
 
 
+def _width(span: Span) -> int:
+    return 32 if span.fits(32) else 64
+
+
+def _cast(x: _Expression, width: int) -> _Expression:
+    return _Expression(f"(int{width}_t){x.within(_ATOM)}")
+
+
+def _in_order(node: Value, seen: dict[Value, None]) -> dict[Value, None]:
+    """`seen`, with the node and all that it needs, each after its operands."""
+    if node not in seen:
+        for operand in node.operands:
+            _in_order(operand, seen)
+        seen[node] = None
+    return seen
+
+
 class Formulas:
     """Defines each function at its first use, since C compilers warn of any that is unused."""
 
     def __init__(self, dtype: DType, names: Names) -> None:
         self._dtype, self._names = dtype, names
-        self._defined: dict[Formula | str, str] = {}
+        self._defined: dict[object, str] = {}
+        self._by_text: dict[tuple[str, str], str] = {}
         self._definitions: list[str] = []
         for name in (
             *_PRIMITIVES,
@@ -124,23 +146,31 @@ class Formulas:
         found, self._definitions = self._definitions, []
         return "".join(found)
 
-    def call(self, function: Formula | str, *arguments: str) -> str:
-        if function not in self._defined:
-            self._defined[function] = (
-                self._primitive(function) if isinstance(function, str) else self._define(function)
+    def call(self, function: Formula | str, *arguments: str, spans: Sequence[Span | None] = ()) -> str:
+        spans = tuple(spans) or (None,) * len(arguments)
+        key = function if isinstance(function, str) else (function, spans)
+        if key not in self._defined:
+            self._defined[key] = (
+                self._primitive(function) if isinstance(function, str) else self._define(function, spans)
             )
-        return f"{self._defined[function]}({', '.join(arguments)})"
+        return f"{self._defined[key]}({', '.join(arguments)})"
 
-    def apply(self, formula: Formula, *arguments: str) -> str:
+    def apply(self, formula: Formula, arguments: Sequence[str], spans: Sequence[Span | None]) -> str:
         """A formula of one operation on one or two values is written out, and any other is called.
 
         An argument is a name, a cell, a number or a call, and so needs no brackets.
         """
-        if formula.operations(self._dtype) > 1 or len(arguments) > 2:
-            return self.call(formula, *arguments)
+        if (
+            all(spans) and formula.general in _SIGNS
+        ):  # The result is stored, so it fits. An int may be narrower.
+            return f"(int32_t){arguments[0]} {_SIGNS[formula.general]} {arguments[1]}"
+        if any(spans) or formula.operations(self._dtype) > 1 or len(arguments) > 2:
+            return self.call(formula, *arguments, spans=spans)
         return formula.replay(self._dtype, list(map(_Expression, arguments)), self._expression).text
 
     def number(self, value: float) -> str:
+        if isinstance(value, int):
+            return integer(value)
         scalar = np.array(value, self._dtype)
         if math.isfinite(value):
             return literals(scalar)[0]
@@ -155,31 +185,61 @@ class Formulas:
         self._definitions.append(definition.replace("EXPONENT_BIAS", str(info.maxexp - 1)))
         return f"nn_{name}"
 
-    def _define(self, formula: Formula) -> str:
-        uses: Counter[Value] = Counter()
-        formula.replay(
-            self._dtype, [None] * len(formula.arguments), lambda node, _: uses.update(node.operands)
-        )
-        read = {node.detail for node in uses if node.operation == "argument"}
-        lines: list[str] = []
+    def _define(self, formula: Formula, given: Sequence[Span | None]) -> str:
+        """Spans that lead to the same text share a function."""
+        narrowed = Narrowed(formula, self._dtype, given)
+        order, spans = _in_order(narrowed.result, {}), narrowed.spans
+        uses = Counter(operand for node in order for operand in node.operands)
+        lines = [f"(void){node.detail};" for node in narrowed.arguments if node not in order]
+        known, first = {node: _Expression(node.detail) for node in narrowed.arguments}, len(lines)
 
-        def apply(node: Value, operands: list[_Expression]) -> _Expression:
-            found = self._expression(node, operands)
+        def kind(node: Value) -> str:
+            return f"int{_width(spans[node])}_t" if node.kind == "integer" else _TYPES[node.kind]
+
+        for node in (node for node in order if node not in known):
+            operands = [known[operand] for operand in node.operands]
+            known[node] = found = (
+                self._integer(node, operands, spans)
+                if node.kind == "integer"
+                else self._expression(node, operands)
+            )
             is_long = uses[node] and len(found.text) > _LONGEST_EXPRESSION
-            if node.operation == "constant" or not (uses[node] > 1 or is_long):
-                return found
-            lines.append(f"const {_TYPES[node.kind]} v{len(lines) + 1} = {found.text};")
-            return _Expression(f"v{len(lines)}")
+            if node.operation != "constant" and (uses[node] > 1 or is_long):
+                known[node] = _Expression(f"v{len(lines) - first + 1}")
+                lines.append(f"const {kind(node)} {known[node].text} = {found.text};")
 
-        result = formula.replay(self._dtype, [_Expression(name) for name in formula.arguments], apply)
-        unread = [f"(void){name};" for name in formula.arguments if name not in {*read, result.text}]
-        body = "".join(f"    {line}\n" for line in (*unread, *lines, f"return {result.text};"))
-        name = self._names.new(f"nn_{formula.name}")
-        summary = in_comment((formula.__doc__ or "").partition("\n")[0])
-        comment = f"/* {summary} */\n" if summary else ""
-        parameters = ", ".join(f"nn_real {argument}" for argument in formula.arguments)
-        self._definitions.append(f"\n{comment}static inline nn_real {name}({parameters}) {{\n{body}}}\n")
-        return name
+        body = "".join(f"    {line}\n" for line in (*lines, f"return {known[narrowed.result].text};"))
+        rest = f"({', '.join(f'{kind(node)} {node.detail}' for node in narrowed.arguments)}) {{\n{body}}}\n"
+        if (formula.name, rest) not in self._by_text:
+            name = self._by_text[formula.name, rest] = self._names.new(f"nn_{formula.name}")
+            summary = in_comment((formula.__doc__ or "").partition("\n")[0])
+            comment = f"/* {summary} */\n" if summary else ""
+            self._definitions.append(f"\n{comment}static inline {kind(narrowed.result)} {name}{rest}")
+        return self._by_text[formula.name, rest]
+
+    def _integer(self, node: Value, operands: list[_Expression], spans: Mapping[Value, Span]) -> _Expression:
+        """It has the type that its span needs. A constant's may be narrower, since an int may have 16 bits."""
+        operation, own = node.operation, _width(spans[node])
+        if operation == "constant":
+            return _Expression(integer(int(node.detail)))
+        if operation == "to_integer":
+            return _cast(operands[0], own)
+        sides = node.operands[operation == "where" :]
+        width = max(own, *(_width(spans[side]) for side in sides))
+        if operation.startswith("shift"):
+            width, sides = 64 if spans[sides[1]].high > 30 else width, sides[:1]
+        if not any(side.operation != "constant" and _width(spans[side]) == width for side in sides):
+            at = node.operands.index(sides[0], operation == "where")
+            operands[at] = _cast(operands[at], width)
+
+        x = operands[0].within(_ATOM)
+        if operation == "abs":
+            found = _Expression(f"{x} < 0 ? -({x}) : {x}", _CHOICE)
+        elif operation == "shift_left" and spans[sides[0]].low < 0:  # C does not define that.
+            found = _Expression(f"{x} * ((int{width}_t)1 << {operands[1].within(_ATOM)})", _PRODUCT)
+        else:
+            found = self._expression(node, operands)
+        return found if width == own else _cast(found, own)
 
     def _expression(self, node: Value, operands: list[_Expression]) -> _Expression:
         match node.operation:
@@ -188,6 +248,8 @@ class Formulas:
                 return _Expression(f"{number}u" if number < 4096 else f"0x{number:x}u")
             case "constant":
                 return _Expression(self.number(float(node.detail)))
+            case "to_real":
+                return _Expression(f"(nn_real){operands[0].within(_ATOM)}")
             case "negate":
                 text = operands[0].within(_ATOM)
                 return _Expression(f"-({text})" if text.startswith("-") else f"-{text}")

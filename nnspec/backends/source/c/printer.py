@@ -1,7 +1,8 @@
 """Functions and statements as C.
 
 The text relies on a few definitions before it: the types `nn_real` and `nn_bits`, `NN_APART` to mark a function
-that is not to be inlined, and `NN_ROUNDED(x)` round each product, which must not be fused with a sum.
+that is not to be inlined, `NN_RESTRICT`, `NN_FLASH` and `NN_READ(array, i)` to store and read constants, and
+`NN_ROUNDED(x)` round each product, which must not be fused with a sum.
 """
 
 import re
@@ -13,6 +14,7 @@ import numpy as np
 
 from nnspec.backends.source.c import text
 from nnspec.backends.source.c.formulas import Formulas
+from nnspec.backends.source.spans import Span, span_of
 from nnspec.backends.source.tree import (
     Add,
     Apply,
@@ -40,10 +42,11 @@ from nnspec.typing import DType
 class Printer:
     """Prints one file, and defines each constant and formula before the first function that needs it."""
 
-    def __init__(self, dtype: DType, taken: Iterable[str]) -> None:
-        """`taken` are the names that the rest of the file uses."""
+    def __init__(self, real: DType | None, taken: Iterable[str]) -> None:
+        """`real` is the dtype of the file's reals, if any. `taken` are the names that the rest of it uses."""
         self.names = text.Names([*taken, "work", "state"])
-        self.dtype, self._formulas = dtype, Formulas(dtype, self.names)
+        self.dtype, self.has_reals = real or np.dtype(np.float32), real is not None
+        self._formulas = Formulas(self.dtype, self.names)
         self._identifiers: dict[Variable, str] = {}
         self._undefined: list[Variable] = []
         self._used: set[Variable] = set()
@@ -68,17 +71,21 @@ class Printer:
             namesakes.append(self.names.new(wanted))
         return namesakes[self._counts[key] - 1]
 
-    def type(self, variable: Variable) -> str:
-        return "nn_real" if variable.dtype == self.dtype else "double"
+    def type(self, dtype: DType) -> str:
+        return "nn_real" if dtype == self.dtype else type_name(dtype)
 
-    def address(self, variable: Variable, routine: Routine) -> str:
-        """Where the workspace is called `work` and the state `state`. Inputs and totals have their own names."""
+    def address(self, variable: Variable, routine: Routine, work: str = "work") -> str:
+        """Where the state is called `state`. What the caller holds has its own name."""
         if variable in routine.state:
             return f"state + {routine.state[variable]}"
-        return f"work + {routine.offsets[variable]}" if variable in routine.offsets else self.name(variable)
+        if variable not in routine.offsets:
+            return self.name(variable)
+        array = f"{work}->{variable.dtype.name}" if has_integers(routine) else work
+        return f"{array} + {routine.offsets[variable]}"
 
-    def call(self, name: str, function: Function, routine: Routine) -> str:
-        return f"{name}({', '.join(self.address(each.variable, routine) for each in function.parameters)});"
+    def call(self, name: str, function: Function, routine: Routine, work: str = "work") -> str:
+        addresses = (self.address(each.variable, routine, work) for each in function.parameters)
+        return f"{name}({', '.join(addresses)});"
 
     def function(self, name: str, comment: str, function: Function) -> Iterator[str]:
         self._used.clear()
@@ -96,7 +103,9 @@ class Printer:
 
     def _parameter(self, parameter: Parameter) -> str:
         variable, is_written, replaces = parameter
-        declaration = f"{'' if is_written else 'const '}{self.type(variable)} *restrict {self.name(variable)}"
+        declaration = (
+            f"{'' if is_written else 'const '}{self.type(variable.dtype)} *NN_RESTRICT {self.name(variable)}"
+        )
         return f"{declaration} /* {self.name(replaces)} on entry */" if replaces else declaration
 
     def _constant(self, variable: Variable) -> Iterator[str]:
@@ -106,43 +115,60 @@ class Printer:
         if not np.isfinite(variable.values).all():
             yield "#include <math.h> /* For INFINITY and NAN alone. */\n"
         values = variable.values.reshape(variable.values.shape or -1)
-        yield from text.array(self.type(variable), self.name(variable), values)
+        yield from text.array(self.type(variable.dtype), self.name(variable), values, "NN_FLASH")
 
     def _lines(self, statements: Sequence[Statement]) -> Iterator[str]:
         for statement in statements:
             match statement:
                 case Declare(local, value):
-                    yield f"nn_real {local.name} = {self._value(value)};"
+                    yield f"{self.type(local.dtype)} {local.name} = {self._stored(value, local)};"
                 case Assign(target, value):
-                    yield f"{self._value(target)} = {self._value(value)};"
+                    yield f"{self._value(target)} = {self._stored(value, target)};"
                 case Add(Cell(variable) as target, value) if variable.dtype != self.dtype:
-                    yield f"{self._value(target)} += ({self.type(variable)})({self._value(value)});"
+                    yield f"{self._value(target)} += ({self.type(variable.dtype)})({self._value(value)});"
                 case Add(target, value):
                     yield f"{self._value(target)} += {self._value(value)};"
                 case Loop((name, length), body):
                     yield from _block(
                         f"for (long {name} = 0; {name} < {length}; {name}++)", self._lines(body), body
                     )
-                case Within(start, place, stop, body):
+                case Within(start, place, stop, body, otherwise):
                     tests = [
                         f"{_index(place)} {sign} {n}"
                         for sign, n in ((">=", start), ("<", stop))
                         if n is not None
                     ]
-                    yield from _block(f"if ({' && '.join(tests)})", self._lines(body), body)
+                    head = f"if ({' && '.join(tests)})"
+                    if otherwise:
+                        yield from (f"{head} {{", *text.indented(self._lines(body)), "} else {")
+                        yield from (*text.indented(self._lines(otherwise)), "}")
+                    else:
+                        yield from _block(head, self._lines(body), body)
                 case Select((name, length), value, body):
                     x, lines = self._value(value), list(self._lines(body))
-                    if any(re.search(rf"\b{name}\b", line) for line in lines):
-                        lines.insert(0, f"const long {name} = (long){x};")
-                    yield from _block(f"if ({is_place(x, length)})", lines, lines)
+                    is_named = any(re.search(rf"\b{name}\b", line) for line in lines)
+                    lines.insert(0, f"const long {name} = (long){x};" if is_named else f"(void){x};")
+                    test = is_place(x, length, span_of(value))
+                    yield from (f"if ({test}) {{" if test else "{", *text.indented(lines), "}")
                 case _:
                     assert_never(statement)
+
+    def _stored(self, value: Expression, target: Cell | Local) -> str:
+        """Compilers may warn of an integer that is narrowed without a cast."""
+        dtype, found = target.variable.dtype if isinstance(target, Cell) else target.dtype, self._value(value)
+        span = span_of(value)
+        if dtype.kind == "f" or (span and Span.around((*span, *Span.of(dtype))) == Span.of(dtype)):
+            return found
+        if found.startswith("(int32_t)"):
+            return found if dtype == np.int32 else f"({self.type(dtype)})({found})"
+        return f"({self.type(dtype)}){found}"
 
     def _value(self, expression: Expression) -> str:
         match expression:
             case Cell(variable, place):
                 self._used.add(variable)
-                return f"{self.name(variable)}[{_index(place)}]"
+                name, index = self.name(variable), _index(place)
+                return f"{name}[{index}]" if variable.values is None else f"NN_READ({name}, {index})"
             case Local(name):
                 return name
             case Number(value):
@@ -150,19 +176,32 @@ class Printer:
             case Either(place, limit, below, beyond):
                 return f"({_index(place)} < {limit} ? {self._value(below)} : {self._value(beyond)})"
             case Apply(formula, arguments):
-                return self._formulas.apply(formula, *map(self._value, arguments))
+                return self._formulas.apply(
+                    formula, [*map(self._value, arguments)], [*map(span_of, arguments)]
+                )
             case _:
                 assert_never(expression)
 
 
-def is_place(x: str, length: int) -> str:
-    """Whether a value is one of 0 to `length` − 1. It is made an integer only once that is safe."""
-    return f"{x} >= 0 && {x} < {length} && {x} == (nn_real)(long){x}"
+def type_name(dtype: DType) -> str:
+    return {"float32": "float", "float64": "double"}.get(dtype.name, f"{dtype.name}_t")
+
+
+def has_integers(routine: Routine) -> bool:
+    """Then its workspace is a struct with an array for each dtype, and else just an array."""
+    return any(dtype.kind != "f" for dtype in routine.workspace)
+
+
+def is_place(x: str, length: int, span: Span | None = None) -> str:
+    """Whether a value is one of 0 to `length` − 1, unless its span says so. A real is cast only once that is safe."""
+    if not span:
+        return f"{x} >= 0 && {x} < {length} && {x} == (nn_real)(long){x}"
+    return " && ".join([f"{x} >= 0"] * (span.low < 0) + [f"{x} < {length}"] * (span.high >= length))
 
 
 def _block(head: str, lines: Iterable[str], statements: Sized) -> Iterator[str]:
     yield f"{head} {{" if len(statements) != 1 else head
-    yield from (f"    {line}" for line in lines)
+    yield from text.indented(lines)
     if len(statements) != 1:
         yield "}"
 

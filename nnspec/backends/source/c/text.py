@@ -68,6 +68,10 @@ def signature(head: str, parameters: Sequence[str]) -> str:
     return whole if len(whole) <= WIDTH - 2 else f"{head}(\n    " + ",\n    ".join(parameters) + "\n)"
 
 
+def indented(lines: Iterable[str]) -> list[str]:
+    return [f"    {line}" for line in lines]
+
+
 def function(signature: str, lines: Iterable[str]) -> str:
     return f"\n{signature} {{\n" + "".join(f"    {line}\n" for line in lines) + "}\n"
 
@@ -80,9 +84,16 @@ def string(text: str) -> str:
     return f'"{"".join(plain)}"'
 
 
+def integer(number: int) -> str:
+    """To C a minus is an operator, and what follows that of the least integer would not fit."""
+    return f"({number + 1} - 1)" if number in (-(2**31), -(2**63)) else str(number)
+
+
 def literals(values: Array) -> list[str]:
     """The shortest decimal literals that a compiler reads back as the same bits."""
     flat = values.reshape(-1)
+    if values.dtype.kind != "f":
+        return list(map(integer, flat.tolist()))
     wide, suffix = shortest(flat), "f" if values.dtype == np.float32 else ""
     if suffix:
         # C rounds text straight to float. By way of double, as `shortest` goes, a tie may fall the other way.
@@ -92,13 +103,13 @@ def literals(values: Array) -> list[str]:
     return [_NOT_FINITE.get(text) or text + suffix for text in texts]
 
 
-def array(kind: str, name: str, values: Array) -> Iterator[str]:
+def array(kind: str, name: str, values: Array, attribute: str = "") -> Iterator[str]:
     """A constant array's definition. Short rows get a line each."""
-    opening = f"static const {kind} {name}[{values.size}] = {{"
+    opening = f"static const {kind} {name}[{values.size}]{attribute and ' '}{attribute} = {{"
     if values.size <= 4 and values.size == values.shape[-1]:
         yield f"{opening}{', '.join(literals(values))}}};\n"
         return
-    width = values.shape[-1] if 1 < values.shape[-1] <= 8 else 6
+    width = values.shape[-1] if 1 < values.shape[-1] <= 8 else 16 if values.itemsize == 1 else 6
     flat, at_once = values.reshape(-1), width * _NUMBERS_AT_ONCE
     yield f"{opening}\n"
     for start in range(0, flat.size, at_once):
