@@ -30,15 +30,21 @@ class Network(BaseNetwork):
     """
 
     def save(
-        self, path: PathLike, *, record: Mapping[str, Any] | None = None, explicit: bool = False
+        self,
+        path: PathLike,
+        *,
+        record: Mapping[str, Any] | None = None,
+        explicit: bool = False,
+        name: str | None = None,
     ) -> None:
         """Write the network in the format that the suffix names, replacing any file there.
 
-        A `record` takes the place of the network's own. `explicit` writes seeded values out.
+        A `record` takes the place of the network's own, and a `name` that of the spec's, with which an export's
+        functions begin. `explicit` writes seeded values out.
         """
         from nnspec.formats.contents import Contents
 
-        suffixes.writer(Path(path)).write(Contents(self, record, explicit), Path(path))
+        suffixes.writer(Path(path)).write(Contents(self, record, explicit, name), Path(path))
 
     def dumps(self, *, record: Mapping[str, Any] | None = None, explicit: bool = False) -> str:
         """The YAML that `loads` reads back, needing no other file."""

@@ -33,6 +33,7 @@ WRITERS = {
     ".npz": "formats.npz",
     ".onnx": "exporters.onnx.writer",
     ".c": "exporters.c",
+    ".h": "exporters.c",
 }
 
 _KERAS_START = re.compile(r'\s*\{\s*"(class_name|module|config|backend|keras_version|build_config)"\s*:')

@@ -178,7 +178,7 @@ def scrambled(a, b, c):
     """The integer operations that no layer uses much, on values on both sides of 32 bits."""
     count = b & 15
     wide = where(a < c, abs(a) << count, -(c << count)) / at_least(abs(b), 1)
-    return at_most(at_least((wide ^ a * b) >> (c & 47) | where(a.equals(b), 70000, 3) * 3, -128), 127)
+    return at_most(at_least((wide ^ a * b) >> (c & 47) | where(a.equals(b), a.like(70000), 3) * 3, -128), 127)
 
 
 class IntegerProgram(RandomProgram):

@@ -28,13 +28,20 @@ _JSON_RESULTS = re.compile(r'\{\n(?:  ".*\n)*?  "output(?:\.[^"]+)?": \[\[.*\n(?
 
 
 def check_save(
-    path: Path, net: nnspec.Network, inputs: Inputs, force: bool, *, recorded: bool, explicit: bool = False
+    path: Path,
+    net: nnspec.Network,
+    inputs: Inputs,
+    force: bool,
+    *,
+    recorded: bool,
+    explicit: bool = False,
+    name: str | None = None,
 ) -> None:
     """Refuse to save `net` over a file, unless at most a record without tolerance would give way to another.
 
     `recorded` is whether the new file will have a record.
     """
-    new = Contents(net, {}, explicit)
+    new = Contents(net, {}, explicit, name)
     if force or not _holds_something(path) or not _differs_only_in_record(path, new, recorded):
         check_replace(path, net, inputs, force)
 

@@ -33,10 +33,12 @@ class Contents:
     explicit: bool = False
     """Whether seeded values, and those in other files, are written out."""
     name: str | None = None
-    """What an export is called, in place of the spec's name."""
+    """A name in place of the spec's."""
 
     def __post_init__(self) -> None:
         require_ieee_mode()  # Or a subnormal number would be written as 0.
+        if self.name is not None and not (isinstance(self.name, str) and self.name.strip()):
+            raise InputError(f"a name is some text, such as `wake_word`, and not {self.name!r}")
 
     def data(self, destination: Path | None = None) -> dict[str, Any]:
         """The spec's keys and values. Parameters stay in their files where `destination` can reach them."""
@@ -70,6 +72,7 @@ class Contents:
             "nnspec": 2 if is_reshaped else lowest_version(spec),
             "layout": spec.layout or "out_in",
         }
+        data |= {"name": self.name} if self.name else {}
         data |= {"record": self.record_data()} | ({"init": None} if self.explicit else {})
         return {key: data[key] for key in ModelSpec.model_fields if data.get(key) is not None}
 

@@ -106,7 +106,9 @@ def ignores_border(step: Dot | Fold, padding: Padding, constants: Mapping[Buffer
 
 def _padding(writers: Sequence[Operation], program: Program) -> Padding | None:
     match writers:
-        case [Map(whole, basic.copy, (fill,)), Map(inner, basic.copy, (values,))]:
+        case [Map(whole, first, (fill,)), Map(inner, second, (values,))] if (
+            first.general is second.general is basic.copy
+        ):
             is_number = fill.buffer.role == "constant" and fill.buffer.size == 1
             is_box = inner.shape and inner.strides == whole.strides == row_major(whole.shape)
             is_plain = whole.is_whole and values.buffer is not whole.buffer

@@ -62,6 +62,7 @@ _MONOTONIC: dict[str, Callable[..., int]] = {
     "greater_equal": operator.ge,
 }
 """These move one way with each operand, so their extremes lie at the ends of the operands' spans."""
+_NEUTRAL = {"add": 0, "multiply": 1, "shift_left": 0, "shift_right": 0}
 
 
 class Narrowed:
@@ -89,8 +90,13 @@ class Narrowed:
             return self._choice(node, *operands)
         if node.kind == "truth" and node.operation == "and" and _TRUE in spans:
             return operands[1] if self.spans.get(operands[0]) == _TRUE else operands[0]
+        if node.kind == "integer" and operands[1:] and _is(operands[1], _NEUTRAL.get(node.operation)):
+            return operands[0]
         if len(spans) == len(operands):
-            self.spans[node] = _span(node, spans)
+            span = _span(node, spans)
+            if node.kind == "integer" and span.low == span.high and all(_is(x, x.detail) for x in operands):
+                node = node.like(span.low)
+            self.spans[node] = span
         elif node.kind == "integer":
             self.spans[node] = _ANY
         return node
@@ -110,12 +116,16 @@ class Narrowed:
         return node
 
 
+def _is(node: Value, number: object) -> bool:
+    return node.operation == "constant" and bool(node.detail == number)
+
+
 def _extreme(condition: Value, a: Value, b: Value) -> Callable[[int, int], int] | None:
     """`min` or `max`, if that is what choosing between `a` and `b` comes to."""
 
     def are(*pair: Value) -> bool:
         return all(
-            x is y or (x.operation == y.operation == "constant" and x.kind == y.kind and x.detail == y.detail)
+            x is y or (x.kind == y.kind and y.operation == "constant" and _is(x, y.detail))
             for x, y in zip(condition.operands, pair, strict=True)
         )
 

@@ -26,6 +26,7 @@ def write(contents: Contents, path: Path) -> None:
     if contents.record:
         raise FileError(f"{path}: an ONNX file has no place for a record; save it as .yaml or .npz")
     model = _model(contents.network)
+    model.graph.name = contents.name or model.graph.name
     limits.ONNX_BYTES.check(model.ByteSize(), path)
     with replacing(path) as file:
         file.write(model.SerializeToString(deterministic=True))

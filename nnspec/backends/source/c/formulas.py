@@ -158,12 +158,12 @@ class Formulas:
     def apply(self, formula: Formula, arguments: Sequence[str], spans: Sequence[Span | None]) -> str:
         """A formula of one operation on one or two values is written out, and any other is called.
 
-        An argument is a name, a cell, a number or a call, and so needs no brackets.
+        An argument is a name, a cell, a number or a call, and so needs no brackets. An integer result is stored,
+        so it fits the int32_t that it is given as.
         """
-        if (
-            all(spans) and formula.general in _SIGNS
-        ):  # The result is stored, so it fits. An int may be narrower.
-            return f"(int32_t){arguments[0]} {_SIGNS[formula.general]} {arguments[1]}"
+        if all(spans) and formula.general in _SIGNS:
+            cast = "" if Span.of(np.dtype(np.int32)) in spans else "(int32_t)"  # An int may have 16 bits.
+            return f"{cast}{arguments[0]} {_SIGNS[formula.general]} {arguments[1]}"
         if any(spans) or formula.operations(self._dtype) > 1 or len(arguments) > 2:
             return self.call(formula, *arguments, spans=spans)
         return formula.replay(self._dtype, list(map(_Expression, arguments)), self._expression).text
@@ -208,13 +208,16 @@ class Formulas:
                 known[node] = _Expression(f"v{len(lines) - first + 1}")
                 lines.append(f"const {kind(node)} {known[node].text} = {found.text};")
 
-        body = "".join(f"    {line}\n" for line in (*lines, f"return {known[narrowed.result].text};"))
+        result, returned = known[narrowed.result], kind(narrowed.result)
+        if returned == "int64_t":
+            result, returned = _cast(result, 32), "int32_t"
+        body = "".join(f"    {line}\n" for line in (*lines, f"return {result.text};"))
         rest = f"({', '.join(f'{kind(node)} {node.detail}' for node in narrowed.arguments)}) {{\n{body}}}\n"
         if (formula.name, rest) not in self._by_text:
             name = self._by_text[formula.name, rest] = self._names.new(f"nn_{formula.name}")
             summary = in_comment((formula.__doc__ or "").partition("\n")[0])
             comment = f"/* {summary} */\n" if summary else ""
-            self._definitions.append(f"\n{comment}static inline {kind(narrowed.result)} {name}{rest}")
+            self._definitions.append(f"\n{comment}static inline {returned} {name}{rest}")
         return self._by_text[formula.name, rest]
 
     def _integer(self, node: Value, operands: list[_Expression], spans: Mapping[Value, Span]) -> _Expression:

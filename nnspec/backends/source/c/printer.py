@@ -156,12 +156,10 @@ class Printer:
     def _stored(self, value: Expression, target: Cell | Local) -> str:
         """Compilers may warn of an integer that is narrowed without a cast."""
         dtype, found = target.variable.dtype if isinstance(target, Cell) else target.dtype, self._value(value)
-        span = span_of(value)
-        if dtype.kind == "f" or (span and Span.around((*span, *Span.of(dtype))) == Span.of(dtype)):
+        span = span_of(value) or Span.of(np.dtype(np.int32))
+        if dtype.kind == "f" or Span.around((*span, *Span.of(dtype))) == Span.of(dtype):
             return found
-        if found.startswith("(int32_t)"):
-            return found if dtype == np.int32 else f"({self.type(dtype)})({found})"
-        return f"({self.type(dtype)}){found}"
+        return f"({self.type(dtype)})({found})"
 
     def _value(self, expression: Expression) -> str:
         match expression:

@@ -58,7 +58,7 @@ def wrapped(statement: str) -> str:
         return f"{statement}\n"
     indent = " " * (len(statement) - len(statement.lstrip()) + 4)
     if len(indent + value) > WIDTH:
-        value = re.sub(r"(?<=\]) (?=[-+*/] )|(?<=\],) ", f"\n{indent}    ", value)
+        value = re.sub(r"(?<=[\])]) (?=[-+*/] )|(?<=[\])],) ", f"\n{indent}    ", value)
     return f"{head}{sign.rstrip()}\n{indent}{value}\n"
 
 
