@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from nnspec import suffixes
-from nnspec.backends import Settings, require_ieee_mode
+from nnspec.backends import Settings
+from nnspec.errors import InputError
 from nnspec.formats import loading
 from nnspec.formats.examples import resolve
 from nnspec.network import BaseNetwork
@@ -71,7 +72,7 @@ class Network(BaseNetwork):
         """A new network with the same real inputs and outputs and 8-bit integers between, scaled to these rows."""
         from nnspec.quantizing import quantize
 
-        return quantize(self, x, rounding)
+        return quantize(self, [x], rounding)[0]
 
     def stream(self, *, carry: Mapping[str, str] | None = None) -> "Stream | Carrying":
         """A callable that takes a sequence one frame at a time, and keeps the state in between.
@@ -109,12 +110,24 @@ class Network(BaseNetwork):
 
         return compare(self, dump, x, target, tolerance, require)
 
-    def diff(self, other: "Network | PathLike") -> "Difference":
-        """What changes from this network to `other`. The result is true if they are the same."""
+    def diff(
+        self,
+        other: "Network | PathLike",
+        x: Any = None,
+        target: Any = None,
+        *,
+        tolerance: float | None = None,
+    ) -> "Difference":
+        """What changes from this network to `other` and, given rows, how differently they behave.
+
+        The result is true if they are the same within `tolerance`: in their parameters or, given rows, their outputs.
+        """
         from nnspec.checks.diff import diff
 
-        require_ieee_mode()  # Or a subnormal weight would equal 0.
-        return diff(self, load(other) if isinstance(other, str | os.PathLike) else other)
+        if x is None and target is not None:
+            raise InputError("a target goes with rows; give `x` too")
+        new = load(other) if isinstance(other, str | os.PathLike) else other
+        return diff(self, new, None if x is None else [(x, target)], tolerance)
 
     def train(
         self,

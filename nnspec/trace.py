@@ -10,6 +10,8 @@ from nnspec.ir.interpret import ordered_sum
 from nnspec.ir.names import Names
 from nnspec.typing import Array, DType
 
+_VALUES_AT_ONCE = 1 << 22
+
 
 class Trace(Mapping[str, Array]):
     """A read-only mapping from names such as `hidden1.pre` to read-only arrays.
@@ -53,6 +55,11 @@ def in_reals(trace: Trace, names: Names, dtype: DType) -> Trace:
     return Trace(
         {n: scalings[n].real(a, dtype) if n in scalings else a for n, a in trace.items()}, trace.row_losses
     )
+
+
+def rows_at_once(names: Names) -> int:
+    """How many rows to trace at a time, where all values are looked at and none are kept."""
+    return max(1, _VALUES_AT_ONCE // sum(names.views[name].size for name in names.forward))
 
 
 def require_finite(values: Mapping[str, Array], names: Names, first_row: int = 0) -> None:

@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Sequence
 
+_WIDEST_CELL = 60
 _JOINERS = "\u200c\u200d"  # Invisible, but part of the spelling in Persian and the scripts of India.
 
 
@@ -34,6 +35,20 @@ def display_width(text: str) -> int:
 
 def left_aligned(text: str, width: int) -> str:
     return text + " " * (width - display_width(text))
+
+
+def in_columns(rows: Sequence[Sequence[str]], figures: int = 1) -> list[str]:
+    """A table under its first row, without empty columns. The last `figures` columns are aligned on the right."""
+    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
+    # A longer cell, such as the sources of a large concat, pushes aside only the rest of its own row.
+    widths = [max(width for width in map(display_width, own) if width <= _WIDEST_CELL) for own in columns]
+    aligners = [left_aligned] * (len(columns) - figures) + [right_aligned] * figures
+    return [
+        "  ".join(
+            align(text, width) for align, text, width in zip(aligners, row, widths, strict=True)
+        ).rstrip()
+        for row in zip(*columns, strict=True)
+    ]
 
 
 def right_aligned(text: str, width: int) -> str:

@@ -72,3 +72,26 @@ def test_a_batch_norm_is_folded_and_a_value_keeps_its_name():
 def test_a_layer_without_an_integer_form_is_refused_by_name(layer, cause):
     with pytest.raises(nnspec.InputError, match=cause):
         nnspec.loads(f"{{input: 3, layers: [{layer}]}}").quantize([[1, 2, 3]])
+
+
+def test_raw_features_stay_real_until_they_are_normalized():
+    net = nnspec.loads("""
+        input: [2, 1]
+        layers:
+          - {type: transpose, axes: [1, 0]}
+          - {type: flatten}
+          - {type: normalize, mean: [1000, 0], std: [500, 0.01]}
+          - {weights: [[0, 1]]}
+    """)
+    x = np.random.default_rng(0).normal([[1000], [0]], [[500], [0.01]], (200, 2, 1))
+    np.testing.assert_allclose(net.quantize(x)(x), x[:, 1] / 0.01, atol=0.04)
+
+
+@pytest.mark.parametrize("first", ["", "{weights: [[1]]},"])
+@pytest.mark.parametrize("cut", ["{type: activation, activation: relu}", "{type: clip, min: 0}"])
+def test_what_is_cut_off_takes_no_integers(first, cut):
+    net, x = (
+        nnspec.loads(f"{{layout: out_in, input: 1, layers: [{first} {cut}]}}"),
+        np.linspace(-1, 1, 999)[:, None],
+    )
+    assert net.quantize(x).layers[-2].layer.quantized.scale == pytest.approx(1 / 255)

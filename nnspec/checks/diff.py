@@ -1,24 +1,27 @@
 """How two networks differ, whichever formats and layouts they came in."""
 
-import hashlib
-from collections import defaultdict, deque
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import partial
+from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
 
 from nnspec.arrays import index_text, shape_text
+from nnspec.backends import require_ieee_mode
+from nnspec.checks.behaviour import Behaviour, behaviour
+from nnspec.checks.pairing import by_neuron, like_values, paired_keys, partners_of, shape_of
 from nnspec.compiler.fingerprint import structure
 from nnspec.compiler.graph import Node
-from nnspec.compiler.lengths import free_shape
 from nnspec.errors import InputError, quoted
-from nnspec.ir.names import LOSS, OUT, Input, Output, Spelling, qualified, with_owner
+from nnspec.ir.names import LOSS, Input, Output, Spelling, qualified, with_owner
 from nnspec.network import BaseNetwork
 from nnspec.numerics.text import number_texts
 from nnspec.rows import free_shape_text
 from nnspec.spec.blocks import Block, layer_names
-from nnspec.typing import Array, FreeShape
+from nnspec.typing import Array
 from nnspec.wording import counted, first_few
 
 End = TypeVar("End", Input, Output)
@@ -56,30 +59,75 @@ class ValueChange:
 
 @dataclass(frozen=True, repr=False)
 class Difference:
-    """True if the two are the same network, which is when their fingerprints are equal."""
+    """True if the two are the same network, which is when their fingerprints are equal, or else if they pass.
+
+    They pass with outputs within the tolerance or, without rows, with the same structure and parameters within it.
+    """
 
     structure: Sequence[Change]
     parameters: Sequence[ValueChange]
     notes: Sequence[Change]
     """Changes that leave the network as it is, such as of its description or its record."""
+    behaviour: Behaviour | None = None
+    tolerance: float | None = None
+
+    @property
+    def largest(self) -> float:
+        """The largest difference in an output or, without rows, in a parameter."""
+        if self.behaviour:
+            return self.behaviour.largest
+        return max((change.largest for change in self.parameters), default=0)
 
     def __bool__(self) -> bool:
-        return not self.structure and not self.parameters
+        if not self.behaviour and (self.structure or (self.parameters and self.tolerance is None)):
+            return False
+        return self.largest <= (self.tolerance or 0)
 
     def __str__(self) -> str:
         lines = [*map(str, (*self.structure, *self.parameters))] or ["the same network"]
-        return "\n".join(lines + [f"note: {note}" for note in self.notes])
+        lines += [f"note: {note}" for note in self.notes]
+        lines += ["", str(self.behaviour)] if self.behaviour else []
+        return "\n".join(lines + ([self._verdict()] if self.behaviour or self.tolerance is not None else []))
 
     __repr__ = __str__
 
+    def _verdict(self) -> str:
+        if self.structure and not self.behaviour:
+            return "the structure differs, which no tolerance covers; give --input to compare the outputs"
+        what = "outputs" if self.behaviour else "parameters"
+        found = (
+            f"the {what} differ by at most {self.largest:.3g}" if self.largest else f"the {what} are equal"
+        )
+        if self.tolerance is None:
+            return found
+        return f"{found}: {'within' if self else 'beyond'} the tolerance of {self.tolerance:g}"
 
-def diff(old: BaseNetwork, new: BaseNetwork) -> Difference:
+    def data(self) -> dict[str, Any]:
+        """As JSON holds it."""
+        changes = {key: list(map(asdict, getattr(self, key))) for key in ("structure", "parameters", "notes")}
+        verdict = {"ok": bool(self), "largest": self.largest, "tolerance": self.tolerance}
+        return verdict | changes | (self.behaviour.data() if self.behaviour else {})
+
+
+def diff(
+    old: BaseNetwork,
+    new: BaseNetwork,
+    blocks: Iterable[tuple[Any, Any]] | None = None,
+    tolerance: float | None = None,
+) -> Difference:
+    """`blocks` are rows with their targets, for the one of the two that is `leading`."""
+    require_ieee_mode()  # Or a subnormal weight would equal 0.
+    if tolerance is not None and not (isinstance(tolerance, Real) and 0 <= tolerance < math.inf):
+        raise InputError(f"the tolerance must be a finite number, 0 or more, not {quoted(tolerance)}")
     if not isinstance(new, BaseNetwork):
         raise InputError(f"diff takes a network or its file, not {type(new).__name__}")
-    partners = _partners(old, new)
+    partners = partners_of(old, new)
     names = {before.name: name for name, before in partners.items()}
-    readable = _paired(old.inputs, new.inputs) | names
-    changes = [*_changes({"dtype": (old.spec.dtype, new.spec.dtype)}), *_ends(old, new, names)]
+    readable = paired_keys(old.inputs, new.inputs) | names
+    changes = [
+        *_changes({"dtype": (old.spec.dtype, new.spec.dtype), "rounding": (_rounding(old), _rounding(new))}),
+        *_ends(old, new, names),
+    ]
     changes += [
         Change(node.name, f"removed ({_outline(old, node)})") for node in old.layers if node.name not in names
     ]
@@ -92,58 +140,27 @@ def diff(old: BaseNetwork, new: BaseNetwork) -> Difference:
         for field in node.own_slots:
             if field in before.slots:
                 values += _value_change(
-                    node, field, _by_neuron(old, before, field), _by_neuron(new, node, field)
+                    node, field, by_neuron(old, before, field), by_neuron(new, node, field)
                 )
     kept = [node.name for node in new.layers if node.name in partners]
     if kept != [names[node.name] for node in old.layers if node.name in names]:
         changes.append(Change("layers", "stand in another order"))
-    return Difference(tuple(changes), tuple(values), tuple(_notes(old, new)))
+    found = None if blocks is None else behaviour(old, new, blocks, partial(like_values, old, new))
+    return Difference(tuple(changes), tuple(values), tuple(_notes(old, new)), found, tolerance)
 
 
-def _partners(old: BaseNetwork, new: BaseNetwork) -> dict[str, Node]:
-    """For each new layer's name, the old layer that it stands for."""
-
-    def unnamed_values(network: BaseNetwork, node: Node) -> Hashable:
-        # An unnamed layer is renumbered when another comes before it.
-        if node.layer.name or not node.slots:
-            return None
-        arrays = (np.ascontiguousarray(_by_neuron(network, node, field)) for field in node.slots)
-        return (node.layer.type, *(hashlib.sha256(array.data).digest() for array in arrays))
-
-    def values_and_name(network: BaseNetwork, node: Node) -> Hashable:
-        return (values := unnamed_values(network, node)) and (values, node.name)
-
-    keys: list[Callable[[BaseNetwork, Node], Hashable]] = [
-        values_and_name,
-        unnamed_values,
-        lambda _, node: node.name,
-        lambda network, node: (node.layer.type, _shape(network, node)),
-    ]
-    partners: dict[str, Node] = {}
-    for key in keys:
-        taken = {node.name for node in partners.values()}
-        waiting: defaultdict[Hashable, deque[Node]] = defaultdict(deque)
-        for node in old.layers:
-            if node.name not in taken and (found := key(old, node)):
-                waiting[found].append(node)
-        for node in new.layers:
-            if waiting and node.name not in partners and (alike := waiting.get(key(new, node))):
-                partners[node.name] = alike.popleft()
-    return partners
+def _rounding(network: BaseNetwork) -> str | None:
+    return network.spec.rounding if network.names.scalings else None
 
 
-def _by_neuron(network: BaseNetwork, node: Node, field: str) -> Array:
-    slot = node.slots[field]
-    return slot.by_neuron(slot.array(network.weights))
-
-
-def _shape(network: BaseNetwork, node: Node) -> FreeShape:
-    return free_shape(network.samples, qualified(node.name, OUT))
+def _quantized(network: BaseNetwork, end: Input) -> dict[str, Any] | None:
+    given = list(network.spec.every_input.values())[network.names.inputs.index(end)]
+    return dict(given.quantized) if given.quantized else None
 
 
 def _outline(network: BaseNetwork, node: Node) -> str:
     activation = [] if node.layer.activation.is_identity else [str(node.layer.activation)]
-    return ", ".join([node.layer.type, *activation, f"{free_shape_text(_shape(network, node))} values"])
+    return ", ".join([node.layer.type, *activation, f"{free_shape_text(shape_of(network, node))} values"])
 
 
 def _text(value: Any) -> str:
@@ -163,10 +180,13 @@ def _changes(pairs: Mapping[str, tuple[Any, Any]], text: Callable[[Any], str] = 
             )
 
 
-def _paired(old: Collection[str], new: Collection[str]) -> dict[str, str]:
-    """The new key of each old input or output: the same, or else the next of those that are new."""
-    others = zip((key for key in old if key not in new), (key for key in new if key not in old), strict=False)
-    return {key: key for key in old if key in new} | dict(others)
+def _by_option(
+    before: Mapping[str, Any] | None, after: Mapping[str, Any] | None
+) -> dict[str, tuple[Any, Any]]:
+    """Of two quantizations, so that a change names the scale or the zero point."""
+    if before and after:
+        return {key: (before[key], after[key]) for key in after}
+    return {"quantized": (before, after)}
 
 
 def _ends(old: BaseNetwork, new: BaseNetwork, layers: Mapping[str, str]) -> list[Change]:
@@ -174,6 +194,8 @@ def _ends(old: BaseNetwork, new: BaseNetwork, layers: Mapping[str, str]) -> list
     for before, after in _end_pairs(old.names.inputs, new.names.inputs, changes):
         shapes = old.inputs[before.key], new.inputs[after.key]
         changes += _changes({after.name: shapes}, free_shape_text)
+        pairs = _by_option(_quantized(old, before), _quantized(new, after))
+        changes += (Change(after.name, f"{each.subject} {each.description}") for each in _changes(pairs))
         changes += _relabelled(f"{after.name} names", before.labels, after.labels)
         changes += _relabelled(f"{after.name} tokens", before.tokens, after.tokens)
     for was, now in _end_pairs(old.names.outputs, new.names.outputs, changes):
@@ -187,7 +209,7 @@ def _ends(old: BaseNetwork, new: BaseNetwork, layers: Mapping[str, str]) -> list
 def _end_pairs(old: Sequence[End], new: Sequence[End], changes: list[Change]) -> Iterator[tuple[End, End]]:
     """The inputs, or the outputs, that stand for each other. What became of the others goes to `changes`."""
     before, after = ({end.key: end for end in ends} for ends in (old, new))
-    keys = _paired(before, after)
+    keys = paired_keys(before, after)
     earlier = {key: before[was] for was, key in keys.items()}
     changes += [Change(end.name, "removed") for end in old if end.key not in keys]
     if [keys[key] for key in before if key in keys] != [key for key in after if key in earlier]:
@@ -222,8 +244,11 @@ def _layer_changes(
     # Layers of two types have no options in common.
     keys = after | before if before["type"] == after["type"] else [key for key in after if key in before]
     pairs = {
-        key: (before.get(key), after.get(key)) for key in keys if key not in ("name", "from", "parameters")
+        key: (before.get(key), after.get(key))
+        for key in keys
+        if key not in ("name", "from", "parameters", "quantized")
     }
+    pairs |= _by_option(before.get("quantized"), after.get("quantized"))
     if [_renamed(source, names) for source in old.sources] != list(new.sources):
         now, was = (", ".join(node.sources) or "nothing" for node in (new, old))
         yield Change(new.name, f"reads {now} in place of {was}")
@@ -246,7 +271,8 @@ def _parameter_text(parameter: Any, is_turned: bool) -> str:
 
 
 def _value_change(node: Node, field: str, before: Array, after: Array) -> list[ValueChange]:
-    if before.shape != after.shape:
+    # Integers and reals have no difference to speak of, and the layer's `quantized` is among the changes.
+    if before.shape != after.shape or (before.dtype.kind == "f") != (after.dtype.kind == "f"):
         return []
     if node.slots[field].transposed:
         before, after = before.T, after.T

@@ -27,6 +27,7 @@ COMMANDS = (
     "compare",
     "diff",
     "train",
+    "quantize",
     "convert",
     "new",
     "info",

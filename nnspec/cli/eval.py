@@ -26,6 +26,7 @@ _PROGRESS_STEPS = 1000
     "--gradients", is_flag=True, help="Add the gradients of the loss, or of an output that is one number."
 )
 @click.option("--class", "classes", is_flag=True, help="Add each row's winning class.")
+@click.option("--real", is_flag=True, help="Show the real numbers that integers stand for.")
 @click.option("--keep", multiple=True, metavar="LIST", help="Copy these columns of the input to the results.")
 @click.option(
     "--output",
@@ -49,6 +50,7 @@ def command(
     layers: bool,
     gradients: bool,
     classes: bool,
+    real: bool,
     keep: tuple[str, ...],
     output: Path | None,
     format: str | None,
@@ -87,7 +89,7 @@ def command(
     streams_to_screen = not output and format == "csv" and sys.stdout.isatty()
     if reader and sys.stderr.isatty() and not streams_to_screen:
         blocks = _with_progress(reader)
-    evaluation = Evaluation(network, layers=layers, gradients=gradients, classes=classes)
+    evaluation = Evaluation(network, layers=layers, gradients=gradients, classes=classes, real=real)
     with together():
         if save or gradients:
             found, trace = evaluation.at_once(Rows.joined(blocks))

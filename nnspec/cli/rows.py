@@ -1,7 +1,7 @@
 """The options with which commands take rows: --input, --target, and how to read their files."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -14,6 +14,7 @@ from nnspec.wording import counted
 
 if TYPE_CHECKING:
     from nnspec import Network
+    from nnspec.checks.behaviour import Block
     from nnspec.ir.names import Output
     from nnspec.tables import Feed, Options, Reader, Rows, Wanted
     from nnspec.tables.columns import Labels
@@ -74,17 +75,33 @@ class RowArguments:
         return rows
 
     def reader(
-        self, network: "Network", keep: tuple[str, ...] = (), labels: "Labels | None" = None
+        self,
+        network: "Network",
+        keep: tuple[str, ...] = (),
+        labels: "Labels | None" = None,
+        scored: "Sequence[Output]" = (),
     ) -> "Reader":
-        """The rows in blocks."""
+        """The rows in blocks. The targets are for the outputs `scored`, or else for those with a loss."""
         from nnspec.cli.naming import feeds
 
         shapes = network.inputs
         ends = [
-            replace(_wanted(network, each.name, shapes[each.key], each.labels), tokens=each.tokens)
-            for each in network.names.inputs
+            replace(
+                _wanted(network, each.name, shapes[each.key], each.labels),
+                tokens=each.tokens,
+                quantized=given.quantized,
+            )
+            for each, given in zip(network.names.inputs, network.spec.every_input.values(), strict=True)
         ]
-        return self._reader(network, feeds(self.inputs, ends), keep, labels)
+        return self._reader(network, feeds(self.inputs, ends), keep, labels, scored)
+
+    def scored_blocks(self, network: "Network") -> "Iterator[Block]":
+        """Inputs with targets that need no loss, since they only judge the outputs."""
+        from nnspec.checks.behaviour import scored
+
+        reader = self.reader(network, scored=scored(network))
+        yield from ((block.input, block.target) for block in reader if block)
+        report_dropped(reader.dropped)
 
     def beside(self, network: "Network", inputs: Mapping[str, "Array"]) -> "Rows":
         """Inputs of (rows, *shape) that are at hand under their names in a trace, with --target."""
@@ -99,14 +116,16 @@ class RowArguments:
         inputs: "list[Feed]",
         keep: tuple[str, ...] = (),
         labels: "Labels | None" = None,
+        scored: "Sequence[Output]" = (),
     ) -> "Reader":
         from nnspec.cli.naming import feeds
         from nnspec.tables import Reader
 
         targets = []
         if self.targets:
-            network.require_loss("--target")
-            ends = [_wanted_target(network, each) for each in network.names.outputs if each.loss]
+            if not scored:
+                network.require_loss("--target")
+            ends = [_wanted_target(network, each) for each in scored or network.names.outputs if each.loss]
             targets = feeds(self.targets, ends)
         return Reader(inputs, targets, self._options(keep), labels, functools.partial(click.echo, err=True))
 

@@ -88,6 +88,10 @@ def command(
     from nnspec import files
 
     network = loading.load(net, rows, seed=seed, loss=loss)
+    if network.names.scalings:
+        raise InputError(
+            f"{net}: a quantized network cannot be trained; train the float one, then quantize it again"
+        )
     held = _validation_rows(rows, validation_input, validation_target, settings["validation"])
     _check_destinations(network, [net, *rows.sources, *(held.sources if held else ())], save, curve, force)
     network.require_loss("training")

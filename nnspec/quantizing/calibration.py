@@ -1,6 +1,6 @@
 """Choosing scales. Only IEEE 754 arithmetic, least and greatest are used, so the choice is the same everywhere."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,12 +8,14 @@ import numpy as np
 from nnspec.errors import InputError
 from nnspec.layers.integers.fields import Quantization
 from nnspec.network import BaseNetwork
-from nnspec.trace import require_finite
+from nnspec.numerics.text import shortest
+from nnspec.trace import require_finite, rows_at_once
 from nnspec.typing import Array
 
-_VALUES_AT_ONCE = 1 << 24
 _LEAST_SCALE = 2.0**-40
 """For values that are all but zero. Products of two such scales are still float32 numbers."""
+_LARGEST_VALUE = 2.0**60
+"""So are those of two scales for values up to this."""
 _LARGEST_BIAS = 2**30
 
 
@@ -36,19 +38,27 @@ class Range(NamedTuple):
         return Quantization(scale=scale, zero_point=min(127, round(-128 - low / scale)))
 
 
-def ranges(network: BaseNetwork, given: Mapping[str, Array]) -> dict[str, Range]:
-    """Of every value in a trace, over rows that are taken a block at a time."""
-    network, found = network.sized_for(given), dict[str, Range]()
-    names, rows = network.names, len(next(iter(given.values())))
-    if not rows:
+def ranges(network: BaseNetwork, blocks: Iterable[Mapping[str, Array]]) -> dict[str, Range]:
+    """Of every value in a trace, over rows that are taken a few at a time."""
+    names, found, count = network.names, dict[str, Range](), 0
+    for given in blocks:
+        rows, step = len(next(iter(given.values()))), rows_at_once(network.sized_for(given).names)
+        for start in range(0, rows, step):
+            trace = network.replay(
+                {name: x[start : start + step] for name, x in given.items()}, names.forward
+            )
+            require_finite(trace, names, count + start)
+            for name, values in trace.items():
+                own = Range.of(values)
+                found[name] = found.get(name, own).joined(own)
+        count += rows
+    if not count:
         raise InputError("quantizing needs rows like those that the network will meet; there are none")
-    step = max(1, _VALUES_AT_ONCE // sum(names.views[name].size for name in names.forward))
-    for start in range(0, rows, step):
-        trace = network.replay({name: x[start : start + step] for name, x in given.items()}, names.forward)
-        require_finite(trace, names, start)
-        for name, values in trace.items():
-            own = Range.of(values)
-            found[name] = found.get(name, own).joined(own)
+    for name, (low, high) in found.items():
+        if (size := max(-low, high)) > _LARGEST_VALUE:
+            raise InputError(
+                f"cannot quantize: {name} reaches {size:.3g}, which is too large for a float32 scale"
+            )
     return found
 
 
@@ -68,6 +78,6 @@ def weighted_sum(weights: Array, bias: Array | None, step: float) -> dict[str, A
     wide = scales.astype(np.float64)
     return {
         "weights": np.clip(np.rint(rows / wide[:, None]), -127, 127).reshape(weights.shape),
-        "weight_scale": scales,
+        "weight_scale": shortest(scales),  # A float64 spec would write all 17 digits.
         "bias": False if bias is None else np.rint(bias / (wide * step)),
     }

@@ -1,7 +1,7 @@
 """Writing a network's layers again for integers. A value keeps its name, so that the two traces can be compared."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from typing import Any, TypeVar
 
@@ -9,12 +9,12 @@ import numpy as np
 
 from nnspec.compiler.graph import Node
 from nnspec.compiler.losses import FINAL_ACTIVATIONS
-from nnspec.errors import InputError, SpecError
+from nnspec.errors import InputError, SpecError, quoted, suggestion
 from nnspec.ir.names import OUT, OUTPUT, PRE, qualified
 from nnspec.layers.activation import Activation
 from nnspec.layers.formulas.tree import Name
 from nnspec.layers.integers.activations import usual_quantization
-from nnspec.layers.integers.fields import Quantization
+from nnspec.layers.integers.fields import ROUNDINGS, Quantization
 from nnspec.layers.weighted import Weighted
 from nnspec.network import BaseNetwork
 from nnspec.quantizing.calibration import Range, integers, ranges, weighted_sum
@@ -23,23 +23,30 @@ from nnspec.typing import Array
 N = TypeVar("N", bound=BaseNetwork)
 
 _AFFINE = ("batchnorm", "normalize", "scale")
+_CUTTING = (("clip", "identity"), ("clip", "relu"), ("activation", "relu"))
 
 
-def quantize(network: N, x: Any, rounding: str = "tflite_micro") -> N:
-    if network.names.scalings:
-        raise InputError("the network is quantized already")
-    for node in network.layers:
-        _require_integer_form(node)
-    given = network.given_inputs(x)[0]
-    quantizer = _Quantizer(network.sized_for(given), ranges(network, given))
+def quantize(network: N, blocks: Iterable[Any], rounding: str) -> tuple[N, dict[str, str]]:
+    """The new network and, for the names of its layers' integers, the old values that they stand for."""
+    require_integer_form(network, rounding)
+    quantizer = _Quantizer(network, ranges(network, (network.given_inputs(x)[0] for x in blocks)))
     changes = {"rounding": rounding, "layout": "out_in", **dict.fromkeys(("seed", "init", "train", "record"))}
     try:
-        return network.derive(network.spec.replace(**quantizer.write(), **changes))
+        return network.derive(network.spec.replace(**quantizer.write(), **changes)), quantizer.sources()
     except SpecError as error:
         raise InputError(f"cannot quantize: {error}") from None
 
 
-def _require_integer_form(node: Node) -> None:
+def require_integer_form(network: BaseNetwork, rounding: str) -> None:
+    if rounding not in ROUNDINGS:
+        raise InputError(f"there is no rounding {quoted(rounding)}; {suggestion(rounding, ROUNDINGS)}")
+    if network.names.scalings:
+        raise InputError("the network is quantized already")
+    for node in network.layers:
+        _require_fit(node)
+
+
+def _require_fit(node: Node) -> None:
     layer: Any = node.layer
     is_fit = layer.integer_form is not None or layer.type in _AFFINE
     if layer.type == "formula":
@@ -66,6 +73,24 @@ class _Quantizer:
                 self._readers[name].append(node)
         for output in network.names.outputs:
             self._readers[output.source].append(None)
+        self._cut: dict[str, str] = {}
+        """For the values whose integers span only what the next layer keeps, that layer's values."""
+        self._before_norm: set[str] = set()
+        """The layers that only move or clip values on their way to a norm or a scale."""
+        for node in reversed(network.layers):
+            readers = filter(None, self._readers[qualified(node.name, OUT)])
+            if (
+                node.layer.integer_form == "moves"
+                and node.layer.activation.is_identity
+                and any(after.layer.type in _AFFINE or after.name in self._before_norm for after in readers)
+            ):
+                self._before_norm.add(node.name)
+
+    def sources(self) -> dict[str, str]:
+        found = {name: self._cut.get(value, value) for value, (name, _) in self._integers.items()}
+        return {
+            qualified(name, OUT): found[name] for layer in self._layers if (name := layer["name"]) in found
+        }
 
     def write(self) -> dict[str, Any]:
         """The keys of the new spec that differ."""
@@ -73,15 +98,20 @@ class _Quantizer:
         for node in self._network.layers:
             if node.name in folded:
                 continue
-            if isinstance(node.layer, Weighted):
+            is_leading = all(name in self._reals for name in node.source_names)
+            if is_leading and (node.layer.type in _AFFINE or node.name in self._before_norm):
+                self._keep_real(node)
+            elif isinstance(node.layer, Weighted):
                 folded.update(self._weighted(node))
             elif node.layer.type in _AFFINE:
                 self._affine(node)
             else:
                 self._plain(node)
         spec, outputs = self._network.spec, self._network.names.outputs
+        # An entropy reads the values before the last activation, which are integers now. Half a loss would mislead.
+        has_loss = not any(each.loss in FINAL_ACTIVATIONS for each in outputs)
         ends = [
-            {"from": self._real(each.source), "names": each.labels, "loss": _kept(each.loss)}
+            {"from": self._real(each.source), "names": each.labels, "loss": each.loss if has_loss else None}
             for each in outputs
         ]
         if spec.outputs:
@@ -117,18 +147,26 @@ class _Quantizer:
         self._finish(last, node.given.written() | {"from": source} | weighted_sum(weights, bias, how.step))
         return folded
 
+    def _keep_real(self, node: Node) -> None:
+        """Raw features differ in size, so one scale serves them only once they are normalized."""
+        name = self._add(
+            self._fields(node, [self._reals[name] for name in node.source_names]), self._name(node)
+        )
+        self._reals |= {
+            value: qualified(name, PRE) if view is node.pre else name for value, view in node.values.items()
+        }
+
+    def _fields(self, node: Node, sources: Sequence[str]) -> dict[str, Any]:
+        """The layer as it was, reading these, with its arrays written out."""
+        read = dict(zip(node.sources, sources, strict=True))
+        layer = node.given.reading(node.sources).renamed(lambda name: read.get(name, name))
+        arrays = (field for field in node.slots if not isinstance(getattr(layer, field), float))
+        return dict(layer.written()) | {
+            field: node.slots[field].array(self._network.weights) for field in arrays
+        }
+
     def _affine(self, node: Node) -> None:
         (source,) = node.source_names
-        if source in self._reals:
-            # Raw features differ in size, so one scale serves them only once they are normalized.
-            own = {field: node.slots[field].array(self._network.weights) for field in node.slots}
-            own = {field: own[field] for field in own if not isinstance(getattr(node.given, field), float)}
-            name = self._add(node.given.written() | own | {"from": self._reals[source]}, self._name(node))
-            self._reals |= {
-                value: qualified(name, PRE) if view is node.pre else name
-                for value, view in node.values.items()
-            }
-            return
         (factor, shift), (x, _) = map(_compact, self._factor_and_shift(node)), self._quantized(source)
         before = self._before_activation(node)
         moved = Range(before.low - float(shift.max()), before.high - float(shift.min())).quantization
@@ -141,21 +179,19 @@ class _Quantizer:
         self._finish(node, {"type": "add", "from": [scaled, self._constant(node, "shift", shift)]})
 
     def _plain(self, node: Node) -> None:
-        read = dict(zip(node.sources, map(self._quantized, node.source_names), strict=True))
-        layer = node.given.reading(node.sources).renamed(lambda name: read[name][0] if name in read else name)
-        fields, hows = layer.written(), [how for _, how in read.values()]
-        fields |= {
-            f: s.array(self._network.weights)
-            for f, s in node.slots.items()
-            if not isinstance(getattr(layer, f), float)
-        }
+        read = list(map(self._quantized, node.source_names))
+        layer, fields, hows = (
+            node.given,
+            self._fields(node, [name for name, _ in read]),
+            [how for _, how in read],
+        )
         if layer.type == "constant":
             how = self._before_activation(node).quantization
             self._finish(node, fields | {"value": integers(self._values(node, "value"), how)}, how)
         elif layer.type in ("add", "multiply") and len(node.sources) > 2:
             self._finish(node, fields | {"from": [self._partial(node), fields["from"][-1]]})
         elif layer.type == "activation" and not node.layer.activation.is_identity:
-            self._activate(node, read[node.sources[0]][0])
+            self._activate(node, read[0][0])
         else:
             keeps = (
                 layer.integer_form == "moves"
@@ -193,12 +229,7 @@ class _Quantizer:
         """Add the layer that does the node's own work, and one for its activation unless that can stay."""
         out, pre = qualified(node.name, OUT), qualified(node.name, PRE)
         if node.layer.activation.type in ("identity", "relu") and not self._readers[pre]:
-            after = self._only_reader(node, activated=True)
-            # What a clip cuts off needs no integers.
-            is_clipped = after and after.layer.type == "clip" and after.layer.activation.is_identity
-            how = (
-                how or self._ranges[qualified(after.name, OUT) if after and is_clipped else out].quantization
-            )
+            how = how or self._needed(out).quantization
             name = self._add(
                 fields | {"activation": node.layer.activation, "quantized": how}, self._name(node)
             )
@@ -229,7 +260,7 @@ class _Quantizer:
 
     def _quantized(self, value: str) -> tuple[str, Quantization]:
         if value not in self._integers:
-            how, entry = self._ranges[value].quantization, self._network.names[value]
+            how, entry = self._needed(value).quantization, self._network.names[value]
             fields = {"type": "quantize", "from": self._reals[value], "quantized": how}
             self._integers[value] = self._add(fields, self._unused(f"{entry.owner}_int8")), how
         return self._integers[value]
@@ -266,9 +297,18 @@ class _Quantizer:
 
     # The float network
 
-    def _only_reader(self, node: Node, activated: bool = False) -> Node | None:
+    def _needed(self, value: str) -> Range:
+        """What a clip or a ReLU cuts off needs no integers."""
+        after, *others = self._readers[value] or [None]
+        cuts = after and (after.layer.type, after.layer.activation.type) in _CUTTING
+        if not (after and cuts) or others:
+            return self._ranges[value]
+        self._cut[value] = qualified(after.name, OUT)
+        return self._ranges[self._cut[value]]
+
+    def _only_reader(self, node: Node) -> Node | None:
         readers = self._readers[qualified(node.name, OUT)]
-        return readers[0] if len(readers) == 1 and (activated or node.layer.activation.is_identity) else None
+        return readers[0] if len(readers) == 1 and node.layer.activation.is_identity else None
 
     def _before_activation(self, node: Node) -> Range:
         return self._ranges[qualified(node.name, PRE if node.pre else OUT)]
@@ -298,8 +338,3 @@ def _compact(values: Array) -> Array:
         first = values.take([0], axis)
         values = first if (values == first).all() else values
     return values
-
-
-def _kept(loss: str | None) -> str | None:
-    """An entropy reads the values before the last activation, which are integers now."""
-    return None if loss in FINAL_ACTIVATIONS else loss

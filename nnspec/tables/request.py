@@ -9,6 +9,7 @@ import numpy as np
 from nnspec.arrays import shape_text
 from nnspec.errors import InputError, quoted
 from nnspec.ir.names import INPUT, qualified
+from nnspec.layers.integers.fields import Quantization
 from nnspec.rows import free_shape_text
 from nnspec.tables.table import may_go_on
 from nnspec.typing import DType, FreeShape, Shape
@@ -31,6 +32,8 @@ class Wanted:
     """Which of several it is."""
     tokens: tuple[str, ...] | None = None
     """The words that may be typed for its values."""
+    quantized: Quantization | None = None
+    """The integers that its values must be. They are still read in `dtype`."""
     spelled_out: FreeShape | None = None
     """Where its values are a class for each step: (steps, classes), which a row may also be."""
 

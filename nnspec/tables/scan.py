@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnspec import limits
-from nnspec.arrays import rounded
+from nnspec.arrays import first_index, rounded
 from nnspec.errors import InputError
 from nnspec.ir.names import INPUT, TARGET
 from nnspec.rows.names import Classes
@@ -140,6 +140,7 @@ class Scan:
             if no_rows := self._look_again(cells, values):
                 rows = [row for row in rows if row not in no_rows]
                 values, found = values[rows], [[column[row] for row in rows] for column in found]
+            self._require_integers(cells, values, rows)
             if rows:
                 last, ends_whole = (cells, rows[-1]), bool(np.isfinite(values[-1]).all())
                 yield values, found, cells.done
@@ -147,6 +148,22 @@ class Scan:
             raise InputError(f"{self.table.name}: holds no rows of data")
         if ends_whole and self.table.sample:
             self._refuse_totals(*last)
+
+    def _require_integers(self, cells: Cells, values: Array, rows: Sequence[int]) -> None:
+        start = 0
+        for wanted, columns in self._parts:
+            own, start = values[:, start : start + len(columns)], start + len(columns)
+            if (how := wanted.quantized) is None:
+                continue
+            is_wrong = np.isfinite(own) & (own != np.clip(np.floor(own), how.low, how.high))
+            if is_wrong.any():
+                row, at = first_index(is_wrong)
+                line, _ = cells.line(rows[row]) or (0, [])
+                raise InputError(
+                    f"{self.table.place(line, columns[at])}: the {wanted.title} takes whole numbers from "
+                    f"{how.low} to {how.high}, not {own[row, at]:.7g}; for a real number x, give "
+                    f"round(x / {how.scale}) {'-' if how.zero_point < 0 else '+'} {abs(how.zero_point)}"
+                )
 
     def _look_again(self, cells: Cells, values: Array) -> set[int]:
         """Settle each row that the quick parsers left in doubt. Returns those that turn out to be no rows."""

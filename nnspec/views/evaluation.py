@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from nnspec import limits
+from nnspec.arrays import in_dtype
+from nnspec.checks.classes import has_classes, winners
 from nnspec.compiler.overflow import OVERFLOW
 from nnspec.errors import InputError
 from nnspec.ir.names import LOSS, Output, qualified
@@ -14,21 +16,23 @@ from nnspec.rows.tokens import spelled
 from nnspec.tables import Rows
 from nnspec.tables.results import Results
 from nnspec.tables.table import block_rows
-from nnspec.trace import MeanLoss, Trace, require_finite
+from nnspec.trace import MeanLoss, Trace, in_reals, require_finite
 from nnspec.typing import Array
 
 _CLASS = "class"
 
 
 class Evaluation:
-    def __init__(self, network: BaseNetwork, *, layers: bool, gradients: bool, classes: bool) -> None:
+    def __init__(
+        self, network: BaseNetwork, *, layers: bool, gradients: bool, classes: bool, real: bool = False
+    ) -> None:
         self._network, self._layers, self._gradients = network, layers, gradients
-        self._mean = MeanLoss()
+        self._real, self._mean = real, MeanLoss()
         self.rows = 0
         self.loss: str | None = None
         """The exact text of the loss over the rows so far."""
         self._outputs = [output.name for output in network.names.outputs]
-        self._classified = [each for each in network.names.outputs if classes and _has_classes(network, each)]
+        self._classified = [each for each in network.names.outputs if classes and has_classes(network, each)]
         if classes and not self._classified:
             raise InputError("--class needs several outputs, or one that ends in a sigmoid")
 
@@ -56,7 +60,8 @@ class Evaluation:
     def _trace(self, rows: Rows) -> Trace:
         if self._layers:
             return self._network.trace(rows.input, rows.target)
-        network, given, names = self._network.sized_for(rows.inputs), rows.inputs, [*self._outputs, OVERFLOW]
+        network, names = self._network.sized_for(rows.inputs), [*self._outputs, OVERFLOW]
+        given = {name: in_dtype(x, network.names[name].dtype) for name, x in rows.inputs.items()}
         if rows.targets:
             given |= network.given_targets(rows.target, len(rows))
             names.append(LOSS)
@@ -70,7 +75,7 @@ class Evaluation:
             done += len(part)
 
     def _results(self, trace: Trace, rows: Rows) -> Results:
-        names, loss = self._network.names, None
+        names, loss = self._network.sized_for(rows.inputs).names, None
         self.rows += len(rows)
         if trace.row_losses is not None:
             loss = self._mean.add(trace.row_losses).value
@@ -80,13 +85,14 @@ class Evaluation:
         shown = [name for name in trace if self._layers or name in wanted]
         labels = {each.name: each.labels for each in names.inputs}
         labels |= {name: each.labels for each in names.outputs for name in (each.name, each.target)}
+        reals = in_reals(trace, names, self._network.dtype) if self._real or self._classified else trace
         return Results(
-            values={name: trace[name] for name in shown if names[name].has_rows},
+            values={name: (reals if self._real else trace)[name] for name in shown if names[name].has_rows},
             names=labels,
             kept=rows.kept,
             winners={
                 qualified(_CLASS, None if each.name == each.key else each.key): _winners(
-                    self._network, trace[each.name], each
+                    self._network, reals[each.name], each
                 )
                 for each in self._classified
             },
@@ -97,15 +103,10 @@ class Evaluation:
         )
 
 
-def _has_classes(network: BaseNetwork, output: Output) -> bool:
-    return set(network.outputs[output.key]) != {1} or network.graph.activation_of(output) == "sigmoid"
-
-
 def _winners(network: BaseNetwork, values: Array, output: Output) -> list[str] | list[int]:
-    """The first of the largest outputs, or each step's; a lone sigmoid gives 1 above one half, and else 0."""
+    found = winners(values, output)
     if output.has_steps and network.outputs[output.key][0] != 1:
-        return spelled(values.argmax(axis=2), output.tokens)
-    flat = values.reshape(len(values), -1)
-    is_lone = flat.shape[1] == 1
-    indices: list[int] = ((flat[:, 0] > 0.5).astype(int) if is_lone else flat.argmax(axis=1)).tolist()
+        return spelled(found, output.tokens)
+    indices: list[int] = found.ravel().tolist()
+    is_lone = values[0].size == 1
     return [output.labels[index] for index in indices] if output.labels and not is_lone else indices

@@ -2,15 +2,18 @@
 
 from collections import defaultdict
 
+import numpy as np
+
+from nnspec.arrays import shape_text
 from nnspec.compiler.lengths import free_shape
 from nnspec.ir.names import OUT, qualified
+from nnspec.ir.steps import Dot, operations, work
 from nnspec.network import BaseNetwork
+from nnspec.numerics.text import number_texts
 from nnspec.rows import free_shape_text
 from nnspec.views.explain.definitions import wording_of
 from nnspec.views.explain.example import ends_with_its_output
-from nnspec.wording import display_width, left_aligned, one_line
-
-_WIDEST = 60
+from nnspec.wording import in_columns, one_line
 
 
 def info(network: BaseNetwork) -> str:
@@ -22,10 +25,31 @@ def info(network: BaseNetwork) -> str:
 
     def row(name: str, kind: str, activation: str, sources: str, value: str, *rest: str) -> tuple[str, ...]:
         shape = free_shape_text(free_shape(network.samples, value))
-        return name, kind, activation, sources, shape, ", ".join(outputs[name]), *rest
+        return (
+            name,
+            kind,
+            activation,
+            sources,
+            shape,
+            *_integers(network, value),
+            ", ".join(outputs[name]),
+            *rest,
+        )
 
     rows: list[tuple[str, ...]] = [
-        ("layer", "type", "activation", "from", "shape", "output", "shares", "parameters")
+        (
+            "layer",
+            "type",
+            "activation",
+            "from",
+            "shape",
+            "dtype",
+            "scale",
+            "zero point",
+            "output",
+            "shares",
+            "parameters",
+        )
     ]
     rows += (
         row(each.key, "input" if table.inputs[1:] else "", "", "", each.name, "", "") for each in table.inputs
@@ -48,22 +72,30 @@ def info(network: BaseNetwork) -> str:
         "source": spec.source,
         "license": spec.license,
         "dtype": spec.dtype,
+        "rounding": spec.rounding,
         "seed": spec.seed,
         "loss": " + ".join(losses) or None,
         "parameters": f"{sum(values.size for values in network.weights.values()):,}",
+        "multiply-adds": _multiply_adds(network),
         "record": network.record
         and f"{len(network.record[table.inputs[0].name]):,} row(s), {len(network.record)} name(s)",
         "fingerprint": network.fingerprint,
     }
-    lines = [f"{key:<12} {one_line(str(value))}" for key, value in facts.items() if value is not None]
-    return "\n".join([*_table(rows), "", *lines])
+    lines = [f"{key:<13} {one_line(str(value))}" for key, value in facts.items() if value is not None]
+    return "\n".join([*in_columns(rows), "", *lines])
 
 
-def _table(rows: list[tuple[str, ...]]) -> list[str]:
-    columns = [column for column in zip(*rows, strict=True) if any(column[1:])]
-    # A longer cell, such as the sources of a large concat, pushes aside only the rest of its own row.
-    widths = [max(width for width in map(display_width, column) if width <= _WIDEST) for column in columns]
-    return [
-        "  ".join([*map(left_aligned, texts, widths), count.rjust(widths[-1])]).rstrip()
-        for *texts, count in zip(*columns, strict=True)
-    ]
+def _integers(network: BaseNetwork, value: str) -> tuple[str, str, str]:
+    """The dtype, scale and zero point, in a network that has any."""
+    names = network.names
+    dtype = names[value].dtype.name if names.scalings else ""
+    if (scaling := names.scalings.get(value)) is None:
+        return dtype, "", ""
+    return dtype, number_texts(np.array(scaling.scale, np.float32))[0], str(scaling.zero_point)
+
+
+def _multiply_adds(network: BaseNetwork) -> str:
+    steps = operations(step for node in network.layers for step in node.steps)
+    count = f"{sum(work(step) for step in steps if isinstance(step, Dot)):,} a row"
+    shapes = " and ".join(shape_text(each.shape) for each in network.names.inputs)
+    return f"{count} of {shapes}" if network.spec.has_free_lengths else count

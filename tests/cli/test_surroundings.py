@@ -71,7 +71,9 @@ def test_help_into_a_closed_pipe():
     ],
 )
 def test_no_thread_to_be_had(tmp_path, start):
-    status, message = run("info example:xor", tmp_path, f"import nnspec; nnspec.load = lambda _: {start}")
+    status, message = run(
+        "info example:xor", tmp_path, f"import nnspec; nnspec.load = lambda *_, **__: {start}"
+    )
     assert status == 2 and "error: the system will not start another thread" in message
 
 

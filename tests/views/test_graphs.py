@@ -130,7 +130,7 @@ def test_a_shared_parameter_is_drawn_as_each_layer_has_it_and_counted_once():
     svg = net.draw().svg()
     assert [text.text for text in elements(svg, "g[@data-to='dec 2']/{*}text")] == ["3", "6"]
     assert "shares with enc" in texts(svg)
-    assert re.search(r"dec +dense +3 +enc.weights +0\n", net.info()) and "parameters   6\n" in net.info()
+    assert re.search(r"dec +dense +3 +enc.weights +0\n", net.info()) and "parameters    6\n" in net.info()
 
 
 def test_each_input_output_and_loss_has_its_section():

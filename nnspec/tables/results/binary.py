@@ -80,8 +80,9 @@ def write_xlsx(blocks: Iterator[Results], file: IO[bytes]) -> None:
     sheet.append([typed(name, "s") for name in held[0].header().all])
     for block in held:
         winners = block.winners.values()
-        for at, row in enumerate(block.matrix()):
-            line = [typed(texts[at], "s") for texts in block.kept.values()] + numbers(row)
+        for at, row in enumerate(zip(*block.matrices(), strict=True)):
+            line = [typed(texts[at], "s") for texts in block.kept.values()]
+            line += [cell for run in row for cell in numbers(run)]
             line += [typed(column[at], "s" if isinstance(column[at], str) else "n") for column in winners]
             if at == 0:
                 line += [cell for array in block.gradients.values() for cell in numbers(array)]

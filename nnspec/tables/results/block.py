@@ -41,11 +41,12 @@ class Results:
     def shapes(self) -> dict[str, Shape]:
         return {name: array.shape[1:] for name, array in self.values.items()}
 
-    def matrix(self) -> Array:
-        """The numbers of a table of results, side by side."""
+    def matrices(self) -> list[Array]:
+        """The numbers of a table of results, side by side: a matrix for each run of one dtype."""
         arrays = [*self.values.values(), *([] if self.row_losses is None else [self.row_losses])]
-        flat = [array.reshape(len(self), -1) for array in arrays]
-        return flat[0] if len(flat) == 1 else np.concatenate(flat, axis=1)
+        flat = (array.reshape(len(self), -1) for array in arrays)
+        runs = (list(run) for _, run in itertools.groupby(flat, lambda array: array.dtype))
+        return [run[0] if len(run) == 1 else np.concatenate(run, axis=1) for run in runs]
 
     def header(self) -> "Header":
         width = sum(array[0].size for array in self.values.values())

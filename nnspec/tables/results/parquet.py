@@ -49,7 +49,8 @@ def _columns(batch: list[Results]) -> list[Any]:
     first, rows = batch[0], sum(map(len, batch))
     kept = [[text for block in batch for text in block.kept[name]] for name in first.kept]
     winners = [[each for block in batch for each in block.winners[name]] for name in first.winners]
-    numbers = np.concatenate([block.matrix().T for block in batch], axis=1)
+    runs = zip(*(block.matrices() for block in batch), strict=True)
+    numbers = [column for run in runs for column in np.concatenate([matrix.T for matrix in run], axis=1)]
     gradients = [
         pl.Series(cell).extend_constant(None, rows - 1)
         for gradient in first.gradients.values()

@@ -48,15 +48,14 @@ def write_table(blocks: Iterator[Results], file: IO[bytes]) -> None:
 def _by_row(held: list[tuple[Results, int]], count: int) -> list[str]:
     header = held[0][0].header()
     blocks = {id(block): block for block, _ in held}
-    matrices = {key: block.matrix() for key, block in blocks.items()}
+    matrices = {key: block.matrices() for key, block in blocks.items()}
     room = _columns_on_screen()
     rows = [["row", *map(_plain, header.kept), *_ends(header.numbers, room), *header.winners]]
     for place, (block, at) in enumerate(held):
         number = place + 1 if place < len(held) - _LAST_ROWS else count - len(held) + place + 1
         kept = [_plain(texts[at]) for texts in block.kept.values()]
-        rows.append(
-            [str(number), *kept, *_figures(matrices[id(block)][at], room), *_winners(block, at).values()]
-        )
+        figures = [text for matrix in matrices[id(block)] for text in _figures(matrix[at], room)]
+        rows.append([str(number), *kept, *_ends(figures, room), *_winners(block, at).values()])
     texts = {*range(1, 1 + len(header.kept)), *range(len(rows[0]) - len(header.winners), len(rows[0]))}
     lines = _aligned([list(map(_plain, row)) for row in rows], texts, 1 + len(header.kept))
     if count > len(held):
@@ -106,7 +105,8 @@ def _ends(cells: Sequence[str], room: int) -> list[str]:
 
 
 def _figures(values: Array, room: int) -> list[str]:
-    return [f"{value:.6g}" for value in (*values[:room].tolist(), *values[room:][-room:].tolist())]
+    form = ".6g" if values.dtype.kind == "f" else "d"
+    return [f"{value:{form}}" for value in (*values[:room].tolist(), *values[room:][-room:].tolist())]
 
 
 def _plain(text: str) -> str:

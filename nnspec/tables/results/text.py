@@ -67,9 +67,10 @@ def write_csv(blocks: Iterator[Results], file: IO[bytes], delimiter: str = ",") 
     for number, block in enumerate(blocks):
         if number == 0:
             file.write(between.join(_cells(block.header().all, delimiter)) + b"\n")
-        lines = _number_lines(block.matrix(), delimiter)
+        lines, *others = (_number_lines(matrix, delimiter) for matrix in block.matrices())
         before = [_cells(texts, delimiter) for texts in block.kept.values()]
-        after = [_cells(texts, delimiter) for texts in block.winners.values()]
+        after = [run.splitlines() for run in others]
+        after += [_cells(texts, delimiter) for texts in block.winners.values()]
         for gradient in block.gradients.values():
             first = _number_lines(gradient.reshape(1, -1), delimiter).rstrip()
             after.append([first, *[between * (gradient.size - 1)] * (len(block) - 1)])

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
+
 from nnspec.arrays import shape_text
 from nnspec.compiler.graph import Node
 from nnspec.compiler.lengths import free_shape
@@ -19,7 +21,7 @@ from nnspec.views.draw.heat import Box, HeatMap
 from nnspec.views.draw.sequences import Sheet
 from nnspec.views.explain.definitions import wording_of
 from nnspec.views.explain.example import Candidates, Example, value_labels
-from nnspec.views.explain.notation import abridged, left_out, translate
+from nnspec.views.explain.notation import abridged, figure, left_out, translate
 from nnspec.views.explain.timeline import Timeline
 
 NOTE_SIZE, RANGE_LINE, CAPTION_LINE = 13, 18, 19
@@ -51,6 +53,8 @@ class Column:
     sources: Sequence[str] = ()
     """The columns that it reads, each once."""
     is_matrix_product: bool = False
+    zero_point: int = 0
+    """The value that is drawn in the colour of 0."""
     outputs: Sequence[Output] = ()
     circles: int = 0
     heat: HeatMap | None = None
@@ -113,6 +117,10 @@ class Column:
         assert self.view
         return example.arrays[self.view.buffer]
 
+    def centred(self, example: Example) -> Array:
+        """What the colours follow."""
+        return self.values(example).astype(np.float64) - self.zero_point
+
     def circle_y(self, cell: int, scale: Scale) -> float:
         return self.y + (cell - (self.circles - 1) / 2) * scale.pitch
 
@@ -125,6 +133,8 @@ def columns_for(network: BaseNetwork, rows: Candidates | None) -> tuple[list[Col
     columns += (gap if index is None else _of_layer(network, layers[index]) for index in shown)
     timeline = Timeline(network)
     for column in columns:
+        if scaling := table.scalings.get(column.trace_name):
+            column.zero_point = scaling.zero_point
         wording = wording_of(network, column.node) if column.node else Wording()
         if column.view and Sheet.fits(column.view, column.node, wording, timeline):
             column.sheet = Sheet(column.view, column.node, wording, timeline, rows)
@@ -133,7 +143,7 @@ def columns_for(network: BaseNetwork, rows: Candidates | None) -> tuple[list[Col
     for column in columns:
         if column.view:
             shape = column.view.shape if rows else free_shape(network.samples, column.trace_name)
-            _measure(column, shape, scale, list(_notes(network, column, scale)))
+            _measure(column, shape, scale, [*_notes(network, column, scale), *_meaning(network, column)])
             # Names would lie across the lines that leave a layer.
             if column.circles and (not column.node or column.name not in read):
                 _name_circles(column, labels.get(column.view.buffer, ()), bool(rows and rows.targets))
@@ -256,6 +266,11 @@ def _notes(network: BaseNetwork, column: Column, scale: Scale) -> Iterator[str]:
         yield f"shares with {', '.join(others)}"
     if column.outputs and table.outputs[1:]:
         yield f"output: {', '.join(output.key for output in column.outputs)}"
+
+
+def _meaning(network: BaseNetwork, column: Column) -> Iterator[str]:
+    if scaling := network.names.scalings.get(column.trace_name):
+        yield f"scale {figure(scaling.scale, 3)}, zero {figure(scaling.zero_point, 3)}"
 
 
 def _kind(node: Node, scale: Scale) -> str:

@@ -60,14 +60,19 @@ class HeatMap:
     def height(self) -> float:
         return -(-len(self.cells) // self.across) * (self.tile_height + _GUTTER) - _GUTTER
 
-    def draw(self, values: Array | None, x: float, y: float, peak: float = 0) -> str:
-        """With its middle at (x, y), and darkest from `peak` on. Without values the tiles show their empty cells."""
+    def draw(self, values: Array | None, x: float, y: float, peak: float = 0, zero: int = 0) -> str:
+        """With its middle at (x, y), and darkest from `peak` on. Without values the tiles show their empty cells.
+
+        The value `zero` has no colour.
+        """
         parts, (_, rows, columns) = [], self.cells.shape
         width, height = self.tile_width / columns, self.tile_height / rows
         levels = None
         if values is not None:
-            peak = peak or colours.peak_of(values)
-            levels = colours.levels(values.ravel()[self.cells].clip(-peak, peak), peak)
+            peak = peak or max(float(values.max()) - zero, zero - float(values.min()))
+            levels = colours.levels(
+                (values.ravel()[self.cells].astype(np.float64) - zero).clip(-peak, peak), peak
+            )
         for tile, (left, top) in enumerate(self._corners(x, y)):
             box: svg.Attributes = {"x": left, "y": top, "width": self.tile_width, "height": self.tile_height}
             if levels is None:
@@ -81,7 +86,7 @@ class HeatMap:
                 parts.append(svg.element("g", runs, transform=placed, shape_rendering="crispEdges"))
             parts.append(svg.element("rect", **box, fill="none", stroke=svg.OUTLINE))
         if values is not None and min(width, height) >= _SMALLEST_WRITTEN_CELL:
-            parts += self._figures(values, x, y, peak)
+            parts += self._figures(values, x, y, peak, zero)
         return "".join(parts)
 
     def veil(self, is_hidden: Array, left: float, top: float) -> str:
@@ -101,7 +106,7 @@ class HeatMap:
             outline += ("M", left + column * self.tile_width / columns, top, "v", self.tile_height)
         return svg.path(*outline, stroke="#fff", stroke_width=min(self.tile_width / columns / 5, 1.5))
 
-    def _figures(self, values: Array, x: float, y: float, peak: float) -> Iterator[str]:
+    def _figures(self, values: Array, x: float, y: float, peak: float, zero: int) -> Iterator[str]:
         """Each cell's number, if all of them fit."""
         boxes = dict(self.boxes(x, y))
         *_, width, height = next(iter(boxes.values()))
@@ -110,7 +115,7 @@ class HeatMap:
         if size < 9:
             return
         for cell, (left, top, *_) in boxes.items():
-            ink = colours.ink_on(int(colours.levels(values.flat[cell], peak)))
+            ink = colours.ink_on(int(colours.levels(np.asarray(float(values.flat[cell]) - zero), peak)))
             yield svg.text(labels[cell], left + width / 2, top + height / 2, size, fill=ink)
 
     def boxes(self, x: float, y: float) -> Iterator[tuple[int, Box]]:

@@ -13,10 +13,10 @@ from nnspec.views.draw.scene import Scene
 from nnspec.views.explain.document import Line, Working, line
 from nnspec.views.explain.example import Candidates, Example
 from nnspec.views.explain.forward import summary
+from nnspec.views.explain.integers import sums_of
 from nnspec.views.explain.layer_values import LayerValues
 from nnspec.views.explain.notation import figure, translate
 from nnspec.views.explain.selection import MOST_TERMS
-from nnspec.views.explain.sums import Sums
 from nnspec.views.explain.text import workings
 from nnspec.views.explain.timeline import word
 
@@ -67,7 +67,7 @@ def _option(rows: Candidates, row: int, is_chosen: bool) -> str:
 
 def _sheet(scene: Scene, example: Example) -> str:
     nodes = {column.name: column.node for column in scene.layout.columns if column.node}
-    sums = cache(lambda name: Sums(LayerValues(example, nodes[name]), MOST_TERMS))
+    sums = cache(lambda name: sums_of(LayerValues(example, nodes[name]), MOST_TERMS))
     detailed = _detailed(scene.layout.columns)
 
     def working(column: Column, cell: int, part: Buffer | None = None) -> str:
@@ -85,9 +85,8 @@ def _sheet(scene: Scene, example: Example) -> str:
         if cell is not None:
             said = working(column, cell)
             return svg.element("g", markup, tabindex=0, data_sum=said, data_neuron=f"{column.name} {cell}")
-        values = column.values(example)
         about = translate(summary(column.node)) if column.node else column.captions[-1]
-        strongest = int(abs(values).argmax())
+        strongest = int(abs(column.centred(example)).argmax())
         said = f"{column.name}: {about}. The value farthest from zero:\n{working(column, strongest)}"
         if column.name in detailed:
             markup += "".join(

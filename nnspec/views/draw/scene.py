@@ -41,7 +41,9 @@ class Scene:
                 values = example.arrays[column.sheet.lowest] if example else None
                 parts.append(wrap(column, None, column.sheet.draw(example, column.x, column.y)))
             elif column.heat:
-                parts.append(wrap(column, None, column.heat.draw(values, column.x, column.y)))
+                parts.append(
+                    wrap(column, None, column.heat.draw(values, column.x, column.y, zero=column.zero_point))
+                )
             if values is not None:
                 extent = f"{figure(values.min(), 3)} to {figure(values.max(), 3)}"
                 parts.append(svg.text(extent, column.x, column.bottom - 8, 11, fill=svg.MUTED))
@@ -106,8 +108,8 @@ class Scene:
         for cell in range(column.circles):
             y, fill, label = column.circle_y(cell, scale), "#fff", ""
             if example:
-                values = column.values(example)
-                level = int(colours.levels(values[cell], max(colours.peak_of(values), 1)))
+                values, centred = column.values(example), column.centred(example)
+                level = int(colours.levels(centred[cell], max(colours.peak_of(centred), 1)))
                 fill, shown = colours.shade(level), svg.short(float(values[cell]))
                 size = min(0.62 * scale.radius, (2 * scale.radius - 4) / svg.text_width(shown, 1))
                 label = svg.text(shown, column.x, y, size, fill=colours.ink_on(level))

@@ -27,6 +27,7 @@ from nnspec.views.explain.document import (
     matrix,
 )
 from nnspec.views.explain.example import Example, ends_with_its_output, slot_index
+from nnspec.views.explain.integers import IntegerSums, meaning, sums_of
 from nnspec.views.explain.layer_values import LayerValues
 from nnspec.views.explain.notation import abridged, as_symbol, verbatim
 from nnspec.views.explain.selection import Selection, Shown
@@ -45,7 +46,9 @@ def input_symbol(example: Example, given: Input) -> str:
 def input_sections(example: Example) -> Iterator[Section]:
     for given in (inputs := example.network.names.inputs):
         title = f"Input {verbatim(given.key)}" if inputs[1:] else "Input"
-        yield Section(title, _values(example, given, input_symbol(example, given)))
+        symbol, scaling = input_symbol(example, given), example.network.names.scalings.get(given.name)
+        notes = [Prose(f"An integer q stands for {meaning(example, scaling, Term('q'))}.")] if scaling else []
+        yield Section(title, [*notes, *_values(example, given, symbol)])
 
 
 def output_sections(example: Example) -> Iterator[Section]:
@@ -76,8 +79,8 @@ def _values(example: Example, end: Input | Output, symbol: str) -> list[Block]:
 
 def layer_section(example: Example, shown: Shown, selection: Selection, timeline: Timeline) -> Section:
     node, values = shown.node, LayerValues(example, shown.node)
-    sums, wording = Sums(values, selection.most_terms), wording_of(example.network, node)
-    blocks = list(definition(example, node))
+    sums = sums_of(values, selection.most_terms)
+    wording, blocks = wording_of(example.network, node), list[Block]()
     if selection.has_matrices:
         blocks += _arrays(example, node, is_abridged=None in shown.cells)
     terms = max(
@@ -98,7 +101,9 @@ def layer_section(example: Example, shown: Shown, selection: Selection, timeline
         # A softmax needs every neuron's sum before its first value.
         passes = [stages] if node.layer.activation.is_elementwise else [[stage] for stage in stages]
         blocks += (Workings(items) for together in passes if (items := [*_neurons(example, shown, together)]))
-    return Section(f"Layer {verbatim(node.name)}: {summary(node)}", blocks)
+    notes = [Prose(" ".join(sums.notes))] if isinstance(sums, IntegerSums) else []
+    title = f"Layer {verbatim(node.name)}: {summary(node)}"
+    return Section(title, [*definition(example, node), *notes, *blocks])
 
 
 def summary(node: Node) -> str:
@@ -151,7 +156,8 @@ def _neurons(example: Example, shown: Shown, stages: Sequence[Callable[[int], Wo
 
 
 def _arrays(example: Example, node: Node, is_abridged: bool) -> Iterator[Block]:
-    if (wording := wording_of(example.network, node)).is_matrix_product:
+    wording = wording_of(example.network, node)
+    if wording.is_matrix_product and not node.layer.quantized:
         yield _matrix_product(example, node)
         return
     named = {as_symbol(wording.symbol(field)): example.array(slot.view) for field, slot in node.slots.items()}

@@ -41,7 +41,9 @@ def translate(marked: str, own: Callable[[str], str] = str, users: Callable[[str
 
 
 def figure(value: Any, digits: int) -> str:
-    """A number to `digits` significant digits, or to fewer where those tell it exactly."""
+    """A number to `digits` significant digits, or to fewer where those tell it exactly. Integers have all theirs."""
+    if isinstance(value, np.integer):
+        return str(value).replace("-", MINUS)
     number = float(value) + 0.0
     if math.isinf(number):
         return "∞" if number > 0 else f"{MINUS}∞"

@@ -47,7 +47,7 @@ class Worked(NamedTuple):
     """The parameters' cells that the lines show."""
 
 
-class _Walk(NamedTuple):
+class Walk(NamedTuple):
     """One walk back from a cell to the layer's inputs and parameters."""
 
     statistics: list[Line]
@@ -74,10 +74,10 @@ class Sums:
 
     def of_stage(self, buffer: Buffer, cell: int) -> Worked:
         """A cell of one of the layer's parts, from the parts before it; then its last operation by itself."""
-        walk, step = _Walk([], []), self._values.writer(buffer, cell)[0]
+        walk, step = Walk([], []), self._values.writer(buffer, cell)[0]
         sides = [self._expand(walk, buffer, cell)]
         if isinstance(step, Map):
-            sides.append(self._expand(_Walk([], [], depth=_DEEPEST), buffer, cell))
+            sides.append(self._expand(Walk([], [], depth=_DEEPEST), buffer, cell))
         own = line(self._stages[buffer].at(cell), *sides, self._value(buffer, cell))
         return Worked(walk.statistics, [own], walk.parameters)
 
@@ -93,10 +93,10 @@ class Sums:
         if not node.pre and not node.layer.activation.is_identity:
             return Worked([], [], [])
         symbol = self._symbols.z if node.pre else self._symbols.a
-        walk, value = _Walk([], []), self._value(result, cell)
+        walk, value = Walk([], []), self._value(result, cell)
         term = named = self._result(walk, result, cell)
         if term == value or self._has_labels:
-            named = self._result(_Walk([], [], named=True), result, cell)
+            named = self._result(Walk([], [], named=True), result, cell)
         if term in (value, named):
             return Worked(walk.statistics, [line(symbol, named, value)], walk.parameters)
         return Worked(walk.statistics, [line(symbol, named), line("", term, value)], walk.parameters)
@@ -106,7 +106,7 @@ class Sums:
         if activation.is_identity:
             return Worked([], [], [])
         z, a = self._node.before_activation.buffer, self._node.out.buffer
-        walk = _Walk([], [], stop=z)
+        walk = Walk([], [], stop=z)
         term = (
             call(activation.type, self._value(z, cell))
             if activation.is_elementwise
@@ -114,11 +114,11 @@ class Sums:
         )
         return Worked(walk.statistics, [line(self._symbols.a, term, self._value(a, cell))], [])
 
-    def _result(self, walk: _Walk, buffer: Buffer, cell: int) -> Term:
+    def _result(self, walk: Walk, buffer: Buffer, cell: int) -> Term:
         """A user's formula is shown as it was written, and not as the steps that it became."""
         if not (expression := self._wording.expression):
             return self._expand(walk, buffer, cell)
-        node, index = self._node, _unravel(cell, self._node.shape)
+        node, index = self._node, unravel(cell, self._node.shape)
         views = dict(zip(self._wording.operands, node.inputs, strict=True))
         views |= {field: slot.view for field, slot in node.slots.items()}
         return written(
@@ -128,7 +128,7 @@ class Sums:
     def _value(self, buffer: Buffer, cell: int) -> Term:
         return self._example.figure(self._values.flat(buffer)[cell])
 
-    def _read(self, walk: _Walk, view: View, index: Index) -> Term:
+    def _read(self, walk: Walk, view: View, index: Index) -> Term:
         buffer, cell = view.buffer, view.place(index)
         if walk.named and buffer in self._sources:
             return Term(self._example.label(buffer, cell))
@@ -142,9 +142,9 @@ class Sums:
             return self._expand(walk._replace(depth=walk.depth + 1), buffer, cell)
         return self._value(buffer, cell)
 
-    def _expand(self, walk: _Walk, buffer: Buffer, cell: int) -> Term:
+    def _expand(self, walk: Walk, buffer: Buffer, cell: int) -> Term:
         step, own = self._values.writer(buffer, cell)
-        index = _unravel(own, step.out.shape)
+        index = unravel(own, step.out.shape)
         match step:
             case Map():
                 return self._masked(walk, step, index) or self._apply(
@@ -161,10 +161,10 @@ class Sums:
             case _:
                 assert_never(step)
 
-    def _masked(self, walk: _Walk, step: Map, index: Index) -> Term | None:
+    def _masked(self, walk: Walk, step: Map, index: Index) -> Term | None:
         """Of a formula that obeys a mask, only the branch that this cell takes. All values here are finite."""
 
-        def read(number: int, walk: _Walk = walk) -> Term:
+        def read(number: int, walk: Walk = walk) -> Term:
             return self._read(walk, step.operands[number], index)
 
         def is_zero(number: int) -> bool:
@@ -178,10 +178,10 @@ class Sums:
             return ZERO if is_zero(1) else read(0) / read(1)
         return read(0) if step.formula is masking.if_finite else None
 
-    def _statistic(self, walk: _Walk, buffer: Buffer, cell: int) -> list[Line]:
+    def _statistic(self, walk: Walk, buffer: Buffer, cell: int) -> list[Line]:
         """Its line, after those of the statistics that it needs."""
         if (buffer, cell) not in self._statistics:
-            inner = _Walk([], [], walk.stop)
+            inner = Walk([], [], walk.stop)
             own = line(
                 self._statistic_names[buffer], self._expand(inner, buffer, cell), self._value(buffer, cell)
             )
@@ -189,9 +189,9 @@ class Sums:
         return self._statistics[buffer, cell]
 
     def _each(self, shape: Index, term: Callable[[Index], Term]) -> list[Term]:
-        return some(math.prod(shape), self._most, lambda at: term(_unravel(at, shape)))
+        return some(math.prod(shape), self._most, lambda at: term(unravel(at, shape)))
 
-    def _dot(self, walk: _Walk, step: Dot, index: Index) -> Term:
+    def _dot(self, walk: Walk, step: Dot, index: Index) -> Term:
         def factor(view: View, k: Index) -> Term:
             # The state of the turn before stands as a figure, or each line would hold all earlier turns.
             return self._read(
@@ -199,18 +199,18 @@ class Sums:
             )
 
         def term(at: int) -> Term:
-            k = _unravel(at, step.terms)
+            k = unravel(at, step.terms)
             return factor(step.left, k) * factor(step.right, k)
 
         weights, values = self._values.array(step.left)[index], self._values.array(step.right)[index]
         terms = products(weights, values, self._most, term)
         return total([*terms, self._read(walk, step.bias, index)] if step.bias else terms)
 
-    def _fold(self, walk: _Walk, step: Fold, index: Index) -> Term:
+    def _fold(self, walk: Walk, step: Fold, index: Index) -> Term:
         def operands(k: Index) -> list[Term]:
             return [self._read(walk, operand, index + k) for operand in step.operands]
 
-        if step.formula is basic.add:
+        if step.formula.general is basic.add:
             return total(self._each(step.window, lambda k: operands(k)[0]))
         return call(_name(step.formula), *self._each(step.window, lambda k: listed(operands(k))))
 
@@ -237,7 +237,7 @@ def _name(formula: Formula) -> str:
     return _FUNCTION_NAMES.get(formula.name, formula.name)
 
 
-def _unravel(flat: int, shape: Index) -> Index:
+def unravel(flat: int, shape: Index) -> Index:
     return (flat,) if len(shape) == 1 else tuple(map(int, np.unravel_index(flat, shape)))
 
 
