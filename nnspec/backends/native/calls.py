@@ -38,8 +38,8 @@ def address_of(array: Array) -> int:
 
 
 def aligned_bytes(size: int) -> Array:
-    """Zeroed memory that starts a cache line. A vector of slack lets a strided load run past the last value."""
-    spare = np.zeros(size + 2 * ALIGNMENT, np.uint8)
+    """Zeroed memory that starts a cache line."""
+    spare = np.zeros(size + ALIGNMENT, np.uint8)
     start = -address_of(spare) % ALIGNMENT
     return spare[start : start + size]
 

@@ -180,13 +180,15 @@ class Code:
                 value = self(f"load {vector.scalar}, ptr {self.at(pointer, stride, lane)}")
                 lanes = self(f"insertelement {vector} {lanes}, {vector.scalar} {value}, i32 {lane}")
             return lanes
-        span = vector._replace(lanes=(vector.lanes - 1) * stride + 1 if stride < 2 else vector.lanes * stride)
-        loaded = self(f"load {span}, ptr {pointer}, align {vector.itemsize}")
-        return (
-            loaded
-            if stride == 1
-            else self.shuffle(span, [lane * stride for lane in range(vector.lanes)], loaded)
-        )
+        lanes, itemsize, _ = vector
+        if stride == 1 or lanes == 1:
+            return self(f"load {vector}, ptr {pointer}, align {itemsize}")
+        if stride == 0:
+            one = vector._replace(lanes=1)
+            return self.shuffle(one, [0] * lanes, self.load(one, pointer))
+        # Two vectors that overlap by one value, so that nothing past the last lane is read.
+        halves = (self.load(vector, place) for place in (pointer, self.at(pointer, (lanes - 1) * itemsize)))
+        return self.shuffle(vector, [2 * lane + (2 * lane >= lanes) for lane in range(lanes)], *halves)
 
     def store(self, vector: Vector, value: str, pointer: str) -> None:
         self.do(f"store {vector} {value}, ptr {pointer}, align {vector.itemsize}")

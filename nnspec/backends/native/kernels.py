@@ -90,7 +90,7 @@ class Sums:
     height: int
     width: int
     strides: tuple[int, int]
-    """How many values apart the lanes of each factor are: 0 or 1."""
+    """How many values apart the lanes of each factor are: 0, 1 or 2."""
     bias: Varies
     shares_broadcasts: bool
     finish: Formula | None = None
@@ -373,6 +373,33 @@ class Transfer:
                 part, [value * lanes + row for row in range(lanes) for value in range(count)], vectors[0]
             )
         ]
+
+
+@dataclass(frozen=True)
+class Transpose:
+    """Turns a matrix round, a square of vectors at a time.
+
+    Arguments: its rows and columns, at least a vector of each; its address; the result's address and the bytes
+    from one of that's rows to the next.
+    """
+
+    vector: Vector
+
+    def write(self, code: Code) -> None:
+        vector, (lanes, itemsize, _) = self.vector, self.vector
+        rows, columns = code.argument(), code.argument()
+        source, target, pitch = code.argument("ptr"), code.argument("ptr"), code.argument()
+        row_bytes = code.times(columns, itemsize)
+        with code.each(0, rows, lanes) as down, code.each(0, columns, lanes) as across:
+            row, column = (
+                code.least(down, code.minus(rows, lanes)),
+                code.least(across, code.minus(columns, lanes)),
+            )
+            start = code.at(code.at(source, row, row_bytes), column, itemsize)
+            end = code.at(code.at(target, column, pitch), row, itemsize)
+            loaded = [code.load(vector, code.at(start, i, row_bytes)) for i in range(lanes)]
+            for i, turned in enumerate(_transpose(code, vector, loaded)):
+                code.store(vector, turned, code.at(end, i, pitch))
 
 
 def _transpose(code: Code, vector: Vector, rows: list[str]) -> list[str]:

@@ -24,8 +24,6 @@ class Loop(NamedTuple):
     start: float = 0.0
     choices: tuple[int, int] | None = None
     """The length and stride of the axis that indices choose from."""
-    may_overrun: bool = True
-    """Whether a load of every other value may touch the one after the last."""
 
 
 class _Planned(NamedTuple):
@@ -62,7 +60,7 @@ class LoopPlanner:
                 view[-1] // dtype.itemsize for view, dtype in zip(strides[1:], loop.dtypes[1:], strict=True)
             ),
         )
-        lanes = tuple(step if 0 <= step <= 1 + loop.may_overrun else None for step in steps)
+        lanes = tuple(step if 0 <= step <= 2 else None for step in steps)
         is_adjacent = strides[0][-1] == loop.dtypes[0].itemsize and not (loop.choices and steps[-1])
         # Integers are twice as wide inside a formula, and lanes that are loaded one by one each take a register.
         is_heavy = "integer" in loop.formula.kinds or None in lanes

@@ -6,7 +6,7 @@ In a tile of few rows they lie one after another, and neurons or positions fill 
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, assert_never
 
@@ -16,11 +16,11 @@ from nnspec.arrays import frozen
 from nnspec.backends.native.calls import Address, Calls, aligned_bytes
 from nnspec.backends.native.code import Vector
 from nnspec.backends.native.fusion import Finished, fused
-from nnspec.backends.native.kernels import Action, Copy, Transfer
+from nnspec.backends.native.kernels import Action, Copy, Transfer, Transpose
 from nnspec.backends.native.loops import Loop, LoopPlanner
 from nnspec.backends.native.sums import Axis, Geometry, How, SumPlanner
 from nnspec.backends.native.target import Target
-from nnspec.ir.memory import Buffer, View, row_major
+from nnspec.ir.memory import Buffer, View, merge_axes, row_major
 from nnspec.ir.program import Program
 from nnspec.ir.steps import Dot, Fold, Gather, Map, Operation, RowSum, Scan, Scatter, operations
 from nnspec.numerics import basic
@@ -178,17 +178,7 @@ class _Planner:
     ) -> None:
         views, rank = (out, *operands), len(out.shape)
         shape, strides = self._shape(out), tuple(self._strides(view, rank) for view in views)
-        loop = Loop(
-            action,
-            formula,
-            shape,
-            strides,
-            _dtypes(views),
-            operands[0].shape[rank:],
-            start,
-            choices,
-            _has_slack(operands),
-        )
+        loop = Loop(action, formula, shape, strides, _dtypes(views), operands[0].shape[rank:], start, choices)
         self._loops.add(loop, [self._address(view) for view in views])
 
     def _choices(self, table: View) -> tuple[View, tuple[int, int]]:
@@ -215,7 +205,7 @@ class _Planner:
         loop = Loop(
             "add_rows", step.formula, out.shape, tuple(strides), _dtypes((out, *operands)), (self._tile,)
         )
-        self._loops.add(loop._replace(may_overrun=_has_slack(step.operands)), addresses)
+        self._loops.add(loop, addresses)
 
     def _dot(self, step: Dot, finish: Formula | None = None) -> None:
         rank, dtype = len(step.out.shape), step.out.buffer.dtype
@@ -265,7 +255,7 @@ class _Planner:
         for is_swapped, turned in ((True, geometry.swapped()), (False, geometry)):
             if may_pack[not is_swapped] and (axis := sums.packed_axis(turned)):
                 return _Orientation(turned, is_swapped, axis)
-        lane = sums.lane_axis(geometry)
+        lane = sums.lane_axis(geometry, widest_step=2)
         is_swapped = bool(lane and lane.left and not lane.right)
         return _Orientation(geometry.swapped() if is_swapped else geometry, is_swapped)
 
@@ -284,15 +274,21 @@ class _Planner:
         spare, out = self._take(math.prod(shape), dtype), addresses[2]
         turned = geometry._replace(axes=tuple(detour.values()))
         sums.add_packed(turned, detour[axis], values, start, [*addresses[:2], spare, addresses[3]], how)
-        lengths, copy = tuple(a.length for a in geometry.axes), basic.copy.on((kind_of(dtype),))
         strides = (tuple(a.out for a in geometry.axes), tuple(detour[a].out for a in geometry.axes))
-        self._loops.add(Loop("map", copy, lengths, strides, (dtype, dtype)), [out, spare])
+        self._rearrange(tuple(a.length for a in geometry.axes), strides, dtype, out, spare)
+
+    def _rearrange(
+        self, shape: Shape, strides: Sequence[Shape], dtype: DType, out: Address, source: Address
+    ) -> None:
+        size, lanes = dtype.itemsize, min(8, self._lanes)
+        lengths, (to, by) = merge_axes(shape, strides)
+        if len(lengths) == 2 and min(lengths) >= lanes and (to[1], *by) == (size, size, size * lengths[0]):
+            kernel = Transpose(Vector(lanes, self._itemsize).holding(dtype))
+            self.calls.add(kernel, (lengths[1], lengths[0], source, out, to[0]))
+        else:
+            copy = basic.copy.on((kind_of(dtype),))
+            self._loops.add(Loop("map", copy, shape, tuple(strides), (dtype, dtype)), [out, source])
 
 
 def _dtypes(views: Iterable[View]) -> tuple[DType, ...]:
     return tuple(view.buffer.dtype for view in views)
-
-
-def _has_slack(operands: tuple[View, ...]) -> bool:
-    """Scratch memory has a little to spare at its end, and the arrays of constants have none."""
-    return not any(view.buffer.role == "constant" and 2 in view.strides for view in operands)

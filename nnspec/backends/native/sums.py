@@ -74,11 +74,14 @@ class SumPlanner:
         self._lanes, self._dtype = target.vector_bytes // dtype.itemsize, dtype
         self._planned: dict[tuple[Geometry, Axis | None, int | None], _Planned] = {}
 
-    def lane_axis(self, geometry: Geometry) -> Axis | None:
-        """The axis along which all values lie side by side, or repeat."""
+    def lane_axis(self, geometry: Geometry, widest_step: int = 1) -> Axis | None:
+        """The axis along which the results lie side by side, and the factors at most so many values apart."""
         last = geometry.axes[-1] if geometry.axes else None
-        fits = last and last.out == self._itemsize and {*last[1:]} <= {0, self._itemsize}
-        return last if fits else None
+        if not last or last.out != self._itemsize or last.bias not in (0, self._itemsize):
+            return None
+        return (
+            last if {last.left, last.right} <= {n * self._itemsize for n in range(widest_step + 1)} else None
+        )
 
     def packed_axis(self, geometry: Geometry) -> Axis | None:
         """One along which only the right factor varies, if lanes along it repay a copy of that in reading order."""
@@ -145,7 +148,7 @@ class SumPlanner:
         self._calls.add_at_once(kernel, parts)
 
     def _in_place(self, geometry: Geometry) -> _Planned:
-        lane = self.lane_axis(geometry)
+        lane = self.lane_axis(geometry, widest_step=2)
         vector = self._vector(lane.length if lane else 1)
         others = [axis for axis in geometry.axes if axis is not lane]
         groups = (
@@ -180,10 +183,10 @@ class SumPlanner:
         self, vector: Vector, lane: Axis | None, lines: Array, columns: Array, width: int | None = None
     ) -> Sums:
         height, width = _block(len(lines), len(columns), self._target.registers, width)
-        left, right, _, bias = (bool(stride) for stride in lane[1:]) if lane else (True,) * 4
-        varies = Varies(bool(lines[:, 3].any()), bool(columns[:, 3].any()), bias)
+        left, right, _, bias = (stride // self._itemsize for stride in lane[1:]) if lane else (1,) * 4
+        varies = Varies(bool(lines[:, 3].any()), bool(columns[:, 3].any()), bool(bias))
         shares = self._target.shares_broadcasts or vector.bytes < 64
-        return Sums(vector, height, width, (int(left), int(right)), varies, shares)
+        return Sums(vector, height, width, (left, right), varies, shares)
 
     def _with_tables(
         self, kernel: Sums, matrices: Array, lines: Array, columns: Array, terms: Array
