@@ -204,28 +204,38 @@ class Cellwise:
                     code.heed_stop()
                 runs = [code.at(a, middle, stride) for a, stride in zip(starts, middle_strides, strict=True)]
                 for vector, first, stop, last in zip(self.vectors, ["0", *stops], stops, lasts, strict=False):
+                    steady = self._steady(code, vector, runs[1:])
                     with code.each(first, stop, vector.lanes) as index:
                         cell = index if adds or vector.lanes == 1 else code.least(index, last)
                         places = [code.at(a, cell, by) for a, by in zip(runs, run_strides, strict=True)]
-                        self._write_cell(code, vector, places[0], places[1:], run_strides[1:], count, inner)
+                        self._write_cell(code, vector, places, steady, run_strides[1:], count, inner)
+
+    def _steady(self, code: Code, vector: Vector, operands: list[str]) -> dict[int, str]:
+        """The operands that a whole run shares. Loaded before it, they let work on them alone leave the loop."""
+        own = enumerate(zip(self.dtypes[1:], operands, self.strides, strict=True))
+        if self.action != "map":
+            return {}
+        return {at: code.read(vector, dtype, place, 0) for at, (dtype, place, n) in own if n == 0}
 
     def _write_cell(
         self,
         code: Code,
         vector: Vector,
-        out: str,
-        operands: list[str],
+        views: list[str],
+        steady: dict[int, str],
         gaps: Sequence[str],
         count: str,
         inner: str,
     ) -> None:
+        out, *operands = views
         wide, result, kind = Vector(vector.lanes, 8), self.dtypes[0], kind_of(self.dtypes[0])
 
         def load(places: list[str]) -> list[str]:
             strides = self.strides if vector.lanes > 1 else (1,) * len(places)
-            operands = zip(self.dtypes[1:], places, strides, gaps, strict=False)
+            own = enumerate(zip(self.dtypes[1:], places, strides, gaps, strict=False))
             return [
-                code.read(vector, dtype, place, gap if n is None else n) for dtype, place, n, gap in operands
+                steady.get(at) or code.read(vector, dtype, place, gap if n is None else n)
+                for at, (dtype, place, n, gap) in own
             ]
 
         def in_window(index: str) -> list[str]:
