@@ -174,13 +174,13 @@ class Code:
 
     def load(self, vector: Vector, pointer: str, stride: Operand = 1) -> str:
         """Lanes that are `stride` values apart in memory: 0 repeats one value. A register gives it in bytes."""
-        if isinstance(stride, str):
-            lanes = "poison"
-            for lane in range(vector.lanes):
-                value = self(f"load {vector.scalar}, ptr {self.at(pointer, stride, lane)}")
-                lanes = self(f"insertelement {vector} {lanes}, {vector.scalar} {value}, i32 {lane}")
-            return lanes
         lanes, itemsize, _ = vector
+        if isinstance(stride, str):
+            loaded = "poison"
+            for lane in range(lanes):
+                value = self(f"load {vector.scalar}, ptr {self.at(pointer, stride, lane)}")
+                loaded = self(f"insertelement {vector} {loaded}, {vector.scalar} {value}, i32 {lane}")
+            return loaded
         if stride == 1 or lanes == 1:
             return self(f"load {vector}, ptr {pointer}, align {itemsize}")
         if stride == 0:
