@@ -119,6 +119,14 @@ def test_a_picture_has_the_integers_in_the_colours_of_their_reals(run):
     assert "64·(−28 + 28) − 127·(−28 + 28) + 500 = 500" in page
 
 
+def test_a_sequence_at_its_zero_point_is_drawn_without_colour():
+    given = "{shape: [null, 2], quantized: {scale: 1, zero_point: -100}}"
+    spec = f"{{rounding: litert, input: {given}, layers: [{{type: activation}}]}}"
+    at_zero, below = (nnspec.loads(spec).draw(x=np.full((3, 2), q)).svg() for q in (-100, -101))
+    assert f'stroke="{colours.shade(-colours.STEPS)}"' in below
+    assert f'stroke="{colours.shade(-colours.STEPS)}"' not in at_zero
+
+
 def test_quantize_reports_and_saves_the_same_bytes_everywhere(run, monkeypatch):
     spec = "{seed: 1, input: 3, layers: [{name: hidden, units: 20, activation: relu}, {units: 4}]}"
     (net := nnspec.loads(spec)).save("net.yaml")
@@ -162,6 +170,8 @@ def test_every_line_of_an_explanation_holds(seed):
     small = net.quantize(x := random_rows(rng, net, 20), rounding=ROUNDINGS[seed % 4])
     explanation = small.explain(x, neuron=0)
     lines = re.sub(r"\n +(?=[+−=] )", " ", explanation.text())
+    functions = set(re.findall(r"(\w+)\(", lines))  # None of them is a step's own name.
+    assert functions <= {"round", "clamp", "table", "min", "max", "mean", "exp", *activations}
     checked = 0
     for sides in (line.split(" = ")[1:] for line in lines.splitlines()):
         term, value = sides[:1], sides[-1:]

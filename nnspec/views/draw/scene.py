@@ -39,7 +39,9 @@ class Scene:
             values = column.values(example) if example and column.heat else None
             if column.sheet:
                 values = example.arrays[column.sheet.lowest] if example else None
-                parts.append(wrap(column, None, column.sheet.draw(example, column.x, column.y)))
+                parts.append(
+                    wrap(column, None, column.sheet.draw(example, column.x, column.y, column.zero_point))
+                )
             elif column.heat:
                 parts.append(
                     wrap(column, None, column.heat.draw(values, column.x, column.y, zero=column.zero_point))

@@ -117,14 +117,18 @@ class Sheet:
         for tile in self.tiles:
             yield from ((tile.buffer, *each) for each in tile.heat.boxes(*self._middle(tile, x, y)))
 
-    def draw(self, example: Example | None, x: float, y: float) -> str:
+    def draw(self, example: Example | None, x: float, y: float, zero: int = 0) -> str:
         """With its middle at (x, y)."""
         parts = []
         for tile in self.tiles:
             left, top = self._corner(tile, x, y)
             values = example.arrays[tile.buffer] if example else None
-            peak = 0 if values is None else self._peak(tile, values)
-            parts.append(tile.heat.draw(values, *self._middle(tile, x, y), peak))
+            peak = (
+                0
+                if values is None
+                else self._peak(tile, values.astype(np.float64) - zero if zero else values)
+            )
+            parts.append(tile.heat.draw(values, *self._middle(tile, x, y), peak, zero))
             parts.append(svg.text(tile.title, left, top - _TITLE / 2, _TITLE_SIZE, "start", svg.MUTED))
         for ruler in self._rulers:
             parts += self._labels(ruler, example, *self._corner(ruler.tile, x, y))
