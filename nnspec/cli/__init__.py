@@ -170,7 +170,7 @@ def _abandon(stream: TextIO) -> None:
 def main() -> None:
     """Neural networks as readable files that give the same bits on every machine.
 
-    NET is a .yaml, .json, .npz, .onnx, .keras, .h5 or .nnet file, or example:NAME.
+    NET is a .yaml, .json, .npz, .onnx, .tflite, .keras, .h5 or .nnet file, or example:NAME.
 
     \b
     Example:
