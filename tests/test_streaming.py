@@ -1,5 +1,7 @@
 """A stream has the bits of the whole sequence, and sequences keep their other promises."""
 
+import copy
+
 import numpy as np
 import pytest
 
@@ -178,3 +180,15 @@ def test_steps_do_not_grow_with_the_length():
 def test_the_handmade_transformer_gets_27_of_27():
     net, text = nnspec.load("example:handmade_transformer"), "aab" * 10
     assert "".join("ab"[net(text[:n][-5:])[-1].argmax()] for n in range(2, 29)) == text[2:29]
+
+
+@pytest.mark.parametrize("copied", [copy.copy, copy.deepcopy])
+def test_a_copy_goes_on_by_itself(copied, engine):
+    net = load("input: [null, 3]\nlayers: [{type: lstm, units: 4}, {type: attention, causal: true}]", engine)
+    first, second = np.random.default_rng(0).normal(size=(2, 40, 3)).astype(net.dtype)
+    second[:5], stream = first[:5], net.stream()
+    start = [stream(frame) for frame in first[:5]]
+    twin = copied(stream)
+    rest = [(stream(one), twin(other)) for one, other in zip(first[5:], second[5:], strict=True)]
+    for frames, found in zip((first, second), zip(*rest, strict=True), strict=True):
+        assert np.stack([*start, *found]).tobytes() == net(frames).tobytes()

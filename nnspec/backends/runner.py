@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from nnspec import limits
@@ -92,6 +93,11 @@ class Runner:
                 self._engine, self.native = "numpy", None
         self._reference = self._reference or ReferenceEngine(self.program)
         return self._reference.bind(arrays, batch)
+
+    def repeated(self, arrays: Mapping[str, Array], rows: int) -> Callable[[], None]:
+        """The quickest way to fill all rows of the same arrays again and again, from one thread at a time."""
+        fill = self.bind(arrays, rows)
+        return (self.native and self.native.repeated(arrays, rows)) or partial(fill, 0, rows)
 
     def expect(self, calls: int, rows: int) -> None:
         """Compile if the time spent so far, with that of work to come of `rows` in all, would have repaid it."""

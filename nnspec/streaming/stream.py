@@ -1,7 +1,7 @@
 """Streams: callables that keep a state from one frame to the next. Each serves one thread at a time."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,9 @@ class Stream:
             for each in names.inputs
         ]
         self._arrays: dict[str, Array] = {}
+        self._usual_place: Array = np.empty(0)
+        self._usual_steps: float = 0
+        self._is_compiled = False
         self._use(_FIRST_WINDOW)
         self.reset()
 
@@ -42,8 +45,35 @@ class Stream:
         """A copy of what it keeps, rows first."""
         return [self._arrays[name].copy() for name in self._frame.state] if self.steps else []
 
+    def __deepcopy__(self, _: object = None) -> "Stream":
+        """One that goes on from here by itself. Compiled code holds addresses, so no array may be shared."""
+        twin = object.__new__(Stream)
+        vars(twin).update(vars(self), _usual_steps=0)
+        if self.steps:
+            twin._allocate(self._rows)
+        return twin
+
+    __copy__ = __deepcopy__
+
     def __call__(self, frame: Any, *others: Any) -> Any:
-        given, is_one = as_inputs((frame, *others) if others else frame, self._parts, self._network.dtype)
+        place = self._usual_place
+        is_usual = type(frame) is np.ndarray and 0 < self.steps < self._usual_steps and not others
+        if is_usual and frame.dtype is place.dtype and frame.shape == place.shape:
+            place[...] = frame
+        else:
+            self._accept((frame, *others) if others else frame)
+        require_ieee_mode()
+        self._run()
+        if tokens := self._frame.graph.tokens:
+            require_tokens(self._arrays, tokens)  # Before the state moves on.
+        self._state[...] = self._next_state
+        self.steps += 1
+        results = self._results
+        return results[0][1].copy() if len(results) == 1 else {key: each.copy() for key, each in results}
+
+    def _accept(self, frame: Any) -> None:
+        """Check a frame and put it in place. Arrays that are like it can then go straight there."""
+        given, is_one = as_inputs(frame, self._parts, self._network.dtype)
         rows, kept = len(next(iter(given.values()))), self._frame.kept
         if self.steps == kept.most_steps:
             raise InputError(f"the network has positions for {self.steps:,} steps; reset() the stream")
@@ -56,20 +86,22 @@ class Stream:
         elif not self.steps:
             self._arrays = {}
             self._allocate(rows)
-        arrays = self._arrays
+        if not self._is_compiled:
+            self._calls += 1
+            self._runner.expect(self._calls, self._calls * rows)
+            self._run = self._runner.repeated(self._arrays, rows)
+            self._is_compiled = self._runner.native is not None
+
+        def shaped(name: str) -> Array:
+            return self._arrays[name].reshape((() if is_one else (rows,)) + self._frames.shapes[name])
+
         for name, values in given.items():
-            arrays[name][...] = values.reshape(arrays[name].shape)
-        self._run(rows)
-        require_tokens(arrays, self._frame.graph.tokens)  # Before the state moves on.
-        self._state[...] = self._next_state
-        self.steps += 1
-        found = {
-            each.key: arrays[each.name]
-            .reshape((() if is_one else (rows,)) + self._frames.shapes[each.name])
-            .copy()
-            for each in self._network.names.outputs
-        }
-        return found if len(found) > 1 else found.popitem()[1]
+            self._usual_place = shaped(name)
+            self._usual_place[...] = values.reshape(self._usual_place.shape)
+        self._results = [(each.key, shaped(each.name)) for each in self._network.names.outputs]
+        kept = self._frame.kept
+        steps = (kept.most_steps or math.inf) if kept.is_bounded else kept.window - 1
+        self._usual_steps = steps if self._is_compiled and len(given) == 1 else 0
 
     def _use(self, window: int) -> None:
         self._frame = self._frames.program(window)
@@ -88,15 +120,7 @@ class Stream:
             {following: arrays[name] for name, following in state.items()}, dtype
         )
         self._arrays, self._rows = arrays | program.new_outputs(rows) | before | after, rows
-        self._fill: Callable[[int, int], None] | None = None
-
-    def _run(self, rows: int) -> None:
-        if self._fill is None or self._runner.native is None:
-            self._calls += 1
-            self._runner.expect(self._calls, self._calls * rows)
-            self._fill = self._runner.bind(self._arrays, rows)
-        require_ieee_mode()
-        self._fill(0, rows)
+        self._is_compiled = False
 
 
 class Carrying:

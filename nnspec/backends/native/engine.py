@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
+from ctypes import c_int64, c_void_p
 from functools import partial
 from typing import Any
 
@@ -122,12 +123,26 @@ class NativeEngine:
 
         return run
 
+    def repeated(self, arrays: Mapping[str, Array], rows: int) -> Callable[[], None] | None:
+        """For arrays that `bind` has taken, if one short call does it."""
+        if not self._is_short(rows):
+            return None
+        linked = self._link(self._tile(rows))
+        workspace = Workspace(linked)
+        workspace.point_at({name: address_of(array) for name, array in arrays.items()})
+        arguments = (c_void_p(workspace.address), c_int64(0), c_int64(rows))
+
+        def run(alive: object = (workspace, arrays)) -> None:
+            linked.driver(*arguments)
+
+        return run
+
     def shortcut(self, as_list: bool = False) -> Callable[[Any], Any]:
         return shortcut(self._program, self._schedule, as_list)
 
     def _schedule(self, rows: int) -> Schedule | None:
         """A batch for one thread as whole tiles, and smaller ones for what is left; `None` if it is too long."""
-        if rows * self._row_work > (_CHUNK if self._threads == 1 else 2 * _WORTH_A_THREAD):
+        if not self._is_short(rows):
             return None
         parts, done = [], 0
         while done < rows:
@@ -138,6 +153,9 @@ class NativeEngine:
             parts.append((self._link(tile), done, count))
             done += count
         return parts
+
+    def _is_short(self, rows: int) -> bool:
+        return rows * self._row_work <= (_CHUNK if self._threads == 1 else 2 * _WORTH_A_THREAD)
 
     def _is_long(self, rows: int) -> bool:
         """Whether the calling thread must stay out of one native call, to hear signals."""
