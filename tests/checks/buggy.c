@@ -37,7 +37,7 @@ static void conv(const float *x, float *out) {
                         sum += conv_w[(f * C + c) * 9 + k] *
                                pixel(x, c, i / OW * stride + k / 3 - pad, i % OW * stride + k % 3 - pad);
             }
-            out[f * OH * OW + i] = bug == RELU6 ? fminf(fmaxf(sum, 0), 2) : fmaxf(sum, 0);
+            out[f * OH * OW + i] = bug == CAPPED_RELU ? fminf(fmaxf(sum, 0), 2) : fmaxf(sum, 0);
         }
 }
 
@@ -47,6 +47,7 @@ static void pool(const float *x, float *out) {
         const float *at = x + i / 4 * OH * OW + i / 2 % 2 * stride * OW + i % 2 * stride;
         float sum = at[0] + at[1] + at[OW] + at[OW + 1];
         out[i] = bug == POOL_SUM ? sum : bug == POOL_HALF ? sum / 2 : sum / 4;
+        if (bug == POOL_MAX) out[i] = fmaxf(fmaxf(at[0], at[1]), fmaxf(at[OW], at[OW + 1]));
     }
 }
 
@@ -63,6 +64,8 @@ static void hidden(const float *x, float *out) {
         kept[n] = sum;
         float z = sum + hidden_b[n] * (bug == BIAS_TWICE ? 2 : bug == BIAS_SUBTRACTED ? -1 : 1);
         out[n] = tanhf(bug == INT_SUM ? (int)z : z);
+        if (bug == LATE_BIAS) out[n] = tanhf(sum) + hidden_b[n];
+        if (bug == FAST_TANH) out[n] = z * (27 + z * z) / (27 + 9 * z * z);
     }
 }
 

@@ -65,8 +65,9 @@ def places(sample: Sample) -> str:
             found.append(text)
     if sample.axes[-1] in ("column", "position") and sample.axes[1] == "channel":
         inner = (slice(None),) * 2 + (slice(1, -1),) * (wrong.ndim - 2)
-        if sample.expected[inner].any() and not wrong[inner].any():
-            found = [text for text in found if " and " not in text] + ["the border"]
+        is_one_side = any(text.startswith(f"{word} ") for text in found for word in sample.axes[2:])
+        if sample.expected[inner].any() and not wrong[inner].any() and not is_one_side:
+            found = [text for text in found if not text.startswith(tuple(sample.axes[2:]))] + ["the border"]
     for word, side in (("negative", sample.expected < 0), ("positive", sample.expected > 0)):
         if not found and min(wrong.sum(), np.count_nonzero(sample.expected[~side])) > 3 and side[wrong].all():
             found.append(f"values that should be {word}")
@@ -75,13 +76,14 @@ def places(sample: Sample) -> str:
 
 def _indices(word: str, hit: Array, length: int) -> str:
     first, last, gaps = int(hit[0]), int(hit[-1]), set(np.diff(hit).tolist())
+    words = f"{word[:-1]}ies" if word.endswith("ry") else f"{word}s"
     if len(hit) == 1:
         return f"{word} {first}" + " (the last)" * (first == length - 1)
     if gaps == {1}:
-        return f"{word}s {first} to {last}" + " (the last)" * (last == length - 1)
+        return f"{words} {first} to {last}" + " (the last)" * (last == length - 1)
     if len(gaps) == 1 and len(hit) > 2:
-        return f"{word}s {first}, {hit[1]}, ... {last}"
-    return f"{word}s {', '.join(map(str, hit[:-1]))} and {last}" if len(hit) <= min(4, length // 2) else ""
+        return f"{words} {first}, {hit[1]}, ... {last}"
+    return f"{words} {', '.join(map(str, hit[:-1]))} and {last}" if len(hit) <= min(4, length // 2) else ""
 
 
 def rule(sample: Sample, known: Mapping[str, Array] | None = None) -> str:
@@ -165,6 +167,19 @@ def approximation(sample: Sample) -> str:
     return f"if the port approximates on purpose, try --tolerance {enough:g}" if relative < 1e-4 else ""
 
 
+def usual_shift(sample: Sample) -> str:
+    """What most of the wrong values are off by, as integers are where others have reached an end of their range."""
+    shifts, slack = (sample.port - sample.expected)[sample.wrong], sample.allowed.max()
+    if (np.abs(shifts) == 1).all() and (sample.expected % 1 == 0).all():
+        return (
+            f"{shifts.size:,} of {sample.port.size:,} integers are off by 1, as from another way of rounding"
+        )
+    is_usual = np.abs(shifts - (usual := np.median(shifts))) <= slack
+    if is_usual.sum() > max(3, 0.6 * shifts.size) and abs(usual) > 4 * slack:
+        return f"{'all' if is_usual.all() else 'most'} of the wrong values are off by {usual:+.3g}"
+    return ""
+
+
 def trend(sample: Sample) -> str:
     """What is left to say where no rule gives the wrong values."""
     return next(_trends(sample), "")
@@ -173,12 +188,6 @@ def trend(sample: Sample) -> str:
 def _trends(sample: Sample) -> Iterator[str]:
     port, expected, slack = sample.port, sample.expected, 2 * sample.allowed.max()
     errors = np.abs(port - expected)
-    shifts = (port - expected)[sample.wrong]
-    is_usual = np.abs(shifts - np.median(shifts)) <= slack / 2
-    if (np.abs(shifts) == 1).all() and (expected % 1 == 0).all():
-        yield f"{shifts.size:,} of {port.size:,} integers are off by 1, as from another way of rounding"
-    if is_usual.sum() > max(3, 0.6 * shifts.size) and abs(np.median(shifts)) > slack:
-        yield f"{'all' if is_usual.all() else 'most'} of the wrong values are off by {np.median(shifts):+.3g}"
     for axis, word in enumerate(sample.axes if sample.is_clear else ()):
         if np.ptp(port, axis).max() <= slack < np.ptp(expected, axis).max() / _SURE:
             yield f"every {word} has the same values"
@@ -192,6 +201,10 @@ def _trends(sample: Sample) -> Iterator[str]:
                 yield f"each {word} is off by an amount of its own: {_few((own - right).mean(1))}"
             if (np.abs(own - ratios * right) <= slack * (1 + np.abs(ratios))).all():
                 yield f"each {word} is off by a factor of its own: {_few(ratios[:, 0])}"
+    for axis, word in enumerate(sample.axes if sample.is_clear else ()):
+        own, right = (np.moveaxis(v, axis, 0).reshape(port.shape[axis], -1) for v in (port, expected))
+        if _is_line_by_line(own, right, slack):
+            yield f"each {word} is off by a factor and an offset of its own"
     for bits, name in sorted((bits, name) for name, bits in HALVES.items()):
         if 0.1 < sample.size * 2**bits < 4 and sample.wrong.sum() > 0.3 * np.count_nonzero(expected) > 1:
             yield f"the errors are about {sample.size:.1g} of the values, the size of {name} rounding"
@@ -200,6 +213,34 @@ def _trends(sample: Sample) -> Iterator[str]:
         ranks = np.corrcoef(sizes.argsort().argsort(), np.arange(len(sizes)))[0, 1] if len(sizes) > 3 else 0
         if ranks > (0.99 if len(sizes) < 6 else 0.85) and sizes[-1] > 2 * sizes[0]:
             yield f"the error grows from {word} to {word}"
+
+
+def _is_line_by_line(port: Array, expected: Array, slack: float) -> bool:
+    """Whether each line of `port` is an affine function of that of `expected`. A ReLU's zeros are left out."""
+    kept = (port != 0) & (expected != 0)
+    own, right = (
+        (v - (v * kept).sum(1, keepdims=True) / np.fmax(kept.sum(1, keepdims=True), 1)) * kept
+        for v in (port, expected)
+    )
+    gains = np.nan_to_num((own * right).sum(1, keepdims=True) / (right * right).sum(1, keepdims=True))
+    return bool(
+        kept.sum() > 4 * len(port) and (np.abs(own - gains * right) <= slack * (1 + np.abs(gains))).all()
+    )
+
+
+def curve(sample: Sample, name: str, values: Array) -> str:
+    """Whether the error is a smooth function of one other value, cell by cell, as that of a wrong activation is."""
+    order = np.argsort(values, axis=None)
+    x, port, expected = (
+        np.broadcast_to(v, sample.port.shape).ravel()[order] for v in (values, sample.port, sample.expected)
+    )
+    errors = port - expected
+    steps, spread = (np.quantile(np.abs(each), 0.6) for each in (np.diff(errors), errors - np.median(errors)))
+    if sample.wrong.sum() < 8 or steps > 0.4 * spread or np.abs(np.diff(errors)).sum() > 5 * np.ptp(errors):
+        return ""
+    at = np.abs(errors).argmax()
+    example = f"{x[at]:.4g} gives {port[at]:.4g}, not {expected[at]:.4g}"
+    return f"the error follows from {name} alone, as that of another function would: {example}"
 
 
 def _few(numbers: Array) -> str:

@@ -12,6 +12,7 @@ import numpy as np
 from nnspec.checks.compare.evidence import Evidence, NullModel
 from nnspec.checks.compare.judge import Judge, Mismatch, distance, seconds
 from nnspec.checks.compare.mutations import Mutation, mutated
+from nnspec.checks.compare.report import UNKNOWN
 from nnspec.checks.compare.slicing import has_integers
 from nnspec.ir.memory import Buffer
 from nnspec.ir.program import Program
@@ -74,6 +75,8 @@ class Diagnoser:
         mutations = [mutation for mutation in catalogue if (mutation.layer, mutation.aspect) not in taken]
         search = _Search(self._judge, program, known, mismatch)
         cost = self._judge.seconds(program, len(search.sample))
+        # The deeper the program, the more there is to try, and the more of it the guesses share.
+        cost /= 2 if len(sites) > 8 else 1
         allowance = max(int(self._budget / 6 / cost), min(60, int(1 / cost)), 3)
         allowance = min(allowance, 1 + len(mutations) + int(min(search.odds / _ODDS, _MOST_GUESSES)))
         for guesses in search.following_leads(self._rounds(mutations, allowance), mutations):
@@ -108,8 +111,7 @@ class Diagnoser:
 def _in_turn(singles: list[Guess], everywhere: list[Guess]) -> Iterator[list[Guess]]:
     """Where not all can be tried: the likely mistakes, in every layer and in one, and only then the others."""
     for is_unlikely in (False, True):
-        for guesses in (everywhere, singles):
-            yield [guess for guess in guesses if guess[0].is_unlikely == is_unlikely]
+        yield [guess for guess in (*everywhere, *singles) if guess[0].is_unlikely == is_unlikely]
 
 
 def _combinations(
@@ -168,7 +170,9 @@ class _Search:
         least = min((error for (_, error), _ in scored), default=np.inf)
         if least < self._least_error / 4:
             self._least_error = least
-            self._lead = next(guess for (_, error), guess in scored if error <= 1.1 * least)
+            lead = next(guess for (_, error), guess in scored if error <= 1.1 * least)
+            # What is only described may be nearly right, and another mistake must not make up the rest.
+            self._lead = () if any(mutation.cause == UNKNOWN for mutation in lead) else lead
         return self._confirmed(scored) or self._confirmed([(self._score(g), g) for g in self._tuned(scored)])
 
     def is_borne_out(self, guess: Guess, sites: Sites) -> bool:
@@ -273,7 +277,7 @@ class _Search:
         return guess
 
     def _holds(self, guess: Guess, rows: Array) -> bool:
-        verdict = self._judge.verdict(self._with(guess), rows)
+        verdict = self._judge.verdict(self._with(guess), rows, is_guess=True)
         return verdict.mismatch is None and verdict.is_telling
 
     def _tuned(self, scored: list[tuple[tuple[bool, float], Guess]]) -> Iterator[Guess]:
@@ -284,7 +288,8 @@ class _Search:
             return
         families: dict[object, Guess] = {}
         for _, guess in sorted(scored, key=lambda entry: entry[0][1]):
-            if any(mutation.with_number for mutation in guess) and len(families) < 6:
+            is_plausible = len(guess) == 1 or not any(mutation.is_rare for mutation in guess)
+            if is_plausible and any(mutation.with_number for mutation in guess) and len(families) < 6:
                 families.setdefault(tuple(_family(mutation) for mutation in guess), guess)
         for guess in families.values():
             if (number := self._fitted(guess)) is None:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from nnspec.arrays import index_text
-from nnspec.checks.compare.descriptions import Sample, places, ratio_text, rule, trend
+from nnspec.checks.compare.descriptions import Sample, curve, places, ratio_text, rule, trend, usual_shift
 from nnspec.checks.compare.judge import Judge, Mismatch
 from nnspec.checks.compare.likenesses import Change, changes
 from nnspec.checks.compare.slicing import Slicer, read_by
@@ -33,10 +33,12 @@ class _Operand(NamedTuple):
         return self.view.buffer.role == "row"
 
 
-def sampled(slicer: Slicer, judge: Judge, program: Program, mismatch: Mismatch) -> Sample:
+def sampled(
+    slicer: Slicer, judge: Judge, program: Program, mismatch: Mismatch, seconds: float = 0.004
+) -> Sample:
     """The first rows, as many as replay quickly, and the worst."""
     ((name, view),) = program.outputs.items()
-    count = int(np.clip(0.004 / judge.seconds(program, 1, overhead=0), 2, _MOST_ROWS))
+    count = int(np.clip(seconds / judge.seconds(program, 1, overhead=0), 2, _MOST_ROWS))
     rows = np.union1d(judge.finite_rows(program)[:count], [mismatch.row])
     allowed = judge.allowance(program, rows)
     allowed[rows == mismatch.row] = mismatch.allowed
@@ -70,8 +72,17 @@ class Explainer:
         if is_plain or not np.isfinite(sample.port).all():
             return list(filter(None, [where, how]))
         found = self._likeness([_Operand(self._name, self._result), *operands]) or how
-        found = found or next(filter(None, self._solutions(operands)), "") or trend(sample)
+        found = found or next(filter(None, self._solutions(operands)), "")
+        curves = (
+            curve(sample, name, values) for name, values in known.items() if values.shape == sample.port.shape
+        )
+        found = found or usual_shift(sample) or next(filter(None, curves), "") or trend(sample)
         return list(filter(None, [where, found]))
+
+    def solution(self, layers: Sequence[str]) -> str:
+        """The parameters that the port's layer has, for a sample with too many rows to try all else on."""
+        parameters = [each for each in self._operands(layers) if not each.has_rows]
+        return self._solved(parameters, *self._linearized()) if 0 < len(parameters) < 3 else ""
 
     def _operands(self, layers: Sequence[str]) -> list[_Operand]:
         """The named values and parameters that the steps read, nearest first, unless there are many layers."""
@@ -172,8 +183,9 @@ class Explainer:
         if not operands:
             return
         program, port, allowed = self._linearized()
-        for operand in operands:
-            yield self._scaled(operand, program, port, allowed)
+        ways = {operand.name: self._scaled(operand, program, port, allowed) for operand in operands}
+        if how := next(filter(None, ways.values()), ""):
+            yield f"the values are as if {' or '.join(name for name in ways if ways[name] == how)} were {how}"
         parameters = sorted((each for each in operands if not each.has_rows), key=lambda each: each.view.size)
         inputs = [each for each in operands if each.name in self._program.inputs and not self._is_total]
         for group in (*([each] for each in (*parameters, *inputs)), *[parameters] * (len(parameters) == 2)):
@@ -209,21 +221,27 @@ class Explainer:
         for change in (np.multiply, np.add):
             found = solve(partial(run, change), port.reshape(1, -1), allowed.reshape(1, -1), 1)
             if found and (number := float(found.changes[0, 0])):
-                how = (
-                    f"{ratio_text(1 + number)} times what it is"
-                    if change is np.multiply
-                    else f"off by {number:+.3g}"
+                return (
+                    f"off by {number:+.3g}"
+                    if change is np.add
+                    else f"{ratio_text(1 + number)} times as large"
                 )
-                return f"the values are as if {operand.name} were {how}"
         return ""
 
     def _solved(self, operands: Sequence[_Operand], program: Program, port: Array, allowed: Array) -> str:
         cells, indices = self._groups(operands)
         ends = np.cumsum([0, *(index.shape[1] for index in indices)])
         held = max(self._judge.cells(program, self._sample.rows), *(each.view.size for each in operands))
-        work = cells.size * float(ends[-1]) ** 2 * 1e-9
-        if max(ends[-1] * self._seconds, work) > 2 * _SECONDS or ends[-1] * held > 4 * _MOST_CELLS:
+        count, (groups, size) = int(ends[-1]), cells.shape
+        is_large = count * self._seconds > 2 * _SECONDS or count * held > 4 * _MOST_CELLS
+        most_groups = int(3 * _SECONDS / (1e-3 + 1e-9 * size * count * min(size, count)))
+        if not most_groups or (
+            is_large and (operands[0].has_rows or count / groups * held > 4 * _MOST_CELLS)
+        ):
             return ""
+        spared = np.flatnonzero(self._sample.wrong.ravel()[cells].any(axis=1))[most_groups:]
+        allowed = allowed.ravel()[cells]
+        allowed[spared] = np.inf
 
         def laid_out(place: int, tries: Array) -> Array:
             found = np.zeros((len(tries), indices[place].size))
@@ -236,13 +254,21 @@ class Explainer:
             }
             return self._run(program, len(tries), changed).reshape(len(tries), -1)[:, cells]
 
-        if not (found := solve(run, port.ravel()[cells], allowed.ravel()[cells], int(ends[-1]))):
+        shared = None
+        if (
+            is_large
+        ):  # In weighted sums all neurons have the same slopes, so each can try another of the unknowns.
+            tries = np.eye(-(-count // groups) * groups + groups, count, -groups).reshape(-1, groups, count)
+            shared = ((tried := run(tries))[1:] - tried[0]).reshape(-1, size)[:count]
+        if not (found := solve(run, port.ravel()[cells], allowed, count, shared)):
             return ""
+        changed, unsure = found.changes[None], found.uncertainty[None]
         accounts = (
-            self._account(each, *(laid_out(at, numbers[None])[0] for numbers in found))
+            self._account(each, laid_out(at, changed), laid_out(at, unsure), is_whole=not len(spared))
             for at, each in enumerate(operands)
         )
-        return "; ".join(filter(None, accounts))
+        text = "; ".join(filter(None, accounts))
+        return f"{text}, in the part that there was time for" if text and len(spared) else text
 
     def _groups(self, operands: Sequence[_Operand]) -> tuple[Array, list[Array]]:
         """The result's cells and each operand's, in groups that have nothing to do with each other."""
@@ -269,7 +295,7 @@ class Explainer:
                 return by_unit.reshape(units, -1), [index.reshape(units, -1) for index in own]
         return cells.reshape(1, -1), [index.reshape(1, -1) for index in indices]
 
-    def _account(self, operand: _Operand, differences: Array, uncertainty: Array) -> str:
+    def _account(self, operand: _Operand, differences: Array, uncertainty: Array, is_whole: bool) -> str:
         """Which of the operand's values differ in the port, and how."""
         shape = (-1, *operand.view.shape)
         right, differences = self._values(operand).reshape(shape), differences.reshape(shape)
@@ -286,7 +312,7 @@ class Explainer:
         text = f"solved for, the port has {', '.join(examples)}"
         if count <= 3:
             return text
-        pattern = ", and ".join(filter(None, [places(solved), rule(solved)]))
+        pattern = ", and ".join(filter(None, [places(solved) * is_whole, rule(solved)]))
         return f"{text} and {count - 3:,} more that differ" + f" ({pattern})" * bool(pattern)
 
 

@@ -23,6 +23,7 @@ _RUNGS = (4, 12, 112)
 """Probes in each round. More can only widen a bound, so a row that is within its bound needs no more."""
 _REACH, _MARGIN = 2.0, 1.25
 """A bound is the furthest that a probe with `_REACH` times the errors strays, times `_MARGIN`."""
+_FAR = 10
 _BLOCK_CELLS = 1 << 17
 _MANY_ROWS, _SAMPLE_ROWS = 512, 32
 
@@ -154,7 +155,9 @@ class Judge:
         """About how long a replay of so many rows takes."""
         return seconds(program, rows * (self.rows if _is_total(program) else 1), overhead)
 
-    def verdict(self, program: Program, rows: Array) -> Verdict:
+    def verdict(self, program: Program, rows: Array, is_guess: bool = False) -> Verdict:
+        """Where values are far off, fewer probes will do for a guess, or for a program that is slow to probe."""
+        enough = 1 if is_guess else 2 if self.seconds(program, 3 * _RUNGS[-1]) > 0.5 else len(_RUNGS)
         is_many = len(rows) > _MANY_ROWS and self._tolerance is None
         usual = self._usual_spread(program, rows) if is_many else 0.0
         pending: list[tuple[Array, ...]] = []
@@ -175,7 +178,9 @@ class Judge:
         if pending:
             excess, suspects, expected = map(np.concatenate, zip(*pending, strict=True))
             worst = np.argsort(-excess, kind="stable")
-            mismatch = self._climb(program, suspects[worst], expected[worst], np.zeros(expected.shape), 0)
+            mismatch = self._climb(
+                program, suspects[worst], expected[worst], np.zeros(expected.shape), 0, enough
+            )
         is_blurred = bool(pending) and difference > 0.05 and squares > 0.1 * signal
         return Verdict(
             mismatch, difference, not is_blurred, math.sqrt(squares / signal) if signal else math.inf
@@ -215,12 +220,13 @@ class Judge:
         return np.asarray(printing + 2 * self._unit * size + float(self._float.tiny))
 
     def _climb(
-        self, program: Program, rows: Array, expected: Array, spread: Array, rung: int
+        self, program: Program, rows: Array, expected: Array, spread: Array, rung: int, enough: int
     ) -> Mismatch | None:
         """Probe ever more on ever fewer rows, depth first, so that a real mistake ends the search early."""
-        if rung == len(_RUNGS) or self._tolerance is not None:
-            port = self.port(program, rows[:1])[0]
-            allowed = self._allowed(program, port, expected[0]) + spread[0]
+        port = self.port(program, rows[:1])[0]
+        allowed = self._allowed(program, port, expected[0]) + spread[0]
+        is_far = rung >= enough and (distance(port, expected[0]) > _FAR * allowed).any()
+        if is_far or rung == len(_RUNGS) or self._tolerance is not None:
             return Mismatch(int(rows[0]), port, expected[0], allowed)
         most = _BLOCK_CELLS // (_RUNGS[rung] * _width(program))
         for block in [slice(1), *_blocks(len(rows), most, start=1)] if rung else _blocks(len(rows), most):
@@ -229,7 +235,7 @@ class Judge:
             port = self.port(program, some)
             over = (distance(port, centre) > self._allowed(program, port, centre) + wider).any(axis=1)
             if over.any() and (
-                mismatch := self._climb(program, some[over], centre[over], wider[over], rung + 1)
+                mismatch := self._climb(program, some[over], centre[over], wider[over], rung + 1, enough)
             ):
                 return mismatch
         return None

@@ -24,6 +24,14 @@ def changes(shape: Shape, axes: Sequence[str], has_rows: bool) -> Iterator[tuple
         yield "that of the next row", partial(np.roll, shift=-1, axis=0)
     yield from _orders(shape, axes)
     yield from _functions()
+    for axis in (axis for axis, length in enumerate(shape) if length > 3):
+        length, at = shape[axis], np.indices(shape, sparse=True)[axis]
+        # A loop that is unrolled by n may forget what is left over, and a count of bytes is four times too few.
+        usual = {length // 2, length // 4, *(length // n * n for n in (2, 4, 8, 16)), *shape}
+        for kept in sorted(
+            n for n in usual.union(range(length) if length <= 64 else ()) if 1 < n < length - 1
+        ):
+            yield f"0 from {axes[axis]} {kept} on", partial(np.multiply, at < kept)
 
 
 def _orders(shape: Shape, axes: Sequence[str]) -> Iterator[tuple[str, Change]]:
@@ -42,12 +50,8 @@ def _orders(shape: Shape, axes: Sequence[str]) -> Iterator[tuple[str, Change]]:
             yield f"that of the {which} {word} in every {word}", read(places.take([end] * length, axis))
         for which, shift in (("next", -1), ("previous", 1)):
             yield f"that of the {which} {word} in each {word}", read(np.roll(places, shift, axis))
-        yield f"in reverse order of {word}s", read(np.flip(places, axis))
+        yield f"in reverse order, {word} by {word}", read(np.flip(places, axis))
         yield f"summed up from {word} to {word}", partial(np.cumsum, axis=axis + 1)
-        # A loop that is unrolled by n may forget what is left over.
-        for kept in sorted({length // 2, *(length // n * n for n in (2, 4, 8, 16)), length - 2} - {0}):
-            if kept < length - 1:
-                yield f"0 from {word} {kept} on", partial(np.multiply, at < kept)
         yield f"0 in every other {word}", partial(np.multiply, at % 2 == 0)
     if len(long) > 1:
         for shift, which in ((1, "late"), (-1, "early")):

@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -184,7 +185,7 @@ class Localizer:
         else:
             sample = sampled(slicer, self._judge, current, mismatch)
             finding = self._lost_factor(name, layers, sample) or self._unknown(
-                current, layers, sample, diagnosis, facts
+                current, layers, mismatch, sample, diagnosis, facts
             )
             self._name_described(name, program, layers, replace(finding, facts=facts | dict(finding.facts)))
 
@@ -215,12 +216,17 @@ class Localizer:
         self,
         program: Program,
         layers: Sequence[str],
+        mismatch: Mismatch,
         sample: Sample,
         weak: Diagnosis | None,
         facts: dict[str, Any],
     ) -> Finding:
         dumped = {name: self._values[name].array for name in self._known.values()}
-        clues = Explainer(self._slicer, self._judge, program, sample, dumped).clues(layers)
+        explainer = partial(Explainer, self._slicer, self._judge, program, dumped=dumped)
+        clues = explainer(sample).clues(layers)
+        if not clues and len(layers) == 1 and len(sample.port) < len(self._judge.finite_rows(program)):
+            more = sampled(self._slicer, self._judge, program, mismatch, seconds=0.08)
+            clues = list(filter(None, [explainer(more).solution(layers)]))
         clues += self._wrong_parts(program)
         parts = [*clues, worst_text(facts), *filter(None, [approximation(sample)])]
         if weak:

@@ -122,11 +122,8 @@ def _lowered_anew(program: Program, variants: Sequence[Variant]) -> Program:
         result = lower(context, node.layer, list(node.inputs))
     except (SpecError, LimitError):  # No port can be like that.
         return program
-    out = (
-        node.before_activation
-        if not is_integer and all(variant.activates for variant in variants)
-        else node.out
-    )
+    is_whole = is_integer or node.layer.has_own_activation or not all(each.activates for each in variants)
+    out = node.out if is_whole else node.before_activation
     context.copy(result, out=out.reshape(result.shape))
     parts = {
         view.buffer: node.parts[part].buffer

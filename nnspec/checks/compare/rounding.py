@@ -132,7 +132,10 @@ class Probes(Interpreter):
     def fold(self, step: Fold, operands: list[Array], shape: Shape) -> Array:
         axes = _window(operands[0], shape)
         if step.out.buffer.dtype.kind != "f":
-            return super().fold(step._replace(formula=step.formula.general), operands, shape)
+            is_plain = step.formula.general in (basic.add, basic.maximum, basic.minimum)
+            return super().fold(
+                step._replace(formula=step.formula.general) if is_plain else step, operands, shape
+            )
         if step.formula is basic.add:
             return step.start + self._summed(self._sums(operands, axes), math.prod(step.window))
         if step.formula is basic.maximum:

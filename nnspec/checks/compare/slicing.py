@@ -121,7 +121,7 @@ class Slicer:
         words: tuple[str, ...] = ("step", "neuron")[2 - rank :] if 0 < rank < 3 else ()
         if entry.kind == "parameter":
             kernel = ("filter", "channel", "kernel line", "kernel column")
-            words = [(), ("place",), ("matrix row", "matrix column"), (*kernel[:2], "tap"), kernel][
+            words = [(), ("entry",), ("matrix row", "matrix column"), (*kernel[:2], "tap"), kernel][
                 min(rank, 4)
             ]
         elif entry.part in ("scores", "attention"):

@@ -18,23 +18,25 @@ class Solution(NamedTuple):
     uncertainty: Array
 
 
-def solve(run: Callable[[Array], Array], port: Array, allowed: Array, count: int) -> Solution | None:
+def solve(
+    run: Callable[[Array], Array], port: Array, allowed: Array, count: int, shared: Array | None = None
+) -> Solution | None:
     """The changes to `count` unknowns in each group that give the port's values, by Gauss-Newton steps.
 
     `run` takes changes as (tries, groups, unknowns) to values as (tries, groups, cells). With too few values for all
     the unknowns, it looks for a few that suffice. Either way some values must be left over, to bear the result out.
+    `shared` has the slopes as (unknowns, cells), where they are the same in every group and everywhere.
     """
-    nudges = _NUDGE * np.eye(count + 1, count, -1)[:, None]
     changes, uncertainty = np.zeros((2, len(port), count))
     misses, worst = (port - run(changes[None])[0]) / allowed, np.inf
     for _ in range(_ROUNDS):
         if (miss := float(np.linalg.norm(misses))) > 0.7 * worst or not np.isfinite(miss):
             return None
-        found, worst = run(changes + nudges), miss
-        slopes = np.nan_to_num((found[1:] - found[0]) / _NUDGE / allowed, posinf=0, neginf=0)
-        is_sure = True
+        worst, is_sure = miss, True
+        found = run(changes + _NUDGE * np.eye(count + 1, count, -1)[:, None]) if shared is None else misses
         for group in np.flatnonzero((np.abs(misses) > 1).any(axis=1) | changes.any(axis=1)):
-            own = slopes[:, group].T
+            slopes = (found[1:, group] - found[0, group]) / _NUDGE if shared is None else shared
+            own = np.nan_to_num(slopes / allowed[group], posinf=0, neginf=0).T
             changes[group], uncertainty[group], spare = _fit(own, misses[group] + own @ changes[group])
             is_sure &= spare > 0
         misses = (port - run(changes[None])[0]) / allowed

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from nnspec.checks.compare.judge import Judge
 from nnspec.checks.compare.mistakes import (
     activations,
+    formulas,
     gradients,
     integers,
     orders,
@@ -34,7 +35,15 @@ _FORWARDS = (
         orders.channels,
     ),
     *(activations.others, activations.of_cells, activations.of_one_gate, activations.over_rows),
-    *(sums.dropped_terms, sums.stale_sums, sums.undivided, sequences.stale_states, parameters.narrowed),
+    *(
+        sums.dropped_terms,
+        sums.stale_sums,
+        sums.undivided,
+        sequences.stale_states,
+        parameters.narrowed,
+        formulas.described,
+        windows.sizes,
+    ),
 )
 _BACKWARDS = (
     gradients.derivatives,

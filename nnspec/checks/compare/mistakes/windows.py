@@ -8,6 +8,7 @@ import numpy as np
 
 from nnspec.checks.compare.mistakes.suspect import Suspect
 from nnspec.checks.compare.mutations import Lower, Mutation
+from nnspec.checks.compare.report import UNKNOWN
 from nnspec.ir.memory import View
 from nnspec.layers.layer import Context
 from nnspec.typing import Shape
@@ -30,9 +31,9 @@ def _slid(
     shape: Shape, changes: dict[str, Shape], usual: Lower, context: Context, layer: Any, inputs: list[View]
 ) -> View:
     """With another `stride`, `dilation` or padding `before`, and as much after as the result then needs."""
-    window = getattr(layer, "kernel", None) or layer.size
     before = changes.get("before", [first for first, _ in layer.padding])
     layer = layer.model_copy(update={field: value for field, value in changes.items() if field != "before"})
+    window = getattr(layer, "kernel", None) or layer.size
     gaps = getattr(layer, "dilation", (1,) * len(window))
     reach = (np.array(shape[1:]) - 1) * layer.stride + (np.array(window) - 1) * gaps + 1
     after = np.maximum(reach - before - inputs[0].shape[1:], 0).tolist()
@@ -50,6 +51,17 @@ def strides(suspect: Suspect) -> Iterator[Mutation]:
                 detail = f"the {field} is {_text(other)} in place of {_text(own)}"
                 lower = partial(_slid, suspect.node.shape, {field: other})
                 yield suspect.variant("wrong_stride", detail, lower, field, facts={field: list(other)})
+
+
+def sizes(suspect: Suspect) -> Iterator[Mutation]:
+    """For a pool."""
+    if (own := suspect.options.get("size")) and suspect.is_alone:
+        others = [suspect.options["stride"], *(tuple(max(n + more, 1) for n in own) for more in (-1, 1))]
+        for other in (other for other in dict.fromkeys(others) if other != own):
+            detail = f"the window's size is {_text(other)} in place of {_text(own)}"
+            yield suspect.variant(
+                UNKNOWN, detail, partial(_slid, suspect.node.shape, {"size": other}), "size"
+            )
 
 
 def paddings(suspect: Suspect) -> Iterator[Mutation]:
