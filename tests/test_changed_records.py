@@ -76,3 +76,18 @@ def test_a_wrong_record_is_neither_lost_nor_mended(cli, suffix):
     nnspec.Network(SPEC.replace(seed=2, record=wrong).replace(name="other", loss="mse")).save("wrong.yaml")
     cli("convert", "wrong.yaml", f"again{suffix}", "--explicit")
     assert "output[0][0] is recorded as 0.5" in cli("verify", f"again{suffix}", status=1).stdout
+
+
+@pytest.mark.parametrize("steps", [3, "null"])
+@pytest.mark.parametrize(
+    ("target", "is_kept"),
+    [([1, 2, 0], False), ([[1, 2, 0]], False), (["b", "c", "a"], False), (np.eye(3).tolist(), True)],
+)
+def test_another_loss_drops_a_class_for_each_step(steps, target, is_kept):
+    net = nnspec.loads(f"""
+        seed: 1
+        input: {{shape: [{steps}], tokens: abc}}
+        layers: [{{type: embedding, tokens: 3, units: 3, activation: softmax}}]
+        loss: cross_entropy
+        record: {{input: [0, 1, 2], target: {target}}}""")
+    assert ("target" in nnspec.Network(net.spec.replace(loss="mse")).record) == is_kept

@@ -48,7 +48,10 @@ def unaffected(
     if targets:
         name, (shape, _) = next(iter(before.items()))
         rows = np.size(record.get(name, ())) // math.prod(filter(None, shape))
-        are_classes = old.loss == "cross_entropy" and any(np.size(record[name]) <= rows for name in targets)
+        steps = shape[0] if shape[1:] or _embeds(old) else None
+        are_classes = old.loss == "cross_entropy" and any(
+            _are_classes(record[name], rows, steps) for name in targets
+        )
         is_reshaped = "outputs" in changed or (
             changed & {"layers", "layout"} and _outline(old) != _outline(new)
         )
@@ -61,6 +64,18 @@ def unaffected(
             n: v for n, v in kept.items() if n in before or (n != LOSS and not Spelling.of(n).is_gradient)
         }
     return kept
+
+
+def _are_classes(target: Any, rows: int, steps: int | None) -> bool:
+    """Whether it has a class for each row or for each step, and so is not like the output."""
+    values = np.asarray(target)
+    if values.dtype.kind == "U" or values.size <= rows:
+        return True
+    return bool(values.size == rows * (steps or 0) and not (values % 1).any() and (values.sum(-1) != 1).any())
+
+
+def _embeds(spec: ModelSpec) -> bool:
+    return any(placed.layer.type == "embedding" for placed in place(spec.layers, None)[0])
 
 
 def _digest(spec: ModelSpec, key: str) -> str:
