@@ -232,3 +232,12 @@ def test_the_row_is_chosen_with_its_target():
 def test_mistakes(choice, message):
     with pytest.raises(nnspec.NnspecError, match=message):
         nnspec.load("example:xor").explain(**choice)
+
+
+@pytest.mark.parametrize("layer", ["{units: 9}", "{type: rnn, units: 9}"])
+def test_a_wide_matrix_goes_on_below(layer):
+    net = nnspec.loads(f"{{seed: 1, input: [2, 9], layers: [{layer}]}}")
+    text = str(net.explain(np.ones((2, 9)), digits=9))
+    assert max(map(len, text.splitlines())) <= 100 and ", continued" in text
+    figures = re.findall(r"\d\.\d+", "\n".join(line for line in text.splitlines() if "·" not in line[40:]))
+    assert {f"{abs(w):.9g}" for w in next(iter(net.weights.values())).flat} <= set(figures)

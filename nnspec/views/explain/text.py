@@ -43,10 +43,7 @@ def _block(block: Block) -> Iterator[str]:
     elif isinstance(block, Heading):
         yield from (translate(block.text), "─" * _width(block.text))
     elif isinstance(block, Table):
-        first, *widths = (max(map(_width, column)) for column in zip(*block.rows, strict=True))
-        for label, *cells in block.rows:
-            padded = (" " * (width - _width(cell)) + cell for cell, width in zip(cells, widths, strict=True))
-            yield translate("  ".join([label + " " * (first - _width(label)), *padded]))
+        yield from _table(block)
     elif isinstance(block, Display):
         yield from _display(block)
     else:
@@ -105,27 +102,53 @@ def _pieces(text: str, longest: int) -> list[str]:
     return pieces
 
 
+def _bands(rows: Sequence[Sequence[str]], room: int) -> list[list[str]]:
+    """The lines of aligned columns, in as many bands as it takes for each to fit."""
+    bands: list[list[str]] = []
+    for column in zip(*rows, strict=True):
+        width = max(map(_width, column))
+        cells = [" " * (width - _width(cell)) + translate(cell) for cell in column]
+        if bands and display_width(bands[-1][0]) + 2 + width <= room:
+            bands[-1] = [f"{line}  {cell}" for line, cell in zip(bands[-1], cells, strict=True)]
+        else:
+            bands.append(cells)
+    return bands
+
+
+def _table(table: Table) -> Iterator[str]:
+    """Each band repeats the rows' labels."""
+    margin = max(_width(row[0]) for row in table.rows) + 2
+    for count, band in enumerate(_bands([row[1:] for row in table.rows], _WIDTH - 2 - margin)):
+        yield from [""] * bool(count)
+        for row, line in zip(table.rows, band, strict=True):
+            yield left_aligned(translate(row[0]), margin) + line
+
+
 def _display(display: Display) -> Iterator[str]:
     """Side by side as far as the width allows. An operator stays with the matrix after it."""
     row: list[list[str]] = []
     for before, part in zip(["", *display.parts], display.parts, strict=False):
         if isinstance(part, Matrix):
-            boxes = (
-                [["", before], _box(part)] if isinstance(before, str) and (before or row) else [_box(part)]
-            )
+            first, *further = _boxes(part)
+            boxes = [["", before], first] if isinstance(before, str) and (before or row) else [first]
             if row and sum(max(map(len, box)) + 1 for box in row + boxes) > _WIDTH - 2:
                 yield from (*_side_by_side(row), "")
                 row, boxes = [], boxes if before else boxes[1:]
             row += boxes
+            for box in further:
+                yield from (*_side_by_side(row), "")
+                row = [[" "], box]
         elif isinstance(before, str):
             row.append(["", part])
     yield from _side_by_side(row)
 
 
-def _box(matrix: Matrix) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*matrix.rows, strict=True)]
-    lines = ["[" + "  ".join(map(str.rjust, row, widths)) + "]" for row in matrix.rows]
-    return [translate(matrix.symbol).center(len(lines[0])), *lines]
+def _boxes(matrix: Matrix) -> Iterator[list[str]]:
+    """One for each band. The brackets open in the first and close in the last."""
+    bands = _bands(matrix.rows, _WIDTH - len("  = []"))
+    for count, band in enumerate(bands):
+        lines = [f"{' ' if count else '['}{line}{' ' if bands[count + 1 :] else ']'}" for line in band]
+        yield [(translate(matrix.symbol) + ", continued" * bool(count)).center(len(lines[0])), *lines]
 
 
 def _side_by_side(boxes: list[list[str]]) -> Iterator[str]:
