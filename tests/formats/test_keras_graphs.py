@@ -71,7 +71,9 @@ def test_what_only_other_outputs_need_is_dropped(h5, kind, suffix):
     )
     with pytest.raises(nnspec.FileError, match=f"layer value .{kind}"):
         nnspec.load(path)
-    np.testing.assert_allclose(nnspec.load(path, outputs=["policy"])(Y), Y @ A[0] + A[1])
+    net = nnspec.load(path, outputs=["policy"])
+    np.testing.assert_allclose(net(Y), Y @ A[0] + A[1])
+    assert (list(net.inputs), list(net.outputs)) == (["left"], ["policy"])
     with pytest.raises(nnspec.InputError, match="did you mean 'policy'"):
         nnspec.load(path, outputs=["polcy"])
 

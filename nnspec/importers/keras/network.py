@@ -1,7 +1,7 @@
 """A whole model as a network: the outputs that are wanted, the inputs that they need, and their shapes."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Sized
 from contextlib import suppress
 from typing import Any
 
@@ -101,12 +101,16 @@ class Network:
             for name, shape in zip(self._inputs, shapes, strict=True)
         ]
         walk = Walk(draft, self._arrays, is_trial)
+        every_output: Sized
         if self._wiring:
+            every_output = list(flat(self._model.outputs))
             outputs = dict(zip(self._outputs, walk.functional(self._wiring, inputs, True), strict=True))
         else:
-            results = walk.sequential(self._model, inputs, True)
+            every_output = results = walk.sequential(self._model, inputs, True)
             outputs = self._chosen(dict(zip(end_names([None] * len(results), OUTPUT), results, strict=True)))
-        return draft.data({name: y.value for name, y in outputs.items()}, sure_ties=True)
+        ends = {INPUT: self._declared, OUTPUT: every_output}
+        named = [end for end, every in ends.items() if len(every) > 1]
+        return draft.data({name: y.value for name, y in outputs.items()}, sure_ties=True, named=named)
 
     def _chosen(self, outputs: dict[str, Any]) -> dict[str, Any]:
         known = outputs if len(outputs) > 1 else {OUTPUT: next(iter(outputs.values())), **outputs}
