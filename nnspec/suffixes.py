@@ -57,7 +57,7 @@ def read(path: Path, wanted: Selection) -> Stored:
 
 def reader(path: Path) -> ModuleType:
     suffix = format_suffix(path)
-    if suffix == ".json" and _describes_keras_model(path):
+    if suffix == ".json" and describes_keras_model(path):
         suffix = ".keras"
     if suffix in READERS:
         return importlib.import_module(f"nnspec.{READERS[suffix]}")
@@ -70,7 +70,7 @@ def reader(path: Path) -> ModuleType:
     raise FileError(f"{path}: {cause}")
 
 
-def _describes_keras_model(path: Path) -> bool:
+def describes_keras_model(path: Path) -> bool:
     """Its first key tells: a spec has none of Keras's."""
     return path.is_file() and _KERAS_START.match(read_text(path)) is not None
 

@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack
-from itertools import islice, product
+from itertools import compress, islice, product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -76,30 +76,33 @@ def _changes(sides: list[list[_Version]]) -> str:
 
 def _versions(side: _Side, folders: ExitStack) -> Iterator[_Version]:
     """Each different whole network that a file has been part of, newest first."""
-    model = re.sub(r"(?<=\.onnx)[._]data$", "", side.path)
+    model = re.sub(r"\.weights\.h5$", ".json", re.sub(r"(?<=\.onnx)[._]data$", "", side.path))
     if not side.blob.strip("0"):  # It lies among its fellows.
         yield _Version(_WORK_TREE, Path(side.file if model == side.path else model))
         return
-    others = [model] if model != side.path else _weight_files(side)
+    is_keras = format_suffix(Path(side.file)) == ".json" and suffixes.describes_keras_model(Path(side.file))
+    others = [model] if model != side.path else _weight_files(side, is_keras)
+    enough = any if is_keras else all  # Its weights have one of several names.
     if not others:
         yield _Version("", Path(side.file))
         return
     paths, seen = [side.path, *others], set()
     for source, blobs in _states(paths, with_work_tree=side.file == side.path):
-        if blobs[0] == side.blob and all(blobs) and blobs not in seen:
+        if blobs[0] == side.blob and enough(blobs[1:]) and blobs not in seen:
             seen.add(blobs)
             folder = Path() if source == _WORK_TREE else _checked_out(paths, blobs, folders)
             yield _Version(source, folder / model)
     if not seen:
-        raise FileError(
-            f"git holds no version of {', '.join(others)} that goes with it; commit them together"
-        )
+        missing = "its weights" if is_keras else ", ".join(others)
+        raise FileError(f"git holds no version of {missing} that goes with it; commit them together")
 
 
-def _weight_files(side: _Side) -> list[str]:
-    """The paths in the repository of the files that a network names."""
+def _weight_files(side: _Side, is_keras: bool) -> list[str]:
+    """The paths in the repository of the files that a network names, or in which Keras's weights may be."""
     file, names = Path(side.file), set()
-    if format_suffix(file) == ".onnx":
+    if is_keras:
+        names = {name for rank in suffixes.reader(file).weights_names(Path(side.path).name) for name in rank}
+    elif format_suffix(file) == ".onnx":
         suffixes.reader(file)  # It says how to install what is missing.
         from nnspec.importers.onnx.model import data_files
 
@@ -114,8 +117,10 @@ def _weight_files(side: _Side) -> list[str]:
 
 def _states(paths: list[str], with_work_tree: bool) -> Iterator[tuple[str, tuple[str, ...]]]:
     """Where these files have been, with the hash of each there, or "" if it was absent."""
-    if with_work_tree and all(map(os.path.isfile, paths)):
-        yield _WORK_TREE, tuple(_git("hash-object", "--", *paths).decode().split())
+    if with_work_tree:
+        present = list(filter(os.path.isfile, paths))
+        hashes = dict(zip(present, _git("hash-object", "--", *present).decode().split(), strict=True))
+        yield _WORK_TREE, tuple(hashes.get(path, "") for path in paths)
     commits = _git("log", "--all", "--reflog", "--full-history", "--format=%h", "--", *paths).decode().split()
     places = {_INDEX: ":0", **{f"commit {commit}": commit for commit in commits}}
     asked = "".join(f"{place}:{path}\n" for place in places.values() for path in paths)
@@ -127,7 +132,7 @@ def _states(paths: list[str], with_work_tree: bool) -> Iterator[tuple[str, tuple
 
 def _checked_out(paths: list[str], blobs: tuple[str, ...], folders: ExitStack) -> Path:
     folder = Path(folders.enter_context(tempfile.TemporaryDirectory()))
-    for path, blob in zip(paths, blobs, strict=True):
+    for path, blob in compress(zip(paths, blobs, strict=True), blobs):
         if (file := inside(folder.resolve(), path)) is None:
             raise FileError(f"{path} lies outside the repository")
         file.parent.mkdir(parents=True, exist_ok=True)

@@ -1,13 +1,16 @@
 """`git diff` on networks that keep their weights in another file."""
 
+import json
 import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
+from keras_files import dense, description, input_layer, save_archive, sequential
 from onnx_models import Graph
 
 pytestmark = pytest.mark.skipif(not shutil.which("git"), reason="needs git")
@@ -98,3 +101,17 @@ def test_a_spec_with_a_weight_file(git, tmp_path):
         (tmp_path / "my nets/m.yaml").write_text(spec)
         np.save(tmp_path / "my nets/w.npy", [[0.0, 10.0 * number]])
     assert "10.0 -> 20.0" in git("diff", "--", "*.yaml")
+
+
+def test_a_keras_description_beside_its_weights(git, tmp_path):
+    (tmp_path / ".gitattributes").write_text("*.json diff=nnspec\n*.h5 diff=nnspec\n")
+    for number, activation in ((1.0, "relu"), (2.0, "tanh")):
+        git("add", ".")
+        arrays = np.full((1, 1), number), np.zeros(1)
+        model = sequential(input_layer([1]), dense("a", *arrays, activation=activation))
+        (tmp_path / "my nets/m.json").write_text(json.dumps({"module": "keras"} | description(model, "3")))
+        with zipfile.ZipFile(save_archive(tmp_path / "whole", {}, {"layers/dense": arrays})) as whole:
+            (tmp_path / "my nets/m.weights.h5").write_bytes(whole.read("model.weights.h5"))
+    for changed in ("*.json", "*.h5"):
+        shown = git("diff", "--", changed)
+        assert "1.0 -> 2.0" in shown and "relu -> tanh" in shown

@@ -37,20 +37,23 @@ def read_selected(path: Path, wanted: Selection) -> Stored:
         return _read_archive(plain, wanted) if zipped else _read_hdf5(plain, wanted)
 
 
-def _weights_file(architecture: Path) -> Path:
-    """The weights that go with a description, by its name."""
-    stem = _ARCHITECTURE_ENDING.sub("", architecture.name) or "model"
+def weights_names(architecture: str) -> list[list[str]]:
+    """What the weights beside a description of this name may be called: the sure names, and then the others."""
+    stem = _ARCHITECTURE_ENDING.sub("", architecture) or "model"
     plain = ["weights"] if stem == "model" else []
-    for stems in ([f"{stem}.weights", f"{stem}_weights", f"{stem}-weights", *plain], [stem]):
-        paths = (architecture.with_name(name + suffix) for name in stems for suffix in (".h5", ".hdf5"))
-        match [path for path in paths if path.exists()]:
+    ranks = [f"{stem}.weights", f"{stem}_weights", f"{stem}-weights", *plain], [stem]
+    return [[name + suffix for name in stems for suffix in (".h5", ".hdf5")] for stems in ranks]
+
+
+def _weights_file(architecture: Path) -> Path:
+    ranks = weights_names(architecture.name)
+    for names in ranks:
+        match [path for path in map(architecture.with_name, names) if path.exists()]:
             case [only]:
                 return only
             case [first, second, *_]:
                 raise spec_error(f"its weights could be {first.name} or {second.name}; move one away")
-    raise spec_error(
-        f"it describes a Keras model, but has no weights; put them beside it as {stem}.weights.h5"
-    )
+    raise spec_error(f"it describes a Keras model, but has no weights; put them beside it as {ranks[0][0]}")
 
 
 def _read_architecture(path: Path, wanted: Selection) -> Stored:
