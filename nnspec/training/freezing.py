@@ -48,6 +48,9 @@ def unfrozen(network: BaseNetwork, freeze: tuple[str, ...]) -> list[str]:
     """The parameters to train."""
     known, scored = _parameters(network), _behind_a_loss(network)
     frozen = {parameter for name in freeze for parameter in known[name]}
+    # A constant that no gradient reaches, such as a mask, was never meant to learn.
+    constants = (slot.name for node in network.layers if not node.inputs for slot in node.slots.values())
+    frozen |= set(constants).intersection(network.backward.unreached)
     names = [name for name in network.names.trainable if name not in frozen and name in scored]
     if not names:
         raise InputError("there is nothing to train: no parameter that learns is left unfrozen")
