@@ -276,3 +276,9 @@ def test_no_labels_collide(tmp_path):
     with chromium.started(tmp_path / "profile") as browser:
         browser.open(tmp_path / "all.html")
         assert browser.value(COLLISIONS) == []
+
+
+def test_a_free_length_without_rows_is_drawn_as_a_few_steps():
+    net = nnspec.loads("{seed: 1, input: [null, 1], layers: [{type: rnn, units: 2}]}")
+    labels = texts(net.draw().svg())
+    assert "? steps × 2" in labels and {label for label in labels if label.isdigit()} == set("0123")

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from nnspec import files
+from nnspec.compiler.lengths import filled
+from nnspec.errors import InputError
 from nnspec.network import BaseNetwork
 from nnspec.views.draw.curves import draw_curves as draw_curves
 from nnspec.views.draw.page import page
@@ -13,7 +15,7 @@ from nnspec.views.draw.saving import picture_suffix as picture_suffix
 from nnspec.views.draw.scene import Scene
 from nnspec.views.explain.example import Candidates, Example
 
-_DIGITS = 6
+_DIGITS, _FEW_STEPS = 6, 4
 
 
 class Picture:
@@ -23,7 +25,7 @@ class Picture:
         is_bare = x is None and target is None and row == 1 and not network.record
         self._rows, self._row = None if is_bare else Candidates.of(network, x, target), row
         self._example = Example(self._rows, row, _DIGITS) if self._rows else None
-        self._scene = Scene(self._rows.network if self._rows else network, self._rows)
+        self._scene = Scene(self._rows.network if self._rows else _short(network), self._rows)
 
     def svg(self) -> str:
         return self._scene.document(self._scene.values(self._example))
@@ -46,3 +48,11 @@ class Picture:
         return f"<Picture of {self._scene.title!r}: save it as .svg, .png or .html>"
 
     _repr_svg_ = svg
+
+
+def _short(network: BaseNetwork) -> BaseNetwork:
+    """With no rows to settle a free length, a few steps stand for it, if the layers can take so few."""
+    try:
+        return network.sized(filled(shape, _FEW_STEPS) for shape in network.inputs.values())
+    except InputError:
+        return network
