@@ -114,6 +114,7 @@ outputs: {y: cell, new_h: cell.last, new_c: cell.last_cell}
         ("{type: slice, start: 1, stop: 2}", "only the last step"),
         ("{type: slice, name: end, start: -1}, {type: add, from: [input, end]}", "reads the sequence's end"),
         ("{type: transpose, axes: [1, 0]}, {type: conv, filters: 1, kernel: 3, padding: 1}", r"\[\[2, 0\]\]"),
+        ("{type: transpose, axes: [1, 0]}, {type: conv, filters: 1, kernel: 5}", r"\[\[4, 0\]\]"),
     ],
 )
 def test_what_cannot_stream(layers, cause):
@@ -192,3 +193,17 @@ def test_a_copy_goes_on_by_itself(copied, engine):
     rest = [(stream(one), twin(other)) for one, other in zip(first[5:], second[5:], strict=True)]
     for frames, found in zip((first, second), zip(*rest, strict=True), strict=True):
         assert np.stack([*start, *found]).tobytes() == net(frames).tobytes()
+
+
+def test_a_network_without_steps_is_pointed_to_carry():
+    with pytest.raises(InputError, match=r"no layer keeps a state; .* give `carry`"):
+        load("inputs: {x: 2, h: 2}\nlayers: [{type: concat, from: [x, h]}, {units: 2}]").stream()
+
+
+def test_a_constant_mask_stays_as_it_is_in_training():
+    net = load("""input: [2, 2]
+loss: mse
+layers: [{type: constant, name: m, value: [[1, 0], [1, 1]]}, {type: attention, name: a, from: input, mask: m}]""")
+    trained = net.train(np.eye(2), np.ones((2, 2)), epochs=1)
+    assert trained.weights["m.value"].tolist() == [[1, 0], [1, 1]]
+    assert (trained.weights["a.output_bias"] != net.weights["a.output_bias"]).all()

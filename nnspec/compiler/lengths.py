@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from itertools import chain
 
 from nnspec.compiler.graph import Graph
@@ -37,13 +38,19 @@ def sample_graphs(
         return None
 
     if (usual := first(sorted(_TRIED, key=lambda n: abs(math.log(n / _USUAL))), recorded)) is None:
-        raise errors[0]
+        raise _with_tried_length(errors[0]) if isinstance(errors[0], SpecError) else errors[0]
     own = [each.shape for each in usual.names.inputs]
     other = first((n for n in reversed(_TRIED) if [filled(shape, n) for shape in shapes] != own), None)
     if other is None:
         return (usual,)
     require_same_parameters(usual, other)
     return usual, other
+
+
+def _with_tried_length(error: SpecError) -> SpecError:
+    """The shapes in its causes have a length that the spec's author never wrote."""
+    note = f" (a free length was tried as {_USUAL})"
+    return SpecError(*(replace(p, cause=p.cause + note * ("[" in p.cause)) for p in error.problems))
 
 
 def require_same_parameters(first: Graph, second: Graph) -> None:

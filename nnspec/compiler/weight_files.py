@@ -73,7 +73,7 @@ class WeightFiles:
                 cause = re.sub(
                     "--header|--no-header",
                     lambda m: f"`header: {str(m[0] == '--header').lower()}`",
-                    str(error),
+                    re.sub("[,;]( or)? --drop-missing .*", "", str(error)),  # A matrix needs all its rows.
                 )
                 raise spec_error(cause, "file") from None
         return self._files[path]

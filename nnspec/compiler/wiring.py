@@ -52,12 +52,12 @@ def wire(spec: ModelSpec) -> Wiring:
         with problems.at(*placed.location, layer=placed.name):
             sources.append(placed.layer.sources(placed.previous, earlier))
             for source in sources[-1]:
-                _check_source(source, earlier, every)
+                _check_source(source, earlier, every, placed.layer.field_of(source))
         earlier[placed.name] = None
     outputs = _outputs(spec, layers[-1].name, blocks)
     for output in outputs:
         with problems.at(*output.location):
-            if output.source in (spec.inputs or (INPUT,)):
+            if output.source in (spec.inputs or (INPUT,)) and output.source not in every:
                 raise spec_error("an output is a layer's; put `{type: activation}` after the input")
             _check_source(output.source, earlier, every)
     problems.raise_any()
@@ -101,13 +101,13 @@ def _check_name(
         raise spec_error(f"{other} is called {name!r} too; give one of them another name", "name")
 
 
-def _check_source(source: str, earlier: dict[str, None], every: set[str]) -> None:
+def _check_source(source: str, earlier: dict[str, None], every: set[str], field: str = "from") -> None:
     owner = Spelling.of(source).owner
     if owner in every and owner not in earlier:
-        raise spec_error(
-            f"{owner!r} does not come before this layer; a layer reads earlier ones only", "from"
-        )
+        raise spec_error(f"{owner!r} does not come before this layer; a layer reads earlier ones only", field)
     if owner not in earlier:
+        if owner == INPUT and (key := source.partition(".")[2]) in earlier:
+            raise spec_error(f"only a trace calls it {source!r}; write {key!r}", field)
         # Searching every name for every error would take quadratic time in a deep network.
         nearby = islice(reversed(earlier), 30)
-        raise spec_error(f"there is no layer {owner!r}; {suggestion(owner, nearby)}", "from")
+        raise spec_error(f"there is no layer {owner!r}; {suggestion(owner, nearby)}", field)

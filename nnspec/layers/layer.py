@@ -169,6 +169,12 @@ class Layer(Model):
     def references(self) -> tuple[str, ...]:
         return tuple(name for field in self.reference_fields for name in listed(getattr(self, field)))
 
+    def field_of(self, source: str) -> str:
+        """The key that names one of its sources."""
+        return next(
+            (field for field in self.reference_fields if source in listed(getattr(self, field))), "from"
+        )
+
     def reading(self, sources: tuple[str, ...]) -> Self:
         """The layer with what `sources` gave spelled out, so that it reads the same wherever it stands."""
         sources = sources[: len(sources) - len(self.references)]

@@ -25,6 +25,9 @@ def _entry(value: Any) -> "Layer | Block":
         _refuse_activation(value)
     if not isinstance(value, dict):
         raise expected("a layer, such as {units: 3, activation: relu}", value)
+    for key, meant in () if "type" in value else (("formula", "formula"), ("layers", "block")):
+        if key in value:
+            raise Invalid(f"unknown key, since a layer without a type is dense; add `type: {meant}`", key)
     type_name = _type_of(value)
     if type_name == "block":
         return Block.model_validate(value)

@@ -16,7 +16,7 @@ from nnspec.network import BaseNetwork
 from nnspec.streaming.locality import Locality
 from nnspec.typing import Shape
 
-_LENGTHS = (2, 3)
+_LENGTHS, _LONG_LENGTHS = (2, 3), (64, 65)
 
 
 class FrameProgram(NamedTuple):
@@ -38,7 +38,8 @@ class Frames:
         """One frame's shape for each input and output, under its name in a trace."""
         errors = []
         # Without a free length, steps are the first axis of a sequence, or the last of a convolution's input.
-        for axis in (None,) if network.spec.has_free_lengths else (0, -1):
+        has_steps = any(network.names[name].shape[1:] for name in network.names.forward)
+        for axis in (None,) if network.spec.has_free_lengths else (0, -1) if has_steps else ():
             try:
                 self.network = network if axis is None else _with_free_axis(network, axis)
                 self._analyse()
@@ -54,11 +55,18 @@ class Frames:
         raise InputError(f"the network cannot stream: {cause}")
 
     def _analyse(self) -> None:
-        shapes = self.network.inputs.values()
-        if any(shape.count(None) > 1 for shape in shapes):
+        if any(shape.count(None) > 1 for shape in self.network.inputs.values()):
             raise InputError("an input has several free lengths, and only one can be its steps")
-        short, long = (self.network.compile([filled(shape, n) for shape in shapes]) for n in _LENGTHS)
-        locality, self.keeping = Locality(short, long, _LENGTHS), []
+        try:
+            self._analyse_at(_LENGTHS)
+        except SpecError:
+            self._analyse_at(_LONG_LENGTHS)  # Where its windows fit, a layer tells the real cause.
+            raise
+
+    def _analyse_at(self, lengths: tuple[int, int]) -> None:
+        shapes = self.network.inputs.values()
+        short, long = (self.network.compile([filled(shape, n) for shape in shapes]) for n in lengths)
+        locality, self.keeping = Locality(short, long, lengths), []
         for node in short.nodes.values():
             try:
                 self.keeping += [node.name] * locality.keeps_state(node)

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from nnspec import limits
-from nnspec.arrays import shape_text
 from nnspec.errors import InputError
 from nnspec.ir.names import INPUT, TARGET
 from nnspec.tables.table import finite_rows
@@ -101,8 +100,8 @@ def _stacked(name: str, arrays: list[Array]) -> Array:
     for array in arrays:
         if array.shape[1:] != first:
             raise InputError(
-                f"row {count + 1:,} of the {name} is {shape_text(array.shape[1:])}, but those before it are "
-                f"{shape_text(first)}; rows that are needed all at once must have the same length"
+                f"row {count + 1:,} of the {name} has shape {list(array.shape[1:])}, but those before it have "
+                f"{list(first)}; rows that are needed all at once must have the same length"
             )
         count += len(array)
     return np.concatenate(arrays)

@@ -236,6 +236,12 @@ def test_parameters_in_other_forms(weights, bias, tmp_path):
     assert net([2, 1, 2]).tolist() == [9, 11]
 
 
+def test_a_matrix_with_a_gap_is_not_told_to_drop_rows(tmp_path):
+    (tmp_path / "w.csv").write_text("1,2\n3,\n")
+    with pytest.raises(SpecError, match=r"the cell is empty; correct it$"):
+        nnspec.loads("{input: 2, layers: [{weights: {file: w.csv}, bias: false}]}", folder=tmp_path)
+
+
 def test_rounded_draws():
     text = "{seed: 5, input: 40, layers: [{units: 9, weights: {type: uniform, low: -3, high: 3DECIMALS}}]}"
     plain, whole = (
@@ -274,6 +280,12 @@ def test_gradients_without_a_loss_are_the_outputs():
         (BLOCKS.replace("units: 3", "unit: 3"), "<text>:9: layer inner in stage: unit: unknown key"),
         (BLOCKS.replace("units: 3", "units: 4"), "<text>:10: layer stage_0_add1: from: cannot join"),
         ("{input: 1, layers: [{weights: [[1/0]]}]}", "1/0 divides by zero"),
+        ("{input: 1, layers: [{type: formula, formula: max(x, 0)}]}", "a comma needs quotes"),
+        ("{input: 1, layers: [{formula: x + 1}]}", "add `type: formula`"),
+        ("{input: 1, layers: [{repeat: 2, layers: [{units: 1}]}]}", "add `type: block`"),
+        ("{inputs: {a: 1}, layers: [{type: flatten, from: input.a}]}", "from: only a trace .*; write 'a'"),
+        ("{input: [2, 2], layers: [{type: attention, mask: causal}]}", "mask: there is no layer 'causal'"),
+        ("{input: [null], layers: [{type: rnn, units: 1}]}", r"\[32\].*a free length was tried as 32"),
     ],
 )
 def test_errors(text, cause):

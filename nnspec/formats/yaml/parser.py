@@ -170,7 +170,10 @@ class _Builder:
             lines[key] = event.start_mark.line + 1
             value = self._next()
             if _is_scalar(value) and not value.value and not value.style:
-                raise _error(f"{quoted(key)} has no value; give one, or remove the key", event.start_mark)
+                cause = f"{quoted(key)} has no value; give one, or remove the key"
+                if start.flow_style and entries:
+                    cause += ". Within { }, text that holds a comma needs quotes"
+                raise _error(cause, event.start_mark)
             entries[key] = self._node(value, inner, key in TEXT_KEYS)
             if inner in self._wanted:
                 self._note(inner, event, start)
