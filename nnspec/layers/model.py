@@ -39,7 +39,8 @@ def expected(what: str, value: object, *location: str | int) -> Invalid:
         words = value.replace("−", "-").split()
         if words and all(word.strip("+-.0123456789eE") == "" and word.strip("+-.eE") for word in words):
             hint = "; put commas between numbers" if words[1:] else "; write a number without quotes"
-    found = {dict: "keys and values", list: "a list", type(None): "nothing"}.get(type(value))
+    kind = list if isinstance(value, np.ndarray) and value.ndim else type(value)
+    found = {dict: "keys and values", list: "a list", type(None): "nothing"}.get(kind)
     found = str(value).lower() if isinstance(value, bool) else found or quoted(value)
     return Invalid(f"expected {what}, not {found}{hint}", *location)
 

@@ -7,11 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from nnspec.formats.yaml.matrices import matrix_text
 from nnspec.numerics.text import shortest, with_points
-from nnspec.typing import Array
 
 _WIDTH = 100
-_VALUES_AT_ONCE = 1 << 15
 _LETTER = "A-Za-z_\u00c0-\u1fff\u3040-\ud7a3"
 _PLAIN = re.compile(rf"[{_LETTER}](?:[-{_LETTER}0-9. /()]*[{_LETTER}0-9.)])?")
 _KEYWORDS = {"y", "n", "yes", "no", "on", "off", "true", "false", "null"}
@@ -24,7 +23,7 @@ def block(data: Mapping[str, Any], indent: str = "") -> Iterator[str]:
         head = f"{indent}{_text(key)}:"
         if isinstance(value, np.ndarray) and value.ndim > 1:
             yield f"{head}\n"
-            yield from _rows(value, f"{indent}  ")
+            yield from matrix_text(value, f"{indent}  ")
         elif isinstance(value, list) and value and isinstance(value[0], Mapping):
             yield f"{head}\n"
             for item in value:
@@ -48,19 +47,6 @@ def _item(item: Mapping[str, Any], indent: str) -> Iterator[str]:
 def _fits_a_line(mapping: Mapping[str, Any], head: str) -> bool:
     has_arrays = any(isinstance(value, np.ndarray) for value in mapping.values())
     return not has_arrays and len(head) + len(flow(mapping)) < _WIDTH
-
-
-def _rows(array: Array, indent: str) -> Iterator[str]:
-    """Nested block lists. A row's line opens each list that it is the first row of."""
-    rows, leading = array.reshape(-1, array.shape[-1]), array.shape[:-1]
-    periods = [int(np.prod(leading[axis + 1 :])) for axis in range(len(leading))]
-    dashes = [
-        indent + "".join("  " if row % period else "- " for period in periods) for row in range(periods[0])
-    ]
-    step = max(1, _VALUES_AT_ONCE // rows.shape[1])
-    for start in range(0, len(rows), step):
-        lists = enumerate(shortest(rows[start : start + step]).tolist(), start)
-        yield with_points("".join([f"{dashes[index % len(dashes)]}{row}\n" for index, row in lists]))
 
 
 def flow(value: Any, indent: str | None = None) -> str:

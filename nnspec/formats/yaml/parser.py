@@ -14,7 +14,7 @@ import yaml
 
 from nnspec import limits
 from nnspec.errors import Location, Problem, SpecError, quoted
-from nnspec.formats.yaml.number_rows import NumberRows
+from nnspec.formats.yaml.number_rows import NumberRows, Numbers
 
 TEXT_KEYS = frozenset({"name", "names", "description", "from", "file", "key", "freeze"})
 """Under these keys a scalar is text, whatever it looks like."""
@@ -49,7 +49,7 @@ def parse(text: str, wanted: Collection[Location] = ()) -> tuple[Any, dict[Locat
         try:
             data = builder.document()
         except SpecError:
-            if not rows.restore_missed(before=builder.end):
+            if not rows.restore_missed(before=rows.original(builder.end)):
                 raise
         else:
             if not rows.restore_missed(before=len(text)):
@@ -60,8 +60,9 @@ class _Builder:
     def __init__(self, rows: NumberRows, wanted: Collection[Location]) -> None:
         self.places: dict[Location, Place] = {}
         self.end = 0
-        """Where the last value that was read ends."""
+        """Where the last value that was read ends in the blanked text."""
         self._rows, self._wanted = rows, wanted
+        self._entered = {location[:length] for location in wanted for length in range(len(location))}
         self._anchors: dict[str, tuple[Any, int, int, int]] = {}
         self._aliased_bytes = self._values = self._depth = 0
         self._text = rows.blanked_text()
@@ -98,7 +99,8 @@ class _Builder:
         bytes_before, values_before, depth_before = self._aliased_bytes, self._values, self._depth
         self._depth = len(location)
         value = self._value(event, location, as_text)
-        size = self.end - event.start_mark.index + self._aliased_bytes - bytes_before
+        start, end = map(self._rows.original, (event.start_mark.index, self.end))
+        size = end - start + self._aliased_bytes - bytes_before
         self._anchors[event.anchor] = (value, size, self._values - values_before, self._depth - len(location))
         self._depth = max(self._depth, depth_before)
         return value
@@ -111,7 +113,7 @@ class _Builder:
         self._values += values
         self.end = event.end_mark.index
         subject = f"line {event.start_mark.line + 1}, with its aliases expanded"
-        limits.TEXT_BYTES.check(len(self._text) + self._aliased_bytes, subject)
+        limits.TEXT_BYTES.check(len(self._rows.text) + self._aliased_bytes, subject)
         limits.PARAMETERS.check(self._values, subject)
         self._reach(depth + height, event)
         return value
@@ -129,12 +131,26 @@ class _Builder:
         self._reach(len(location) + 1, event)
         if isinstance(event, yaml.MappingStartEvent):
             return self._mapping(event, location)
-        row = None if as_text else self._rows.take(event.end_mark.index - 1)
-        if row is None:
+        numbers = None if as_text else self._rows.at(event.end_mark.index - 1)
+        if numbers is None:
             return self._sequence(event, location, as_text)
         self.end = self._next().end_mark.index
-        self._values += len(row)
-        return row
+        if numbers.dashes and not self._may_be_array(location[: -numbers.dashes]):
+            return None
+        return self._taken(numbers)
+
+    def _may_be_array(self, location: Location) -> bool:
+        """Elsewhere a matrix is a mistake, and a place inside one is known only row by row."""
+        is_field = len(location) > 1 and location[0] in ("layers", "record") and isinstance(location[-1], str)
+        return is_field and location not in self._entered
+
+    def _taken(self, numbers: Numbers) -> Any:
+        """A matrix is passed outwards, and taken once each of its lists has ended with nothing else in it."""
+        if numbers.dashes:
+            return numbers
+        values = self._rows.take(numbers)
+        self._values += len(values) if isinstance(values, list) else values.size
+        return values
 
     def _until(self, closing: type[Any], start: Any) -> Iterator[Any]:
         """The first event of each entry of the collection that `start` opens."""
@@ -143,7 +159,7 @@ class _Builder:
         if start.flow_style:
             self.end = event.end_mark.index
 
-    def _sequence(self, start: Any, location: Location, as_text: bool) -> list[Any]:
+    def _sequence(self, start: Any, location: Location, as_text: bool) -> Any:
         items: list[Any] = []
         holds_layers = location == ("layers",)
         for event in self._until(yaml.SequenceEndEvent, start):
@@ -153,6 +169,8 @@ class _Builder:
             items.append(self._node(event, inner, as_text))
             if inner in self._wanted:
                 self._note(inner, event, start)
+        if len(items) == 1 and type(only := items[0]) is Numbers:
+            return self._taken(only._replace(dashes=only.dashes - 1))
         return items
 
     def _mapping(self, start: Any, location: Location) -> dict[str, Any]:
@@ -186,9 +204,8 @@ class _Builder:
 
     def _note(self, location: Location, first: Any, parent: Any) -> None:
         mark = first.start_mark
-        self.places[location] = Place(
-            mark.line + 1, mark.column, mark.index, self.end, bool(parent.flow_style)
-        )
+        start, end = map(self._rows.original, (mark.index, self.end))
+        self.places[location] = Place(mark.line + 1, mark.column, start, end, bool(parent.flow_style))
 
 
 def _is_scalar(event: Any) -> bool:
