@@ -34,6 +34,7 @@ WRITERS = {
     ".onnx": "exporters.onnx.writer",
     ".c": "exporters.c",
     ".h": "exporters.c",
+    ".mjs": "exporters.js",
 }
 
 _KERAS_START = re.compile(r'\s*\{\s*"(class_name|module|config|backend|keras_version|build_config)"\s*:')

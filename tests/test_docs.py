@@ -24,7 +24,7 @@ def run_console(block):
     path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
     for entry in re.split(r"^\$ ", block, flags=re.MULTILINE)[1:]:
         command, expected = re.split(r"(?<!\\)\n", entry, maxsplit=1)
-        if command.split()[0] in ("cc", "gcc", "git") and not shutil.which(command.split()[0]):
+        if command.split()[0] in ("cc", "gcc", "git", "node") and not shutil.which(command.split()[0]):
             pytest.skip(f"needs {command.split()[0]}")
         done = subprocess.run(
             [bash, "-c", command],

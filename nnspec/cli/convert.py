@@ -21,7 +21,7 @@ def command(
 ) -> None:
     """Save a network in another format.
 
-    The suffix of OUT chooses it: .yaml, .json, .npz, .onnx, .c or .h.
+    The suffix of OUT chooses it: .yaml, .json, .npz, .onnx, .c, .h or .mjs.
 
     \b
     Example:

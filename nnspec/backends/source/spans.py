@@ -77,6 +77,7 @@ class Narrowed:
         self.spans = {node: span for node, span in zip(self.arguments, spans, strict=True) if span}
         """For each integer, and for truths about them."""
         self.result = formula.replay(dtype, self.arguments, self._apply)
+        self.order = _in_order(self.result, {})
 
     def _apply(self, node: Value, operands: list[Value]) -> Value:
         if node.operation == "call" and "integer" in node.detail.kinds:
@@ -114,6 +115,15 @@ class Narrowed:
         else:
             self.spans[node] = Span(*map(extreme, first, second))
         return node
+
+
+def _in_order(node: Value, seen: dict[Value, None]) -> dict[Value, None]:
+    """`seen`, with the node and all that it needs, each after its operands."""
+    if node not in seen:
+        for operand in node.operands:
+            _in_order(operand, seen)
+        seen[node] = None
+    return seen
 
 
 def _is(node: Value, number: object) -> bool:

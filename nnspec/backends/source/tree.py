@@ -44,6 +44,14 @@ class Index(NamedTuple):
     terms: tuple[tuple[Counter, int], ...]
     offset: int
 
+    def __str__(self) -> str:
+        terms = [
+            {1: name, -1: f"-{name}"}.get(stride, f"{stride} * {name}") for (name, _), stride in self.terms
+        ]
+        if self.offset or not terms:
+            terms.append(str(self.offset))
+        return " + ".join(terms).replace("+ -", "- ")
+
 
 # Expressions
 

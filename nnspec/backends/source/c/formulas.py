@@ -111,15 +111,6 @@ def _cast(x: _Expression, width: int) -> _Expression:
     return _Expression(f"(int{width}_t){x.within(_ATOM)}")
 
 
-def _in_order(node: Value, seen: dict[Value, None]) -> dict[Value, None]:
-    """`seen`, with the node and all that it needs, each after its operands."""
-    if node not in seen:
-        for operand in node.operands:
-            _in_order(operand, seen)
-        seen[node] = None
-    return seen
-
-
 class Formulas:
     """Defines each function at its first use, since C compilers warn of any that is unused."""
 
@@ -188,7 +179,7 @@ class Formulas:
     def _define(self, formula: Formula, given: Sequence[Span | None]) -> str:
         """Spans that lead to the same text share a function."""
         narrowed = Narrowed(formula, self._dtype, given)
-        order, spans = _in_order(narrowed.result, {}), narrowed.spans
+        order, spans = narrowed.order, narrowed.spans
         uses = Counter(operand for node in order for operand in node.operands)
         lines = [f"(void){node.detail};" for node in narrowed.arguments if node not in order]
         known, first = {node: _Expression(node.detail) for node in narrowed.arguments}, len(lines)

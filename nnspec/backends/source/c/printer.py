@@ -24,7 +24,6 @@ from nnspec.backends.source.tree import (
     Either,
     Expression,
     Function,
-    Index,
     Local,
     Loop,
     Number,
@@ -134,9 +133,7 @@ class Printer:
                     )
                 case Within(start, place, stop, body, otherwise):
                     tests = [
-                        f"{_index(place)} {sign} {n}"
-                        for sign, n in ((">=", start), ("<", stop))
-                        if n is not None
+                        f"{place} {sign} {n}" for sign, n in ((">=", start), ("<", stop)) if n is not None
                     ]
                     head = f"if ({' && '.join(tests)})"
                     if otherwise:
@@ -165,14 +162,14 @@ class Printer:
         match expression:
             case Cell(variable, place):
                 self._used.add(variable)
-                name, index = self.name(variable), _index(place)
+                name, index = self.name(variable), str(place)
                 return f"{name}[{index}]" if variable.values is None else f"NN_READ({name}, {index})"
             case Local(name):
                 return name
             case Number(value):
                 return self._formulas.number(value)
             case Either(place, limit, below, beyond):
-                return f"({_index(place)} < {limit} ? {self._value(below)} : {self._value(beyond)})"
+                return f"({place} < {limit} ? {self._value(below)} : {self._value(beyond)})"
             case Apply(formula, arguments):
                 return self._formulas.apply(
                     formula, [*map(self._value, arguments)], [*map(span_of, arguments)]
@@ -202,10 +199,3 @@ def _block(head: str, lines: Iterable[str], statements: Sized) -> Iterator[str]:
     yield from text.indented(lines)
     if len(statements) != 1:
         yield "}"
-
-
-def _index(index: Index) -> str:
-    terms = [{1: name, -1: f"-{name}"}.get(stride, f"{stride} * {name}") for (name, _), stride in index.terms]
-    if index.offset or not terms:
-        terms.append(str(index.offset))
-    return " + ".join(terms).replace("+ -", "- ")
