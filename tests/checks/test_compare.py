@@ -131,6 +131,12 @@ def test_an_unknown_mistake_comes_with_a_clue(change, clue):
     assert finding.cause == "unknown" and clue in finding.detail
 
 
+def test_one_wrong_number_is_described_by_itself():
+    net = chain(1, {"units": 1, "activation": "tanh"})
+    (finding,) = net.compare({"input": [0.3], "output": [7.0]}).findings
+    assert finding.detail.startswith("a.out[0][0] is 7, but should be")
+
+
 def test_gradients_without_a_target_are_not_said_to_agree():
     net = three(loss="mse")
     trace = net.trace(rows(net), np.eye(4, 3), gradients=True)

@@ -15,7 +15,7 @@ import numpy as np
 
 from nnspec.checks.compare.conventions import Reading, conventions
 from nnspec.checks.compare.dump import Dump, Source, read_dump
-from nnspec.checks.compare.entries import ROW_LOSS
+from nnspec.checks.compare.entries import shown
 from nnspec.checks.compare.given import completed, other_input
 from nnspec.checks.compare.judge import Judge
 from nnspec.checks.compare.localization import Localizer
@@ -27,7 +27,7 @@ from nnspec.errors import InputError, quoted
 from nnspec.ir.names import LOSS, ROW_COUNT, gradient_of
 from nnspec.network import BaseNetwork
 
-__all__ = ["Comparison", "compare"]
+__all__ = ["LOSS", "Comparison", "compare"]
 
 _MOST_DIAGNOSED = 3
 
@@ -91,9 +91,7 @@ def compare(
             f"with the record's {', '.join(assumed)}; if the port ran on other rows, dump them or give --input",
         )
     checked, unchecked = tuple(localizer.checked), tuple(localizer.unchecked())
-    present = {LOSS if name == ROW_LOSS else name for name in checked} | {
-        n for n in values if values[n].is_given
-    }
+    present = {shown(name) for name in checked} | {n for n in values if values[n].is_given}
     present |= {name for name, other in reading.standing_for.items() if other in present}
     missing = tuple(missing_names(required, present, network.names))
     return Comparison(

@@ -230,13 +230,15 @@ def _is_line_by_line(port: Array, expected: Array, slack: float) -> bool:
 
 def curve(sample: Sample, name: str, values: Array) -> str:
     """Whether the error is a smooth function of one other value, cell by cell, as that of a wrong activation is."""
+    if sample.wrong.sum() < 8:
+        return ""
     order = np.argsort(values, axis=None)
     x, port, expected = (
         np.broadcast_to(v, sample.port.shape).ravel()[order] for v in (values, sample.port, sample.expected)
     )
     errors = port - expected
     steps, spread = (np.quantile(np.abs(each), 0.6) for each in (np.diff(errors), errors - np.median(errors)))
-    if sample.wrong.sum() < 8 or steps > 0.4 * spread or np.abs(np.diff(errors)).sum() > 5 * np.ptp(errors):
+    if steps > 0.4 * spread or np.abs(np.diff(errors)).sum() > 5 * np.ptp(errors):
         return ""
     at = np.abs(errors).argmax()
     example = f"{x[at]:.4g} gives {port[at]:.4g}, not {expected[at]:.4g}"

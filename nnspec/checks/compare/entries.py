@@ -9,6 +9,11 @@ ROW_LOSS = "each row's loss"
 """Stands for a dumped loss that has a number for each row."""
 
 
+def shown(name: str) -> str:
+    """The name as the dump has it."""
+    return LOSS if name == ROW_LOSS else name
+
+
 def dump_entries(graph: Graph) -> dict[str, Entry]:
     """In the order of computing."""
     names, entries = graph.names, []

@@ -1,32 +1,25 @@
 """Going through a dump name by name, and deciding which layer each difference is to be laid at."""
 
-import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
 
-from nnspec.checks.compare.descriptions import Sample, approximation, usual_factor, worst, worst_text
 from nnspec.checks.compare.diagnosis import Diagnoser, Diagnosis, Guess
-from nnspec.checks.compare.entries import ROW_LOSS
-from nnspec.checks.compare.explanation import Explainer, sampled
+from nnspec.checks.compare.entries import shown
+from nnspec.checks.compare.failure import Failure
 from nnspec.checks.compare.judge import Judge, Mismatch
 from nnspec.checks.compare.mistakes import mistakes
 from nnspec.checks.compare.mutations import Mutation, mutated
-from nnspec.checks.compare.precision import HALVES, Values, half_type
+from nnspec.checks.compare.precision import Values
 from nnspec.checks.compare.report import UNKNOWN, Finding
-from nnspec.checks.compare.slicing import Slicer, forward_layers, has_integers
+from nnspec.checks.compare.slicing import Slicer, forward_layers
 from nnspec.errors import InputError
 from nnspec.ir.memory import Buffer
 from nnspec.ir.names import LOSS
 from nnspec.ir.program import Program
 from nnspec.ir.steps import Operation, operations
-
-_HALF_ERRORS = 8
-"""The errors of one layer in a 16-bit type are at most so many of its roundings, beside the values' typical size."""
 
 
 class Localizer:
@@ -80,10 +73,10 @@ class Localizer:
         known = tuple(mutation for layer in forward for mutation in self._mutations.get(layer, ()))
         if missing := [source for source in program.inputs if source not in self._values]:
             reason = (
-                f"{_shown(name)} needs the {missing[0]}; dump it, or give --{slicer.entries[missing[0]].kind}"
+                f"{shown(name)} needs the {missing[0]}; dump it, or give --{slicer.entries[missing[0]].kind}"
             )
             if not np.isfinite(self._values[name].array).all():
-                raise InputError(f"{_shown(name)} holds NaN or infinity; to find out why, {reason}")
+                raise InputError(f"{shown(name)} holds NaN or infinity; to find out why, {reason}")
             self._pass_over(layers, reason)
         elif not len(rows := self._judge.finite_rows(program)):
             self._pass_over(layers, f"the values before {name} are not finite")
@@ -150,44 +143,24 @@ class Localizer:
             earlier = [self._doubtful_layers.get(n) for n in (*layers, *forward_layers(program), *scored)]
         else:
             earlier = [self._doubtful_steps.get(step) for step in operations(program.steps)]
-        cause, facts, diagnosis = next(filter(None, earlier), None), self._worst(name, mismatch), None
-        judge, diagnoser, current = self._judge, self._diagnoser, mutated(program, known)
-        if (
-            self._diagnoses
-            and not has_integers(program)
-            and (half := half_type(self._values[name], mismatch.expected))
-        ):
-            judge = judge.coarser(HALVES[half])
-            diagnoser, verdict = Diagnoser(judge), judge.verdict(current, judge.finite_rows(program))
-            if (
-                not verdict.mismatch
-                and verdict.size < _HALF_ERRORS * len(layers) ** 0.5 * 2.0 ** -HALVES[half]
-            ):
-                detail = f"the values have only the {HALVES[half]} bits of {half}, whose rounding explains the errors"
-                self._name_described(
-                    name, program, layers, Finding(layers[-1], "low_precision", detail, facts)
-                )
-                return
-            if verdict.mismatch:
-                mismatch = verdict.mismatch
-            else:
-                judge, diagnoser = self._judge, self._diagnoser
+        cause, diagnosis = next(filter(None, earlier), None), None
+        context = (slicer, self._judge, self._values, self._known)
+        failure = Failure(name, mutated(program, known), layers, mismatch, *context)
+        if isinstance(found := failure.in_half_precision() if self._diagnoses else failure, Finding):
+            self._name_described(failure, program, found)
+            return
         if self._diagnoses and not (entry.needs_loss and cause):
-            catalogue = mistakes(slicer, judge, program, layers)
-            diagnosis = diagnoser.diagnose(program, known, catalogue, slicer.sites(program), mismatch)
+            diagnoser = self._diagnoser if found is failure else Diagnoser(found.judge)
+            catalogue = mistakes(slicer, found.judge, program, layers)
+            diagnosis = diagnoser.diagnose(program, known, catalogue, slicer.sites(program), found.mismatch)
         if diagnosis and diagnosis.mutations:
             self._witness(name, mutated(program, known + diagnosis.mutations), layers)
-            self._name_mistakes(name, diagnosis, facts)
+            self._name_mistakes(name, diagnosis, failure.facts)
         elif cause:
-            self._pass_over(layers, f"{_shown(name)} depends on the mistake that {_shown(cause)} shows")
-        elif not self._diagnoses:
-            self._name_described(name, program, layers, Finding(layers[-1], UNKNOWN, "", facts))
+            self._pass_over(layers, f"{shown(name)} depends on the mistake that {shown(cause)} shows")
         else:
-            sample = sampled(slicer, self._judge, current, mismatch)
-            finding = self._lost_factor(name, layers, sample) or self._unknown(
-                current, layers, mismatch, sample, diagnosis, facts
-            )
-            self._name_described(name, program, layers, replace(finding, facts=facts | dict(finding.facts)))
+            finding = failure.described(diagnosis) if self._diagnoses else failure.finding(UNKNOWN, "")
+            self._name_described(failure, program, finding)
 
     def _name_mistakes(self, name: str, found: Diagnosis, facts: dict[str, Any]) -> None:
         others = [", ".join(f"{m.layer}: {m.detail}" for m in guess[:3]) for guess in found.alternatives]
@@ -198,84 +171,13 @@ class Localizer:
             hint = f" (or, on these rows, {others[0].removeprefix(f'{mutation.layer}: ')})" if others else ""
             self.findings.append(Finding(mutation.layer, mutation.cause, mutation.detail + hint, extra))
 
-    def _name_described(self, name: str, program: Program, layers: Sequence[str], finding: Finding) -> None:
+    def _name_described(self, failure: Failure, program: Program, finding: Finding) -> None:
         """For a mistake that cannot be replayed, and that any of the layers may hold."""
-        self._doubtful_steps |= dict.fromkeys(operations(program.steps), name)
-        self._doubtful_layers |= dict.fromkeys(layers, name)
-        detail = finding.detail
-        if len(layers) > 1 and finding.cause != "low_precision":
-            span = " or ".join(layers) if len(layers) < 4 else f"one of {layers[0]} to {layers[-1]}"
-            detail += f"; the mistake is in {span}, so dump the values between"
-        for layer in (layer for layer in layers if layer != finding.layer):
-            self._doubts[layer] = f"not cleared: the mistake that {_shown(name)} shows may be here"
-        self.findings.append(
-            replace(finding, detail=detail, facts={**finding.facts, "suspects": list(layers)})
-        )
-
-    def _unknown(
-        self,
-        program: Program,
-        layers: Sequence[str],
-        mismatch: Mismatch,
-        sample: Sample,
-        weak: Diagnosis | None,
-        facts: dict[str, Any],
-    ) -> Finding:
-        dumped = {name: self._values[name].array for name in self._known.values()}
-        explainer = partial(Explainer, self._slicer, self._judge, program, dumped=dumped)
-        clues = explainer(sample).clues(layers)
-        if not clues and len(layers) == 1 and len(sample.port) < len(self._judge.finite_rows(program)):
-            more = sampled(self._slicer, self._judge, program, mismatch, seconds=0.08)
-            clues = list(filter(None, [explainer(more).solution(layers)]))
-        clues += self._wrong_parts(program)
-        parts = [*clues, worst_text(facts), *filter(None, [approximation(sample)])]
-        if weak:
-            parts.append("not enough evidence for a cause, as many mistakes would give these values")
-            if len(layers) == 1:
-                parts[-1] += f", such as: {weak.alternatives[0][0].detail}; dump more rows or digits"
-        return Finding(layers[-1], UNKNOWN, "; ".join(parts), {"clues": clues})
-
-    def _wrong_parts(self, program: Program) -> list[str]:
-        """A recurrent layer's mistake reaches all its values. Each step from the port's own state shows its place."""
-        (name,), slicer = program.outputs, self._slicer
-        node = slicer.nodes.get(slicer.entries[name].owner)
-        if not (node and node.layer.has_own_activation and name in node.values):
-            return []
-        own, wrong = {view.buffer: part for part, view in node.values.items() if part in self._values}, []
-        for part in own.values() if len(own) > 2 else ():
-            step = slicer.slice(part, self._known | own, without=[part])
-            if self._judge.verdict(step, self._judge.finite_rows(step)).mismatch:
-                wrong.append(part)
-        return [f"from the port's own state, each step is wrong only in {', '.join(wrong)}"] * (
-            0 < len(wrong) < len(own)
-        )
-
-    def _lost_factor(self, name: str, layers: Sequence[str], sample: Sample) -> Finding | None:
-        """A gradient or a loss that is a usual factor off. If the next gradient is too, they have it from the loss."""
-        slicer, factor = self._slicer, sample.factor
-        if not slicer.entries[name].needs_loss or factor is None:
-            return None
-        sizes = [math.prod(output.shape) for output in slicer.outputs if output.loss]
-        if not (slip := usual_factor(sample, self._judge.rows, sizes)):
-            return None
-        layer, later = (
-            layers[-1],
-            (n for n in self._dumped if n not in self.checked and slicer.entries[n].gradient_of),
-        )
-        if layers[0] == LOSS and (other := next(later, None)):
-            program = slicer.slice(other, self._known)
-            if all(source in self._values for source in program.inputs):
-                rows = self._judge.finite_rows(program)[:8]
-                expected = factor * self._judge.expected(program, rows)
-                is_alike = np.allclose(
-                    self._judge.port(program, rows), expected, 0, 0.05 * np.abs(expected).max(initial=0)
-                )
-                layer = LOSS if is_alike else layer
-        return Finding(layer, "wrong_scale", f"{_shown(name)} {slip}", {"factor": factor})
-
-    def _worst(self, name: str, mismatch: Mismatch) -> dict[str, Any]:
-        view = self._slicer.views[name]
-        return worst(_shown(name), mismatch, view.shape, has_rows=view.buffer.role == "row")
+        self._doubtful_steps |= dict.fromkeys(operations(program.steps), failure.name)
+        self._doubtful_layers |= dict.fromkeys(failure.layers, failure.name)
+        for layer in (layer for layer in failure.layers if layer != finding.layer):
+            self._doubts[layer] = f"not cleared: the mistake that {shown(failure.name)} shows may be here"
+        self.findings.append(finding)
 
     def lines(self) -> dict[str, str]:
         found: defaultdict[str, list[str]] = defaultdict(list)
@@ -295,15 +197,11 @@ class Localizer:
         if line := "; ".join(filter(None, (self._agreement(layer), self._doubts.get(layer)))):
             return line
         if layer in self._hidden:
-            reason = f"{_shown(self._hidden[layer])} is too saturated or coarse to show a mistake here"
+            reason = f"{shown(self._hidden[layer])} is too saturated or coarse to show a mistake here"
             return f"not checked: {reason}; dump more rows, digits or layers"
         return "not in the dump"
 
     def _agreement(self, layer: str) -> str:
         if (difference := self._differences.get(layer)) is not None:
             return f"ok, within {difference:.2g}" if difference else "ok"
-        return f"ok, as far as {_shown(self._witnesses[layer])} shows" if layer in self._witnesses else ""
-
-
-def _shown(name: str) -> str:
-    return LOSS if name == ROW_LOSS else name
+        return f"ok, as far as {shown(self._witnesses[layer])} shows" if layer in self._witnesses else ""
