@@ -97,7 +97,7 @@ dtype: float32
 input: [2, 8, 8]
 layers:
   - {type: conv, filters: 16, kernel: 3, padding: 1, activation: relu}
-  - {type: max_pool, kernel: 2}
+  - {type: max_pool, size: 2}
   - {type: flatten}
   - {units: 12, activation: tanh}
   - {units: 4, activation: softmax}
