@@ -78,3 +78,14 @@ def window_padding(padding: WrittenPadding, space: Shape, span: Shape, stride: S
             f"its window covers {list(span)}, but its input only {padded}; shrink it or add padding"
         )
     return found
+
+
+def settled_filters(
+    channels: int, filters: int | None, kernel: int | Shape | None, groups: int
+) -> tuple[int, int | Shape]:
+    """A convolution's filters and kernel, once its weights have had their say."""
+    if filters is None or kernel is None:
+        raise spec_error("its size is unknown; add filters and kernel, or give weights as an array")
+    if channels % groups or filters % groups:
+        raise spec_error(f"must divide both the {channels} channels and the {filters} filters", "groups")
+    return filters, kernel

@@ -11,7 +11,7 @@ from nnspec.layers.fields import Count, Extent
 from nnspec.layers.layer import Context
 from nnspec.layers.parameter import Bias, Parameter
 from nnspec.layers.weighted import Weighted
-from nnspec.layers.window import Padding, per_axis, spatial, window_padding, with_one_channel
+from nnspec.layers.window import Padding, per_axis, settled_filters, spatial, window_padding, with_one_channel
 from nnspec.layers.wording import Placement, Wording
 from nnspec.typing import Shape
 
@@ -40,10 +40,7 @@ class Conv(Weighted):
         filters, kernel = self.filters, self.kernel
         if isinstance(self.weights, np.ndarray):
             filters, kernel = filters or len(self.weights), kernel or self.weights.shape[2:]
-        if filters is None or kernel is None:
-            raise spec_error("its size is unknown; add filters and kernel, or give weights as an array")
-        if channels % self.groups or filters % self.groups:
-            raise spec_error(f"must divide both the {channels} channels and the {filters} filters", "groups")
+        filters, kernel = settled_filters(channels, filters, kernel, self.groups)
         given = {"kernel": kernel, "stride": self.stride, "dilation": self.dilation}
         sizes = {field: per_axis(value, space, field) for field, value in given.items()}
         span = tuple((n - 1) * gap + 1 for n, gap in zip(sizes["kernel"], sizes["dilation"], strict=True))

@@ -12,7 +12,7 @@ from nnspec.layers.fields import Count, Extent, integer, integers
 from nnspec.layers.layer import Context, Layer
 from nnspec.layers.model import Parsed
 from nnspec.layers.parameter import Bias, Parameter
-from nnspec.layers.window import Padding, pairs, per_axis, spatial
+from nnspec.layers.window import Padding, pairs, per_axis, settled_filters, spatial
 from nnspec.layers.wording import Placement, Wording
 from nnspec.numerics import basic
 from nnspec.typing import Shape
@@ -54,10 +54,7 @@ class ConvTranspose(Layer):
                     "weights",
                 )
             filters, kernel = filters or self.weights.shape[1] * self.groups, kernel or self.weights.shape[2:]
-        if filters is None or kernel is None:
-            raise spec_error("its size is unknown; add filters and kernel, or give weights as an array")
-        if channels % self.groups or filters % self.groups:
-            raise spec_error(f"must divide both the {channels} channels and the {filters} filters", "groups")
+        filters, kernel = settled_filters(channels, filters, kernel, self.groups)
         sizes = {f: per_axis(getattr(self, f), space, f) for f in ("stride", "dilation", "output_padding")}
         sizes["kernel"] = per_axis(kernel, space, "kernel")
         if self.padding == "same":
