@@ -54,7 +54,7 @@ class Network(BaseNetwork):
 
         return "".join(pieces(Contents(self, record, explicit), None))
 
-    def replace(self, *, weights: Mapping[str, Any]) -> "Network":
+    def replace(self, weights: Mapping[str, Any]) -> "Network":
         """A new network with other values for some parameters. Of a record it keeps the inputs and targets."""
         from nnspec.editing import replace
 

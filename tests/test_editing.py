@@ -120,3 +120,12 @@ def test_what_an_edit_cannot_be():
     for cause, edit in edits.items():
         with pytest.raises(nnspec.InputError, match=cause):
             edit()
+
+
+def test_natural_guesses_work_or_are_told_the_way():
+    net = nnspec.loads("{seed: 1, input: 2, layers: [{name: a, units: 1}]}")
+    assert net.replace({"a.bias": 3})([0, 0]).tolist() == [3]
+    with pytest.raises(AttributeError, match=r"net\.replace\(weights="):
+        net.weights = {}
+    with pytest.raises(nnspec.InputError, match="takes one input, not 2"):
+        net([1, 2], [3])

@@ -76,11 +76,11 @@ class BaseNetwork(Structure):
         """The output for one row or for a batch of rows, as a new array; of several, a mapping of them."""
         if (shortcut := self._shortcut) is not None and not others and (output := shortcut(x)) is not None:
             return output
-        given, is_one = self.given_inputs((x, *others) if others else x)
-        if others and len(given) == 1:
+        if others and len(self.names.inputs) == 1:
             raise InputError(
                 f"the network takes one input, not {1 + len(others)}; pass its rows as one array"
             )
+        given, is_one = self.given_inputs((x, *others) if others else x)
         found = self.sized_for(given)._outputs(given)
         found = {key: rows[0] for key, rows in found.items()} if is_one else found
         return found if len(found) > 1 else found.popitem()[1]

@@ -114,7 +114,9 @@ class Structure:
         return graph
 
     def __setattr__(self, name: str, value: object) -> None:
-        raise AttributeError("a network is immutable; make another from `net.spec.replace(...)`")
+        raise AttributeError(
+            "a network is immutable; make another by `net.replace(weights=...)`, or from `net.spec.replace(...)`"
+        )
 
     def __repr__(self) -> str:
         name = f" {self.spec.name!r}" if self.spec.name else ""
