@@ -100,7 +100,7 @@ def to_real(x: Value) -> Value:
 
 
 def to_integer(x: Value) -> Value:
-    """A real that fits, cut towards zero."""
+    """A real that fits 32 bits, cut towards zero."""
     return Value("to_integer", (x,), "integer", x.dtype)
 
 

@@ -6,6 +6,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from boards import on_avr
 from c_exports import CROSS, FOR_ARM, build, require, run, saved, selftest
 from random_networks import (
     ACTIVATIONS,
@@ -181,7 +182,6 @@ def test_clang_does_not_fuse_on_aarch64(compiler, level, tmp_path):
 
 @pytest.mark.parametrize(("change", "verdict"), [(0, "ok: "), (1e-6, "FAILED: ")])
 def test_the_verdict_is_true_where_double_has_32_bits(change, verdict, tmp_path):
-    require("simavr")
     layers = [
         {"units": 3, "activation": "gelu"},
         {"type": "layernorm"},
@@ -190,20 +190,8 @@ def test_the_verdict_is_true_where_double_has_32_bits(change, verdict, tmp_path)
     net = network({"seed": 1, "dtype": "float32", "input": 2, "layers": layers, "loss": "mse"})
     record = dict(net.trace(*np.random.default_rng(0).random((2, 12, 2)), gradients=True))
     path = saved(net, tmp_path, record=record | {"dense1.pre": record["dense1.pre"] + np.float32(change)})
-    (board := tmp_path / "board.c").write_text(
-        """#include <avr/interrupt.h>
-        #include <avr/sleep.h>
-        #include <stdio.h>
-        static int put(char c, FILE *file) { while (!(UCSR0A & 1 << UDRE0)); UDR0 = c; return !file; }
-        __attribute__((constructor)) static void begin(void) { UCSR0B = 1 << TXEN0; fdevopen(put, NULL); }
-        __attribute__((destructor)) static void end(void) { cli(); sleep_mode(); }\n""",
-        encoding="utf-8",
-    )
-    program = tmp_path / "net.elf"
-    built = build("avr-gcc", "-mmcu=atmega1284p", "-Os", "-DNNSPEC_SELFTEST", path, board, "-o", program)
-    assert built.returncode == 0, built.stderr
-    done = subprocess.run(["simavr", "-m", "atmega1284p", program], capture_output=True, timeout=60)
-    assert verdict.encode() in done.stderr and b"loss is left out" in done.stderr
+    printed = on_avr("atmega1284p", path, "-DNNSPEC_SELFTEST")
+    assert verdict in printed and "loss is left out" in printed
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "clang", CROSS])

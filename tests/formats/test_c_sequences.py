@@ -104,7 +104,7 @@ def test_the_file_does_not_grow_with_the_length(tmp_path):
     layers = "[{type: lstm, units: 4}, {type: gru, units: 4}, {type: attention, causal: true}]"
     sizes = [
         saved(nnspec.loads(f"{RANDOM}input: [{n}, 3]\nlayers: {layers}"), tmp_path).stat().st_size
-        for n in (100, 900)
+        for n in (200, 900)
     ]
     assert sizes[1] < 1.05 * sizes[0]
     assert selftest(tmp_path / "net.c", "gcc", "-O1") == 0

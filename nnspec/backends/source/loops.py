@@ -98,7 +98,8 @@ class Loops:
         step, *then = steps
         if isinstance(step, Gather):
             return self._gather(step, counters)
-        cells = [self._read(view, counters) for view in step.operands]
+        named = zip(step.operands, step.formula.arguments, strict=True)
+        cells = [self._read(view, counters, word=word) for view, word in named]
         value = cells[0] if step.formula.general is basic.copy else Apply(step.formula, cells)
         return self._hand_on(value, step.out, then, counters)
 
@@ -114,7 +115,7 @@ class Loops:
     def _gather(self, step: Gather, counters: Counters) -> list[Statement]:
         out, choice = self._cell(step.out, counters), Counter("j", step.table.shape[-1])
         index = self._read(step.indices, counters)
-        take = Select(choice, index, [Assign(out, self._read(step.table, [*counters, choice]))])
+        take = Select(choice, index, [Assign(out, self._read(step.table, [*counters, choice], word="table"))])
         if (span := span_of(index)) and span.low >= 0 and span.high < choice.length:
             return [take]
         return [Assign(out, Number(math.nan if out.variable.dtype.kind == "f" else 0)), take]
@@ -141,9 +142,18 @@ class Loops:
         multiply, add = (formula.on((kind_of(dtype),) * 2) for formula in (basic.multiply, basic.add))
 
         innermost = inner_axes[-1] if inner else None
-        factors, bounds, border = self._terms(step, step.operands[:2], [*counters, *terms], innermost)
-        product, zero = Apply(multiply, factors), _number(0, dtype)
-        bias = self._read(step.bias, counters) if step.bias else None
+        # Sums side by side lie in memory, so each takes a few terms while it is at hand.
+        is_padded = any(view.buffer in self._paddings for view in step.operands)
+        at_once = sums.terms_at_once(step) if inner and terms and not is_padded else 1
+        parts = [step.operands[:2]]
+        if at_once > 1:
+            last, turns = len(step.left.shape) - 1, step.terms[-1] // at_once
+            parts = [tuple(view.narrow(last, i, turns, at_once) for view in parts[0]) for i in range(at_once)]
+            terms[-1] = terms[-1]._replace(length=turns)
+        found = [self._terms(step, part, [*counters, *terms], innermost) for part in parts]
+        products, (_, bounds, border) = [Apply(multiply, factors) for factors, _, _ in found], found[0]
+        zero = _number(0, dtype)
+        bias = self._read(step.bias, counters, word="offsets") if step.bias else None
         if (
             dtype.kind != "f"
         ):  # Any order gives the same sum, so the innermost loop is long and tests nothing.
@@ -155,7 +165,7 @@ class Loops:
             total = self._cell(step.out, counters)
             return [
                 *_nest([*outer, *inner], [Assign(total, zero)]),
-                *_nest([*outer, *terms, *inner], [Add(total, product)], bounds),
+                *_nest([*outer, *terms, *inner], [Add(total, each) for each in products], bounds),
                 *(_nest([*outer, *inner], [Add(total, bias)]) if bias else []),
             ]
         total = (
@@ -165,7 +175,7 @@ class Loops:
         result = Apply(add, [total, bias]) if bias else total
         body = [
             *_nest(inner, [Declare(total, zero) if isinstance(total, Local) else Assign(total, zero)]),
-            *_nest([*terms, *inner], [Add(total, product)], bounds, outside),
+            *_nest([*terms, *inner], [Add(total, each) for each in products], bounds, outside),
             *_nest(inner[::-1], self._hand_on(result, step.out, then, counters)),
         ]
         return _nest(outer, body)
@@ -203,7 +213,7 @@ class Loops:
     def _cell(self, view: View, counters: Counters) -> Cell:
         return Cell(self._holder(view.buffer), _index(view, counters))
 
-    def _read(self, view: View, counters: Counters, stride: int = 1) -> Expression:
+    def _read(self, view: View, counters: Counters, stride: int = 1, word: str = "values") -> Expression:
         """`stride` is that of the innermost loop, which a constant's layout may shorten."""
         if view.buffer in self._passed:
             return self._passed[view.buffer]
@@ -215,7 +225,7 @@ class Loops:
                 return Number(values.item())
             if limit := _only_change(values):  # A causal mask, stored, would grow with the length.
                 return Either(_index(view, counters), limit, Number(values.item(0)), Number(values.item(-1)))
-        variable, view = self._variables.constant(view, values, stride)
+        variable, view = self._variables.constant(view, values, stride, word)
         return Cell(variable, _index(view, counters))
 
 

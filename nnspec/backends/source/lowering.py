@@ -16,13 +16,18 @@ from nnspec.ir.program import Program
 from nnspec.ir.steps import Map, Operation, Scan, Step, operations
 
 
-def lower(program: Program, variables: Variables, carried: Mapping[str, str] | None = None) -> Routine:
-    """`carried` has the inputs that are a state, each with the output that it takes next: a copy of some values."""
+def lower(
+    program: Program, variables: Variables, carried: Mapping[str, str] | None = None, lends: bool = False
+) -> Routine:
+    """`carried` has the inputs that are a state, each with the output that it takes next: a copy of some values.
+
+    With `lends`, the last function may write straight to an output of the caller's.
+    """
     if not carried:
-        return _Lowering(program, variables).routine()
+        return _Lowering(program, variables).routine(lends)
     for buffer in (program.inputs[name].buffer for name in carried):
         variables.titles.setdefault(buffer, (buffer.name, "kept"))
-    routine = _Lowering(_carried_in_place(program, carried), variables).routine()
+    routine = _Lowering(_carried_in_place(program, carried), variables).routine(lends)
     inputs = dict(routine.inputs)
     state = [inputs.pop(name) for name in carried]
     offsets = accumulate((variable.size for variable in state), initial=0)
@@ -69,7 +74,7 @@ class _Lowering:
         self._blocks: dict[Buffer, Block] = {}
         """For each home in the workspace. Times count functions, so that no two parameters of one overlap."""
 
-    def routine(self) -> Routine:
+    def routine(self, lends: bool) -> Routine:
         program, variables = self._program, self._variables
         for name, view in (*program.inputs.items(), *program.outputs.items()):
             variables.titles.setdefault(view.buffer, (name,))
@@ -78,8 +83,17 @@ class _Lowering:
 
         layers = groupby(self._steps, _function_key)
         functions = [self._function(list(steps), time) for time, (_, steps) in enumerate(layers)]
+        inputs, outputs = (
+            {name: variables[view.buffer] for name, view in ends.items()}
+            for ends in (program.inputs, program.outputs)
+        )
         for home in (self._homes[buffer] for buffer in self._outputs if buffer.role == "row"):
             self._keep(home, until=len(functions))
+        lent: dict[Variable, Variable] = {}
+        if lends and (key := self._lendable(functions)):
+            del self._blocks[home := self._homes[program.outputs[key].buffer]]
+            outputs[key] = replace(outputs[key], title=(key,))
+            lent = {variables[buffer]: outputs[key] for buffer, its in self._homes.items() if its is home}
         starts, workspace = dict[Buffer, int](), {}
         for dtype in sorted(
             {home.dtype for home in self._blocks}, key=lambda each: (-each.itemsize, each.name)
@@ -89,11 +103,18 @@ class _Lowering:
             starts.update(zip(blocks, arena.offsets, strict=True))
             workspace[dtype] = arena.size
         offsets = {variables[buffer]: starts[home] for buffer, home in self._homes.items() if home in starts}
-        inputs, outputs = (
-            {name: variables[view.buffer] for name, view in ends.items()}
-            for ends in (program.inputs, program.outputs)
-        )
-        return Routine(inputs, outputs, functions, offsets, workspace, {})
+        return Routine(inputs, outputs, functions, offsets, workspace, {}, lent)
+
+    def _lendable(self, functions: Sequence[Function]) -> str | None:
+        """An output that only the last function touches. It must read no input, which may be the same array."""
+        inputs = {self._variables[buffer] for buffer in self._inputs}
+        if len(functions) < 2 or any(each.variable in inputs for each in functions[-1].parameters):
+            return None
+        homes = {name: self._homes[view.buffer] for name, view in self._program.outputs.items()}
+        own = [
+            n for n, b in homes.items() if b in self._blocks and self._blocks[b].first == len(functions) - 1
+        ]
+        return own[0] if len(own) == 1 else None
 
     def _function(self, steps: Sequence[Step | Fused], time: int) -> Function:
         """Each home that the steps use is one parameter, named for what it holds in the end."""

@@ -99,7 +99,7 @@ class Narrowed:
                 node = node.like(span.low)
             self.spans[node] = span
         elif node.kind == "integer":
-            self.spans[node] = _ANY
+            self.spans[node] = Span.of(np.dtype(np.int32))  # It is made from a real.
         return node
 
     def _choice(self, node: Value, condition: Value, a: Value, b: Value) -> Value:

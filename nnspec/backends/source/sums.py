@@ -50,6 +50,11 @@ def order(step: Dot, first: int = 0) -> Order:
     return Order(step, axes[:start], axes[start:])
 
 
+def terms_at_once(step: Dot) -> int:
+    """How many neighbours along the last axis of the terms to write out in one turn of its loop."""
+    return next(n for n in (4, 5, 3, 2, 7, 1) if step.terms[-1] % n == 0)
+
+
 def letter(step: Dot, axis: int) -> str:
     """n for an axis along which only the left factor moves, as with neurons; p for the right; else g, for groups."""
     moves = (bool(step.left.strides[axis]), bool(step.right.strides[axis]))

@@ -161,10 +161,12 @@ class Routine(NamedTuple):
 
     inputs: Mapping[str, Variable]
     outputs: Mapping[str, Variable]
-    """A row's own lie in the workspace at the end. The others are totals."""
+    """A row's own lie in the workspace at the end. The others are the caller's: totals, and one that is lent."""
     functions: Sequence[Function]
     offsets: Mapping[Variable, int]
     workspace: Mapping[DType, int]
     """The length of an array for each dtype. A variable's offset counts values in the array of its own."""
     state: Mapping[Variable, int]
     """What one call leaves for the next, and where in the caller's state it lies."""
+    lent: Mapping[Variable, Variable] = {}
+    """Those that lie in an output of the caller's and not in the workspace, with that output."""

@@ -49,20 +49,25 @@ class Variables:
             word = _RESULTS.get(step.formula.general, step.formula.name)
             self.titles.setdefault(step.out.buffer, (step.origin.layer, word))
 
-    def constant(self, view: View, values: Array, stride: int = 1) -> tuple[Variable, View]:
-        """A constant, and the view as it is stored. Its first reader may have cells `stride` apart put side by side."""
+    def constant(self, view: View, values: Array, stride: int, word: str) -> tuple[Variable, View]:
+        """A constant, and the view as it is stored. Its first reader may have cells `stride` apart put side by side.
+
+        One without a title is called after `word`.
+        """
         view = view.on(buffer := self._twins.get(view.buffer, view.buffer))
         is_new = buffer not in self._variables and buffer not in self._transposed
         if is_new and stride > 1 and buffer.size % stride == 0:
             matrix = values.reshape(-1, stride).T
-            self._transposed[buffer] = Variable(self._title(buffer), buffer.size, buffer.dtype, matrix, True)
+            self._transposed[buffer] = Variable(
+                self._title(buffer, word), buffer.size, buffer.dtype, matrix, True
+            )
         if (variable := self._transposed.get(buffer)) and variable.values is not None:
             stored = View.of(buffer, variable.values.shape).transpose((1, 0))
             if places := coordinates(view, stored.shape):
                 return variable, look_up(stored, places)
         if buffer not in self._variables:
-            self._variables[buffer] = Variable(self._title(buffer), buffer.size, buffer.dtype, values)
+            self._variables[buffer] = Variable(self._title(buffer, word), buffer.size, buffer.dtype, values)
         return self._variables[buffer], view
 
-    def _title(self, buffer: Buffer) -> Title:
-        return self.titles.get(buffer, (buffer.name, "values"))
+    def _title(self, buffer: Buffer, word: str = "values") -> Title:
+        return self.titles.get(buffer, (buffer.name, word))

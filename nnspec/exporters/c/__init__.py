@@ -1,15 +1,17 @@
 """A network as one C99 file, generated from the steps and formulas that the engines run."""
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from nnspec.backends.source.c import text
 from nnspec.backends.source.c.printer import Printer
 from nnspec.backends.source.lowering import lower
+from nnspec.backends.source.tree import Variable
 from nnspec.backends.source.variables import Variables
 from nnspec.errors import FileError, NnspecError
 from nnspec.exporters.c import guards, selftest
@@ -30,6 +32,7 @@ from nnspec.formats.contents import Contents
 from nnspec.ir.names import INPUT, OUTPUT, Input, Output
 from nnspec.network import BaseNetwork
 from nnspec.numerics.text import shortest
+from nnspec.typing import Array
 
 _ABOUT = """\
 /*
@@ -67,8 +70,8 @@ def write(contents: Contents, path: Path) -> None:
 class _Export:
     def __init__(self, contents: Contents) -> None:
         self._record = record = contents.record_data()
-        self._network = network = contents.network.sized_for(record) if record else contents.network
-        self._has_shapes = bool(record) or not network.spec.has_free_lengths
+        network, self._has_shapes = _sized(contents.network, record)
+        self._network = network
         self._prefix = prefix = text.identifier(contents.name or network.spec.name or "net")
         self._variables = Variables(titles(network.names))
         whole = row_program(network) if self._has_shapes else None
@@ -78,7 +81,7 @@ class _Export:
         if any(network.names[name].dtype.kind == "f" for name in record or () if name != "tolerance"):
             self._real = network.dtype
         self._printer = printer = Printer(self._real, [*guards.NAMES, *selftest.NAMES])
-        self._run = whole and Entry(printer, f"{prefix}_run", lower(whole, self._variables))
+        self._run = whole and Entry(printer, f"{prefix}_run", lower(whole, self._variables, lends=True))
         self._step = stream and Step(printer, prefix, stream, stream.lower(network.names, self._variables))
 
     def header(self) -> Iterator[str]:
@@ -124,6 +127,41 @@ class _Export:
         return f"\n#ifndef {guard}\n#define {guard}\n{found}#endif\n"
 
 
+class Footprint(NamedTuple):
+    """In bytes. The code and a few locals on the stack depend on the compiler, and come on top."""
+
+    ram: int
+    """The workspace and one row's inputs and outputs; without fixed shapes, those of a step and the state."""
+    flash: int
+    """The constants."""
+
+
+def footprint(network: BaseNetwork) -> Footprint:
+    network, has_shapes = _sized(network, network.record)
+    variables = Variables(titles(network.names))
+    if has_shapes:
+        routine, state = lower(row_program(network), variables, lends=True), 0
+    else:
+        stream = Stream(network, has_shapes)
+        routine = stream.lower(network.names, variables)
+        state = stream.state_size(routine) * (
+            network.dtype.itemsize if real_dtype([stream.frame.program]) else 4
+        )
+    ends = (*routine.inputs.values(), *routine.outputs.values())
+    work = sum(dtype.itemsize * size for dtype, size in routine.workspace.items())
+    work += -work % max(dtype.itemsize for dtype in routine.workspace)
+    return Footprint(work + state + _bytes(ends), _bytes(variables.constants()))
+
+
+def _bytes(variables: Iterable[Variable]) -> int:
+    return sum(variable.size * variable.dtype.itemsize for variable in variables)
+
+
+def _sized(network: BaseNetwork, record: Mapping[str, Array] | None) -> tuple[BaseNetwork, bool]:
+    """At the record's lengths, and whether none is left free."""
+    return (network.sized_for(record), True) if record else (network, not network.spec.has_free_lengths)
+
+
 def _stream(network: BaseNetwork, has_shapes: bool) -> Stream | None:
     """Without shapes it is all that there is to export."""
     try:
@@ -144,7 +182,7 @@ def _about(network: BaseNetwork, has_shapes: bool) -> list[str]:
     ends: list[Input | Output] = [*network.names.inputs, *network.names.outputs]
     for end in ends:
         free = (network.inputs if isinstance(end, Input) else network.outputs)[end.key]
-        shape = "×".join(str(n or "steps") for n in (end.shape if has_shapes else free))
+        shape = "x".join(str(n or "steps") for n in (end.shape if has_shapes else free))
         key = "" if end.name in (INPUT, OUTPUT) else f" {end.key}"
         line = f"{type(end).__name__}{key}: {shape}"
         if count := network.graph.tokens.get(end.name):

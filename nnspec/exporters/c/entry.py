@@ -19,6 +19,9 @@ from nnspec.ir.steps import Origin, operations
 from nnspec.network import BaseNetwork
 from nnspec.typing import DType
 
+_FEW_FUNCTIONS = 8
+"""So many may be inlined, which a tiny network gains by. Thousands in one would take minutes to compile."""
+
 
 class Entry:
     """Its parameters are the routine's inputs, its outputs, and the workspace."""
@@ -68,7 +71,7 @@ class Entry:
         return {self.printer.names.new(f"{prefix}_{word}".upper()): size for word, size in sizes.items()}
 
     def definition(self) -> str:
-        return text.function(self.signature, self.statements())
+        return text.function(f"NN_APART {self.signature}", self.statements())
 
     def statements(self) -> list[str]:
         routine = self.routine
@@ -124,7 +127,7 @@ def summary(graph: Graph, origin: Origin) -> str:
     node = graph.nodes[origin.layer]
     word = "with" if node.layer.has_own_activation else "then"
     activation = "" if node.layer.activation.is_identity else f", {word} {node.layer.activation}"
-    return f"{node.name}: {node.layer.type} to {shape_text(node.shape)}{activation}"
+    return f"{node.name}: {node.layer.type} to {text.in_ascii(shape_text(node.shape))}{activation}"
 
 
 def functions(
@@ -140,7 +143,7 @@ def functions(
         origin = function.origin
         words = [prefix, "loss" if origin.part == "loss" else text.identifier(origin.layer)]
         name = printer.names.new("_".join(words + ["backward"] * origin.backward))
-        yield from printer.function(name, describe(origin), function)
+        yield from printer.function(name, describe(origin), function, len(routine.functions) > _FEW_FUNCTIONS)
         calls.append(printer.call(name, function, routine, work))
 
 
@@ -152,7 +155,7 @@ def source(programs: Mapping[str, Program]) -> str:
     real = real_dtype(programs.values())
     printer, pieces = Printer(real, guards.NAMES), [guards.opening(real)]
     for name, program in programs.items():
-        entry = Entry(printer, name, lower(program, Variables({})))
+        entry = Entry(printer, name, lower(program, Variables({}), lends=True))
         pieces += functions(printer, entry.routine, name, lambda origin: origin.layer, entry.calls)
         count = 1 if has_integers(entry.routine) else sum(entry.routine.workspace.values())
         size = f"const long {name}_bytes = {count} * sizeof({entry.work_type});\n"

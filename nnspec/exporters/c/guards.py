@@ -40,7 +40,7 @@ _PORTABLE = """\
 
 typedef char nn_needs_signed_shifts[((int32_t)-5 >> 1) + ((int64_t)-5 >> 1) == -6 ? 1 : -1];
 
-/* Layers stay out of line: thousands in one function would take minutes to compile. */
+/* NN_APART keeps a function out of line, so that it is compiled as this file asks. */
 #if defined(__GNUC__) || defined(__clang__)
 #define NN_APART __attribute__((noinline))
 #define NN_RESTRICT __restrict

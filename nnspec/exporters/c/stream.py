@@ -35,6 +35,9 @@ class Stream:
             raise InputError("attention keeps every step, so the state needs room for some number of them")
         self.frame = frames.program(self.most_steps)
 
+    def state_size(self, routine: Routine) -> int:
+        return max(1, sum(variable.size for variable in routine.state) + bool(self.most_steps))
+
     def lower(self, whole: Names, variables: Variables) -> Routine:
         """It reads the parameters where the network with the names `whole` has them."""
         program, graph, state, _ = self.frame
@@ -44,7 +47,10 @@ class Stream:
         variables = variables.sharing(titles(graph.names), twins)
         wanted = (*(each.name for each in graph.names.outputs), *state.values())
         return lower(
-            replace(program, outputs={name: program.outputs[name] for name in wanted}), variables, state
+            replace(program, outputs={name: program.outputs[name] for name in wanted}),
+            variables,
+            state,
+            lends=True,
         )
 
 
@@ -56,7 +62,7 @@ class Step(Entry):
         self.stream, self.reset, self._prefix = stream, printer.names.new(f"{prefix}_reset"), prefix.upper()
         self.state_type = type_name(printer.dtype) if printer.has_reals else "int32_t"
         self._kept = sum(variable.size for variable in routine.state)
-        self.state_size = max(1, self._kept + bool(stream.most_steps))
+        self.state_size = stream.state_size(routine)
         self._tokens = {
             name: count for name, count in stream.frame.graph.tokens.items() if name in self.inputs
         }

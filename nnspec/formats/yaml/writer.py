@@ -40,6 +40,8 @@ def _edited(contents: Contents, data: dict[str, Any], destination: Path | None) 
     if origin.text is None:
         return None
     changes: dict[Location, Any] = {(key,): data.get(key) for key in origin.overridden}
+    if contents.name:
+        changes[("name",)] = contents.name
     if contents.record is not None:
         changes[("record",)] = data.get("record")
     references = list(file_references(contents.network.wiring.layers))

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnspec.backends.source.c.text import Names, in_comment, integer, literals
+from nnspec.backends.source.c.text import Names, in_ascii, in_comment, integer, literals
 from nnspec.backends.source.spans import Narrowed, Span
 from nnspec.numerics import basic
 from nnspec.numerics.expression import Value, unsigned
@@ -206,7 +206,7 @@ class Formulas:
         rest = f"({', '.join(f'{kind(node)} {node.detail}' for node in narrowed.arguments)}) {{\n{body}}}\n"
         if (formula.name, rest) not in self._by_text:
             name = self._by_text[formula.name, rest] = self._names.new(f"nn_{formula.name}")
-            summary = in_comment((formula.__doc__ or "").partition("\n")[0])
+            summary = in_comment(in_ascii((formula.__doc__ or "").partition("\n")[0]))
             comment = f"/* {summary} */\n" if summary else ""
             self._definitions.append(f"\n{comment}static inline {returned} {name}{rest}")
         return self._by_text[formula.name, rest]

@@ -78,7 +78,7 @@ class Printer:
         if variable in routine.state:
             return f"state + {routine.state[variable]}"
         if variable not in routine.offsets:
-            return self.name(variable)
+            return self.name(routine.lent.get(variable, variable))
         array = f"{work}->{variable.dtype.name}" if has_integers(routine) else work
         return f"{array} + {routine.offsets[variable]}"
 
@@ -86,7 +86,7 @@ class Printer:
         addresses = (self.address(each.variable, routine, work) for each in function.parameters)
         return f"{name}({', '.join(addresses)});"
 
-    def function(self, name: str, comment: str, function: Function) -> Iterator[str]:
+    def function(self, name: str, comment: str, function: Function, is_apart: bool) -> Iterator[str]:
         self._used.clear()
         parameters = [self._parameter(each) for each in function.parameters]
         body = list(self._lines(function.body))
@@ -97,7 +97,7 @@ class Printer:
         yield f"\n/* {text.in_comment(comment)} */\n"
         while self._undefined:
             yield from self._constant(self._undefined.pop(0))
-        signature = text.signature(f"NN_APART static void {name}", parameters)
+        signature = text.signature(f"{'NN_APART ' * is_apart}static void {name}", parameters)
         yield f"{signature} {{\n" + "".join(text.wrapped(f"    {line}") for line in body) + "}\n"
 
     def _parameter(self, parameter: Parameter) -> str:
@@ -156,7 +156,8 @@ class Printer:
         span = span_of(value) or Span.of(np.dtype(np.int32))
         if dtype.kind == "f" or Span.around((*span, *Span.of(dtype))) == Span.of(dtype):
             return found
-        return f"({self.type(dtype)})({found})"
+        is_call = found.endswith(")") and re.match(r"nn_\w+\(", found)
+        return f"({self.type(dtype)})" + (found if is_call else f"({found})")
 
     def _value(self, expression: Expression) -> str:
         match expression:

@@ -15,6 +15,13 @@ from nnspec.typing import Array
 WIDTH = 110
 _NUMBERS_AT_ONCE = 1 << 16
 _NOT_FINITE = {"inf": "INFINITY", "-inf": "-INFINITY", "nan": "NAN"}
+_SIGNS = {"×": "x", "·": "*", "−": "-", "²": "^2", "³": "^3", "≤": "<=", "≥": ">=", "…": "..."}
+_ASCII = str.maketrans(_SIGNS | {"√": "sqrt ", "π": "pi", "∞": "inf", "∫": "integral"})
+
+
+def in_ascii(text: str) -> str:
+    """For our own words. MSVC reads a file in the system's code page, and warns of bytes that are not in it."""
+    return text.translate(_ASCII).encode("ascii", "replace").decode()
 
 
 def comment_lines(text: str) -> list[str]:
@@ -28,7 +35,7 @@ def wrapped(statement: str) -> str:
         return f"{statement}\n"
     indent = " " * (len(statement) - len(statement.lstrip()) + 4)
     if len(indent + value) > WIDTH:
-        value = re.sub(r"(?<=[\])]) (?=[-+*/] )|(?<=[\])],) ", f"\n{indent}    ", value)
+        value = re.sub(r"(?<=[\])]) (?=[-+*/] )|(?<=[\])],) |(?<=,) (?=NN_READ)", f"\n{indent}    ", value)
     return f"{head}{sign.rstrip()}\n{indent}{value}\n"
 
 
@@ -55,8 +62,10 @@ def string(text: str) -> str:
 
 
 def integer(number: int) -> str:
-    """To C a minus is an operator, and what follows that of the least integer would not fit."""
-    return f"({number + 1} - 1)" if number in (-(2**31), -(2**63)) else str(number)
+    """To C a minus is an operator. And MSVC takes a number past 31 bits as unsigned, unless it has a suffix."""
+    if number in (-(2**31), -(2**63)):
+        return f"({integer(number + 1)} - 1)"
+    return str(number) + "LL" * (abs(number) >= 2**31)
 
 
 def literals(values: Array) -> list[str]:
