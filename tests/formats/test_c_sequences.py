@@ -104,9 +104,9 @@ def test_the_file_does_not_grow_with_the_length(tmp_path):
     layers = "[{type: lstm, units: 4}, {type: gru, units: 4}, {type: attention, causal: true}]"
     sizes = [
         saved(nnspec.loads(f"{RANDOM}input: [{n}, 3]\nlayers: {layers}"), tmp_path).stat().st_size
-        for n in (200, 900)
+        for n in (1500, 500)  # Both are long enough for all sums to advance side by side.
     ]
-    assert sizes[1] < 1.05 * sizes[0]
+    assert sizes[0] < 1.02 * sizes[1]
     assert selftest(tmp_path / "net.c", "gcc", "-O1") == 0
 
 
