@@ -6,6 +6,8 @@ import numpy as np
 
 from nnspec.arrays import shape_text
 from nnspec.compiler.lengths import free_shape
+from nnspec.errors import NnspecError
+from nnspec.exporters.c import footprint
 from nnspec.ir.names import OUT, qualified
 from nnspec.ir.steps import Dot, operations, work
 from nnspec.network import BaseNetwork
@@ -77,6 +79,7 @@ def info(network: BaseNetwork) -> str:
         "loss": " + ".join(losses) or None,
         "parameters": f"{sum(values.size for values in network.weights.values()):,}",
         "multiply-adds": _multiply_adds(network),
+        "C export": _c_export(network),
         "record": network.record
         and f"{len(network.record[table.inputs[0].name]):,} row(s), {len(network.record)} name(s)",
         "fingerprint": network.fingerprint,
@@ -92,6 +95,14 @@ def _integers(network: BaseNetwork, value: str) -> tuple[str, str, str]:
     if (scaling := names.scalings.get(value)) is None:
         return dtype, "", ""
     return dtype, number_texts(np.array(scaling.scale, np.float32))[0], str(scaling.zero_point)
+
+
+def _c_export(network: BaseNetwork) -> str | None:
+    try:
+        ram, flash = footprint(network)
+    except NnspecError:  # It has a free length, and cannot stream.
+        return None
+    return f"{ram:,} bytes of RAM, and {flash:,} of flash besides the code"
 
 
 def _multiply_adds(network: BaseNetwork) -> str:

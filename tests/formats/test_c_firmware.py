@@ -121,6 +121,19 @@ def test_the_footprint_is_what_the_compiler_lays_out(tmp_path):
     assert footprint(net) == (work + 32 * 32 + 5, constants)
 
 
+@pytest.mark.parametrize(
+    ("shape", "layer", "line"),
+    [
+        (3, {"units": 2}, "C export      56 bytes of RAM, and 64 of flash"),
+        ([None, 3], {"units": 2}, "C export      64 bytes of RAM, and 64 of flash"),
+        ([None, 3], {"type": "attention"}, None),
+    ],
+)
+def test_info_gives_the_footprint_where_there_is_an_export(shape, layer, line):
+    text = network({"seed": 1, "input": shape, "layers": [layer]}).info()
+    assert line in text if line else "C export" not in text
+
+
 @pytest.mark.parametrize("depth", [1, 2])
 def test_the_output_may_be_the_array_of_the_input(depth, tmp_path):
     net = network({"seed": 1, "input": 3, "layers": [{"units": 3}] * depth})
