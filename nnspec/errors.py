@@ -28,10 +28,11 @@ class FileError(NnspecError):
 class FreeShapes(FileError):
     """A foreign file that can be read only for inputs of known shapes."""
 
-    def __init__(self, inputs: Mapping[str, Sequence[int | None]]) -> None:
+    def __init__(self, inputs: Mapping[str, Sequence[int | None]], file: object = None) -> None:
         self.inputs = {name: tuple(shape) for name, shape in inputs.items()}
         """Each input's shape as the file declares it, batch axis included, with `None` for a free length."""
-        super().__init__(self.inputs)
+        self.file = file
+        super().__init__(self.inputs, file)
 
     def __str__(self) -> str:
         declared = [
@@ -47,7 +48,7 @@ class FreeShapes(FileError):
         ]
         options = " ".join(f"--shape {','.join(shape) or 1}" for shape in shapes)
         tuples = ", ".join(f"({', '.join(shape)}{',' * (len(shape) == 1)})" for shape in shapes)
-        return (
+        return (f"{self.file}: " if self.file else "") + (
             f"the file leaves lengths free: input {first_few(declared, 8)}; give the shapes for a batch of one, "
             f"with a length for each N: {options}, or in Python shapes=[{tuples}]"
         )

@@ -10,7 +10,7 @@ from pathlib import Path
 from types import ModuleType
 
 from nnspec import signatures
-from nnspec.errors import FileError
+from nnspec.errors import FileError, FreeShapes
 from nnspec.files import format_suffix, read_text
 from nnspec.formats.stored import Selection, Stored
 
@@ -50,9 +50,12 @@ _ADVICE = {
 
 def read(path: Path, wanted: Selection) -> Stored:
     module = reader(path)
-    stored: Stored = (
-        module.read_selected(path, wanted) if hasattr(module, "read_selected") else module.read(path)
-    )
+    try:
+        stored: Stored = (
+            module.read_selected(path, wanted) if hasattr(module, "read_selected") else module.read(path)
+        )
+    except FreeShapes as error:
+        raise FreeShapes(error.inputs, path) from None
     return stored
 
 

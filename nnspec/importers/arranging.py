@@ -90,6 +90,14 @@ def origin(draft: Draft, source: int, index: Index) -> tuple[int, Index]:
     return source, index
 
 
+def constant_cells(draft: Draft, x: Value) -> Any:
+    """The cells of `x` if they are those of a `constant` layer, and else `None`."""
+    source, index = origin(draft, x.source, places(x))
+    if source < 0 or (entry := draft.entries[source]).layer.type != "constant":
+        return None
+    return np.broadcast_to(entry.layer.given_parameters()["value"], entry.shape).reshape(-1)[index]
+
+
 def places(x: Value) -> Index:
     """Where each cell of a value lies in its source."""
     return np.arange(x.size).reshape(x.view).transpose(x.axes)

@@ -13,6 +13,7 @@ import numpy as np
 from nnspec.importers.arranging import Index, arranged, origin, places
 from nnspec.importers.draft import Draft
 from nnspec.importers.entries import Entry
+from nnspec.importers.fusing import Cellwise, as_formula
 from nnspec.importers.value import Value
 from nnspec.layers.formulas.tree import Call, Name, Number, Term
 from nnspec.typing import Array, Shape
@@ -21,6 +22,8 @@ _HOPELESS = -1e9
 """A score at or below this has the weight 0 beside any usual one."""
 _DEEPEST = 8
 """How many sums and masks between a product and its softmax are looked through."""
+_ON_CONSTANTS: dict[str, Any] = {"/": np.divide, "where": np.where}
+"""All that it takes to write a mask's infinities."""
 
 
 def attention(
@@ -51,19 +54,24 @@ def recognised(draft: Draft, weights: Value, v: Value, name: str | None) -> Valu
     """`weights`·v as attention, if the weights are the softmax of a product that was only scaled and masked."""
     source, index = origin(draft, weights.source, places(weights))
     layer = _entry(draft, source, "activation")
-    if not layer or layer.layer.activation.type != "softmax" or not _is_whole(index, layer.shape):
+    if not layer or layer.layer.activation.type != "softmax" or min(len(v.shape), len(weights.shape)) < 2:
         return None
-    if layer.layer.activation.softmax_axis(layer.shape) != len(layer.shape) - 1 or len(v.shape) < 2:
+    # Keras multiplies the keys by the queries, and transposes the weights afterwards.
+    axis = layer.layer.activation.softmax_axis(layer.shape) - len(layer.shape)
+    if axis < -2 or not _is_whole(index.swapaxes(axis, -1), layer.shape):
         return None
-    bias = _Bias(draft, finds_product=True)
+    if axis == -2 and index.shape[-1] != layer.shape[-2]:
+        return None
+    bias = _Bias(draft, finds_product=True, key_axis=axis)
     bias.add(layer.sources[0], index)
     if not bias.product or (bias.replaces and not bias.is_decided()):
         return None
     product, scale = bias.product
     q, k = (_whole(draft, source) for source in product.sources)
-    if min(len(q.shape), len(k.shape)) < 2 or product.shape[-2:] != weights.shape[-2:]:
+    if min(len(q.shape), len(k.shape)) < 2 or product.shape[-2:] != index.swapaxes(axis, -1).shape[-2:]:
         return None
     k = k if product.layer.options()["transpose"] else k.moved(-1, -2)
+    q, k = (q, k) if axis == -1 else (k, q)
     q, k = (
         draft.reshape(_stretched(draft, x, product.shape[:-2]), weights.shape[:-2] + x.shape[-2:])
         for x in (q, k)
@@ -93,8 +101,8 @@ def projected(draft: Draft, x: Value, weights: Array, bias: Any) -> Value | None
 class _Bias:
     """All that is done to the scores between their product and the softmax. Cells are given by their places."""
 
-    def __init__(self, draft: Draft, finds_product: bool) -> None:
-        self.draft, self.finds_product = draft, finds_product
+    def __init__(self, draft: Draft, finds_product: bool, key_axis: int = -1) -> None:
+        self.draft, self.finds_product, self.key_axis = draft, finds_product, key_axis
         self.product: tuple[Entry, float] | None = None
         self.fixed: Array = np.zeros(())
         self.offsets: list[tuple[int, Index]] = []
@@ -112,10 +120,13 @@ class _Bias:
         source, index = origin(self.draft, source, index)
         inner, cells, scale = _unscaled(self.draft, source, index)
         product = _entry(self.draft, inner, "matmul")
-        if self.finds_product and not self.product and product and _is_whole(cells, product.shape):
+        is_wanted = self.finds_product and not self.product
+        if is_wanted and product and _is_whole(cells.swapaxes(self.key_axis, -1), product.shape):
             self.product = product, scale
             return
-        entry = _entry(self.draft, source, "add", "formula") if depth < _DEEPEST else None
+        if (constant := _entry(self.draft, source, "constant")) and not np.any(vars(constant.layer)["value"]):
+            return  # PyTorch adds a padding mask to zeros.
+        entry = _entry(self.draft, source, "add", "formula", "scale") if depth < _DEEPEST else None
         if entry and entry.layer.type == "add":
             for place in range(len(entry.sources)):
                 self.add(*self._read(entry, place, index), depth + 1)
@@ -123,28 +134,24 @@ class _Bias:
             self.offsets.append((source, index))
 
     def _add_formula(self, entry: Entry, index: Index, depth: int) -> bool:
-        layer: Any = entry.layer
+        tree, parameters = _cellwise(self.draft, entry)
 
         def operand(part: Term) -> Any:
             """A constant's values, a source and places in it, or else `None`."""
             match part:
                 case Number(value):
                     return np.array(value)
-                case Name(name) if name in (layer.parameters or {}):
-                    return np.broadcast_to(layer.parameters[name], entry.shape).reshape(-1)[index]
+                case Name(name) if name in parameters:
+                    return np.broadcast_to(parameters[name], entry.shape).reshape(-1)[index]
                 case Name(name) if name[1:].isdecimal():
                     return self._read(entry, int(name[1:]), index)
-                case Call("/", parts):
-                    a, b = map(operand, parts)
-                    with np.errstate(all="ignore"):
-                        return (
-                            np.asarray(a / b)
-                            if isinstance(a, np.ndarray) and isinstance(b, np.ndarray)
-                            else None
-                        )
+                case Call(function, parts) if function in _ON_CONSTANTS:
+                    arrays = list(map(operand, parts))
+                    if all(isinstance(array, np.ndarray) for array in arrays):
+                        with np.errstate(all="ignore"):
+                            return np.asarray(_ON_CONSTANTS[function](*arrays))
             return None
 
-        tree = layer.tree
         if not isinstance(tree, Call) or tree.function not in ("+", "where"):
             return False
         terms = [operand(part) for part in tree.arguments]
@@ -162,13 +169,28 @@ class _Bias:
                 terms.append(np.where((condition != 0) == fills[0], fill, 0))
                 self.replaces |= bool(np.isfinite(fill))
             else:
-                self.masks.append((condition[0], condition[1], fills[0]))
+                self._add_mask(condition[0], condition[1], fills[0])
         for term in terms:
             if isinstance(term, np.ndarray):
                 self.fixed = self.fixed + term
             else:
                 self.add(term[0], term[1], depth)
         return True
+
+    def _add_mask(self, source: int, index: Index, hides: bool) -> None:
+        """One that joins a constant mask, such as a causal one, with another is taken apart."""
+        source, index = origin(self.draft, source, index)
+        if entry := _entry(self.draft, source, "formula"):
+            tree, parameters = _cellwise(self.draft, entry)
+            match tree:
+                case Call("==", (Name("_0"), Number(0))):
+                    return self._add_mask(*self._read(entry, 0, index), not hides)
+                case Call("max", (Name(own), Name("_0"))) if hides and own in parameters:
+                    hidden = np.broadcast_to(parameters[own], entry.shape).reshape(-1)[index]
+                    if np.isin(hidden, (0, 1)).all() and _is_test(self.draft, *self._read(entry, 0, index)):
+                        self.fixed = self.fixed + np.where(hidden, -np.inf, 0)
+                        return self._add_mask(*self._read(entry, 0, index), hides)
+        return self.masks.append((source, index, hides))
 
     def _read(self, entry: Entry, place: int, index: Index) -> tuple[int, Index]:
         x = _whole(self.draft, entry.sources[place])
@@ -241,6 +263,7 @@ def _layer(
 
 def _projection(draft: Draft, source: int, index: Index) -> tuple[Value, Array, Any] | None:
     """The input, weights and bias, if each step has the same neurons of a dense layer on that step."""
+    source, index, shift = _unshifted(draft, source, index)
     if not (entry := _entry(draft, source, "dense")):
         return None
     steps, neurons = np.divmod(index, entry.shape[-1])
@@ -248,18 +271,43 @@ def _projection(draft: Draft, source: int, index: Index) -> tuple[Value, Array, 
         return None
     rows: Any = neurons[0]
     rows = slice(rows[0], rows[-1] + 1) if (np.diff(rows) == 1).all() else rows  # A view stays tied.
-    given, x = entry.layer.given_parameters(), _whole(draft, entry.sources[0])
-    x = draft.take(draft.reshape(x, [x.size // x.shape[-1], x.shape[-1]]), steps[:, 0], 0)
+    given, source = entry.layer.given_parameters(), entry.sources[0]
+    width = draft.shape_of(source)[-1]
+    while reshaped := _entry(draft, source, "reshape"):
+        source = reshaped.sources[0]
+    x = _whole(draft, source)
+    x = draft.take(draft.reshape(x, [x.size // width, width]), steps[:, 0], 0)
     if not all(isinstance(given[field], np.ndarray | bool) for field in ("weights", "bias")):
         return None
-    return x, given["weights"][rows], given["bias"] is not False and given["bias"][rows]
+    if shift is None:
+        return x, given["weights"][rows], given["bias"] is not False and given["bias"][rows]
+    return (x, given["weights"][rows], shift) if given["bias"] is False else None
+
+
+def _unshifted(draft: Draft, source: int, index: Index) -> tuple[int, Index, Array | None]:
+    """The cells before a bias was added that is the same for each step, and that bias."""
+    if entry := _entry(draft, source, "formula", "scale"):
+        tree, parameters = _cellwise(draft, entry)
+        shift: Any = None
+        match tree:
+            case Call("+", (Name("_0"), Name(own))) if own in parameters:
+                shift = parameters[own]
+            case Call("+" | "-" as sign, (Name("_0"), Number(number))):
+                shift = np.array(number if sign == "+" else -number, draft.dtype)
+            case Name("_0"):
+                shift = np.zeros((), draft.dtype)
+        if shift is not None and draft.shape_of(entry.sources[0]) == entry.shape:
+            cells = np.broadcast_to(shift, entry.shape).reshape(-1)[index]
+            if (cells == cells[0]).all():
+                return *origin(draft, entry.sources[0], index), cells[0].copy()
+    return source, index, None
 
 
 def _unscaled(draft: Draft, source: int, index: Index) -> tuple[int, Index, float]:
     """The cells that were multiplied by a number to give these, and that number."""
     scale = 1.0
-    while entry := _entry(draft, source, "formula"):
-        match getattr(entry.layer, "tree"):  # noqa: B009
+    while entry := _entry(draft, source, "formula", "scale", "normalize"):
+        match _cellwise(draft, entry).tree:
             case Call("*", (Name("_0"), Number(factor)) | (Number(factor), Name("_0"))):
                 scale *= factor
             case Call("/", (Name("_0"), Number(divisor))) if divisor:
@@ -268,6 +316,19 @@ def _unscaled(draft: Draft, source: int, index: Index) -> tuple[int, Index, floa
                 break
         source, index = origin(draft, entry.sources[0], index)
     return source, index, scale
+
+
+def _cellwise(draft: Draft, entry: Entry) -> Cellwise:
+    found = as_formula(entry, draft.dtype)
+    assert found
+    return found
+
+
+def _is_test(draft: Draft, source: int, index: Index) -> bool:
+    """Whether these cells are the 0s and 1s of a comparison."""
+    entry = _entry(draft, origin(draft, source, index)[0], "formula")
+    tree = entry and _cellwise(draft, entry).tree
+    return isinstance(tree, Call) and tree.function in ("==", "!=")
 
 
 def _by_head(array: Any, shape: Shape) -> Any:

@@ -263,7 +263,7 @@ class Draft:
     def seal(self, x: Value, name: str) -> Value:
         """Make `x` the output of a layer with this name, into which nothing later is merged."""
         source = self.settle(x)
-        if source < 0 or self.entries[source].sealed:
+        if source < 0 or (self.entries[source].sealed and self.entries[source].name != name):
             source = self._add("activation", [source], None, {}).source
         self._amend(source, name=name, sealed=True)
         return Value.of(source, x.shape)

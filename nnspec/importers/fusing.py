@@ -25,7 +25,7 @@ _STAGES = {
 """The two operations of each cell-wise kind, each with the value for which it does nothing."""
 
 
-class _Cellwise(NamedTuple):
+class Cellwise(NamedTuple):
     tree: Term
     parameters: dict[str, Array]
 
@@ -34,7 +34,7 @@ def fused(host: Entry, entry: Entry, place: int, dtype: DType) -> Entry | None:
     """`entry` with the work of `host`, its source at `place`, if one of them is a formula and both can be."""
     if "formula" not in (host.layer.type, entry.layer.type):
         return None
-    inner, outer = _as_formula(host, dtype), _as_formula(entry, dtype)
+    inner, outer = as_formula(host, dtype), as_formula(entry, dtype)
     if inner is None or outer is None or _uses(outer.tree)[placeholder(place)] != 1:
         return None
     if (inner_tree := _activated(inner.tree, host.layer.activation, dtype)) is None:
@@ -78,16 +78,16 @@ def _activated(tree: Term, activation: Activation, dtype: DType) -> Term | None:
     return call(activation.type, tree, *(() if is_plain else map(dtype.type, activation.options.values())))
 
 
-def _as_formula(entry: Entry, dtype: DType) -> _Cellwise | None:
+def as_formula(entry: Entry, dtype: DType) -> Cellwise | None:
     """What the entry does before its activation."""
     layer: Any = entry.layer
     read = [term(placeholder(place)) for place in range(len(entry.sources))]
     if entry.part:
         return None
     if layer.type == "formula":
-        return _Cellwise(layer.tree, dict(layer.parameters or {}))
+        return Cellwise(layer.tree, dict(layer.parameters or {}))
     if layer.type in ("activation", "add", "multiply"):
-        return _Cellwise(reduce(lambda a, b: call("+" if layer.type == "add" else "*", a, b), read), {})
+        return Cellwise(reduce(lambda a, b: call("+" if layer.type == "add" else "*", a, b), read), {})
     if layer.type not in _STAGES:
         return None
     tree, parameters = read[0], {}
@@ -101,7 +101,7 @@ def _as_formula(entry: Entry, dtype: DType) -> _Cellwise | None:
             tree = call(operation, tree, name)
         elif value != idle:
             tree = _with_number(operation, tree, dtype.type(value))
-    return _Cellwise(tree, parameters)
+    return Cellwise(tree, parameters)
 
 
 def _with_number(operation: str, tree: Term, number: Any) -> Term:

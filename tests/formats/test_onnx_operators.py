@@ -45,7 +45,8 @@ WHOLE_TENSORS = {
 
 def test_every_operator_has_a_recipe():
     classes = {"ai.onnx.ml.LinearClassifier", "ai.onnx.ml.ZipMap"}  # See test_onnx_exporters.py.
-    assert {*registry.layers, *registry.views} - classes == {*RECIPES, *WHOLE_TENSORS}
+    sequences = {"RNN", "LSTM", "GRU", "Attention"}  # See test_onnx_sequences.py.
+    assert {*registry.layers, *registry.views} - classes - sequences == {*RECIPES, *WHOLE_TENSORS}
 
 
 @pytest.mark.parametrize("operator", RECIPES)

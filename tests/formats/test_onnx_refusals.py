@@ -22,10 +22,9 @@ DOUBLING = np.array([1, 1, 2, 2], np.float32)
     [
         (lambda g: g.Asin("x"), "this operator is not supported"),
         (lambda g: g.Relu("x", domain="com.example"), "this operator is not supported"),
-        (lambda g: g.LSTM("x", g.ConstantOfShape(g.Shape("x"))), "this operator is not supported"),
+        (lambda g: g.TopK("x", g.ConstantOfShape(g.Shape("x"))), "this operator is not supported"),
         (lambda g: g.ConstantOfShape("x"), "this operator is not supported on the network's values"),
-        (lambda g: g.Attention("x", "x", "x"), "this operator is not supported"),
-        (lambda g: g.Gather(ONES, g.ArgMax("x", axis=1)), "`indices` depends on the network's input"),
+        (lambda g: g.Gather("x", g.ArgMax("x", axis=1)), "`indices` depends on the network's input"),
         (lambda g: g.GatherElements("x", g.Cast("x", to=TensorProto.INT64), axis=1), "only for an ArgMax"),
         (lambda g: g.RandomNormalLike("x"), "draws random numbers"),
         (lambda g: g.RandomUniform(shape=[4]), "draws random numbers"),

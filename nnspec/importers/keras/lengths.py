@@ -3,12 +3,11 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-import numpy as np
-
 from nnspec.errors import InputError, quoted, spec_error
 from nnspec.importers.keras import operations
 from nnspec.importers.keras.calls import flat
 from nnspec.importers.keras.config import Layer
+from nnspec.importers.lengths import with_free_lengths
 from nnspec.typing import Shape
 
 FreeShape = tuple[int | None, ...]
@@ -39,13 +38,7 @@ def for_any_length(
     if any(_could_agree_by_chance(layer) for layer in model.everything() if not layer.is_skipped):
         raise spec_error("its layers depend on the lengths")
     short, long = (convert([filled(shape, length) for shape in shapes]) for length in _TRIALS)
-    free = [list(shape) or 1 for shape in shapes]
-    ends = (
-        {"input": free[0]} if "input" in short else {"inputs": dict(zip(short["inputs"], free, strict=True))}
-    )
-    if len(short["layers"]) != len(long["layers"]):
-        raise spec_error("its layers depend on the lengths")
-    return short | ends | {"layers": list(map(_common, short["layers"], long["layers"]))}
+    return with_free_lengths(short, long, shapes)
 
 
 def _could_agree_by_chance(layer: Layer) -> bool:
@@ -54,19 +47,3 @@ def _could_agree_by_chance(layer: Layer) -> bool:
     if strided and layer.options.get("padding") == "same" and "Transpose" not in layer.kind:
         return True
     return layer.is_operation and operations.find(layer).name in ("GetItem", "Split")
-
-
-def _common(short: dict[str, Any], long: dict[str, Any]) -> dict[str, Any]:
-    if short["type"] == long["type"] == "reshape" and len(short["shape"]) == len(long["shape"]):
-        shape = [n if n == m else -1 for n, m in zip(short["shape"], long["shape"], strict=True)]
-        if shape.count(-1) == 1:
-            short, long = short | {"shape": shape}, long | {"shape": shape}
-    if not _same(short, long):
-        raise spec_error("its layers depend on the lengths")
-    return short
-
-
-def _same(a: Any, b: Any) -> bool:
-    if isinstance(a, dict) and isinstance(b, dict):
-        return a.keys() == b.keys() and all(_same(a[key], b[key]) for key in a)
-    return np.array_equal(a, b) if isinstance(a, np.ndarray) or isinstance(b, np.ndarray) else bool(a == b)

@@ -11,6 +11,7 @@ from nnspec.importers import composites
 from nnspec.importers.onnx.node import Node, Scope
 from nnspec.importers.onnx.operators.activations import over_axis, softmax
 from nnspec.importers.onnx.operators.arithmetic import binary, is_parameter
+from nnspec.importers.onnx.operators.linear import attended
 from nnspec.importers.onnx.operators.norms import standardized
 from nnspec.importers.onnx.patterns import (
     Found,
@@ -38,6 +39,7 @@ def recognised(node: Node) -> Flow | None:
                 isinstance(x, Flow)
                 and x.dtype == scope.draft.dtype
                 and x.rank
+                and x.outer == 1
                 and (y := build(node, x, found))
             ):
                 return y
@@ -142,6 +144,26 @@ def _norm(node: Node, x: Flow, found: Found) -> Flow | None:
     return node.cellwise("scale", y, **affine) if affine else y
 
 
+def _guarded_attention(node: Node, x: Flow, found: Found) -> Flow | None:
+    """A query with no key left gets zeros, and a hidden value is ignored, as in an `attention` layer."""
+    values = node.scope.tensors.get(found["values"])
+    if "turn" in found and _attribute(found["turn"], "perm", "ints", ()) != [0, 1, 3, 2]:
+        return None
+    return attended(node, x, values) if isinstance(values, Flow) and values.outer == 1 else None
+
+
+def _guarded_products() -> list[Pattern]:
+    zero, values, masked = number(0), variable("values"), variable("masked")
+    hidden = _same("hidden", either(masked, op("Or", variable("later"), masked)))
+    soft = _same("x", op("Softmax", op("Where", hidden, number(-math.inf), variable("scores")), label="soft"))
+    cleared = op("Where", op("Transpose", masked, label="turn"), zero, values)
+    return [
+        op("MatMul", op("Where", hidden, zero, soft), cleared),
+        op("MatMul", op("Where", hidden, zero, soft), values),
+        op("MatMul", op("Where", op("IsNaN", variable("x")), zero, variable("x")), values),
+    ]
+
+
 def _same(label: str, pattern: Pattern) -> Pattern:
     """`pattern`, and the very same tensor wherever the label appears."""
     return lambda scope, name, found: (
@@ -200,7 +222,8 @@ def _idioms() -> dict[str, list[tuple[Pattern, Build]]]:
     stretched = _same("stretched", op("Expand", variable("gate"), variable("shape")))
     # TensorFlow computes x · rate + (beta − mean · rate).
     rate = _same("rate", either(op("Mul", inverse, variable("factor")), inverse))
-    offset = either(op("Sub", variable("shift"), op("Mul", mean, rate)), op("Mul", op("Neg", mean), rate))
+    shift, lowering = variable("shift"), op("Mul", op("Neg", mean), rate)
+    offset = either(op("Sub", shift, op("Mul", mean, rate)), op("Add", lowering, shift), lowering)
 
     scaled: list[tuple[Pattern, Build]] = [
         (gelu, _activation("gelu")),
@@ -248,6 +271,7 @@ def _idioms() -> dict[str, list[tuple[Pattern, Build]]]:
                 for z, soft in softened
             ),
         ],
+        "MatMul": [(pattern, _guarded_attention) for pattern in _guarded_products()],
         "Cast": [(op("Cast", positive, check=_is_to_dtype), _activation("step"))],
     }
 

@@ -35,6 +35,19 @@ def _bias(host: Entry, entry: Entry) -> Layer | None:
     return host.layer.model_copy(update={"bias": np.broadcast_to(scale["shift"], host.shape[axis])})
 
 
+def _output_bias(host: Entry, entry: Entry) -> Layer | None:
+    own, scale = vars(host.layer), vars(entry.layer)
+    if (host.layer.type, entry.layer.type) != ("attention", "scale") or own["output_weights"] is False:
+        return None
+    if (
+        own["output_bias"] is not False
+        or not _is(scale["factor"], 1)
+        or not _along(scale["shift"], entry, -1)
+    ):
+        return None
+    return host.layer.model_copy(update={"output_bias": np.broadcast_to(scale["shift"], host.shape[-1])})
+
+
 def _gamma_and_beta(host: Entry, entry: Entry) -> Layer | None:
     own, scale = vars(host.layer), vars(entry.layer)
     if (host.layer.type, entry.layer.type) != ("layernorm", "scale") or not _is(own["beta"], 0):
@@ -94,4 +107,4 @@ def _longer_join(host: Entry, entry: Entry) -> Layer | None:
     return entry.layer if alike and len(host.sources) < 100 else None
 
 
-MERGES: tuple[Merge, ...] = (_bias, _gamma_and_beta, _gain, _halves, _padding, _longer_join)
+MERGES: tuple[Merge, ...] = (_bias, _output_bias, _gamma_and_beta, _gain, _halves, _padding, _longer_join)

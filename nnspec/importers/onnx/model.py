@@ -51,7 +51,7 @@ def open_model(path: Path) -> ModelProto:
 def data_files(path: Path) -> set[str]:
     """The files in which a model keeps its larger tensors, as it names them."""
     graph = open_model(path).graph
-    attributes = [attribute for node in _nested(graph.node) for attribute in node.attribute]
+    attributes = [attribute for node in nested(graph.node) for attribute in node.attribute]
     tensors = chain(graph.initializer, *((a.t, *a.g.initializer) for a in attributes))
     return {str(entry.value) for t in tensors for entry in t.external_data if entry.key == "location"}
 
@@ -93,7 +93,7 @@ def needed_for(graph: GraphProto, outputs: Iterable[str]) -> set[str]:
         if node := makers.get(name):
             for output in node.output:
                 makers.pop(output, None)
-            for inner in _nested([node]):
+            for inner in nested([node]):
                 pending += filter(None, inner.input)
                 pending += (end.name for attribute in inner.attribute for end in attribute.g.output)
     return needed
@@ -101,10 +101,10 @@ def needed_for(graph: GraphProto, outputs: Iterable[str]) -> set[str]:
 
 def _check_inlined(model: ModelProto, path: Path) -> None:
     """Check the size that the graph will have once each call of a function is replaced by its body."""
-    main = list(_nested(model.graph.node))
+    main = list(nested(model.graph.node))
     bodies: dict[tuple[str, str], list[NodeProto]] = defaultdict(list)
     for function in model.functions:
-        bodies[domain(function.domain), function.name] += _nested(function.node)
+        bodies[domain(function.domain), function.name] += nested(function.node)
     try:
         callees_first = list(
             TopologicalSorter({f: map(_called, body) for f, body in bodies.items()}).static_order()
@@ -134,9 +134,9 @@ def _called(node: NodeProto) -> tuple[str, str]:
     return domain(node.domain), node.op_type
 
 
-def _nested(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
+def nested(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
     for node in nodes:
         yield node
         for attribute in node.attribute:
             for graph in (attribute.g, *attribute.graphs):
-                yield from _nested(graph.node)
+                yield from nested(graph.node)

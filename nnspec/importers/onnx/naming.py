@@ -23,6 +23,11 @@ def from_parameter(name: str) -> str | None:
     return match[1] if (match := _PARAMETER.fullmatch(name[-200:])) else None
 
 
+def from_scope(name: str) -> str | None:
+    """The name of the module or layer that a node stands in."""
+    return from_node(name, "", "") if "/" in name else None
+
+
 def from_node(name: str, operator: str, parameter: str) -> str | None:
     """The name of a layer with weights, from that of its node and that of its first parameter."""
     name = name[-200:]

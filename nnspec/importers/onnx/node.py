@@ -1,7 +1,7 @@
 """What an operator is given to do its work with."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -11,15 +11,26 @@ from onnx import NodeProto, TensorProto
 
 from nnspec import limits
 from nnspec.arrays import rounded
-from nnspec.errors import quoted, spec_error
+from nnspec.errors import Problem, quoted, spec_error
 from nnspec.importers.draft import Draft
 from nnspec.importers.onnx import naming, tensors
 from nnspec.importers.onnx.frame import Frame
-from nnspec.importers.onnx.values import Batch, Constant, Flow, Length, MixesRows, NeedsOneRow, Tensor
+from nnspec.importers.onnx.values import (
+    Batch,
+    Constant,
+    Flow,
+    Length,
+    MixesRows,
+    NeedsOneRow,
+    OtherType,
+    Refused,
+    Tensor,
+)
 from nnspec.importers.onnx.whole_numbers import reach
 from nnspec.importers.value import Value
 from nnspec.layers.formulas.parser import parse
 from nnspec.layers.formulas.tree import Term, call, term
+from nnspec.typing import DType
 
 
 @dataclass
@@ -37,13 +48,34 @@ class Scope:
     """Names for the cells of a tensor."""
     stored_cells: int = 0
     computed_cells: int = 0
+    unrolled_nodes: int = 0
+    tables: dict[int, Constant] = field(default_factory=dict)
+    """The matrices that may have a row for each position, by the address of their first cell."""
+    finds_positions: bool = False
+    """Whether the first rows of a stored table, one for each step, become an embedding of positions."""
+
+    def lookup(self, name: str) -> Tensor:
+        if name not in self.tensors:
+            return Refused(spec_error(f"damaged: nothing defines the tensor {quoted(name)}"))
+        return self.tensors[name]
 
     def stored(self, tensor: TensorProto) -> Constant:
         self.stored_cells += tensors.cells([tensor])
         limits.PARAMETERS.check(self.stored_cells, "the constants stored up to here")
         if tensor.string_data:  # An array gives each text the room of the longest.
             self.reserve([len(tensor.string_data), max(map(len, tensor.string_data))])
-        return tensors.array(tensor, self.file)
+        array = tensors.array(tensor, self.file)
+        if self.finds_positions and array.dtype == self.draft.dtype and array.squeeze().ndim == 2:
+            self.tables[array.ctypes.data] = array.squeeze()
+        return array
+
+    def positions(self, values: Constant) -> Constant | None:
+        """The table of which these are the first rows."""
+        rows = np.asarray(values).squeeze()
+        table = self.tables.get(rows.ctypes.data)
+        if table is None or rows.strides != table.strides or rows.shape[1:] != table.shape[1:]:
+            return None
+        return table if len(rows) < len(table) else None
 
     def reserve(self, shape: Sequence[int]) -> None:
         """Count a constant against the limit, before it is computed."""
@@ -55,7 +87,8 @@ class Scope:
 class Node:
     """One node, with the steps from tensors to layers that operators share."""
 
-    def __init__(self, proto: NodeProto, scope: Scope) -> None:
+    def __init__(self, proto: NodeProto, scope: Scope, needed: Container[str] | None = None) -> None:
+        self._needed = needed
         self.proto = proto
         self.scope = scope
         self.draft = scope.draft
@@ -69,6 +102,17 @@ class Node:
         operator = ".".join(str(part)[:60] for part in (proto.domain, proto.op_type) if part)
         which = repr(proto.name[-150:]) if proto.name else f"that gives {quoted(proto.output[0])}"
         return f"{operator if operator.isprintable() else repr(operator)} node {which}"
+
+    def is_read(self, place: int) -> bool:
+        """Whether an output of the network depends on its result at this place."""
+        name = self.proto.output[place] if place < len(self.proto.output) else ""
+        return bool(name) and (self._needed is None or name in self._needed)
+
+    def require_dtype(self, dtype: DType) -> None:
+        if dtype != self.draft.dtype:
+            raise OtherType(
+                Problem(f"it computes in {dtype}, and a network computes in one of float32 and float64")
+            )
 
     def parameter_name(self) -> str:
         """The name of its first constant input, from before any transpose or cast."""
@@ -157,7 +201,10 @@ class Node:
         if not array.size:
             raise spec_error("its result is empty, which is not supported")
         row = array.reshape(array.shape[array.shape[:1] == (1,) :])
-        if np.isfinite(row).all():
+        steps = [x for x in self.draft.inputs if x.shape[:1] == row.squeeze().shape[:1]]
+        if steps and (table := self.scope.positions(array)) is not None:
+            found = self.draft.layer("embedding", steps[0], name="positions", of="positions", weights=table)
+        elif np.isfinite(row).all():
             found = self.draft.constant(row, naming.from_parameter(self.parameter_name()))
         else:
             tree, arrays = _finite(parse("value"), {"value": row})
@@ -183,8 +230,8 @@ class Node:
         """`x` with leading axes of length 1, as broadcasting adds them."""
         return x if rank <= x.rank else self.reshape(x, [*[1] * (rank - x.rank), *self.lengths(x)])
 
-    def reshape(self, x: Flow, lengths: Sequence[Length]) -> Flow:
-        """`x` in a shape for the whole batch, in which one length may be −1."""
+    def reshape(self, x: Flow, lengths: Sequence[Length], in_turns: bool = False) -> Flow:
+        """`x` in a shape for the whole batch, in which one length may be −1. `in_turns` allows an `outer`."""
         limits.NESTING.check(len(lengths), "its shape")
         shape = [length.times if isinstance(length, Batch) else length for length in lengths]
         rows = self.scope.rows if x.batch is not None and isinstance(self.scope.rows, int) else 1
@@ -201,10 +248,12 @@ class Node:
             axes = axes or [axis for axis, length in enumerate(lengths) if length == -1]
             if len(axes) != 1:
                 raise NeedsOneRow
-        for axis in axes:
-            if math.prod(shape[:axis]) == math.prod(x.shape[: x.batch]):
+        before = math.prod(x.shape[: x.batch]) * x.outer
+        for axis in sorted(axes, key=lambda axis: math.prod(shape[:axis]) != before):
+            outer, rest = divmod(before, math.prod(shape[:axis]))
+            if not rest and (outer == 1 or (in_turns and shape[axis] // rows % outer == 0)):
                 shape[axis] //= rows
-                return replace(x, value=self.draft.reshape(x.value, shape), batch=axis)
+                return replace(x, value=self.draft.reshape(x.value, shape), batch=axis, outer=outer)
         raise MixesRows
 
     def fitted(self, array: Constant, x: Flow, axes: Iterable[int] | None = None) -> Constant:

@@ -1,29 +1,31 @@
 """An ONNX file as a spec: finding the batch axis and the dtype, and putting the network between its ends."""
 
-import json
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from onnx import ValueInfoProto
 
-from nnspec.errors import quoted, spec_error
+from nnspec.errors import FreeShapes, quoted, spec_error
 from nnspec.formats.stored import Selection, Stored
+from nnspec.importers import freezing
 from nnspec.importers.draft import Draft, blaming
-from nnspec.importers.onnx import EXPORTED_FIELDS, classes, ends
+from nnspec.importers.onnx import classes, ends, metadata
+from nnspec.importers.onnx.lengths import Drafted, for_any_length
 from nnspec.importers.onnx.merging import MERGES
 from nnspec.importers.onnx.model import needed_for, open_model, opsets
 from nnspec.importers.onnx.node import Scope
 from nnspec.importers.onnx.values import Batch, Flow, Length, MixesRows, NeedsOneRow, OtherType, Refused
-from nnspec.importers.onnx.walk import lookup, walk
+from nnspec.importers.onnx.walk import walk
 from nnspec.importers.value import Value
 from nnspec.ir.names import INPUT, OUTPUT, Spelling
-from nnspec.typing import DType
+from nnspec.typing import DType, Shape
 
-Outcome = dict[str, Any] | Refused
+Outcome = Drafted | Refused
 
 _FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
 
@@ -36,7 +38,7 @@ def read_selected(path: Path, wanted: Selection) -> Stored:
 class _Reading:
     def __init__(self, path: Path, wanted: Selection) -> None:
         self.path, self.wanted, self.model = path, wanted, open_model(path)
-        graph = self.model.graph
+        graph, self.is_ours = self.model.graph, self.model.producer_name == "nnspec"
         self.labels = classes.labels(graph)
         self.keys = {output.name: self._key(output.name, OUTPUT) for output in graph.output}
         self.outputs = [name for name in self.keys if name not in self.labels]
@@ -46,21 +48,37 @@ class _Reading:
         lists = [label.classes for label in self.labels.values() if label.classes]
         self.needed = needed_for(graph, [*self.outputs, *lists])
         inputs = ends.fed_inputs(graph, self.needed)
-        self.sources = self._sources(inputs)
+        self.inputs, self.shapes = self._kept(inputs)
         self.named: set[str] = set()
         """The ends at which a lone tensor keeps its name, since the whole file has several."""
         if wanted.outputs is not None and len(self.keys) - len(self.labels) > 1:
             self.named = {INPUT, OUTPUT} if inputs[1:] else {OUTPUT}
 
     def spec(self) -> dict[str, Any]:
+        try:
+            sources = ends.sources(self.inputs, self.shapes)
+        except FreeShapes:
+            if not (found := for_any_length(self.inputs, self._trial)):
+                raise
+        else:
+            found = self._drafted(sources, is_trial=False)
+        data, scope, outputs = found
+        names = [self._class_names(scope, name) for name in outputs]
+        labelled = metadata.labelled(self.model, data, scope.draft.inputs, list(outputs.values()), names)
+        return labelled | freezing.recipe(scope.draft, data, _learned(scope))
+
+    def _trial(self, shapes: list[Shape]) -> Drafted:
+        return self._drafted(ends.sources(self.inputs, shapes), is_trial=True)
+
+    def _drafted(self, sources: list[ends.Source], is_trial: bool) -> Drafted:
         """The first axis is taken for the batch, until the graph shows that it is none."""
-        rows = _shared_batch(self.sources)
-        found = self._in_either_dtype(rows)
+        attempt, rows = partial(self._in_either_dtype, sources, is_trial), _shared_batch(sources)
+        found = attempt(rows)
         if isinstance(found, Refused) and isinstance(found.cause, MixesRows):
             if isinstance(rows, int):
-                found = self._in_either_dtype(None)
-            elif isinstance(found.cause, NeedsOneRow) or self.wanted.shapes:
-                found = self._in_either_dtype(1)
+                found = attempt(None)
+            elif isinstance(found.cause, NeedsOneRow) or self.shapes:
+                found = attempt(1)
             else:
                 raise spec_error(f"{found.error}; to run it on whole tensors, give their shapes with --shape")
         if isinstance(found, Refused):
@@ -70,10 +88,10 @@ class _Reading:
     def _key(self, tensor: str, end: str) -> str:
         """What the network calls an input or an output. An export of ours has its name in the trace."""
         name = Spelling.of(str(tensor))
-        is_ours = self.model.producer_name == "nnspec" and name.owner == end
-        return (name.part if is_ours else None) or str(tensor)
+        return (name.part if self.is_ours and name.owner == end else None) or str(tensor)
 
-    def _sources(self, every: list[ValueInfoProto]) -> list[ends.Source]:
+    def _kept(self, every: list[ValueInfoProto]) -> tuple[list[ValueInfoProto], Sequence[Shape] | None]:
+        """The network's inputs, and the caller's shapes for them."""
         shapes = self.wanted.shapes
         kept = [source for source in every if source.name in self.needed]
         if not kept:
@@ -82,23 +100,27 @@ class _Reading:
             kept = every  # Callers pass them by position, so one that nothing reads keeps its place.
         if shapes is not None and len(shapes) == len(every) > len(kept):
             shapes = tuple(shape for x, shape in zip(every, shapes, strict=True) if x.name in self.needed)
-        return ends.sources(kept, shapes)
+        return kept, shapes
 
-    def _in_either_dtype(self, rows: Length | None) -> Outcome:
+    def _in_either_dtype(self, sources: list[ends.Source], is_trial: bool, rows: Length | None) -> Outcome:
         """A cast of the inputs says what the network computes in; rows are rounded to that anyway."""
-        is_wide = any(source.dtype == np.float64 for source in self.sources)
-        found = self._attempt(rows, _FLOATS[is_wide])
+        is_wide = any(source.dtype == np.float64 for source in sources)
+        found = self._attempt(sources, is_trial, rows, _FLOATS[is_wide])
         if isinstance(found, Refused) and isinstance(found.cause, OtherType):
-            other = self._attempt(rows, _FLOATS[not is_wide])
+            other = self._attempt(sources, is_trial, rows, _FLOATS[not is_wide])
             if not (isinstance(other, Refused) and isinstance(other.cause, OtherType)):
                 return other
         return found
 
-    def _attempt(self, rows: Length | None, dtype: DType) -> Outcome:
+    def _attempt(
+        self, sources: list[ends.Source], is_trial: bool, rows: Length | None, dtype: DType
+    ) -> Outcome:
         """The spec, if the inputs are a batch of `rows` rows, or else a single row without such an axis."""
         draft = Draft(dtype)
-        scope = Scope(draft, rows or 1, opsets(self.model), self.path)
-        for source in self.sources:
+        scope = Scope(
+            draft, rows or 1, opsets(self.model), self.path, finds_positions=is_trial or self.is_ours
+        )
+        for source in sources:
             is_batch = rows is not None and (rows != 1 or source.rows in (0, 1))
             row = source.shape[is_batch:]
             x = draft.reshape(
@@ -115,8 +137,7 @@ class _Reading:
                 f"its output {quoted(self.outputs[0])} does not depend on the values of its input"
             )
         data = draft.data({self.keys[name]: x for name, x in outputs.items()}, MERGES, named=self.named)
-        names = [self._class_names(scope, name) for name in outputs]
-        return self._labelled(data, draft.inputs, list(outputs.values()), names)
+        return Drafted(data, scope, outputs)
 
     def _class_names(self, scope: Scope, output: str) -> list[str] | None:
         x = scope.tensors[output]
@@ -126,29 +147,19 @@ class _Reading:
                 return classes.class_names(cells.reshape(-1).tolist())
         return scope.classes.get(x.value) if isinstance(x, Flow) else None
 
-    def _labelled(
-        self, data: dict[str, Any], inputs: list[Value], outputs: list[Value], names: list[list[str] | None]
-    ) -> dict[str, Any]:
-        """With names for the network and for the values at its ends, where they are known and still fit."""
-        text = next(
-            (entry.value for entry in self.model.metadata_props if entry.key == EXPORTED_FIELDS), "{}"
-        )
-        try:
-            noted = dict(json.loads(text))
-        except (ValueError, TypeError, RecursionError):
-            raise spec_error(f"damaged: its metadata entry {EXPORTED_FIELDS} is not a JSON object") from None
-        data |= {key: noted[key] for key in ("name", "description", "source", "license") if key in noted}
-        if "input" in data and _fits(given := noted.get("input_names"), inputs[0]):
-            data["input"] = {"shape": list(inputs[0].shape), "names": given}
-        for key, x in zip(data.get("inputs", ()), inputs, strict=False):
-            if _fits(given := _noted_names(noted.get("inputs"), key), x):
-                data["inputs"][key] = {"shape": list(x.shape), "names": given}
-        if "outputs" not in data and _fits(given := noted.get("output_names", names[0]), outputs[0]):
-            data["output"] = {"names": given}
-        for key, x, own in zip(data.get("outputs", ()), outputs, names, strict=False):
-            if _fits(given := _noted_names(noted.get("outputs"), key) or own, x):
-                data["outputs"][key] = {"from": data["outputs"][key], "names": given}
-        return data
+
+def _learned(scope: Scope) -> Callable[[Any], bool]:
+    """Tells the file's own floats, and what is computed from them, from the constants that operators make up."""
+
+    def owner(array: Any) -> int:
+        return owner(array.base) if isinstance(array.base, np.ndarray) else id(array)
+
+    filled = {name for name, node in scope.makers.items() if node.op_type == "ConstantOfShape"}
+    floats = {
+        name: x for name, x in scope.tensors.items() if isinstance(x, np.ndarray) and x.dtype.kind == "f"
+    }
+    owners = {owner(x) for x in floats.values()} - {owner(floats[name]) for name in filled & floats.keys()}
+    return lambda array: isinstance(array, np.ndarray) and owner(array) in owners
 
 
 def _shared_batch(sources: Sequence[ends.Source]) -> Length | None:
@@ -161,7 +172,7 @@ def _shared_batch(sources: Sequence[ends.Source]) -> Length | None:
 
 def _output(scope: Scope, name: str, has_batch: bool) -> Value | Refused:
     """One row of an output."""
-    x, draft = lookup(scope, name), scope.draft
+    x, draft = scope.lookup(name), scope.draft
     if isinstance(x, Refused):
         return x
     if not isinstance(x, Flow):
@@ -172,7 +183,7 @@ def _output(scope: Scope, name: str, has_batch: bool) -> Value | Refused:
         error = spec_error(f"its output {quoted(name)} is {x.dtype}, and a network gives float32 or float64")
         return Refused(error, OtherType())
     axis, row = x.batch or 0, list(x.shape)
-    if math.prod(row[:axis]) > 1:
+    if math.prod(row[:axis]) * x.outer > 1:
         error = spec_error(f"its output {quoted(name)} does not have the batch as its first axis")
         return Refused(error, MixesRows())
     if has_batch and row[axis : axis + 1] == [1]:
@@ -185,12 +196,3 @@ def _with_way_out(refusal: Refused, sound: list[str]) -> Refused:
         return refusal
     way_out = f"the output {quoted(sound[0])} does not need that, and --only-output keeps it alone"
     return replace(refusal, error=spec_error(f"{refusal.error}; {way_out}"))
-
-
-def _noted_names(ends: Any, key: str) -> Any:
-    end = ends.get(key) if isinstance(ends, dict) else None
-    return end.get("names") if isinstance(end, dict) else None
-
-
-def _fits(names: Any, x: Value) -> bool:
-    return isinstance(names, list) and len(names) == x.size

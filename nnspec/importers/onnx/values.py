@@ -79,6 +79,8 @@ class Flow:
     """In the file. The network holds integers and booleans as floats."""
     reach: float = math.inf
     """No integer in it is larger than this in magnitude."""
+    outer: int = 1
+    """How often the rows take turns along the batch axis, as in a (steps · batch, features) matrix."""
 
     @property
     def shape(self) -> Shape:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Container
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 from itertools import zip_longest
 from typing import Any
@@ -11,19 +12,20 @@ import numpy as np
 from onnx import AttributeProto, GraphProto, defs, helper
 
 from nnspec import limits
-from nnspec.errors import LimitError, Problem, SpecError, quoted, spec_error
+from nnspec.errors import LimitError, SpecError, quoted, spec_error
 from nnspec.importers.onnx import registry
 from nnspec.importers.onnx.evaluating import evaluated
 from nnspec.importers.onnx.idioms import recognised
 from nnspec.importers.onnx.model import domain, in_order, needed_for
 from nnspec.importers.onnx.node import Node, Scope
+from nnspec.importers.onnx.scanning import unrolled
 from nnspec.importers.onnx.values import (
     Batch,
     Constant,
     CountsRows,
     Flow,
+    MixesRows,
     NeedsOneRow,
-    OtherType,
     Refused,
     Tensor,
 )
@@ -60,7 +62,7 @@ def walk(graph: GraphProto, scope: Scope, needed: Container[str]) -> None:
     for proto in in_order(graph):
         if not any(name in needed for name in proto.output):
             continue
-        node = Node(proto, scope)
+        node = Node(proto, scope, needed)
         for name in filter(None, proto.output):
             if name in scope.tensors or name in scope.makers:
                 raise spec_error(f"{node}: damaged: the tensor {quoted(name)} is defined twice")
@@ -76,16 +78,12 @@ def walk(graph: GraphProto, scope: Scope, needed: Container[str]) -> None:
             scope.tensors[name] = Refused(unsupported) if result is None else result
 
 
-def lookup(scope: Scope, name: str) -> Tensor:
-    if name not in scope.tensors:
-        return Refused(spec_error(f"damaged: nothing defines the tensor {quoted(name)}"))
-    return scope.tensors[name]
-
-
 def _results(node: Node) -> list[Any]:
     proto, scope = node.proto, node.scope
-    inputs = [lookup(scope, name) if name else None for name in proto.input]
+    inputs = [scope.lookup(name) if name else None for name in proto.input]
     result: Any = None
+    if any(isinstance(x, Flow) and x.outer > 1 for x in inputs):
+        return [_in_turns(node, inputs)]
     if not domain(proto.domain) and any(isinstance(x, Flow) for x in inputs):
         result = recognised(node)
     if result is None:
@@ -93,6 +91,16 @@ def _results(node: Node) -> list[Any]:
     if isinstance(result, Flow) and node.traced and node.traced.part == OUT and result.rank:
         result = node.unrow(result, scope.draft.seal(node.row(result), node.traced.owner))
     return result if isinstance(result, list) else [result]
+
+
+def _in_turns(node: Node, inputs: list[Any]) -> Any:
+    """PyTorch's attention projects a (steps · batch, features) matrix. Nothing else may see rows in turns."""
+    x, *others = (each for each in inputs if isinstance(each, Flow))
+    if others or node.operator not in ("Reshape", "Shape", "Gemm", "MatMul", "Add"):
+        raise MixesRows
+    y = _applied(node, inputs)
+    y = y[0] if isinstance(y, list) else y
+    return replace(y, outer=x.outer) if isinstance(y, Flow) and node.operator != "Reshape" else y
 
 
 def _applied(node: Node, inputs: list[Any]) -> Any:
@@ -104,7 +112,9 @@ def _applied(node: Node, inputs: list[Any]) -> Any:
             "export the model without sampling, as with deterministic=True"
         )
     flows = [x for x in inputs if isinstance(x, Flow)]
-    known = any(name in table for table in (registry.layers, registry.views, registry.folds))
+    known = name == "Scan" or any(
+        name in table for table in (registry.layers, registry.views, registry.folds)
+    )
     # An unknown operator on the network's values says more than a constant that was refused on its behalf.
     if (refused := next((x for x in inputs if isinstance(x, Refused)), None)) and (known or not flows):
         if (
@@ -116,6 +126,8 @@ def _applied(node: Node, inputs: list[Any]) -> Any:
         return [refused] * len(proto.output)
     if name == "If" and not flows:
         return _branch(node, inputs, _attributes(node, name))
+    if name == "Scan":
+        return unrolled(node, inputs, _attributes(node, name), walk)
     if not known or (flows and name not in registry.layers and name not in registry.views):
         where = " on the network's values" if known else ""
         raise spec_error(f"this operator is not supported{where}")
@@ -139,10 +151,8 @@ def _drafted(name: str, attributes: dict[str, Any], node: Node, inputs: list[Any
 
 def _require_type(node: Node, tensors: list[Any], whole: bool) -> None:
     for dtype in (x.dtype for x in tensors if isinstance(x, Flow)):
-        if dtype != node.draft.dtype and (dtype.kind == "f" or not whole):
-            raise OtherType(
-                Problem(f"it computes in {dtype}, and a network computes in one of float32 and float64")
-            )
+        if dtype.kind == "f" or not whole:
+            node.require_dtype(dtype)
 
 
 def _folded(
@@ -175,7 +185,7 @@ def _branch(node: Node, inputs: list[Any], attributes: dict[str, Any]) -> list[T
         raise spec_error("damaged: it needs a condition and two branches")
     graph = attributes["then_branch" if condition.item() else "else_branch"]
     walk(graph, node.scope, needed_for(graph, [output.name for output in graph.output]))
-    return [lookup(node.scope, output.name) for output in graph.output]
+    return [node.scope.lookup(output.name) for output in graph.output]
 
 
 def _attributes(node: Node, name: str) -> dict[str, Any]:

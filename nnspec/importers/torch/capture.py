@@ -14,6 +14,7 @@ from torch import Tensor, nn
 
 from nnspec.errors import InputError, LimitError, NnspecError, SpecError
 from nnspec.formats.stored import Stored
+from nnspec.importers import freezing
 from nnspec.importers.draft import Draft
 from nnspec.importers.torch.arguments import Arguments, Input
 from nnspec.importers.torch.borrowing import borrowed
@@ -21,7 +22,7 @@ from nnspec.importers.torch.ledger import Batch, Flow, Ledger, MixesRows
 from nnspec.importers.torch.naming import Names
 from nnspec.importers.torch.recorder import Guard, Recorder
 from nnspec.importers.value import Value
-from nnspec.ir.names import INPUT, OUTPUT, Spelling, qualified
+from nnspec.ir.names import INPUT, OUTPUT, qualified
 from nnspec.typing import Array
 
 T = TypeVar("T")
@@ -111,22 +112,8 @@ def _run(
         raise recorder.stopped or names.refusal(cause, error) from error
     finally:
         names.close()
-    if frozen := list(_frozen(ledger, data)):
-        data["train"] = {"freeze": frozen}
+    data |= freezing.recipe(draft, data, ledger.is_learned, ("dense", "conv", "conv_transpose", "embedding"))
     return _Run(data, _named_values(ledger, data, list(outputs.values())))
-
-
-def _frozen(ledger: Ledger, data: Mapping[str, Any]) -> Iterator[str]:
-    """Buffers, masks and indices are parameters in a spec, but must no more train than they do in PyTorch."""
-    for layer in data["layers"]:
-        is_plain = layer["type"] in ("dense", "conv", "conv_transpose", "embedding")
-        for field, array in (layer if is_plain else layer.get("parameters", {})).items():
-            if isinstance(array, np.ndarray) and not ledger.is_learned(array):
-                yield qualified(layer["name"], field)
-    for number, name in ledger.draft.trace_names.items():
-        layer, spelling = ledger.draft.entries[number].layer, Spelling.of(name)
-        if layer.type == "constant" and not ledger.is_learned(layer.given_parameters()["value"]):
-            yield spelling.owner
 
 
 def _generators() -> bytes:

@@ -64,6 +64,9 @@ def add(node: Node, a: Operand, b: Operand) -> Flow:
     if isinstance(a, Flow) and isinstance(b, Flow):
         return _joined(node, "add", a, b)
     x, shift = _flow_and_constant(a, b)
+    if node.scope.positions(shift) is not None and shift.ndim <= x.rank:
+        rows = node.fitted(shift, x, [] if x.batch is None else [x.batch])
+        return _joined(node, "add", x, node.constant(rows, x.batch))
     if is_parameter(node, shift, x):
         return node.cellwise("scale", x, shift=shift)
     return node.formula("x + shift", x=x, shift=shift)

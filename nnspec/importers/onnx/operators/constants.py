@@ -183,6 +183,8 @@ def concat(node: Node, *parts: Constant, axis: int) -> Constant:
 @folds("Gather")
 def gather(node: Node, x: Constant, indices: Constant, *, axis: int = 0) -> Any:
     _reserve(node, [x.size // max(x.shape[axis], 1), indices.size], x)
+    if node.scope.finds_positions and not axis and np.array_equal(indices.ravel(), np.arange(indices.size)):
+        return x[: indices.size].reshape(indices.shape + x.shape[1:])  # A view shows `positions` its table.
     _reserve(node, () if x.flags.c_contiguous else x.shape)  # NumPy takes from a contiguous copy.
     return x.take(indices, axis)
 

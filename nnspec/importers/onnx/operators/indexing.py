@@ -1,4 +1,4 @@
-"""Reading and assigning cells by constant indices. Each is one `take`."""
+"""Reading and assigning cells by constant indices. Each is one `take`; a table that tokens index is an `embedding`."""
 
 import math
 
@@ -10,12 +10,42 @@ from nnspec.importers.onnx.operators.logic import chosen
 from nnspec.importers.onnx.operators.selection import concat
 from nnspec.importers.onnx.registry import apply, layers, views
 from nnspec.importers.onnx.values import Constant, Flow, MixesRows, NeedsOneRow, Operand
+from nnspec.importers.onnx.whole_numbers import reach
 from nnspec.typing import Shape
 
 _COMBINING = {"add": "Add", "mul": "Mul", "max": "Max", "min": "Min"}
 
 
 @views("Gather")
+def look_up(node: Node, x: Operand, indices: Operand, *, axis: int = 0) -> Flow:
+    if not isinstance(indices, Flow):
+        assert isinstance(x, Flow)
+        return gather(node, x, indices, axis=axis)
+    if isinstance(x, Flow):
+        raise spec_error(
+            "`indices` depends on the network's input, which is supported only for a stored table"
+        )
+    return _embedding(node, x, indices, axis)
+
+
+def _embedding(node: Node, table: Constant, tokens: Flow, axis: int) -> Flow:
+    if tokens.dtype.kind != "i" or not -table.ndim <= axis < table.ndim or not table.size:
+        raise spec_error("damaged: it needs integers, and a table that has its axis")
+    if table.dtype.kind == "f" and table.itemsize > node.draft.dtype.itemsize:
+        node.require_dtype(table.dtype)
+    cast = node.scope.makers.get(node.proto.input[1])
+    if node.traced and cast and cast.op_type == "Cast":  # An export of ours takes its tokens as floats.
+        tokens = given if isinstance(given := node.scope.lookup(cast.input[0]), Flow) else tokens
+    axis, draft = axis % table.ndim, node.draft
+    rows = np.moveaxis(node.real(table), axis, 0)
+    node.scope.reserve(rows.shape if axis else ())
+    weights = rows.reshape(len(rows), -1)
+    y = draft.layer("embedding", node.row(tokens), name=node.layer_name(), weights=weights)
+    found = Flow(draft.reshape(y, tokens.shape + rows.shape[1:]), tokens.batch, table.dtype, reach(table))
+    own = range(tokens.rank, found.rank)
+    return found.transposed([*own[:axis], *range(tokens.rank), *own[axis:]])
+
+
 def gather(node: Node, x: Flow, indices: Constant, *, axis: int = 0) -> Flow:
     axis, own = x.inner_axis(axis), node.lengths(x)
     y = node.take(x, _places(node, indices, x.shape[axis]).reshape(-1), axis)

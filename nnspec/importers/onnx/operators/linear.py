@@ -6,6 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from nnspec.errors import quoted, spec_error
+from nnspec.importers import attention
+from nnspec.importers.onnx import naming
 from nnspec.importers.onnx.frame import Frame
 from nnspec.importers.onnx.node import Node, require_aligned
 from nnspec.importers.onnx.operators.arithmetic import add, multiply
@@ -37,6 +39,8 @@ def matmul(node: Node, a: Operand, b: Operand) -> Flow:
             return _dense(node, b, a)
         result = _dense(node, b.swapped(), a)
         return result.swapped() if a.ndim > 1 else result
+    if isinstance(a, Flow) and isinstance(b, Flow) and (found := attended(node, a, b)):
+        return found
     # A plain list is a row on the left and a column on the right.
     rank = max(2, len(a.shape), len(b.shape))
     left, right = _lengths(node, a), [*_lengths(node, b), *[1] * (len(b.shape) == 1)]
@@ -44,6 +48,23 @@ def matmul(node: Node, a: Operand, b: Operand) -> Flow:
         node, *(_reshaped(node, x, [*[1] * (rank - len(n)), *n]) for x, n in ((a, left), (b, right)))
     )
     return without(node, y, [axis for axis, x in ((rank - 2, a), (rank - 1, b)) if len(x.shape) == 1])
+
+
+def attended(node: Node, weights: Flow, values: Flow) -> Flow | None:
+    """Their product as an `attention` layer, if it is the end of one."""
+    fits = weights.rank == values.rank > 1 and weights.shape[-1] == values.shape[-2]
+    if not fits or weights.shape[:-2] != values.shape[:-2] or weights.batch != values.batch:
+        return None
+    if (weights.batch is not None and weights.batch >= weights.rank - 2) or _is_sealed(node, weights):
+        return None
+    name = naming.from_scope(str(node.proto.name))
+    found = attention.recognised(node.draft, weights.value, values.value, name)
+    return weights.holding(found) if found else None
+
+
+def _is_sealed(node: Node, x: Flow) -> bool:
+    """Whether it is a layer of an export of ours, which no other layer takes over."""
+    return x.value.source >= 0 and node.draft.entries[x.value.source].sealed
 
 
 def _product(node: Node, a: Operand, b: Operand) -> Flow:
@@ -191,6 +212,7 @@ def _dense(node: Node, x: Flow, weights: Constant) -> Flow:
     if row.size == row.shape[-1] and row.shape != node.draft.shape_of(row.source):
         row = node.draft.reshape(row, [row.size])
     matrix = np.atleast_2d(weights[(0,) * (weights.ndim - 2)])
-    out = node.draft.layer("dense", row, name=node.layer_name(), weights=matrix, bias=False)
+    out = None if _is_sealed(node, x) else attention.projected(node.draft, row, matrix, False)
+    out = out or node.draft.layer("dense", row, name=node.layer_name(), weights=matrix, bias=False)
     units = out.shape[-1:] if weights.ndim > 1 else ()
     return x.holding(node.draft.reshape(out, (*x.shape[:-1], *units)))

@@ -15,15 +15,22 @@ from nnspec.importers.onnx.values import Batch, Constant, Flow, Ints, Length, Ne
 from nnspec.importers.onnx.whole_numbers import reach
 from nnspec.importers.value import inverse
 
+ENDLESS = 2**31 - 1
+"""Exporters write "to the end" as the largest integer of 32 or 64 bits."""
+
 
 @views("Concat")
 def concat(node: Node, *parts: Operand, axis: int) -> Flow:
     first = next(part for part in parts if isinstance(part, Flow))
     first.inner_axis(axis)
-    flows = [
-        x if isinstance(x, Flow) else beside(node, x, first) for x in parts if isinstance(x, Flow) or x.size
-    ]
+    flows = as_flows(node, [x for x in parts if isinstance(x, Flow) or x.size])
     return node.along("concat", flows, axis) if flows[1:] else first
+
+
+def as_flows(node: Node, operands: Sequence[Operand]) -> list[Flow]:
+    """Tensors of one rank, with a layer for each constant among them."""
+    first = next(x for x in operands if isinstance(x, Flow))
+    return [x if isinstance(x, Flow) else beside(node, x, first) for x in operands]
 
 
 def beside(node: Node, values: Constant, x: Flow) -> Flow:
@@ -44,8 +51,7 @@ def slice_(
 ) -> Flow:
     for axis, start, end, step in cuts(starts, ends, axes, steps):
         length = node.lengths(x)[x.axis(axis)]
-        # Exporters write "to the end" as the largest integer of 32 or 64 bits.
-        to_the_end = end == length or (isinstance(end, int) and end >= 2**31 - 1)
+        to_the_end = end == length or (isinstance(end, int) and end >= ENDLESS)
         if start == 0 and step == 1 and to_the_end and not node.traced:
             continue
         if isinstance(end, Batch):

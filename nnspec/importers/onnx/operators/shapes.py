@@ -91,6 +91,8 @@ def converted(node: Node, x: Flow, dtype: DType) -> Flow:
         return node.formula("x != 0", bool, x=x)
     if x.dtype.kind == "f":
         return node.formula("sign(x) * floor(abs(x))", dtype, x=x)
+    if dtype == np.int32 and x.dtype == np.int64 and x.value.source < 0:
+        return replace(x, dtype=dtype)  # Tokens. An input too large for this is too large for any table.
     if not np.can_cast(x.dtype, dtype) and (dtype.kind == "u" or reach(x) > np.iinfo(dtype).max):
         raise spec_error(f"a cast from {x.dtype} to {dtype} may overflow, which is not supported")
     return replace(x, dtype=dtype, reach=reach(x))
@@ -110,7 +112,7 @@ def size(node: Node, x: Flow) -> Constant:
 def reshape(node: Node, x: Flow, shape: list[Length], *, allowzero: bool = False) -> Flow:
     own = node.lengths(x)
     wanted = [own[axis] if n == 0 and axis < x.rank and not allowzero else n for axis, n in enumerate(shape)]
-    y = node.reshape(x, wanted)
+    y = node.reshape(x, wanted, in_turns=True)
     return _as_layer(node, x, y, "reshape", shape=y.shape[1:])
 
 
