@@ -4,13 +4,15 @@ import platform
 import sys
 import tempfile
 from importlib.metadata import version
+from pathlib import Path
 
 import llvmlite.binding as llvm
 
-PARTS = ("forward", "traces", "files", "tables", "training", "everything")
+PARTS = ("batches", "models", "traces", "files", "tables", "training", "everything")
 LIBRARIES = ("numpy", "llvmlite", "onnxruntime", "torch", "polars", "pandas", "scikit-learn", "pyyaml")
 
-chosen = sys.argv[1:] or PARTS
+files = [Path(word) for word in sys.argv[1:] if word.endswith((".onnx", ".tflite"))]
+chosen = [word for word in sys.argv[1:] if Path(word) not in files] if sys.argv[1:] else PARTS
 if unknown := set(chosen) - set(PARTS):
     sys.exit(f"there is no part {unknown.pop()}; choose from {', '.join(PARTS)}")
 
@@ -22,3 +24,5 @@ with tempfile.TemporaryDirectory() as bytecode:
     os.environ["PYTHONPYCACHEPREFIX"] = bytecode
     for part in chosen:
         importlib.import_module(f"benchmarks.{part}").run()
+if files:
+    importlib.import_module("benchmarks.published").run(files)

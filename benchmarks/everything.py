@@ -12,9 +12,9 @@ from benchmarks import networks
 from benchmarks.timing import Job, best_seconds, duration, heading, python, row
 
 NETWORKS = {
-    "5-3-3-2": networks.TUNED["5-3-3-2 sigmoid"],
-    "784-256-128-10": networks.TUNED["784-256-128-10 ReLU"],
-    "MNIST conv": networks.TUNED["MNIST conv 8-16, 5×5"],
+    "5-3-3-2": networks.mlp([5, 3, 3, 2], "sigmoid", "sigmoid"),
+    "784-256-128-10": networks.BATCHED["784-256-128-10 ReLU"],
+    "MNIST conv": networks.BATCHED["MNIST conv 8-16, 5×5"],
     "5,000 layers": networks.mlp([4] * 5001, "tanh"),
 }
 MANY = 100_000

@@ -19,7 +19,7 @@ Model(units=1)
 
 def yaml_files(folder: Path, dtype: str) -> None:
     ours, theirs = folder / "ours.yaml", folder / "theirs.yaml"
-    net = networks.build(networks.TUNED["784-256-128-10 ReLU"], dtype)
+    net = networks.build(networks.BATCHED["784-256-128-10 ReLU"], dtype)
     net.save(ours, explicit=True)
 
     def plain_load() -> object:

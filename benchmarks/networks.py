@@ -11,6 +11,7 @@ import onnxruntime
 import torch
 
 import nnspec
+from benchmarks.timing import Job
 
 Array = np.ndarray
 Spec = dict[str, Any]
@@ -27,18 +28,68 @@ def convnet(shape: list[int], filters: list[int], kernel: int) -> Spec:
     return {"input": shape, "layers": [*stages, {"type": "flatten"}, {"units": 10}]}
 
 
-TUNED = {
-    "5-3-3-2 sigmoid": mlp([5, 3, 3, 2], "sigmoid", "sigmoid"),
-    "5-50×6-5 ReLU": mlp([5, *[50] * 6, 5], "relu"),
+def _conv(filters: int, kernel: int, stride: int = 1, **more: Any) -> Spec:
+    sizes = {"filters": filters, "kernel": kernel, "stride": stride, "padding": kernel // 2}
+    return {"type": "conv", "activation": "relu"} | sizes | more
+
+
+def resnet(shape: list[int], stem: list[Spec], blocks: list[tuple[int, int]], classes: int) -> Spec:
+    """Each block has its filters and its stride."""
+    layers = [*stem[:-1], stem[-1] | {"name": "block0"}]
+    for n, (filters, stride) in enumerate(blocks, 1):
+        skip = f"block{n - 1}"
+        layers += [_conv(filters, 3, stride), _conv(filters, 3, name=f"main{n}", activation="identity")]
+        if stride > 1:
+            layers.append(_conv(filters, 1, stride, name=f"skip{n}", activation="identity") | {"from": skip})
+            skip = f"skip{n}"
+        layers.append({"type": "add", "from": [f"main{n}", skip], "activation": "relu", "name": f"block{n}"})
+    return {"input": shape, "layers": [*layers, {"type": "avg_pool"}, {"units": classes}]}
+
+
+def mobilenet(side: int, width: int) -> Spec:
+    layers, channels = [_conv(width, 3, 2)], width
+    for times, stride in [(2, 1), (4, 2), (4, 1), (8, 2), (8, 1), (16, 2), *[(16, 1)] * 5, (32, 2), (32, 1)]:
+        layers += [_conv(channels, 3, stride, groups=channels), _conv(channels := times * width, 1)]
+    return {"input": [3, side, side], "layers": [*layers, {"type": "avg_pool"}, {"units": 2}]}
+
+
+def recurrent(kind: str, steps: int | None, features: int, units: int) -> Spec:
+    return {"input": [steps, features], "layers": [{"type": kind, "units": units}]}
+
+
+def encoder(tokens: int, width: int, heads: int) -> Spec:
+    wide = [{"units": 4 * width, "activation": "gelu"}, {"units": width}]
+    norm = {"type": "layernorm"}
+    return {"input": [tokens, width], "layers": [{"type": "attention", "heads": heads}, norm, *wide, norm]}
+
+
+# The engine is not tuned to the networks that have a star.
+BATCHED = {
+    "4-24-24-3 ReLU": mlp([4, 24, 24, 3], "relu"),
+    "4-10-3 tanh, softmax*": mlp([4, 10, 3], "tanh", "softmax"),
     "17-64-64-6 tanh": mlp([17, 64, 64, 6], "tanh"),
+    "30-100-37-1 sigmoid*": mlp([30, 100, 37, 1], "sigmoid", "sigmoid"),
+    "48-128-128-12 ReLU": mlp([48, 128, 128, 12], "relu"),
+    "784-32-10 ReLU": mlp([784, 32, 10], "relu"),
     "784-256-128-10 ReLU": mlp([784, 256, 128, 10], "relu"),
+    "200-500-500-20 ReLU*": mlp([200, 500, 500, 20], "relu"),
     "MNIST conv 8-16, 5×5": convnet([1, 28, 28], [8, 16], 5),
 }
-UNTUNED = {
-    "4-10-3 tanh, softmax": mlp([4, 10, 3], "tanh", "softmax"),
-    "30-100-37-1 sigmoid": mlp([30, 100, 37, 1], "sigmoid", "sigmoid"),
-    "200-500-500-20 ReLU": mlp([200, 500, 500, 20], "relu"),
-    "CIFAR conv 16-32-64, 3×3": convnet([3, 32, 32], [16, 32, 64], 3),
+ONE_ROW = {
+    "ResNet-18, 224×224": resnet(
+        [3, 224, 224],
+        [_conv(64, 7, 2), {"type": "max_pool", "size": 3, "stride": 2, "padding": 1}],
+        [(64, 1), (64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2), (512, 1)],
+        1000,
+    ),
+    "ResNet-8, 32×32*": resnet([3, 32, 32], [_conv(16, 3)], [(16, 1), (32, 2), (64, 2)], 10),
+    "MobileNet 0.25, 96×96": mobilenet(96, 8),
+    "MobileNet 0.5, 160×160*": mobilenet(160, 16),
+    "LSTM of 64, 50 steps": recurrent("lstm", 50, 16, 64),
+    "GRU of 32, 100 steps": recurrent("gru", 100, 8, 32),
+    "LSTM of 12, 300 steps*": recurrent("lstm", 300, 3, 12),
+    "encoder block of 384, 32 tokens": encoder(32, 384, 12),
+    "encoder block of 48, 20 tokens*": encoder(20, 48, 4),
 }
 
 
@@ -59,18 +110,35 @@ def large_batch(net: nnspec.Network) -> Array:
     return random_rows(net, 1000 if has_conv(net) else 10_000 if net.input_shape[0] > 100 else 100_000)
 
 
-def session(
-    net: nnspec.Network, threads: int, outputs: tuple[str, ...] = ()
-) -> Callable[[Array], list[Array]]:
-    """ONNX Runtime with its default optimizations. It gives `output`, and then any other `outputs`."""
+def exported(net: nnspec.Network) -> onnx.ModelProto:
     with tempfile.TemporaryDirectory() as folder:
         net.save(path := Path(folder, "net.onnx"))
-        model = onnx.load(path)
-    model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in outputs)
+        return onnx.load(path)
+
+
+def session(model: onnx.ModelProto, threads: int) -> onnxruntime.InferenceSession:
+    """With ONNX Runtime's default optimizations."""
     options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    run = onnxruntime.InferenceSession(model.SerializeToString(), options).run
-    return lambda x: run(None, {"input": x})
+    options.intra_op_num_threads, options.log_severity_level = threads, 3
+    return onnxruntime.InferenceSession(model.SerializeToString(), options)
+
+
+def onnx_calls(runtime: onnxruntime.InferenceSession, feed: dict[str, Array]) -> dict[str, Job]:
+    """The plain call, and one that copies the inputs into bound memory and has its outputs written in place."""
+    binding, results = runtime.io_binding(), runtime.run(None, feed)
+    places = [(array.copy(), array) for array in feed.values()]
+    for name, (place, _) in zip(feed, places, strict=True):
+        binding.bind_ortvalue_input(name, onnxruntime.OrtValue.ortvalue_from_numpy(place))
+    for output, result in zip(runtime.get_outputs(), results, strict=True):
+        binding.bind_ortvalue_output(output.name, onnxruntime.OrtValue.ortvalue_from_numpy(result))
+
+    def bound() -> Array:
+        for place, array in places:
+            place[...] = array
+        runtime.run_with_iobinding(binding)
+        return results[0]
+
+    return {"plain": lambda: runtime.run(None, feed)[0], "bound": bound}
 
 
 def in_torch(net: nnspec.Network) -> torch.nn.Sequential:

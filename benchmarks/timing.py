@@ -8,16 +8,17 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 Job = Callable[[], object]
-_SHORTEST_TURN = 0.04
+_SHORTEST_TURN = 0.002
 
 
-def best_seconds(jobs: Mapping[str, Job], turns: int = 7) -> dict[str, float]:
+def best_seconds(jobs: Mapping[str, Job], turns: int = 7, threads: int = 2) -> dict[str, float]:
     """Each job's best time for one call. They take turns, so that a busy moment of the machine falls on all."""
     best = dict.fromkeys(jobs, math.inf)
     calls = dict.fromkeys(jobs, 1)
     for _ in range(turns):
         for name, job in jobs.items():
-            _wait_until_idle()
+            if threads > 1:
+                _wait_until_idle()
             start = time.perf_counter()
             for _ in range(calls[name]):
                 job()
@@ -59,4 +60,15 @@ def duration(seconds: float) -> str:
 def ratios(seconds: Mapping[str, float]) -> list[str]:
     """Our time, which comes first, then how many times as fast as each peer that is."""
     ours, *peers = seconds.values()
-    return [duration(ours), *(f"{peer / ours:.{2 if peer < 2 * ours else 1}f}x" for peer in peers)]
+    return [duration(ours), *(times(peer / ours) for peer in peers)]
+
+
+def times(ratio: float) -> str:
+    return f"{ratio:.{2 if ratio < 2 else 1}f}x"
+
+
+def against_the_best(ours: Job, peers: Mapping[str, Job], threads: int = 1) -> tuple[float, float]:
+    """Our time, and how many times as fast that is as the fastest peer."""
+    seconds = best_seconds({"nnspec": ours, **peers}, 10, threads)
+    own = seconds.pop("nnspec")
+    return own, min(seconds.values()) / own
