@@ -16,7 +16,7 @@ from random_networks import ACTIVATIONS, KINDS, network, random_rows, random_spe
 
 pytest.importorskip("llvmlite")
 from nnspec.backends import threads
-from nnspec.backends.native import engine, sums, target
+from nnspec.backends.native import engine, sums, target, tiles
 
 SPECIAL = [
     0.0,
@@ -114,16 +114,16 @@ def test_narrower_vectors(features, seed, count):
 def test_rows_too_large_for_a_tile(seed):
     rng = np.random.default_rng(seed)
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(engine, "_LARGEST_TILE_BYTES", 0)
+        patch.setattr(tiles, "_LARGEST_TILE_BYTES", 0)
         assert_same(random_spec(rng), rng, 9)
 
 
-@given(seeds, st.sampled_from([2, 3, 6]))
-@settings(max_examples=settings().max_examples // 4)
-def test_a_few_rows_one_after_another(seed, count):
-    rng = np.random.default_rng(seed)
+@given(seeds, st.sampled_from([(1, False), (2, False), (5, False), (6, False), (16, True), (32, True)]))
+@settings(max_examples=settings().max_examples // 2)
+def test_any_tile(seed, tile):
+    rng, (count, in_lanes) = np.random.default_rng(seed), tile
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(engine.NativeEngine, "_tile", lambda *_: engine.Tile(count, in_lanes=False))
+        patch.setattr(tiles.Tiles, "best", lambda *_: tiles.Tile(count, in_lanes))
         assert_same(random_spec(rng, widest=11), rng, 7, special=seed % 2)
 
 

@@ -10,24 +10,17 @@ from typing import Any
 from nnspec.backends.native import target as targets
 from nnspec.backends.native.calls import address_of
 from nnspec.backends.native.linked import Linked, Workspace
-from nnspec.backends.native.planner import Tile, plan
-from nnspec.backends.native.shortcut import Schedule, shortcut
+from nnspec.backends.native.planner import plan
+from nnspec.backends.native.shortcut import shortcut
+from nnspec.backends.native.tiles import Tile, Tiles
 from nnspec.backends.threads import preparing, together
 from nnspec.ir.program import Program
 from nnspec.ir.steps import cost, operations
 from nnspec.typing import Array
 
-_FEW_ROWS = 4
-"""Up to here a tile would be mostly empty lanes."""
-_ROWS_A_BLOCK = 6
-"""So many rows can share one reading of the weights while the neurons fill the lanes."""
 _MOST_THREADS = 256
-_CACHE_BYTES = 1 << 19
-_LARGEST_TILE_BYTES = 1 << 23
-_ONE_ROW = Tile(1, False)
 
 # Amounts of work, in multiply-adds of float32. A core does a few tens of thousands in a microsecond.
-_WORTH_A_CALL = 40_000
 _WORTH_A_THREAD = 6_000_000
 _CHUNK = 200_000_000
 """How much one native call does, so that threads share evenly and signals are heard."""
@@ -42,20 +35,16 @@ class NativeEngine:
         has_totals = any(view.buffer.role == "total" for view in program.outputs.values())
         self._threads = 1 if has_totals else min(threads, _MOST_THREADS)
         self._linked: dict[tuple[Tile, int], Linked] = {}
-        self._lanes = self._target.vector_bytes // program.dtype.itemsize
-        self._largest_tile = self._choose_largest_tile()
+        self._tiles = Tiles(program, self._target)
         transfers = sum(8 * view.size for view in (*program.inputs.values(), *program.outputs.values()))
         self._row_work = (sum(map(cost, operations(program.steps))) + transfers) * program.dtype.itemsize // 4
-        weights = sum(array.nbytes for array in program.constants.values() if not array.flags.writeable)
-        self._is_wide = weights > _CACHE_BYTES // 8 and self._row_work < weights and not has_totals
-        """Whether one row's time goes to reading the weights."""
 
     def bind(self, arrays: Mapping[str, Array], batch: int) -> Callable[[int, int], None]:
         """A function of (start, stop) that fills those rows of the outputs, about `batch` at a time."""
         rows = self._checked_rows(arrays)
         addresses = {name: address_of(array) for name, array in arrays.items()}
         threads = max(1, min(self._threads, batch * self._row_work // _WORTH_A_THREAD))
-        tile = self._tile(batch)
+        tile = self._tiles.best(batch)
         if threads > 1 and batch <= tile.rows * (threads - 1):  # Too few tiles to go round.
             run = self._by_stages(self._link(tile, threads), addresses, arrays)
         else:
@@ -125,9 +114,8 @@ class NativeEngine:
 
     def repeated(self, arrays: Mapping[str, Array], rows: int) -> Callable[[], None] | None:
         """For arrays that `bind` has taken, if one short call does it."""
-        if not self._is_short(rows):
+        if (linked := self._for_one_call(rows)) is None:
             return None
-        linked = self._link(self._tile(rows))
         workspace = Workspace(linked)
         workspace.point_at({name: address_of(array) for name, array in arrays.items()})
         arguments = (c_void_p(workspace.address), c_int64(0), c_int64(rows))
@@ -138,24 +126,12 @@ class NativeEngine:
         return run
 
     def shortcut(self, as_list: bool = False) -> Callable[[Any], Any]:
-        return shortcut(self._program, self._schedule, as_list)
+        return shortcut(self._program, self._for_one_call, as_list)
 
-    def _schedule(self, rows: int) -> Schedule | None:
-        """A batch for one thread as whole tiles, and smaller ones for what is left; `None` if it is too long."""
-        if not self._is_short(rows):
-            return None
-        parts, done = [], 0
-        while done < rows:
-            tile, count = self._tile(rows - done), rows - done
-            if -count % tile.rows * self._row_work > max(_WORTH_A_CALL, count * self._row_work // 16):
-                tile = self._tile(tile.rows // 2) if self._lanes < count < tile.rows else tile
-                count = count // tile.rows * tile.rows or count
-            parts.append((self._link(tile), done, count))
-            done += count
-        return parts
-
-    def _is_short(self, rows: int) -> bool:
-        return rows * self._row_work <= (_CHUNK if self._threads == 1 else 2 * _WORTH_A_THREAD)
+    def _for_one_call(self, rows: int) -> Linked | None:
+        """`None` if so many rows are worth several threads, or too long not to hear signals."""
+        is_short = rows * self._row_work <= (_CHUNK if self._threads == 1 else 2 * _WORTH_A_THREAD)
+        return self._link(self._tiles.best(rows)) if is_short else None
 
     def _is_long(self, rows: int) -> bool:
         """Whether the calling thread must stay out of one native call, to hear signals."""
@@ -174,13 +150,6 @@ class NativeEngine:
                 raise ValueError(f"{name} must be contiguous {dtype} of shape {shape}")
         return rows
 
-    def _tile(self, rows: int) -> Tile:
-        if self._is_wide and rows <= _ROWS_A_BLOCK and rows < self._lanes:
-            return Tile(max(rows, 1), False)
-        if self._largest_tile == 1 or (rows <= _FEW_ROWS and rows < self._lanes):
-            return _ONE_ROW
-        return Tile(min(self._largest_tile, max(self._lanes, 1 << (rows - 1).bit_length())), True)
-
     def _link(self, tile: Tile, threads: int = 1) -> Linked:
         if (tile, threads) not in self._linked:
             with preparing:
@@ -189,19 +158,6 @@ class NativeEngine:
                         plan(self._program, tile, threads, self._target), self._target
                     )
         return self._linked[tile, threads]
-
-    def _choose_largest_tile(self) -> int:
-        """As many rows as one step's values fit the cache with, or as repay reading its weights once more."""
-        tile, itemsize = self._lanes * self._target.registers // 8, self._program.dtype.itemsize
-        for step in operations(self._program.steps):
-            buffers = {view.buffer for view in (step.out, *step.operands)}
-            row = itemsize * sum(buffer.size for buffer in buffers if buffer.role == "row")
-            shared = itemsize * sum(buffer.size for buffer in buffers if buffer.role != "row")
-            while tile > self._lanes and row * tile > max(_CACHE_BYTES, shared):
-                tile //= 2
-            if row * tile > max(_LARGEST_TILE_BYTES, shared):
-                return 1
-        return tile
 
 
 def _taken(work: deque[int]) -> Iterable[int]:

@@ -20,6 +20,7 @@ from nnspec.backends.native.kernels import Action, Copy, Transfer, Transpose
 from nnspec.backends.native.loops import Loop, LoopPlanner
 from nnspec.backends.native.sums import Axis, Geometry, How, SumPlanner
 from nnspec.backends.native.target import Target
+from nnspec.backends.native.tiles import Tile
 from nnspec.ir.memory import Buffer, View, merge_axes, row_major
 from nnspec.ir.program import Program
 from nnspec.ir.steps import Dot, Fold, Gather, Map, Operation, RowSum, Scan, Scatter, operations
@@ -27,11 +28,6 @@ from nnspec.numerics import basic
 from nnspec.numerics.expression import kind_of
 from nnspec.numerics.formula import Formula
 from nnspec.typing import DType, Shape
-
-
-class Tile(NamedTuple):
-    rows: int
-    in_lanes: bool
 
 
 def plan(program: Program, tile: Tile, threads: int, target: Target) -> Calls:

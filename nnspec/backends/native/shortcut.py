@@ -6,7 +6,7 @@ Finding an array's address costs more than copying a small one, so few rows pass
 import ctypes
 import math
 from array import array
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -19,18 +19,14 @@ from nnspec.ir.memory import View
 from nnspec.ir.program import Program
 from nnspec.typing import Array, Shape
 
-Schedule = Sequence[tuple[Linked, int, int]]
-"""For each part of a batch: its calls, its first row and its number of rows."""
 Call = Callable[[Array], Any]
 
-_COPIED_BYTES = 1 << 14
+_COPIED_BYTES = 1 << 16
 _MOST_SHAPES = 256
 _FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
 
 
-def shortcut(
-    program: Program, schedule: Callable[[int], Schedule | None], as_list: bool
-) -> Callable[[Any], Any]:
+def shortcut(program: Program, link: Callable[[int], Linked | None], as_list: bool) -> Callable[[Any], Any]:
     """For a program of one input. It gives `None` for an argument that it cannot take.
 
     The result is the only output, as one row for one row; or, `as_list`, every output with its rows first.
@@ -42,7 +38,7 @@ def shortcut(
         if given != view.shape and (given[1:] != view.shape or not given[0]):
             return None
         rows = math.prod(given) // view.size
-        if (parts := schedule(rows)) is None:
+        if (linked := link(rows)) is None:
             return None
         batch = (rows,) if as_list or given != view.shape else ()
         outputs = {name: (each, (*batch, *each.shape)) for name, each in program.outputs.items()}
@@ -50,9 +46,9 @@ def shortcut(
             rows * sum(each.size for each in (view, *program.outputs.values())) * dtype.itemsize
             <= _COPIED_BYTES
         )
-        if is_small and len(parts) == 1 and parts[0][0].code.scratch_bytes <= 16 * _COPIED_BYTES:
-            return _copying(parts[0][0], rows, (source, view, given), outputs, as_list)
-        return _pointing(parts, source, outputs, as_list)
+        if is_small and linked.code.scratch_bytes <= 4 * _COPIED_BYTES:
+            return _copying(linked, rows, (source, view, given), outputs, as_list)
+        return _pointing(linked, rows, source, outputs, as_list)
 
     def call(x: Any) -> Any:
         if (type(x) is not ndarray or x.dtype is not dtype) and (x := _converted(x, dtype)) is None:
@@ -126,17 +122,18 @@ def _copying(
     return call
 
 
-def _pointing(parts: Schedule, source: str, outputs: dict[str, tuple[View, Shape]], as_list: bool) -> Call:
+def _pointing(
+    linked: Linked, rows: int, source: str, outputs: dict[str, tuple[View, Shape]], as_list: bool
+) -> Call:
     def call(x: Array) -> Any:
         flags, results = x.flags, _new(outputs)
         x = x if flags.c_contiguous and flags.aligned else x.copy()
         addresses = {name: address_of(a) for name, a in results.items()}
         addresses[source] = address_of(x)
-        for linked, first, count in parts:
-            workspace = linked.workspace()
-            workspace.point_at(addresses)
-            linked.driver(workspace.address, first, count)
-            linked.idle.append(workspace)
+        workspace = linked.workspace()
+        workspace.point_at(addresses)
+        linked.driver(workspace.address, 0, rows)
+        linked.idle.append(workspace)
         return list(results.values()) if as_list else results.popitem()[1]
 
     return call
