@@ -18,6 +18,8 @@ EXPECTED = {
     "needs qemu-system-arm": "of no use without arm-none-eabi-gcc",
     "needs Chromium": "too large to install for each run",
     "needs pdflatex": "too large to install for each run",
+    "needs tflite-micro": "it is built for Linux on x86-64 alone",
+    "needs LiteRT": "its default kernels round otherwise on other processors",
     "needs a font": "a bare container has none",
 }
 

@@ -73,7 +73,16 @@ class Weighted(Layer):
         )
         scales = scales.reshape(-1, *(1,) * (len(sums.shape) - 1 - self.neuron_axis % len(sums.shape)))
         context.part_scales["sum"] = scales.astype(np.float64) * x.how.step
-        return steps.from_sums(sums, x.how.step, scales, is_dense=self.neuron_axis == -1)
+        in_vectors = np.arange(len(values)) < self._neurons_in_vectors(*values.shape[:2])
+        return steps.from_sums(
+            sums, x.how.step, scales, self.neuron_axis == -1, in_vectors.reshape(scales.shape)
+        )
+
+    def _neurons_in_vectors(self, neurons: int, channels: int) -> int:
+        """LiteRT takes a depthwise layer's filters in eights. The rest, and other groups, go as in its reference."""
+        if self.options().get("groups", 1) == 1:
+            return neurons
+        return neurons // 8 * 8 if channels == 1 else 0
 
     def _scales(self, context: Context, neurons: tuple[int, ...]) -> Array:
         if self.weight_scale is None:

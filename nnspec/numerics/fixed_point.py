@@ -43,7 +43,7 @@ def _doubled(x: Value, shift: Value) -> Value:
     return _clamped(x * (x.like(1) << at_least(shift, 0)), -_ONE - 1, _ONE)
 
 
-# The four ways to multiply by a real factor
+# The ways to multiply by a real factor
 
 
 @Formula
@@ -85,6 +85,15 @@ requantize, requantize_ties_up, requantize_once = map(_requantizing, (rescale, r
 def requantize_in_floats(x: Value, factor: Value, zero: Value, low: Value, high: Value) -> Value:
     """x in the result's scale, plus its zero point, and held between low and high"""
     return _clamped(rescale_in_floats(x, factor) + zero, low, high)
+
+
+@Formula
+def requantize_either_way(
+    x: Value, multiplier: Value, shift: Value, ties_up: Value, zero: Value, low: Value, high: Value
+) -> Value:
+    """x · multiplier · 2^(shift − 31), rounded twice, plus the zero point, and held between low and high"""
+    scaled = where(ties_up > 0, rescale_ties_up(x, multiplier, shift), rescale(x, multiplier, shift))
+    return _clamped(scaled + zero, low, high)
 
 
 # Between reals and integers
@@ -132,6 +141,12 @@ def move(
 ) -> Value:
     """q in another scale"""
     return requantize(q - zero, multiplier, shift, new_zero, low, high)
+
+
+@Formula
+def halve(x: Value, times: Value) -> Value:
+    """x / 2^times, with ties away from zero"""
+    return _halved(x, times)
 
 
 HEADROOM = 20

@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from conformance import second_implementation
-from hypothesis import given
+from conformance import integers, second_implementation
+from hypothesis import given, settings
+from random_integers import random_integer_spec
 from random_networks import (
     ACTIVATIONS,
     KINDS,
@@ -19,8 +20,10 @@ from random_networks import (
 )
 
 import nnspec
+from nnspec.layers import kind, kind_names
 from nnspec.layers.parameter import INITIALIZER_NAMES, Initializer
 
+ROUNDINGS = ("tflite_micro", "litert", "onnx")
 HERE = Path(__file__).parent
 every_file = pytest.mark.parametrize(
     "path", sorted(HERE.glob("float*/*.yaml")), ids=lambda path: f"{path.parent.name}/{path.stem}"
@@ -63,3 +66,37 @@ def test_the_set_covers_the_format(dtype):
     assert {layer.activation.type for layer in layers} == set(ACTIVATIONS)
     assert {value.type for value in parameters if isinstance(value, Initializer)} == set(INITIALIZER_NAMES)
     assert {spec.loss for spec in specs} == set(LOSSES)
+
+
+def integer_file(rounding):
+    return HERE / "int8" / f"{rounding}.yaml"
+
+
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+def test_the_integer_record_verifies(rounding, engine):
+    test_the_record_verifies(integer_file(rounding), engine)
+
+
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+def test_a_second_implementation_gives_the_integer_record_by_its_rounding_alone(rounding):
+    spec = yaml.safe_load(integer_file(rounding).read_text("utf-8"))
+    record = {name: np.array(values, np.float32) for name, values in spec["record"].items()}
+    for other in ROUNDINGS:
+        found = integers.trace(spec | {"rounding": other}, record["input"])
+        same = bits({name: values.astype(np.float32) for name, values in found.items()}) == bits(record)
+        assert same == (other == spec["rounding"] == rounding), other
+
+
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+@given(seeds)
+@settings(max_examples=max(settings().max_examples // 10, 1))
+def test_the_second_implementation_agrees_on_random_integer_networks(rounding, seed):
+    rng = np.random.default_rng(seed)
+    spec, x = random_integer_spec(rng, rounding), rng.normal(0, 2, (2, 2, 3, 4)).astype(np.float32)
+    assert bits(network(spec).trace(x)).items() >= bits(integers.trace(spec, x)).items()
+
+
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+def test_the_set_covers_the_integer_kinds(rounding):
+    layers = nnspec.load(integer_file(rounding)).spec.layers
+    assert {layer.type for layer in layers} >= {name for name in kind_names() if kind(name).integer_form}

@@ -28,8 +28,8 @@ _FORMULAS = {
     **{name.upper(): f"{name}(a)" for name in ("sqrt", "log", "cos", "floor", "round", "sign")},
 }
 _OF_TWO = ("DIV", "POW", "MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE", "PRELU", *_JOINS)
-_ON_INTEGERS = {"RELU": "relu", "LOGISTIC": "sigmoid", "TANH": "tanh", "LEAKY_RELU": "leaky_relu"}
-_ON_REALS = {name.upper(): name for name in ("elu", "gelu", "hard_swish", "exp", "sin", "abs")}
+_ON_INTEGERS = {"LOGISTIC": "sigmoid"} | {n.upper(): n for n in ("relu", "leaky_relu", "tanh", "hard_swish")}
+_ON_REALS = {name.upper(): name for name in ("elu", "gelu", "exp", "sin", "abs")}
 _CLIPS = {"RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0), "RELU_0_TO_1": (0.0, 1.0)}
 _REDUCTIONS = {"MEAN": "mean", "SUM": "sum", "REDUCE_MAX": "max", "REDUCE_MIN": "min"}
 
@@ -127,10 +127,10 @@ def _reduce(site: Site) -> Value:
     axes = {axis_of(axis, len(given.shape)) for axis in site.integers(1)}
     keeps = site.option("KeepDims", False)
     shape = [1 if axis in axes else n for axis, n in enumerate(given.shape) if keeps or axis not in axes]
-    x = site.row(given)
+    x = given if axes == {0} else site.row(given)
     lost = len(given.shape) - len(x.shape)
     if not (inner := sorted(x.axes[axis - lost] for axis in axes if axis >= lost)):
-        return draft.reshape(x, shape)
+        return given
     how = site.result.quantization() if by in ("mean", "sum") else None
     y = draft.layer("reduce", Value.of(x.source, x.view), name=site.name, by=by, axes=inner, quantized=how)
     kept = draft.reshape(y, [1 if axis in inner else n for axis, n in enumerate(x.view)])

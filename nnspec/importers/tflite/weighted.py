@@ -51,13 +51,6 @@ def _dense(site: Site) -> Value:
         raise damaged(f"weights of shape {list(weights.shape)} do not fit an input of {list(x.shape)}")
     leading = x.shape[:-1] if keeps_axes else (x.size // width,)
     fields = _parameters(site, weights, 0)
-    scales = site.tensor(1).scales
-    if site.is_quantized and scales.size > 1 and (scales == scales[0]).all():
-        # A dense layer would round these as the one scale that they are, and the runtimes do not.
-        columns = draft.reshape(x, [x.size // width, width]).moved(-1, 0)
-        fields["weights"] = weights[..., None]
-        y = site.fused(partial(draft.layer, "conv", columns, **fields))
-        return draft.reshape(y.moved(0, -1), [*leading, units])
     y = site.fused(partial(draft.layer, "dense", site.row(draft.reshape(x, [*leading, width])), **fields))
     return draft.reshape(y, [*leading, units])
 

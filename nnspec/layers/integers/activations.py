@@ -41,6 +41,8 @@ def activate(steps: IntegerSteps, activation: Activation, x: Quantized) -> View:
         table = np.where(is_inside, function.apply(inner), np.where(centred > 0, 127, -128))
     elif activation.type == "leaky_relu" and steps.rounding != "onnx":
         table = _leaky_relu(centred, x.how, steps.to, activation.options["slope"])
+    elif activation.type == "hard_swish" and steps.rounding != "onnx":
+        table = _hard_swish(centred, x.how, steps.to)
     else:
         reals = (centred * x.how.step).astype(np.float32)
         table = steps.nearest(ELEMENTWISE[activation.type][0].evaluate(reals, *activation.options.values()))
@@ -60,13 +62,34 @@ def _in_fixed_point(
 
 
 def _leaky_relu(centred: Array, given: Quantization, to: Quantization, slope: float) -> Array:
-    step, new_step = np.float32(given.step), np.float32(to.step)
-    factors = (float(step / new_step), float(step * np.float32(slope) / new_step))
+    factors = (given.step / to.step, given.step * float(np.float32(slope)) / to.step)
     above, below = (
         fixed_point.rescale.apply(centred, *map(np.int64, fixed_point.multiplier_and_shift(f)))
         for f in factors
     )
     return np.asarray(np.clip(np.where(centred >= 0, above, below) + to.zero_point, to.low, to.high))
+
+
+def _hard_swish(centred: Array, given: Quantization, to: Quantization) -> Array:
+    """In 16 bits: x in the result's scale, times a gate that rises from 0 at −3 to 1 at 3."""
+    fine, step = centred * 128, given.step / 128
+    (size, size_shift), (slope, slope_shift) = map(_short_factor, (step / to.step, step / (3 / 2**15)))
+    if size_shift > 0:
+        raise spec_error("its scale is too small for that of its input", "quantized", "scale")
+
+    def doubled(x: Array, times: int) -> Array:
+        return np.asarray(np.clip(x << min(max(times, 0), 16), -(2**15), 2**15 - 1))
+
+    ramp = (doubled(fine, slope_shift - 1) * slope + 2**14) >> 15
+    ramp = doubled(ramp, 1) if slope_shift > 0 else fixed_point.halve.apply(ramp, np.int64(-slope_shift))
+    product = ((ramp + 2**15) >> 1) * ((fine * size + 2**14) >> 15)
+    scaled = fixed_point.halve.apply(np.sign(product) * (abs(product) >> 15), np.int64(-size_shift))
+    return np.asarray(np.clip(scaled + to.zero_point, to.low, to.high))
+
+
+def _short_factor(factor: float) -> tuple[int, int]:
+    multiplier, shift = fixed_point.multiplier_and_shift(factor)
+    return min((multiplier + 2**15) >> 16, 2**15 - 1), shift
 
 
 def _softmax(integers: IntegerSteps, x: Quantized, axis: int) -> View:

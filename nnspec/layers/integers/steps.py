@@ -1,7 +1,7 @@
 """The steps of integer layers. All that depends only on scales is worked out here, once."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -39,42 +39,49 @@ class IntegerSteps:
     def _ends(self) -> tuple[View, View, View]:
         return self.number(self.to.zero_point), self.number(self.low), self.number(self.to.high)
 
-    def factor(self, factors: float | Array) -> tuple[View, View]:
+    def factor(
+        self,
+        factors: float | Array,
+        split: Callable[[float], tuple[int, ...]] = fixed_point.multiplier_and_shift,
+    ) -> tuple[View, ...]:
         """Real factors as multipliers and shifts."""
-        pairs = np.array([fixed_point.multiplier_and_shift(f) for f in np.ravel(factors).tolist()])
-        if pairs[:, 1].max() > _MOST_SHIFT:
+        parts = np.array([split(f) for f in np.ravel(factors).tolist()])
+        *multipliers, shifts = parts.T.reshape(-1, *np.shape(factors))
+        if shifts.max() > _MOST_SHIFT:
             raise spec_error("its scale is too small for that of its input", "quantized", "scale")
-        multipliers, shifts = pairs.T.reshape(2, *np.shape(factors))
-        return self.number(multipliers), self.number(shifts, np.int8)
+        return *map(self.number, multipliers), self.number(shifts, np.int8)
 
     def requantize(self, sums: View, factors: float | Array) -> View:
-        return self.builder.map(
-            fixed_point.requantize, sums, *self.factor(factors), *self._ends, dtype=self._dtype
-        )
+        return self._finish(fixed_point.requantize, sums, *self.factor(factors))
 
-    def from_sums(self, sums: View, step: float, weight_scales: Array, is_dense: bool) -> View:
-        """Weighted sums, in the result's scale. `weight_scales` are float32, and stretch against them."""
-        is_single = bool((weight_scales == weight_scales.flat[0]).all())
-        scales = weight_scales.flat[0] if is_single else weight_scales
-        narrow = scales * np.float32(step)
+    def _finish(self, formula: Formula, *operands: View) -> View:
+        """By a formula whose last arguments are the result's zero point and its ends."""
+        return self.builder.map(formula, *operands, *self._ends, dtype=self._dtype)
+
+    def from_sums(
+        self, sums: View, step: float, weight_scales: Array, is_dense: bool, in_vectors: Array
+    ) -> View:
+        """Weighted sums, in the result's scale. The float32 `weight_scales` stretch against them.
+
+        So does `in_vectors`, which tells the neurons that LiteRT's default kernels round with vector instructions.
+        """
+        scales = weight_scales.flat[0] if (weight_scales == weight_scales.flat[0]).all() else weight_scales
         if self.rounding == "onnx":
-            factors = self.builder.constant(np.asarray(narrow / np.float32(self.to.step)))
-            return self.builder.map(
-                fixed_point.requantize_in_floats, sums, factors, *self._ends, dtype=self._dtype
-            )
-        # With one scale for all neurons, the runtimes' dense layers round this product to float32.
-        products = narrow if is_dense and is_single else scales.astype(np.float64) * step
-        formula = fixed_point.requantize_ties_up if self.rounding == "litert" else fixed_point.requantize
+            narrow = np.asarray(scales * np.float32(step) / np.float32(self.to.step))
+            return self._finish(fixed_point.requantize_in_floats, sums, self.builder.constant(narrow))
+        factors = np.asarray(scales, np.float64) * step / self.to.step
         if self.rounding == "litert_reference" and is_dense:
-            formula = fixed_point.requantize_once
-        factor = self.factor(np.asarray(products, np.float64) / self.to.step)
-        return self.builder.map(formula, sums, *factor, *self._ends, dtype=self._dtype)
+            return self._finish(fixed_point.requantize_once, sums, *self.factor(factors))
+        if self.rounding != "litert" or not in_vectors.any():
+            return self.requantize(sums, factors)
+        if in_vectors.all():
+            return self._finish(fixed_point.requantize_ties_up, sums, *self.factor(factors))
+        ties_up = self.number(in_vectors, np.int8)
+        return self._finish(fixed_point.requantize_either_way, sums, *self.factor(factors), ties_up)
 
     def quantize(self, x: View) -> View:
         formula = fixed_point.quantize_ties_even if self.rounding == "onnx" else fixed_point.quantize
-        return self.builder.map(
-            formula, x, self.builder.constant(self.to.step), *self._ends, dtype=self._dtype
-        )
+        return self._finish(formula, x, self.builder.constant(self.to.step))
 
     def convert(self, x: Quantized) -> View:
         """The same real values, as near as the result's integers come."""
@@ -83,7 +90,7 @@ class IntegerSteps:
         if self.rounding == "onnx":
             return self.quantize(dequantize(self.builder, x))
         zero, factor = self.number(x.how.zero_point), self.factor(x.how.step / self.to.step)
-        return self.builder.map(fixed_point.move, x.values, zero, *factor, *self._ends, dtype=self._dtype)
+        return self._finish(fixed_point.move, x.values, zero, *factor)
 
     def hold(self, q: View, low: Any = None, high: Any = None) -> View:
         low, high = (
@@ -141,7 +148,7 @@ class IntegerSteps:
             grown = min(count.bit_length() - 1, 31 + shift)
             multiplier, shift = (multiplier << grown) // count, shift - grown
         factor = self.number(multiplier), self.number(min(shift, _MOST_SHIFT))
-        return self.builder.map(fixed_point.requantize, total, *factor, *self._ends, dtype=self._dtype)
+        return self._finish(fixed_point.requantize, total, *factor)
 
     def look_up(self, table: Array, places: View, dtype: Any = None) -> View:
         return self.builder.take(self.number(table, dtype or self._dtype), places, 0)
