@@ -282,3 +282,8 @@ def test_a_free_length_without_rows_is_drawn_as_a_few_steps():
     net = nnspec.loads("{seed: 1, input: [null, 1], layers: [{type: rnn, units: 2}]}")
     labels = texts(net.draw().svg())
     assert "? steps × 2" in labels and {label for label in labels if label.isdigit()} == set("0123")
+
+
+def test_a_range_agrees_with_its_cells():
+    labels = texts(nnspec.load("example:handmade_transformer").draw().svg())
+    assert {"−1023", "2048", "−1023 to 2048"} <= set(labels)

@@ -47,7 +47,8 @@ class Scene:
                     wrap(column, None, column.heat.draw(values, column.x, column.y, zero=column.zero_point))
                 )
             if values is not None:
-                extent = f"{figure(values.min(), 3)} to {figure(values.max(), 3)}"
+                ends = values.min(), values.max()  # Their cells show four whole digits.
+                extent = " to ".join(figure(end, 4 if 1e3 <= abs(float(end)) < 1e4 else 3) for end in ends)
                 parts.append(svg.text(extent, column.x, column.bottom - 8, 11, fill=svg.MUTED))
             parts += [
                 wrap(column, cell, circle) for cell, circle in enumerate(self._circles(column, example))
