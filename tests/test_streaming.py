@@ -207,3 +207,9 @@ layers: [{type: constant, name: m, value: [[1, 0], [1, 1]]}, {type: attention, n
     trained = net.train(np.eye(2), np.ones((2, 2)), epochs=1)
     assert trained.weights["m.value"].tolist() == [[1, 0], [1, 1]]
     assert (trained.weights["a.output_bias"] != net.weights["a.output_bias"]).all()
+
+
+def test_a_mask_for_one_length_cannot_stream():
+    layers = "{type: constant, name: m, value: 1, shape: [4, 4]}, {type: attention, from: input, mask: m}"
+    with pytest.raises(InputError, match=r"with only a few steps, layer attention1: mask: .*\[2, 2\]"):
+        load(f"input: [4, 2]\nlayers: [{layers}]").stream()

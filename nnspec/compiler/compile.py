@@ -160,14 +160,19 @@ class _Compiler:
         arrays = {}
         for field, given in placed.layer.given_parameters().items():
             if isinstance(given, SameAs):
-                context.ties[field] = tie = self._tie(given, placed.layer.parameter_location(field))
+                context.ties[field] = tie = self._tie(given, placed, field)
                 arrays[field] = np.broadcast_to(np.float32(0), tie.shape)
             elif self._from_files and (name := qualified(placed.name, field)) in self._from_files:
                 arrays[field] = self._from_files[name]
         return placed.layer.with_parameters(arrays)
 
-    def _tie(self, given: SameAs, location: tuple[str, ...]) -> Slot:
+    def _tie(self, given: SameAs, placed: Placed, own_field: str) -> Slot:
+        location = placed.layer.parameter_location(own_field)
         owner, field, _ = Spelling.of(given.same_as)
+        if owner == placed.name:
+            raise spec_error(
+                "a layer can share only an earlier layer's parameters, not its own", *location, "same_as"
+            )
         slot = self._nodes[owner].slots.get(field or "") if owner in self._nodes else None
         if slot is None:
             known = self._names.parameters[-100:]

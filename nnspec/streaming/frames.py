@@ -1,12 +1,13 @@
 """The program for one frame of a stream: one step of each input and the state in, the same of the outputs out."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from nnspec.compiler.graph import Graph
 from nnspec.compiler.lengths import filled
-from nnspec.errors import InputError, SpecError
+from nnspec.errors import InputError, LimitError, SpecError
 from nnspec.ir.builder import Builder
 from nnspec.ir.program import Program
 from nnspec.ir.steps import Origin
@@ -59,9 +60,10 @@ class Frames:
             raise InputError("an input has several free lengths, and only one can be its steps")
         try:
             self._analyse_at(_LENGTHS)
-        except SpecError:
-            self._analyse_at(_LONG_LENGTHS)  # Where its windows fit, a layer tells the real cause.
-            raise
+        except SpecError as error:
+            with suppress(SpecError, LimitError):
+                self._analyse_at(_LONG_LENGTHS)  # Where its windows fit, a layer tells the real cause.
+            raise InputError(f"with only a few steps, {error}") from None
 
     def _analyse_at(self, lengths: tuple[int, int]) -> None:
         shapes = self.network.inputs.values()

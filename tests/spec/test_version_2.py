@@ -280,6 +280,7 @@ def test_gradients_without_a_loss_are_the_outputs():
         (BLOCKS.replace("units: 3", "unit: 3"), "<text>:9: layer inner in stage: unit: unknown key"),
         (BLOCKS.replace("units: 3", "units: 4"), "<text>:10: layer stage_0_add1: from: cannot join"),
         ("{input: 1, layers: [{weights: [[1/0]]}]}", "1/0 divides by zero"),
+        (TIED.replace("encode.weights", "decode.bias"), "not its own"),
         ("{input: 1, layers: [{type: formula, formula: max(x, 0)}]}", "a comma needs quotes"),
         ("{input: 1, layers: [{formula: x + 1}]}", "add `type: formula`"),
         ("{input: 1, layers: [{repeat: 2, layers: [{units: 1}]}]}", "add `type: block`"),
