@@ -94,6 +94,17 @@ class Draft:
                 fields[field] = [named(value) for value in given]
         return self._add(type, read, name, fields, len(read) - len(sources))
 
+    def again(self, entry: Entry, sources: list[int], **changes: Any) -> int:
+        """The number of a layer like this one, but on other sources and with some other fields."""
+        layer = entry.layer
+        fields = {**layer.options(), **layer.given_parameters(), "activation": layer.activation, **changes}
+        return self._add(layer.type, sources, entry.name, fields, entry.named_sources).source
+
+    def offer_quantization(self, x: Value, how: Quantization) -> None:
+        """Say what the integers of `x` stand for, if it is an input that nothing has read or described yet."""
+        if x.source < 0 and not any(x.source in entry.sources for entry in self.entries):
+            self._quantized.setdefault(x.source, how)
+
     def part(self, x: Value, part: str) -> Value:
         """Another value that the layer which gave `x` has in a trace, such as an LSTM's last state."""
         self._amend(x.source, sealed=True)

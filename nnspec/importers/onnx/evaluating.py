@@ -20,7 +20,7 @@ def evaluated(node: Node, operator: Callable[[Node, list[Any]], Any], inputs: li
     if not inputs or inputs[0] is None:
         raise spec_error("damaged: it lacks its first input")
     first: Constant = inputs[0]
-    draft = Draft(np.float32 if first.dtype == np.float32 else np.float64)
+    draft = Draft(np.float32 if first.dtype == np.float32 else np.float64, "onnx")
     inner = Node(node.proto, replace(node.scope, draft=draft, rows=1))
     inner.traced, values = None, inner.real(first)
     source = draft.reshape(draft.add_input(first.shape or [1]), first.shape)

@@ -13,6 +13,7 @@ from nnspec import limits
 from nnspec.arrays import rounded
 from nnspec.errors import Problem, quoted, spec_error
 from nnspec.importers.draft import Draft
+from nnspec.importers.integers import Integers
 from nnspec.importers.onnx import naming, tensors
 from nnspec.importers.onnx.frame import Frame
 from nnspec.importers.onnx.values import (
@@ -58,6 +59,9 @@ class Scope:
         if name not in self.tensors:
             return Refused(spec_error(f"damaged: nothing defines the tensor {quoted(name)}"))
         return self.tensors[name]
+
+    def __post_init__(self) -> None:
+        self.integers = Integers(self.draft)
 
     def stored(self, tensor: TensorProto) -> Constant:
         self.stored_cells += tensors.cells([tensor])

@@ -116,7 +116,7 @@ class _Reading:
         self, sources: list[ends.Source], is_trial: bool, rows: Length | None, dtype: DType
     ) -> Outcome:
         """The spec, if the inputs are a batch of `rows` rows, or else a single row without such an axis."""
-        draft = Draft(dtype)
+        draft = Draft(dtype, "onnx")
         scope = Scope(
             draft, rows or 1, opsets(self.model), self.path, finds_positions=is_trial or self.is_ours
         )

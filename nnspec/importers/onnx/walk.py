@@ -18,6 +18,7 @@ from nnspec.importers.onnx.evaluating import evaluated
 from nnspec.importers.onnx.idioms import recognised
 from nnspec.importers.onnx.model import domain, in_order, needed_for
 from nnspec.importers.onnx.node import Node, Scope
+from nnspec.importers.onnx.operators.quantized import drafted_among_integers
 from nnspec.importers.onnx.scanning import unrolled
 from nnspec.importers.onnx.values import (
     Batch,
@@ -133,7 +134,9 @@ def _applied(node: Node, inputs: list[Any]) -> Any:
         raise spec_error(f"this operator is not supported{where}")
     attributes = _attributes(node, name)
     if flows:
-        return _drafted(name, attributes, node, inputs)
+        return drafted_among_integers(
+            node, name, attributes, inputs, partial(_drafted, name, attributes, node)
+        )
     if name in registry.folds:
         return _folded(node, registry.folds[name], inputs, attributes)
     return evaluated(node, partial(_drafted, name, attributes), inputs)
