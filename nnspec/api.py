@@ -37,15 +37,16 @@ class Network(BaseNetwork):
         record: Mapping[str, Any] | None = None,
         explicit: bool = False,
         name: str | None = None,
+        qdq: bool = False,
     ) -> None:
         """Write the network in the format that the suffix names, replacing any file there.
 
         A `record` takes the place of the network's own, and a `name` that of the spec's, with which an export's
-        functions begin. `explicit` writes seeded values out.
+        functions begin. `explicit` writes seeded values out. `qdq` chooses that form of quantized ONNX.
         """
         from nnspec.formats.contents import Contents
 
-        suffixes.writer(Path(path)).write(Contents(self, record, explicit, name), Path(path))
+        suffixes.writer(Path(path)).write(Contents(self, record, explicit, name, qdq), Path(path))
 
     def dumps(self, *, record: Mapping[str, Any] | None = None, explicit: bool = False) -> str:
         """The YAML that `loads` reads back, needing no other file."""

@@ -13,11 +13,19 @@ from nnspec.cli.loading import Loading, loading_options
 @click.option(
     "--name", metavar="NAME", help="Override the spec's name, with which an export's functions begin."
 )
+@click.option("--qdq", is_flag=True, help="Write quantized ONNX in its QDQ form.")
 @seed_option
 @loading_options
 @force_option
 def command(
-    net: str, out: Path, explicit: bool, name: str | None, seed: int | None, loading: Loading, force: bool
+    net: str,
+    out: Path,
+    explicit: bool,
+    name: str | None,
+    qdq: bool,
+    seed: int | None,
+    loading: Loading,
+    force: bool,
 ) -> None:
     """Save a network in another format.
 
@@ -31,4 +39,4 @@ def command(
 
     network = loading.load(net, seed=seed)
     check_save(out, network, [net], force, recorded=bool(network.record), explicit=explicit, name=name)
-    network.save(out, explicit=explicit, name=name)
+    network.save(out, explicit=explicit, name=name, qdq=qdq)

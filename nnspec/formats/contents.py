@@ -34,6 +34,8 @@ class Contents:
     """Whether seeded values, and those in other files, are written out."""
     name: str | None = None
     """A name in place of the spec's."""
+    qdq: bool = False
+    """Whether quantized ONNX has only QuantizeLinear and DequantizeLinear, and no operators on integers."""
 
     def __post_init__(self) -> None:
         require_ieee_mode()  # Or a subnormal number would be written as 0.

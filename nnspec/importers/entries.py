@@ -28,6 +28,11 @@ class Entry:
     part: str | None = None
     """It is no layer, but this part of its only source."""
 
+    @property
+    def keeps_name(self) -> bool:
+        """Whether others of its name give way to it."""
+        return self.chosen or self.sealed
+
 
 Merge = Callable[[Entry, Entry], Layer | None]
 """Given an entry without an activation and its only reader, one layer that does the work of both."""

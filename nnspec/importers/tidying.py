@@ -199,7 +199,7 @@ def _names(entries: Mapping[int, Entry], inputs: Sequence[str], lone_output: int
     # A second layer of one name must not take the `NAME_2` that a later one has for its own.
     taken, spoken_for = {INPUT, TARGET, LOSS, *inputs}, set(given.values())
     repeats, names = Counter[str](), {}
-    for number, wanted in sorted((given | made).items(), key=lambda item: not entries[item[0]].chosen):
+    for number, wanted in sorted((given | made).items(), key=lambda item: not entries[item[0]].keeps_name):
         name = wanted
         while (
             name in taken

@@ -19,8 +19,10 @@ from nnspec.typing import Array, FreeShape
 class Export:
     """What the layers of one network have in common."""
 
-    def __init__(self, net: BaseNetwork, graph: GraphProto) -> None:
+    def __init__(self, net: BaseNetwork, graph: GraphProto, qdq: bool) -> None:
         self.net, self.graph = net, graph
+        self.qdq = qdq
+        """Whether integer weights too go through DequantizeLinear, to operators on reals."""
         self.element: int = helper.np_dtype_to_tensor_dtype(net.dtype)
         self.readers = Counter(slot.name for node in net.layers for slot in node.slots.values())
         """How many layers use each parameter."""
@@ -34,7 +36,11 @@ class Export:
         return free_shape(self._samples, name)
 
     def typed(self, name: str, shape: Sequence[int | str | None] | None = None) -> ValueInfoProto:
-        return helper.make_tensor_value_info(name, self.element, shape)
+        names = self.net.names
+        element = (
+            helper.np_dtype_to_tensor_dtype(names[name].dtype) if name in names.scalings else self.element
+        )
+        return helper.make_tensor_value_info(name, element, shape)
 
     def store(self, name: str, values: Array) -> str:
         """An initializer, unless there is one of that name."""

@@ -9,11 +9,13 @@ from nnspec.typing import Shape
 
 
 def conv(nodes: Nodes) -> str:
+    return nodes.add("Conv", *nodes.sources, *nodes.parameters(), **geometry(nodes))
+
+
+def geometry(nodes: Nodes) -> dict[str, Any]:
+    """The attributes of a convolution."""
     layer = nodes.layer
-    window = _window(nodes, layer.kernel, layer.dilation)
-    return nodes.add(
-        "Conv", *nodes.sources, *nodes.parameters(), **window, dilations=layer.dilation, group=layer.groups
-    )
+    return _window(nodes, layer.kernel, layer.dilation) | {"dilations": layer.dilation, "group": layer.groups}
 
 
 def conv_transpose(nodes: Nodes) -> str:

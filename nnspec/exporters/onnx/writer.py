@@ -9,6 +9,7 @@ from onnx import ModelProto, helper
 from nnspec import limits
 from nnspec.errors import FileError
 from nnspec.exporters.onnx.functions import activate
+from nnspec.exporters.onnx.integers import as_onnx_computes, integer_layer, is_integer_layer
 from nnspec.exporters.onnx.kinds import KINDS
 from nnspec.exporters.onnx.nodes import Export, Nodes
 from nnspec.files import replacing
@@ -25,18 +26,18 @@ _IR_VERSION = 9
 def write(contents: Contents, path: Path) -> None:
     if contents.record:
         raise FileError(f"{path}: an ONNX file has no place for a record; save it as .yaml or .npz")
-    model = _model(contents.network)
+    model = _model(as_onnx_computes(contents.network, path), contents.qdq)
     model.graph.name = contents.name or model.graph.name
     limits.ONNX_BYTES.check(model.ByteSize(), path)
     with replacing(path) as file:
         file.write(model.SerializeToString(deterministic=True))
 
 
-def _model(net: BaseNetwork) -> ModelProto:
+def _model(net: BaseNetwork, qdq: bool) -> ModelProto:
     model = ModelProto(ir_version=_IR_VERSION, producer_name="nnspec", doc_string=net.spec.description)
     model.opset_import.add(domain="", version=OPSET)
     model.graph.name = net.spec.name or "network"
-    export = Export(net, model.graph)
+    export = Export(net, model.graph, qdq)
     for node in net.layers:
         _write_layer(Nodes(export, node))
     for output in net.names.outputs:
@@ -51,6 +52,9 @@ def _write_layer(nodes: Nodes) -> None:
     layer = nodes.node.layer
     if layer.type not in KINDS:
         raise nodes.refusal(f"{layer.type} cannot be exported to ONNX")
+    if is_integer_layer(nodes):
+        nodes.traced(integer_layer(nodes, KINDS[layer.type]), OUT)
+        return
     x = KINDS[layer.type](nodes)
     if not (layer.activation.is_identity or layer.has_own_activation):
         x = activate(nodes, layer.activation, nodes.traced(x, PRE) if nodes.node.pre else x)

@@ -14,7 +14,8 @@ from nnspec.importers.onnx.values import Constant, Floats, Flow, Operand
 from nnspec.layers.integers.fields import Quantization
 from nnspec.typing import DType, Shape
 
-Scale, Zero = Floats | None, Constant | None
+Scale = Floats | None
+Zero = Constant | None
 
 _FLOAT32, _BYTES = np.dtype(np.float32), (np.dtype(np.int8), np.dtype(np.uint8))
 _OWN = "com.microsoft."
