@@ -176,6 +176,7 @@ def test_quantized_weights_alone_are_reals(tmp_path):
         (lambda g: g.QuantizeLinear("x", *scaling([1, 2], [0, 0])), "only weights can have a scale for each"),
         (lambda g: g.QuantizeLinear("x", *scaling([[1]], [[0]]), block_size=2), "each block"),
         (lambda g: g.QuantizeLinear("x", *scaling(0, 0)), "above 0"),
+        (lambda g: g.QLinearSigmoid("x", *scaling(1, 0), node=1, domain=OURS), "attribute .node."),
         (lambda g: g.QuantizeLinear("x", "x"), "`scale` depends on the network's input"),
         (lambda g: g.DequantizeLinear("x", *scaling(1, 0)), "damaged"),
         (lambda g: g.Add("x", g.DequantizeLinear(np.int8([1, 2]), *scaling([1] * 3, [0] * 3))), "do not fit"),

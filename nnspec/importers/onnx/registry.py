@@ -57,7 +57,7 @@ class Operator:
 
     def _converted(self, name: str, value: Any) -> Any:
         if name not in self._kinds:
-            if self._is_open:
+            if self._is_open and name != "node":
                 return value
             raise spec_error(f"its attribute {quoted(name)} is not supported")
         kinds = self._kinds[name]

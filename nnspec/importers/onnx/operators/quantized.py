@@ -295,7 +295,7 @@ def concat(node: Node, *inputs: Operand, axis: int) -> Flow:
 
 
 def _on_images(
-    node: Node, operator: str, x: Any, *rest: Any, channels_last: Any = 0, **attributes: Any
+    node: Node, operator: str, x: Any, /, *rest: Any, channels_last: Any = 0, **attributes: Any
 ) -> Flow:
     if not channels_last:
         return apply(node, operator, x, *rest, **attributes)
