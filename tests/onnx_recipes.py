@@ -559,3 +559,71 @@ def fused_norm(g, operator, x, shape):
     parameters = [g.random(shape[-1]) for _ in range(number(g, 1, 2 if "Simplified" in operator else 3))]
     y, _, _, total = fused(g, operator, x, g.Tanh(x), *parameters, epsilon=0.01, outputs=4)
     return pick(g.rng, [y, y, total])
+
+
+# Quantized operators, between reals
+
+
+def scaling(g, low=0.02, high=0.06):
+    return np.float32(g.rng.uniform(low, high)), np.uint8(number(g, 100, 150))
+
+
+def stored_bytes(g, *shape):
+    return g.rng.integers(0, 256, shape).astype(np.uint8), *scaling(g, 0.002, 0.006)
+
+
+def on_integers(g, operator, x, *others, after=(), to=None, **attributes):
+    (area, _, name), how, to = operator.rpartition("."), scaling(g), to or scaling(g)
+    y = g.node(name, g.QuantizeLinear(x, *how), *how, *others, *to, *after, domain=area, **attributes)
+    return g.DequantizeLinear(y, *to)
+
+
+@recipe(*(f"{area}{way}uantizeLinear" for area in ("", "com.microsoft.") for way in ("Q", "Deq")), since=10)
+def quantizing(g, operator, x, shape):
+    area, how = operator.rpartition(".")[0], scaling(g)[: number(g, 1, 2)]
+    return g.DequantizeLinear(g.QuantizeLinear(x, *how, domain=area), *how, domain=area)
+
+
+@recipe("QLinearConv", "com.microsoft.QLinearConv", since=10, ranks=(3,))
+def quantized_conv(g, operator, x, shape):
+    layout = {} if operator == "QLinearConv" else {"channels_last": 1}
+    weights, bias = stored_bytes(g, 3, shape[-len(layout)], 2, 3), np.int32(numbers(g, -999, 999, 3))
+    return on_integers(g, operator, x, *weights, after=[bias], pads=[1] * 4, **layout)
+
+
+@recipe("QLinearMatMul", since=10)
+def quantized_matmul(g, operator, x, shape):
+    return on_integers(g, operator, x, *stored_bytes(g, shape[-1], 3))
+
+
+@recipe("com.microsoft.QGemm", since=10, ranks=(1,))
+def quantized_gemm(g, operator, x, shape):
+    bias = np.int32(numbers(g, -999, 999, 3))
+    return on_integers(g, operator, x, *stored_bytes(g, shape[0], 3), bias, **some(g, alpha=0.7))
+
+
+@recipe("com.microsoft.QLinearAdd", "com.microsoft.QLinearMul", since=10)
+def quantized_join(g, operator, x, shape):
+    return on_integers(g, operator, x, *stored_bytes(g, *shape[number(g, 0, 1) :]))
+
+
+@recipe("com.microsoft.QLinearConcat", since=10)
+def quantized_concat(g, operator, x, shape):
+    to, *parts = (scaling(g) for _ in range(3))
+    inputs = [each for how in parts for each in (g.QuantizeLinear(x, *how), *how)]
+    y = g.QLinearConcat(*to, *inputs, axis=any_axis(g, shape)[0], domain="com.microsoft")
+    return g.DequantizeLinear(y, *to)
+
+
+_QUANTIZED_OPTIONS = {
+    "com.microsoft.QLinearAveragePool": {"kernel_shape": [2, 3], "pads": [1] * 4},
+    "com.microsoft.QLinearGlobalAveragePool": {"channels_last": 1},
+    "com.microsoft.QLinearLeakyRelu": {"alpha": 0.1},
+    "com.microsoft.QLinearSigmoid": {},
+    "com.microsoft.QLinearSoftmax": {"axis": 2, "opset": 13, "to": (np.float32(1 / 256), np.uint8(0))},
+}
+
+
+@recipe(*_QUANTIZED_OPTIONS, since=10, ranks=(3,))
+def quantized_unary(g, operator, x, shape):
+    return on_integers(g, operator, x, **_QUANTIZED_OPTIONS[operator])

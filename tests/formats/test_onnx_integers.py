@@ -89,27 +89,6 @@ def test_sums_of_integers_are_exact(tmp_path_factory, seed, dtype, per_channel):
     assert outline(net) == "conv max_pool flatten dense dense"
 
 
-ONE_OPERATOR = {
-    "QLinearAdd": {},
-    "QLinearMul": {},
-    "QLinearSigmoid": {},
-    "QLinearLeakyRelu": {"alpha": 0.1},
-    "QLinearAveragePool": {"kernel_shape": [2, 3], "pads": [1, 0, 0, 1]},
-    "QLinearGlobalAveragePool": {"channels_last": 1},
-}
-
-
-@pytest.mark.parametrize("operator", ONE_OPERATOR)
-@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
-def test_onnx_runtimes_own_operators(operator, dtype, tmp_path):
-    g = Graph(["n", 4, 5, 6], dtype=dtype)
-    a, b, to = (scaling(g.rng.uniform(0.02, 0.05), g.rng.integers(100), dtype) for _ in range(3))
-    other = (whole(g.rng, dtype, 5, 1), *b) if operator.endswith(("Add", "Mul")) else ()
-    y = g.node(operator, "x", *a, *other, *to, domain=OURS, **ONE_OPERATOR[operator])
-    net = assert_same_integers(g.model(y), tmp_path, whole(g.rng, dtype, 9, 4, 5, 6))
-    assert all(node.layer.quantized for node in net.layers)
-
-
 def test_a_bias_keeps_more_digits_than_float32_has(tmp_path):
     g, unit = Graph(["n", 1], dtype=np.int8), scaling(1, 0)
     y = g.QGemm("x", *unit, np.int8([[3]]), *unit, np.int32([2**26 + 1]), *scaling(2**20, 0), domain=OURS)

@@ -47,6 +47,8 @@ def test_every_operator_has_a_recipe():
     classes = {"ai.onnx.ml.LinearClassifier", "ai.onnx.ml.ZipMap"}  # See test_onnx_exporters.py.
     sequences = {"RNN", "LSTM", "GRU", "Attention"}  # See test_onnx_sequences.py.
     assert {*registry.layers, *registry.views} - classes - sequences == {*RECIPES, *WHOLE_TENSORS}
+    refused = {name for name in registry.layers if "DynamicQuantize" in name}
+    assert {*registry.layers, *registry.views} - classes - refused == {*RECIPES, *WHOLE_TENSORS}
 
 
 @pytest.mark.parametrize("operator", RECIPES)
@@ -163,6 +165,12 @@ FOLDS = {
     "Slice": lambda g: g.Slice(A, [9, -9], [-9, 1], [1, 0], [-2, 1]),
     "Split": lambda g: g.Split(A, [1, 2], axis=1, outputs=2)[1],
     "ReduceProd": lambda g: as_float(g, g.ReduceProd([[2, 3], [4, 5]], axes=[0])),
+    "QuantizeLinear": lambda g: as_float(g, g.QuantizeLinear(A, [0.001, 0.3], np.int8([3, -9]), axis=0)),
+    "DequantizeLinear": lambda g: g.DequantizeLinear(np.int8([[-128, 127]]), [0.5, 0.3], np.int8([3, -9])),
+    "com.microsoft.QuantizeLinear": lambda g: as_float(g, g.QuantizeLinear(A, 0.1, domain="com.microsoft")),
+    "com.microsoft.DequantizeLinear": lambda g: g.DequantizeLinear(
+        np.int32([7]), 0.1, domain="com.microsoft"
+    ),
 }
 
 

@@ -261,7 +261,7 @@ def binary(
 @layers(
     *(
         f"{_OWN}QLinear{name}"
-        for name in ("AveragePool", "GlobalAveragePool", "ReduceMean", "LeakyRelu", "Sigmoid", "Softmax")
+        for name in ("AveragePool", "GlobalAveragePool", "LeakyRelu", "Sigmoid", "Softmax")
     ),
     whole=True,
 )
