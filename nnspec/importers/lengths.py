@@ -13,7 +13,11 @@ def with_free_lengths(
     short: dict[str, Any], long: dict[str, Any], shapes: Sequence[FreeShape]
 ) -> dict[str, Any]:
     """The spec of both trials for inputs of these shapes, or a `SpecError` if it depends on a length."""
-    free = [list(shape) or 1 for shape in shapes]
+    written = [short["input"]] if "input" in short else short["inputs"].values()
+    free = [
+        end | {"shape": list(shape) or 1} if isinstance(end, dict) else list(shape) or 1
+        for end, shape in zip(written, shapes, strict=True)
+    ]
     ends = (
         {"input": free[0]} if "input" in short else {"inputs": dict(zip(short["inputs"], free, strict=True))}
     )

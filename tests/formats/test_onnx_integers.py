@@ -237,6 +237,19 @@ def test_dense_layers_export_in_any_types(tmp_path_factory, seed, shape, qdq):
     assert qdq or (theirs["output.real"] == own["output.real"]).all()
 
 
+@pytest.mark.parametrize("keys", ["a", "ab"])
+def test_integer_inputs_of_a_free_length_import_back(keys, tmp_path):
+    rng = np.random.default_rng(0)
+    inputs = {key: {"shape": [2, None], "quantized": how(rng)} for key in keys}
+    join = {"type": "add", "from": [keys[0], keys[-1]], "quantized": how(rng)}
+    net = network({"dtype": "float32", "rounding": "onnx", "inputs": inputs, "layers": [join]})
+    net.save(tmp_path / "free.onnx")
+    x = whole(rng, np.int8, len(keys), 3, 2, 7)
+    np.testing.assert_array_equal(
+        nnspec.load(tmp_path / "free.onnx", engine="numpy")(*x), net(*x), strict=True
+    )
+
+
 def test_another_rounding_is_not_exported_in_silence(tmp_path):
     x = np.random.default_rng(0).random((50, 2), np.float32)
     net = nnspec.load("example:xor").quantize(x)

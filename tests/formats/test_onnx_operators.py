@@ -46,9 +46,8 @@ WHOLE_TENSORS = {
 def test_every_operator_has_a_recipe():
     classes = {"ai.onnx.ml.LinearClassifier", "ai.onnx.ml.ZipMap"}  # See test_onnx_exporters.py.
     sequences = {"RNN", "LSTM", "GRU", "Attention"}  # See test_onnx_sequences.py.
-    assert {*registry.layers, *registry.views} - classes - sequences == {*RECIPES, *WHOLE_TENSORS}
     refused = {name for name in registry.layers if "DynamicQuantize" in name}
-    assert {*registry.layers, *registry.views} - classes - refused == {*RECIPES, *WHOLE_TENSORS}
+    assert {*registry.layers, *registry.views} - classes - sequences - refused == {*RECIPES, *WHOLE_TENSORS}
 
 
 @pytest.mark.parametrize("operator", RECIPES)

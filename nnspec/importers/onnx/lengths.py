@@ -96,7 +96,8 @@ def _common(short: Drafted, long: Drafted) -> dict[str, Any]:
     data = with_free_lengths(short.data, long.data, shapes)
     if len(shapes) > 1:  # An input without a free length stays as it was written.
         for key, shape in zip(data["inputs"], shapes, strict=True):
-            data["inputs"][key] = list(shape) if None in shape else short.data["inputs"][key]
+            if None not in shape:
+                data["inputs"][key] = short.data["inputs"][key]
     return data
 
 

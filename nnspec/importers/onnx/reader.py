@@ -65,6 +65,8 @@ class _Reading:
         data, scope, outputs = found
         names = [self._class_names(scope, name) for name in outputs]
         labelled = metadata.labelled(self.model, data, scope.draft.inputs, list(outputs.values()), names)
+        if "rounding" in data:  # A quantized network does not train.
+            return labelled
         return labelled | freezing.recipe(scope.draft, data, _learned(scope))
 
     def _trial(self, shapes: list[Shape]) -> Drafted:

@@ -51,6 +51,10 @@ _PLAIN = (
     AttributeProto.STRING,
 )
 _INDEXED = ("GatherND", "ScatterND")
+_ROW_BY_ROW = (
+    *("Reshape", "Shape", "Gemm", "MatMul", "Add"),
+    *("QuantizeLinear", "DequantizeLinear", "QGemm", "QLinearMatMul", "QLinearAdd"),
+)
 
 
 def walk(graph: GraphProto, scope: Scope, needed: Container[str]) -> None:
@@ -97,7 +101,7 @@ def _results(node: Node) -> list[Any]:
 def _in_turns(node: Node, inputs: list[Any]) -> Any:
     """PyTorch's attention projects a (steps · batch, features) matrix. Nothing else may see rows in turns."""
     x, *others = (each for each in inputs if isinstance(each, Flow))
-    if others or node.operator not in ("Reshape", "Shape", "Gemm", "MatMul", "Add"):
+    if others or node.operator not in _ROW_BY_ROW:
         raise MixesRows
     y = _applied(node, inputs)
     y = y[0] if isinstance(y, list) else y

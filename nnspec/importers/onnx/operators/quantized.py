@@ -1,6 +1,8 @@
 """Quantized operators. Each is drafted as ONNX defines it: dequantize, compute on reals, and quantize."""
 
+import math
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -96,11 +98,13 @@ def _reals(node: Node, x: Operand, scale: Scale, zero: Zero, axis: int = -1) -> 
 
 
 def _dequantized(node: Node, x: Flow) -> Flow:
-    return Flow(node.scope.integers.dequantize(x.value), x.batch, _FLOAT32)
+    return replace(x, value=node.scope.integers.dequantize(x.value), dtype=_FLOAT32)
 
 
 def _quantized(node: Node, x: Flow, to: Quantization) -> Flow:
-    return Flow(node.scope.integers.quantize(x.value, to), x.batch, np.dtype(to.dtype))
+    return replace(
+        x, value=node.scope.integers.quantize(x.value, to), dtype=np.dtype(to.dtype), reach=math.inf
+    )
 
 
 def _as_whole_numbers(node: Node, x: Flow) -> Flow:
