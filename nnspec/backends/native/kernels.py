@@ -95,6 +95,8 @@ class Sums:
     shares_broadcasts: bool
     finish: Formula | None = None
     """What each sum goes through before it is stored."""
+    in_pairs: bool = False
+    """Whether each lane of a factor holds two terms of 16 bits."""
 
     def write(self, code: Code) -> None:
         bases = [code.argument("ptr") for _ in range(4)]
@@ -117,8 +119,7 @@ class Sums:
                     self._store(code, sums, out, bias, [(lines[1], i) for i in own_lines], places)
 
     def _sum(self, code: Code, lines: list[str], columns: list[str], count: str, table: str) -> list[str]:
-        vector = self.vector
-        times, plus = ("mul", "add") if vector.is_whole else ("fmul", "fadd")
+        vector, plus = self.vector, "add" if self.vector.is_whole else "fadd"
 
         def add_term(term: str, sums: list[str]) -> list[str]:
             in_line, in_column = code.entry(table, term, 2)
@@ -129,11 +130,26 @@ class Sums:
                     if not self.shares_broadcasts:
                         code.barrier()
                     left = code.load(vector, code.at(start, in_line), self.strides[0])
-                    product = code(f"{times} {vector} {left}, {right}")
+                    product = self._product(code, left, right)
                     updated.append(code(f"{plus} {vector} {sums[len(updated)]}, {product}"))
             return updated
 
         return code.accumulate(count, vector, ["zeroinitializer"] * (self.height * self.width), add_term)
+
+    def _product(self, code: Code, left: str, right: str) -> str:
+        vector = self.vector
+        if not self.in_pairs:
+            return code(f"{'mul' if vector.is_whole else 'fmul'} {vector} {left}, {right}")
+        # LLVM knows this as one instruction.
+        terms = vector._replace(lanes=2 * vector.lanes)
+        halves = terms._replace(itemsize=2)
+        left, right = (
+            code(f"sext {halves} {code(f'bitcast {vector} {words} to {halves}')} to {terms}")
+            for words in (left, right)
+        )
+        both = code(f"mul {terms} {left}, {right}")
+        even, odd = (code.shuffle(terms, range(first, terms.lanes, 2), both) for first in (0, 1))
+        return code(f"add {vector} {even}, {odd}")
 
     def _store(
         self,

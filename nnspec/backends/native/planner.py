@@ -7,7 +7,6 @@ In a tile of few rows they lie one after another, and neurons or positions fill 
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 from typing import NamedTuple, assert_never
 
 import numpy as np
@@ -21,6 +20,7 @@ from nnspec.backends.native.loops import Loop, LoopPlanner
 from nnspec.backends.native.sums import Axis, Geometry, How, SumPlanner
 from nnspec.backends.native.target import Target
 from nnspec.backends.native.tiles import Tile
+from nnspec.backends.native.widening import Widening, pairing_axis
 from nnspec.ir.memory import Buffer, View, merge_axes, row_major
 from nnspec.ir.program import Program
 from nnspec.ir.steps import Dot, Fold, Gather, Map, Operation, RowSum, Scan, Scatter, operations
@@ -205,41 +205,37 @@ class _Planner:
 
     def _dot(self, step: Dot, finish: Formula | None = None) -> None:
         rank, dtype = len(step.out.shape), step.out.buffer.dtype
-        factors = [self._widened(view, dtype) for view in (step.left, step.right)]
-        shape = self._shape(step.out)
+        paired_axis = pairing_axis((step.left, step.right), rank)
+        factors = [self._widened(view, dtype, paired_axis) for view in (step.left, step.right)]
+        shape, terms = self._shape(step.out), factors[0].shape[rank:]
         strides = [self._strides(view, rank) for view in (*factors, step.out)]
         strides.append(self._strides(step.bias, rank) if step.bias else (0,) * len(shape))
-        key = (dtype, shape, step.terms, *strides, may_pack := tuple(map(self._may_pack, factors)))
+        key = (dtype, shape, terms, *strides, may_pack := tuple(map(self._may_pack, factors)))
         if (orientation := self._orientations.get(key)) is None:
             orientation = self._orientations[key] = self._orient(
-                self._sums[dtype], Geometry.of(shape, step.terms, *strides), may_pack
+                self._sums[dtype], Geometry.of(shape, terms, *strides), may_pack
             )
         geometry, is_swapped, packed = orientation
         left, right = reversed(factors) if is_swapped else factors
         addresses = [
             self._address(view) if view else self._no_bias for view in (left, right, step.out, step.bias)
         ]
-        how = How(finish, 1 if self._first else self._threads)
+        how = How(finish, paired_axis is not None, 1 if self._first else self._threads)
         if packed:
             self._packed_dot(geometry, packed, right, addresses, how)
         else:
             self._sums[dtype].add(geometry, addresses, how)
 
-    def _widened(self, view: View, dtype: DType) -> View:
+    def _widened(self, view: View, dtype: DType, paired_axis: int | None) -> View:
         """A factor in the dtype of its sums."""
         if (buffer := view.buffer).dtype == dtype:
             return view
-        wide = replace(buffer, dtype=dtype)
+        widening = Widening(view, dtype, paired_axis)
         if buffer.role == "constant":
-            self._constants[wide] = frozen(self._constants[buffer].astype(dtype))
+            self._constants[widening.out.buffer] = frozen(widening.of_constant(self._constants[buffer]))
         else:
-            self._loop(
-                "map",
-                basic.copy.on(("integer",)),
-                View.of(wide, (wide.size,)),
-                (View.of(buffer, (wide.size,)),),
-            )
-        return view.on(wide)
+            self._loop("map", widening.formula, widening.out, widening.operands)
+        return widening.view
 
     def _may_pack(self, view: View) -> bool:
         if self._in_lanes or view.buffer.role != "constant" or (self._first and view.strides[0]):

@@ -57,6 +57,7 @@ class Geometry(NamedTuple):
 
 class How(NamedTuple):
     finish: Formula | None
+    in_pairs: bool
     threads: int
     """Among how many the call may be shared."""
 
@@ -129,8 +130,8 @@ class SumPlanner:
 
     def _call(self, planned: _Planned, addresses: Sequence[Address], how: How, slowness: int) -> None:
         kernel, tables = planned
-        if how.finish:
-            kernel = replace(kernel, finish=how.finish)
+        if how.finish or how.in_pairs:
+            kernel = replace(kernel, finish=how.finish, in_pairs=how.in_pairs)
         threads = min(how.threads, math.prod(tables[::2]) * kernel.vector.lanes * slowness // _WORTH_A_PART)
         if threads < 2:
             self._calls.add(kernel, (*addresses, *tables))
