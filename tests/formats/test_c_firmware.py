@@ -108,6 +108,14 @@ def test_integers_stream_without_floating_point(tmp_path):
     assert selftest(saved(net, tmp_path), "gcc", "-mgeneral-regs-only") == 0
 
 
+def test_a_stream_with_a_real_state_and_integer_layers(tmp_path):
+    whole = weighted(np.random.default_rng(0), 2, 3)
+    layers = [{"type": "gru", "units": 3}, {"type": "quantize"} | how(), whole, {"type": "dequantize"}]
+    net = network({"seed": 1, "rounding": "litert", "input": [None, 2], "layers": layers})
+    path = saved(net, tmp_path, record=net.trace(np.ones((5, 2))))
+    assert "net_step_work *work" in path.read_text("ascii") and selftest(path, "gcc", *SANITIZED) == 0
+
+
 def test_the_footprint_is_what_the_compiler_lays_out(tmp_path):
     net = classifier(channels=16, side=32)
     path = saved(net, tmp_path)
