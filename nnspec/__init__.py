@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from nnspec.spec import ModelSpec as ModelSpec
     from nnspec.trace import Trace as Trace
 
-__version__ = "1.0.0"
+__version__ = "2.0.0"
 
 # Names load on first use, so that `nnspec --help` imports neither NumPy nor pydantic.
 _HOMES = {
