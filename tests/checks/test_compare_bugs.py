@@ -185,6 +185,7 @@ def homework(bug=None):
         "sigmoid of the output": sigmoid(b) * (1 - sigmoid(b)),
         "formula on z": z2 * (1 - z2),
         "itself": b,
+        "formula of tanh": 1 - b * b,
     }
     d2 = d3 @ w["c.weights"].T * slopes.get(bug, b * (1 - b))
     back = d2 @ (w["b.weights"] - 0.5 * a.T @ d2 * (bug == "updated first")).T
@@ -219,6 +220,7 @@ IN_GRADIENTS = {
     "softmax twice": ("c", "wrong_activation", "again"),
     "sigmoid of the output": ("b", "wrong_activation", "at the value after it"),
     "formula on z": ("b", "wrong_activation", "from the value before it"),
+    "formula of tanh": ("b", "wrong_activation", "taken as 1 − a²"),
     "itself": ("b", "wrong_activation", "in place of its derivative"),
     "mask of the gradient": ("a", "wrong_activation", "at the gradient"),
     "inverted mask": ("a", "wrong_activation", "inverted"),

@@ -203,7 +203,8 @@ class _Search:
         wrong = self._errors > self._mismatch.allowed.max()
         values = len(np.unique(self._port))
         odds = self.odds * math.comb(values, min(int(wrong.sum()), max(values - int(wrong.sum()), 0), 4))
-        return odds >= _DIRECT_ODDS * self._tries(guess, self._scores) and values > 2
+        kinds = {other[0].detail: other for other in self._scores}
+        return odds >= _DIRECT_ODDS * self._tries(guess, kinds.values()) and values > 2
 
     def _tries(self, guess: Guess, among: Iterable[Guess]) -> int:
         """How many guesses that are no more far-fetched have had their chance."""

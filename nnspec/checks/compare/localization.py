@@ -42,6 +42,8 @@ class Localizer:
         """For a layer whose own values are not dumped, the later name that clears it."""
         self._hidden: dict[str, str] = {}
         """For a layer whose mistakes no value would show, the first name that agrees all the same."""
+        self._passed_back: set[str] = set()
+        """The layers through which a gradient has come back right, as that of an earlier parameter shows."""
         self._doubts: dict[str, str] = {}
         self.findings: list[Finding] = []
         self.checked: list[str] = []
@@ -70,6 +72,7 @@ class Localizer:
         layers = forward = forward_layers(program)
         if entry.gradient_of:
             layers = slicer.backward_layers(entry.gradient_of, self._with_gradients)
+            layers = [layer for layer in layers[:-1] if layer not in self._passed_back] + layers[-1:]
         known = tuple(mutation for layer in forward for mutation in self._mutations.get(layer, ()))
         if missing := [source for source in program.inputs if source not in self._values]:
             reason = (
@@ -119,6 +122,10 @@ class Localizer:
 
     def _clear(self, name: str, program: Program, layers: Sequence[str], difference: float) -> None:
         self._witness(name, program, layers)
+        if self._slicer.entries[name].kind == "parameter":
+            self._passed_back |= {
+                n for n in layers[:-1] if self._slicer.has_one_way_back(n)
+            } - self._hidden.keys()
         if layers[-1] not in self._hidden:
             self._differences[layers[-1]] = max(difference, self._differences.get(layers[-1], 0.0))
 
@@ -163,7 +170,9 @@ class Localizer:
             self._name_described(failure, program, finding)
 
     def _name_mistakes(self, name: str, found: Diagnosis, facts: dict[str, Any]) -> None:
-        others = [", ".join(f"{m.layer}: {m.detail}" for m in guess[:3]) for guess in found.alternatives]
+        details = {mutation.detail for mutation in found.mutations}
+        rivals = (guess for guess in found.alternatives if {m.detail for m in guess} != details)
+        others = [", ".join(f"{m.layer}: {m.detail}" for m in guess[:3]) for guess in rivals]
         for mutation in found.mutations:
             self._mutations[mutation.layer].append(mutation)
             self._doubtful_layers.setdefault(mutation.layer, name)

@@ -155,6 +155,9 @@ class Slicer:
                 sites[layer].append(buffer)
         return dict(sites)
 
+    def has_one_way_back(self, layer: str) -> bool:
+        return len(self.outputs if layer == LOSS else self.nodes[layer].inputs) == 1
+
     def backward_layers(self, value: str, known: Container[Buffer]) -> list[str]:
         """The layers that a value's gradient has come through since the values with known ones, the nearest last."""
         places: dict[str, int] = {}

@@ -23,6 +23,13 @@ _DERIVATIVE = "the derivative of "
 _Rule = Callable[[Rewriter, View, View, View], View]
 """The gradient before an activation, from that after it and from the values before and after it."""
 
+_SHORTCUTS: dict[str, tuple[str, _Rule]] = {
+    "sigmoid": ("a·(1 − a)", lambda s, dy, x, y: s.map(_DERIVATIVES["sigmoid"], dy, y, x)),
+    "tanh": ("1 − a²", lambda s, dy, x, y: s.map(_DERIVATIVES["tanh"], dy, y, x)),
+    "neither": ("1 − a", lambda s, dy, x, y: s.map(basic.multiply, dy, s.map(basic.subtract, 1.0, y))),
+}
+"""Derivatives in terms of the activation's value a, which are taken for each other."""
+
 
 def _is_derivative(suspect: Suspect, step: Step) -> bool:
     own = _DERIVATIVES.get(suspect.node.layer.activation.type)
@@ -76,6 +83,12 @@ def misplaced_derivatives(suspect: Suspect) -> Iterator[Mutation]:
         ),
         f"{own} itself stands in place of its derivative": lambda s, dy, x, y: s.map(basic.multiply, dy, y),
     }
+    if own.type in _SHORTCUTS:
+        rules |= {
+            f"{subject} is taken as {text}": rule
+            for name, (text, rule) in _SHORTCUTS.items()
+            if name != own.type
+        }
     source = node.inputs[0] if node.inputs else None
     if source and source.shape == node.shape and source.buffer in available(suspect.program):
         rules[f"{subject} is taken at the layer's input"] = lambda s, dy, x, y: at(s, dy, source)
