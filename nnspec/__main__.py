@@ -8,7 +8,10 @@ from nnspec.cli import main
 
 def run() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing here needs NumPy to start threads.
-    gc.set_threshold(50_000)  # Imports and deep specs make many objects, and hardly any garbage.
+    os.environ.setdefault(
+        "PYDANTIC_DISABLE_PLUGINS", "__all__"
+    )  # It would look into every installed package.
+    gc.set_threshold(250_000)  # Imports and deep specs make many objects, and hardly any garbage.
     try:
         main(prog_name="nnspec")
     finally:
