@@ -161,13 +161,16 @@ class BaseNetwork(Structure):
 
             vars(self)["_trace_shortcut"] = shortcut
 
-    def replay(self, given: Mapping[str, Array], names: Iterable[str]) -> Trace:
-        """The values of `names` as they follow from `given`: any trace values of (rows, *shape) that suffice."""
+    def replay(self, given: Mapping[str, Array], names: Iterable[str], coming: int = 0) -> Trace:
+        """The values of `names` as they follow from `given`: any trace values of (rows, *shape) that suffice.
+
+        If about `coming` rows are to be replayed alike, they may repay compiling at once.
+        """
         if self._sized is not None and (network := self.sized_for(given)) is not self:
-            return network.replay(given, names)
+            return network.replay(given, names, coming)
         names = list(names)
         computed = tuple(name for name in names if name not in given)
-        found = self._run(given, computed)[1] if computed else {}
+        found = self._run(given, computed, coming)[1] if computed else {}
         row_losses = found.get(LOSS)
         if row_losses is not None:
             found[LOSS] = MeanLoss().add(row_losses).value
@@ -177,7 +180,9 @@ class BaseNetwork(Structure):
         }
         return Trace(values, row_losses, None if self._patched(given) else self.weights)
 
-    def _run(self, given: Mapping[str, Array], wanted: tuple[str, ...]) -> tuple[Runner, dict[str, Array]]:
+    def _run(
+        self, given: Mapping[str, Array], wanted: tuple[str, ...], coming: int = 0
+    ) -> tuple[Runner, dict[str, Array]]:
         tokens, inputs, rows = self.graph.tokens, dict(given), len(next(iter(given.values())))
         # Tokens that a layer computes can be checked only once it has.
         computed = (
@@ -186,6 +191,8 @@ class BaseNetwork(Structure):
             if name not in wanted and name not in given and not self.names[name].is_given
         )
         runner = self.runner(tuple(given), (*wanted, *computed))
+        if coming:
+            runner.expect(calls=1, rows=coming)
         if ROW_COUNT in runner.program.inputs:
             inputs[ROW_COUNT] = np.full(rows, rows, self.dtype)
         found = runner.run(inputs, rows)

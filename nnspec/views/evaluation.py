@@ -47,8 +47,9 @@ class Evaluation:
     def in_blocks(self, blocks: Iterable[Rows]) -> Iterator[Results]:
         shown = self._network.names.forward if self._layers else self._outputs
         for block in filter(None, blocks):
+            total = int((self.rows + len(block)) / (block.done or 1))
             for rows in block.split(block_rows(self._size(block, shown))):
-                trace = self._trace(rows)
+                trace = self._trace(rows, coming=total - self.rows)
                 if not all(np.isfinite(array).all() for array in trace.values()):
                     self._name_overflow(rows)
                 yield self._results(trace, rows)
@@ -57,7 +58,7 @@ class Evaluation:
         views = self._network.sized_for(rows.inputs).names.views
         return sum(views[name].size for name in names)
 
-    def _trace(self, rows: Rows) -> Trace:
+    def _trace(self, rows: Rows, coming: int) -> Trace:
         if self._layers:
             return self._network.trace(rows.input, rows.target)
         network, names = self._network.sized_for(rows.inputs), [*self._outputs, OVERFLOW]
@@ -65,7 +66,8 @@ class Evaluation:
         if rows.targets:
             given |= network.given_targets(rows.target, len(rows))
             names.append(LOSS)
-        return network.replay(given, names)
+        # Rows to come may have other free lengths, and then another runner.
+        return network.replay(given, names, coming if network is self._network else 0)
 
     def _name_overflow(self, rows: Rows) -> None:
         """Only the whole trace tells which layer was first."""

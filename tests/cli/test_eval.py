@@ -12,6 +12,7 @@ import pytest
 from table_files import as_if_large, parquet, saved, write, xlsx
 
 import nnspec
+from nnspec.backends.runner import Runner
 
 SPEC = """\
 layout: out_in
@@ -230,3 +231,13 @@ def test_an_overflow_that_a_later_activation_hides(run, engine, monkeypatch):
     monkeypatch.setenv("NNSPEC_ENGINE", engine)
     write("input: 2\nlayers: [{weights: [[2, 2]], activation: tanh}, {units: 1, weights: 1}]", "net.yaml")
     assert "layer dense1: dense1.pre overflows in row 2" in run("--input 1,1;1e308,1", status=2).stderr
+
+
+def test_the_engine_hears_of_a_whole_file_before_its_first_block(run, monkeypatch):
+    heard = []
+    monkeypatch.setattr(Runner, "expect", lambda self, calls, rows: heard.append(rows))
+    Path("rows.csv").write_text("1,2\n" * 2000, "utf-8")
+    with as_if_large(chunk_bytes=400, polars=False):
+        run("--input rows.csv")
+    assert heard[0] == pytest.approx(2000, rel=0.05)
+    assert heard[1] < 1000

@@ -86,13 +86,15 @@ def test_every_bit_reads_back(format, dtype):
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("largest", [1e12, np.inf])
-def test_a_number_has_the_same_text_in_small_and_large_results(monkeypatch, dtype, largest):
+@pytest.mark.parametrize(("format", "width"), [("csv", 1), ("tsv", 3), ("csv", 40)])
+def test_a_number_has_the_same_text_in_small_and_large_results(monkeypatch, dtype, largest, format, width):
     values = awkward_numbers(dtype, 10_000).reshape(-1, 1)
     values = values[(np.abs(values[:, 0]) < largest) & (values[:, 0] != np.float32(7.038531e-26))]
+    values = values[len(values) % width :].reshape(-1, width)
     texts = []
     for many in (0, 10**12):
         monkeypatch.setattr(text, "MANY_VALUES", many)
-        texts.append(written("csv", Results({"output": values})).split())
+        texts.append(written(format, Results({"output": values})).splitlines())
     assert [pair for pair in zip(*texts, strict=True) if pair[0] != pair[1]] == []
 
 

@@ -19,6 +19,8 @@ from nnspec.typing import Array
 
 MANY_VALUES = 100_000
 """From here on, polars repays the time that it takes to import."""
+_MOST_COLUMNS = 32
+"""polars pays for each column, so a wider matrix is written as one long column, and cut into lines."""
 
 _FORMULA = re.compile(r"[=+@\t\r]|-(?![0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?\Z)")
 """What a spreadsheet may run. A negative number is left to be a number."""
@@ -47,9 +49,11 @@ def _number_lines(matrix: Array, delimiter: str) -> bytes:
 
     if matrix.dtype == np.float32 and (((size := np.abs(matrix)) == _MISREAD_FLOAT32) | (size >= 1e13)).any():
         matrix = shortest(matrix)  # From 1e13 on, polars would spell a float32 with an exponent.
-    # One long column is as quick for a wide matrix as for a narrow one.
-    column, buffer = pl.DataFrame({"": matrix.reshape(-1)}), io.BytesIO()
-    column.write_csv(buffer, include_header=False, line_terminator=delimiter)
+    buffer = io.BytesIO()
+    if width <= _MOST_COLUMNS:
+        pl.DataFrame(matrix, orient="row").write_csv(buffer, include_header=False, separator=delimiter)
+        return buffer.getvalue()
+    pl.DataFrame({"": matrix.reshape(-1)}).write_csv(buffer, include_header=False, line_terminator=delimiter)
     data = np.frombuffer(buffer.getbuffer(), np.uint8)
     data[np.flatnonzero(data == ord(delimiter))[width - 1 :: width]] = ord("\n")
     return data.tobytes()

@@ -13,6 +13,8 @@ from nnspec.limits import Limit
 
 CHUNK_BYTES = 1 << 23
 """The first chunk alone tells the encoding. Longer ones would suit wide tables, but take more memory."""
+_CHUNK_LINES = 1 << 15
+"""Enough for polars. Short lines come in smaller chunks, which stay in the cache while they are copied."""
 _ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 
 
@@ -30,8 +32,9 @@ def chunks_of_lines(stream: IO[bytes], start: bytes, name: str, size: int, longe
     decoder = io.IncrementalNewlineDecoder(_decoder(piece, name), translate=True)
     unfinished: list[bytes] = []
     line, read = 1, 0
+    step = min(max(_CHUNK_LINES * len(piece) // (_count_lines(piece) + 1), CHUNK_BYTES // 4, 1), CHUNK_BYTES)
     while piece:
-        read, following = read + len(piece), stream.read(CHUNK_BYTES)
+        read, following = read + len(piece), stream.read(step)
         try:
             data = decoder.decode(piece, final=not following).encode()
         except UnicodeDecodeError as error:
