@@ -1,7 +1,6 @@
 """Specs as JSON. JSON is YAML, so the YAML parser reads it."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +14,7 @@ from nnspec.formats.yaml.writer import write_pieces
 
 
 def read(path: Path) -> Stored:
-    return replace(yaml.read(path), keeps_text=False)
+    return yaml.read(path)._replace(keeps_text=False)
 
 
 def write(contents: Contents, path: Path) -> None:

@@ -1,14 +1,12 @@
 """What a reader finds in a file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from nnspec.typing import Array, Shape
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(NamedTuple):
     """What a caller wants of a file."""
 
     outputs: tuple[str, ...] | None = None
@@ -17,15 +15,14 @@ class Selection:
     """Each input's shape as the file's own runtime takes it, for a batch of one."""
 
 
-@dataclass(frozen=True)
-class Stored:
+class Stored(NamedTuple):
     data: Any
     """The keys and values of a spec, with arrays or nested lists for numbers."""
     text: str | None = None
     """The YAML that they were read from."""
     keeps_text: bool = True
     """Whether saving as YAML starts from that text."""
-    redundant: Mapping[str, Array] = field(default_factory=dict)
+    redundant: Mapping[str, Array] = {}
     """Parameters that the file holds although the spec gives them too, and that must agree with it."""
     is_selected: bool = False
     """Whether the reader has heeded the `Selection`. Otherwise it is applied to the network."""

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from nnspec import limits
 from nnspec.errors import InputError, quoted
@@ -15,8 +15,7 @@ from nnspec.wording import first_few
 _STARTS_LIKE_A_NUMBER = re.compile(r"\s*[-+−(]?[.,]?\d")
 
 
-@dataclass(frozen=True)
-class Hints:
+class Hints(NamedTuple):
     header: bool | None = None
     names: Collection[str] = ()
     """Folded names that the caller will look for."""

@@ -2,9 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import chain, islice
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -20,8 +19,7 @@ Line = tuple[int, list[str]]
 """A row's number in its file, and its cells."""
 
 
-@dataclass
-class Cells:
+class Cells(NamedTuple):
     numbers: Array
     """(rows, columns asked for). A row with a value that is not finite gets a second look, through `line`."""
     texts: list[list[str]]
@@ -93,8 +91,7 @@ class ListedTable(Table):
             yield self.gather(lines, numbers, texts, notation, self._done(lines[-1][0]))
 
 
-@dataclass(frozen=True)
-class Opened:
+class Opened(NamedTuple):
     """What a file holds."""
 
     file: str

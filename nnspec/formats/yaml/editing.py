@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -44,7 +43,7 @@ def _with_indicator(text: str, place: Place) -> Place:
     line = text[place.start - place.column : place.start]
     if place.in_flow or not (match := _EXPLICIT_KEY.fullmatch(line)):
         return place
-    return replace(place, column=match.end(1), start=place.start - place.column + match.end(1))
+    return place._replace(column=match.end(1), start=place.start - place.column + match.end(1))
 
 
 def _changed(data: Any, location: Location, value: Any) -> Any:

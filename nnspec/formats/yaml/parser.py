@@ -7,8 +7,7 @@ aliases without bound. Building from events avoids all that, and is several time
 import re
 import sys
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import yaml
 
@@ -29,8 +28,7 @@ _WORDS = {
 _TAGS = {f"tag:yaml.org,2002:{name}" for name in ("str", "int", "float", "bool", "null", "seq", "map")}
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(NamedTuple):
     """Where an entry stands in the text: from its key, if it has one, to the end of its value."""
 
     line: int

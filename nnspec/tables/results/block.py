@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -83,8 +84,7 @@ class Results:
         return dict(zip(names, self.kept.values(), strict=True))
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(NamedTuple):
     kept: list[str]
     numbers: list[str]
     winners: list[str]

@@ -6,10 +6,9 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -108,8 +107,7 @@ def open_tables(
     )
 
 
-@dataclass(frozen=True)
-class _Opener:
+class _Opener(NamedTuple):
     name: str
     part: str
     """What follows a colon: columns, a sheet, an array, or how to read a picture."""
@@ -175,7 +173,7 @@ class _Opener:
         if suffix in (".json", ".jsonl", ".ndjson") or _JSON_START.match(first.data):
             from nnspec.tables.sources.json_rows import open_json
 
-            return replace(open_json(first, chunks, name, self.ends), columns=split_words(self.part))
+            return open_json(first, chunks, name, self.ends)._replace(columns=split_words(self.part))
         wanted = together(self.ends)
         is_table = suffix in (".csv", ".tsv") or self.part or self.options.columns or self.options.keep
         # A table of numbers may begin with a header, so its last line tells more than its first.
