@@ -1,8 +1,10 @@
 """Loading and saving a large explicit spec, and starting up for a small one."""
 
 import tempfile
+from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import yaml
 
 import nnspec
@@ -36,6 +38,47 @@ def yaml_files(folder: Path, dtype: str) -> None:
     row("save them", *ratios(saving), "PyYAML's CSafeDumper")
 
 
+def short_rows(folder: Path) -> None:
+    """Three files of about 10 MB, against the one with long rows."""
+    heading("YAML, by the byte", "verify", "speed", "save", "speed")
+    dense = nnspec.loads("seed: 1\ndtype: float32\ninput: 1000\nlayers: [{units: 800}]")
+    conv = "{type: conv, filters: 256, kernel: 3}"
+    kernels = nnspec.loads(f"seed: 1\ndtype: float32\ninput: [256, 3, 3]\nlayers: [{conv}]")
+    small, trace = recorded(25_000)
+    path = folder / "rows.yaml"
+    saves = {
+        "rows of 1,000 weights": lambda: dense.save(path, explicit=True),
+        "3×3 kernels": lambda: kernels.save(path, explicit=True),
+        "a record of short rows": lambda: small.save(path, record=trace),
+    }
+    costs = []
+    for name, save in saves.items():
+        seconds = best_seconds({"save": save, "verify": lambda: nnspec.load(path).verify()}, turns=3)
+        costs.append({job: seconds[job] / path.stat().st_size for job in ("verify", "save")})
+        cells = (
+            (f"{1e-6 / cost:.0f} MB/s", f"{costs[0][job] / cost:.2f}x") for job, cost in costs[-1].items()
+        )
+        row(name, *chain.from_iterable(cells))
+
+
+def recorded(rows: int) -> tuple[nnspec.Network, nnspec.Trace]:
+    net = nnspec.load("example:divisible_by_3")
+    return net, net.trace(np.random.default_rng(0).normal(size=(rows, 5)).round(6))
+
+
+def recording_again(folder: Path) -> None:
+    path = folder / "record.yaml"
+    net, trace = recorded(100_000)
+    net.save(path, record=trace)
+    jobs = {
+        "again": lambda: nnspec.load(path).save(path, record=trace),
+        "first": lambda: net.save(path, record=trace),
+    }
+    row(
+        "load a record of 100,000 rows and replace it", *ratios(best_seconds(jobs, turns=2)), "the first save"
+    )
+
+
 def run() -> None:
     heading("job", "nnspec", "speed", "against")
     with tempfile.TemporaryDirectory() as name:
@@ -47,3 +90,5 @@ def run() -> None:
             {"nnspec": python(folder, *command), "peer": python(folder, "-c", BARE_START)}, 20
         )
         row("`eval` of an example, whole process", *ratios(seconds), "importing the four libraries")
+        recording_again(folder)
+        short_rows(folder)
