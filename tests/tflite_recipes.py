@@ -23,6 +23,7 @@ class Kitchen(File):
         super().__init__()
         self.kind, self.rng, self.dtype = kind, np.random.default_rng([seed, *kind.encode()]), dtype
         self.is_int8 = dtype == "int8"
+        self.follows_a_window = seed % 2 == 1
         self.spread, self.digits = self.pick(1, 1, 9), seed % 3
         (IN_INT8 if self.is_int8 else IN_FLOAT)[kind](self)
 
@@ -50,7 +51,12 @@ class Kitchen(File):
         return [1, *(self.number(1, 5) for _ in range((rank or self.number(2, 4)) - 1))]
 
     def start(self, shape=None):
-        return self.input(shape or self.some_shape(), **self.how())
+        x = self.input(shape or self.some_shape(), **self.how())
+        if len(self.shape(x)) != 4 or not self.follows_a_window:
+            return x
+        # This changes nothing, but leaves the reader with channels first, as they are within a real model.
+        sizes = dict.fromkeys(("FilterHeight", "FilterWidth", "StrideH", "StrideW"), 1)
+        return self.add("MAX_POOL_2D", [x], self.like(x), Padding=VALID, **sizes)
 
     def values(self, shape, **how):
         if self.is_int8:
@@ -163,13 +169,12 @@ def _pair(k):
     a = k.start()
     shape = k.pick(k.shape(a), k.shape(a), [k.pick(1, n) for n in k.shape(a)], k.shape(a)[-1:], [])
     b = k.start(shape) if len(shape) > 1 and k.pick(True, False) else k.values(shape, **k.how())
-    return a, k.pick([a, b], [b, a], [a, b], [a, a])
+    return a, k.pick([a, b], [b, a], [a, b], [a, a] if k.inputs[1:] == [] else [b, a])
 
 
 @both("ADD", "SUB", "MUL")
 def join(k):
     x, (a, b) = _pair(k)
-    k.inputs = [number for number in k.inputs if number in (a, b)]
     near = k.step(a) * k.step(b) * 64 if k.kind == "MUL" else max(k.step(a), k.step(b))
     k.apply([a, b], k.like(x, **k.how(near)), **k.fused())
 
