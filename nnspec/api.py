@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from nnspec.training import Epoch
     from nnspec.views.draw import Picture
     from nnspec.views.explain import Explanation, Neuron
+    from nnspec.views.plot import Plot
 
 PathLike = str | os.PathLike[str]
 
@@ -186,6 +187,29 @@ class Network(BaseNetwork):
         if path is not None:
             picture.save(path)
         return picture
+
+    def plot(
+        self,
+        path: PathLike | None = None,
+        x: Any = None,
+        target: Any = None,
+        *,
+        over: str | int | Sequence[str | int] | None = None,
+        range: Sequence[float] | Sequence[Sequence[float]] | None = None,
+        row: int = 1,
+        layer: str | Sequence[str] | None = None,
+    ) -> "Plot":
+        """A curve over one input value or a map over two, under the rows of `x`; saved if there is a `path`.
+
+        `over` picks those values, and the others come from `row`. `range` is (low, high), or one for each.
+        `layer` adds a panel for each of its units.
+        """
+        from nnspec.views.plot import Plot
+
+        plot = Plot(self, x, target, over, range, row, layer)
+        if path is not None:
+            plot.save(path)
+        return plot
 
     def _repr_svg_(self) -> str:
         return self.draw().svg()

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from nnspec.arrays import rounded
-from nnspec.checks.classes import has_classes, winners
+from nnspec.checks.classes import chooses_class, winners
 from nnspec.checks.pairing import Pairing, paired_keys
 from nnspec.errors import InputError
 from nnspec.ir.names import OUT, Input, Output, Scaling, Spelling
@@ -167,10 +167,19 @@ def scored(network: BaseNetwork) -> list[Output]:
     return [each._replace(loss="cross_entropy") for each in [o for o in outputs if o.loss] or outputs]
 
 
+def scored_targets(network: BaseNetwork, target: Any, rows: int) -> dict[str, Array]:
+    """Those of `scored`, under their names in a trace."""
+    outputs = scored(network)
+    values = shared_out(target, [Part(o.key, o.target, o.shape, o.labels) for o in outputs], "target")
+    return {o.target: as_target(v, rows, o, network.dtype) for o, v in zip(outputs, values, strict=True)}
+
+
 def behaviour(old: BaseNetwork, new: BaseNetwork, blocks: Iterable[Block], pairing: Pairing) -> Behaviour:
     lead = leading(old, new)
     inputs, outputs = _same_ends(old, new, "input"), _same_ends(old, new, "output")
-    outcomes = [Outcome(Drift(b.name, a.name), _chooses(old, a) or _chooses(new, b)) for a, b in outputs]
+    outcomes = [
+        Outcome(Drift(b.name, a.name), chooses_class(old, a) or chooses_class(new, b)) for a, b in outputs
+    ]
     layers, count, own = list[Drift](), 0, int(lead is not old)
     for given, targets in _pieces(lead, blocks):
         before, after = (
@@ -189,12 +198,6 @@ def behaviour(old: BaseNetwork, new: BaseNetwork, blocks: Iterable[Block], pairi
     if not count:
         raise InputError("the input has no rows")
     return Behaviour(count, layers, outcomes)
-
-
-def _chooses(network: BaseNetwork, output: Output) -> bool:
-    """A picture or a map has no class."""
-    is_list = sum(length != 1 for length in network.outputs[output.key]) < 2
-    return output.has_steps or (is_list and has_classes(network, output))
 
 
 def _same_ends(old: BaseNetwork, new: BaseNetwork, what: str) -> list[tuple[Any, Any]]:
@@ -225,11 +228,7 @@ def _pieces(
         given, targets = lead.given_inputs(x)[0], {}
         rows, sized = len(next(iter(given.values()))), lead.sized_for(given)
         if target is not None and rows:
-            outputs = scored(sized)
-            values = shared_out(target, [Part(o.key, o.target, o.shape, o.labels) for o in outputs], "target")
-            targets = {
-                o.target: as_target(v, rows, o, lead.dtype) for o, v in zip(outputs, values, strict=True)
-            }
+            targets = scored_targets(sized, target, rows)
         scalings, step = lead.names.scalings, rows_at_once(sized.names)
         for start in range(0, rows, step):
             yield (

@@ -20,6 +20,12 @@ def has_classes(network: BaseNetwork, output: Output) -> bool:
     return graph.activation_of(output) == "sigmoid"
 
 
+def chooses_class(network: BaseNetwork, output: Output) -> bool:
+    """A picture or a map has no class."""
+    is_list = sum(length != 1 for length in network.outputs[output.key]) < 2
+    return output.has_steps or (is_list and has_classes(network, output))
+
+
 def winners(values: Array, output: Output) -> Array:
     """The first of the largest reals in each row, or step. A lone sigmoid gives 1 above one half, and else 0."""
     if output.has_steps:

@@ -24,6 +24,7 @@ COMMANDS = (
     "verify",
     "explain",
     "draw",
+    "plot",
     "compare",
     "diff",
     "train",

@@ -39,7 +39,7 @@ def draw_curves(curves: Mapping[str, Sequence[float]], path: Path) -> None:
 def _chart(curves: Mapping[str, Array]) -> str:
     points = {name: _points(losses) for name, losses in curves.items()}
     last = max([2, *map(len, curves.values())])
-    epochs = _Axis(1, last, sorted({1, *(t for t in _round_steps(0, last, least=1) if 1 <= t <= last)}))
+    epochs = _Axis(1, last, sorted({1, *(t for t in round_steps(0, last, least=1) if 1 <= t <= last)}))
     losses = _loss_axis([loss for curve in points.values() for _, loss in curve] or [1.0])
     parts, legend = _grid(epochs, losses), float(_LEFT)
     for (name, curve), (colour, dashes) in zip(points.items(), cycle(_STYLES)):
@@ -95,11 +95,11 @@ def _loss_axis(losses: list[float]) -> _Axis:
         first, last = math.floor(math.log10(low)), math.ceil(math.log10(high))
         powers = range(first, last + 1, math.ceil((last - first) / 8))
         return _Axis(10.0**first, 10.0**last, [float(f"1e{power}") for power in powers], logarithmic=True)
-    ticks = _round_steps(min(low, 0), high if high > 1e-300 else 1)
+    ticks = round_steps(min(low, 0), high if high > 1e-300 else 1)
     return _Axis(ticks[0], ticks[-1], ticks)
 
 
-def _round_steps(low: float, high: float, least: float = 0) -> list[float]:
+def round_steps(low: float, high: float, least: float = 0) -> list[float]:
     """Multiples of 1, 2 or 5 times a power of ten that take in `low` and `high`."""
     rough = max((high - low) / 7, least)
     step = next(s for m in (1, 2, 5, 10) if (s := m * 10.0 ** math.floor(math.log10(rough))) >= rough)

@@ -88,8 +88,8 @@ class Example:
     """`row` counts from 1, as in messages and spreadsheets."""
 
     def __init__(self, rows: Candidates, row: int, digits: int, gradients: bool = False) -> None:
-        _require_count("row", row, len(rows))
-        _require_count("digits", digits, MOST_DIGITS)
+        require_count("row", row, len(rows))
+        require_count("digits", digits, MOST_DIGITS)
         network = rows.network
         trace = network.trace(*rows.one(row), gradients=gradients)
         require_finite(trace, network.names, row - 1)
@@ -184,7 +184,7 @@ def _count(arrays: Mapping[str, Array]) -> int:
     return len(next(iter(arrays.values())))
 
 
-def _require_count(what: str, value: object, most: int) -> None:
+def require_count(what: str, value: object, most: int) -> None:
     if not isinstance(value, int | np.integer) or value < 1:
         raise InputError(f"{what} must be a whole number from 1 up, not {quoted(value)}")
     if value > most:

@@ -39,7 +39,7 @@ class Selection(NamedTuple):
 
 
 def choose(network: BaseNetwork, layers: Sequence[str], neurons: Sequence[Neuron]) -> Selection:
-    nodes = _named(network, layers) if layers else list(network.layers)
+    nodes = named_layers(network, layers) if layers else list(network.layers)
     if neurons:
         shown = _with_neurons(network, nodes, neurons)
     else:
@@ -55,7 +55,7 @@ def choose(network: BaseNetwork, layers: Sequence[str], neurons: Sequence[Neuron
     )
 
 
-def _named(network: BaseNetwork, layers: Sequence[str]) -> list[Node]:
+def named_layers(network: BaseNetwork, layers: Sequence[str]) -> list[Node]:
     known = {name: name for name in network.graph.nodes}
     for output in network.names.outputs:
         known.setdefault(output.key, output.layer)
