@@ -296,3 +296,14 @@ def test_pytorch(name, dynamo, tmp_path):
         assert_close(net(x), session(path).run(None, {"x": x})[0])
     assert kinds(net).count("lstm" if name == "tagger" else "attention") == (4 if name == "tagger" else 1)
     assert not {"matmul", "transpose", "reshape"} & set(kinds(net))
+
+
+@pytest.mark.parametrize("name", ["rnn", "lstm", "self_attention", "causal_heads", "handmade_transformer"])
+def test_examples_come_back_with_their_bits(name, tmp_path):
+    net = nnspec.load(f"example:{name}", engine="numpy")
+    net.save(path := tmp_path / "ours.onnx")
+    back = nnspec.load(path, engine="numpy")
+    x = np.random.default_rng(0).integers(2, size=(2, *(n or 5 for n in net.input_shape)))
+    assert back(x).tobytes() == net(x).tobytes()
+    assert back.inputs == net.inputs
+    assert [node.name for node in back.layers] == [node.name for node in net.layers]

@@ -18,8 +18,10 @@ from nnspec.importers.onnx.values import Flow
 from nnspec.ir.names import Spelling
 from nnspec.typing import Shape
 
-_TRIALS = ((11, 23), (101, 211))
+TRIALS = ((11, 23), (101, 211))
 """The first pair fits a small table of positions, and the second a wide kernel."""
+TINY = (3, 4)
+"""Too short to tell much, but the layers of an export of ours are known not to follow the length."""
 _REGULAR = frozenset(
     "Add And Concat ConstantOfShape Expand Identity Mul Neg Not Or ReduceProd Reshape Shape Size Split Squeeze "  # noqa: SIM905
     "Sub Tile Transpose Unsqueeze Where".split()
@@ -36,10 +38,10 @@ class Drafted(NamedTuple):
 
 
 def for_any_length(
-    inputs: Sequence[ValueInfoProto], read: Callable[[list[Shape]], Drafted]
+    inputs: Sequence[ValueInfoProto], read: Callable[[list[Shape]], Drafted], pairs: Sequence[tuple[int, int]]
 ) -> Drafted | None:
     """A trial whose spec has `null` for each free length, if the graph allows that."""
-    for pair in _TRIALS:
+    for pair in pairs:
         for shapes in _shapes(inputs, pair):
             try:
                 short, long = map(read, shapes)
@@ -144,7 +146,7 @@ def _is_regular(node: NodeProto, short: Scope, long: Scope) -> bool:
             return all(k is None or abs(k.item()) <= 1 for k in given[1:]) and not any(varies[1:])
         case "Gather" | "Slice":
             # Past the trials, a stored array may hold anything. A table of positions is taken over whole.
-            is_table = result.dtype.kind == "f" and len(_values(result)) > 2
+            is_table = short.positions(result) is not None and len(_values(result)) > 1
             return not any(varies[1:]) or is_table or _counts(given[0])
     return False
 

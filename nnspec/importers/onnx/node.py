@@ -207,7 +207,8 @@ class Node:
         row = array.reshape(array.shape[array.shape[:1] == (1,) :])
         steps = [x for x in self.draft.inputs if x.shape[:1] == row.squeeze().shape[:1]]
         if steps and (table := self.scope.positions(array)) is not None:
-            found = self.draft.layer("embedding", steps[0], name="positions", of="positions", weights=table)
+            name = self.traced.owner if self.traced else "positions"
+            found = self.draft.layer("embedding", steps[0], name=name, of="positions", weights=table)
         elif np.isfinite(row).all():
             found = self.draft.constant(row, naming.from_parameter(self.parameter_name()))
         else:

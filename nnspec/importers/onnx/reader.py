@@ -15,7 +15,7 @@ from nnspec.formats.stored import Selection, Stored
 from nnspec.importers import freezing
 from nnspec.importers.draft import Draft, blaming
 from nnspec.importers.onnx import classes, ends, metadata
-from nnspec.importers.onnx.lengths import Drafted, for_any_length
+from nnspec.importers.onnx.lengths import TINY, TRIALS, Drafted, for_any_length
 from nnspec.importers.onnx.merging import MERGES
 from nnspec.importers.onnx.model import needed_for, open_model, opsets
 from nnspec.importers.onnx.node import Scope
@@ -58,7 +58,7 @@ class _Reading:
         try:
             sources = ends.sources(self.inputs, self.shapes)
         except FreeShapes:
-            if not (found := for_any_length(self.inputs, self._trial)):
+            if not (found := for_any_length(self.inputs, self._trial, TRIALS + (TINY,) * self.is_ours)):
                 raise
         else:
             found = self._drafted(sources, is_trial=False)

@@ -151,6 +151,10 @@ def _as_layer(node: Node, x: Flow, y: Flow, type: str, **fields: Any) -> Flow:
     """`y`, which is `x` rearranged. In an export of ours that was a layer, and becomes one again."""
     if not node.traced or min(x.rank, y.rank) < 2 or not x.shape[0] == y.shape[0] == 1:
         return y
+    if (source := y.value.source) >= 0 and y.value.in_order:
+        entry = node.draft.entries[source]
+        if entry.layer.type == "attention" and not entry.sealed:
+            return y  # It only puts that layer's heads side by side.
     return y.holding(node.draft.reshape(node.draft.layer(type, node.row(x), **fields), y.shape))
 
 
