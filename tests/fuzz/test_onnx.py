@@ -214,7 +214,8 @@ def check(random, path):
     if sum(view.size for view in net.names.views.values()) > 10**6 or not (result := runtime_result(data)):
         return False
     x, y = result
-    assert_close(net(x.reshape(-1, *net.input_shape)).reshape(y.shape), y, 1e-3)
+    rows = x if None in net.input_shape else x.reshape(-1, *net.input_shape)
+    assert_close(net(rows).reshape(y.shape), y, 1e-3)
     return True
 
 
