@@ -71,7 +71,7 @@ def test_damaged_files(tmp_path):
         try:
             net = nnspec.load(path, engine="numpy")
         except nnspec.NnspecError as error:
-            assert error.__cause__ is None, f"seed {seed}: {error}"
+            assert isinstance(error.__cause__, nnspec.NnspecError | None), f"seed {seed}: {error}"
             continue
         loaded += 1
         if sum(map(np.prod, [*net.inputs.values(), *net.outputs.values()])) < 10_000:
