@@ -15,7 +15,6 @@ from nnspec.backends.native.shortcut import shortcut
 from nnspec.backends.native.tiles import Tile, Tiles
 from nnspec.backends.threads import preparing, together
 from nnspec.ir.program import Program
-from nnspec.ir.steps import cost, operations
 from nnspec.typing import Array
 
 _MOST_THREADS = 256
@@ -36,8 +35,7 @@ class NativeEngine:
         self._threads = 1 if has_totals else min(threads, _MOST_THREADS)
         self._linked: dict[tuple[Tile, int], Linked] = {}
         self._tiles = Tiles(program, self._target)
-        transfers = sum(8 * view.size for view in (*program.inputs.values(), *program.outputs.values()))
-        self._row_work = (sum(map(cost, operations(program.steps))) + transfers) * program.dtype.itemsize // 4
+        self._row_work = self._tiles.row_work
 
     def bind(self, arrays: Mapping[str, Array], batch: int) -> Callable[[int, int], None]:
         """A function of (start, stop) that fills those rows of the outputs, about `batch` at a time."""

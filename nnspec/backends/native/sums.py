@@ -130,8 +130,7 @@ class SumPlanner:
 
     def _call(self, planned: _Planned, addresses: Sequence[Address], how: How, slowness: int) -> None:
         kernel, tables = planned
-        if how.finish or how.in_pairs:
-            kernel = replace(kernel, finish=how.finish, in_pairs=how.in_pairs)
+        kernel = _adapted(kernel, how.finish, how.in_pairs)
         threads = min(how.threads, math.prod(tables[::2]) * kernel.vector.lanes * slowness // _WORTH_A_PART)
         if threads < 2:
             self._calls.add(kernel, (*addresses, *tables))
@@ -206,6 +205,11 @@ class SumPlanner:
 
     def _vectors(self, length: int) -> int:
         return math.ceil(length / self._vector(length).lanes)
+
+
+@cache
+def _adapted(kernel: Sums, finish: Formula | None, in_pairs: bool) -> Sums:
+    return replace(kernel, finish=finish, in_pairs=in_pairs)
 
 
 @cache

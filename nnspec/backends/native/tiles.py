@@ -23,19 +23,20 @@ class Tiles:
 
     def __init__(self, program: Program, target: Target) -> None:
         lanes = target.vector_bytes // program.dtype.itemsize
+        own, spent = _work(program, lanes)
+        moving = 8 * sum(view.size for view in (*program.inputs.values(), *program.outputs.values()))
+        self.row_work = (own + moving) * program.dtype.itemsize // 4
+        """In multiply-adds of float32."""
         largest = _largest(program, lanes, target.registers)
         sizes = [lanes << n for n in range((largest // lanes).bit_length())]
-        work = 1 + sum(map(cost, operations(program.steps)))
-        turning = 8 * sum(view.size for view in (*program.inputs.values(), *program.outputs.values())) / work
-        self._slowness = {Tile(rows, True): 1 + lanes / (4 * rows) + min(turning, 0.5) for rows in sizes}
+        self._slowness = {Tile(rows, True): 1 + lanes / (4 * rows) + min(moving / own, 0.5) for rows in sizes}
         if any(array.flags.writeable for array in program.constants.values()):
             self._slowness[Tile(1, False)] = 2.4  # Weights that are being trained cannot be packed.
             return
         weights = sum(array.size for array in program.constants.values())
-        reading = min(1, weights / work)
-        emptiness = _emptiness(program, lanes)
+        reading = min(1, weights / own)
         for rows in range(1, 1 + (_ROWS_A_BLOCK if largest > lanes and reading > 0.1 else 1)):
-            self._slowness[Tile(rows, False)] = emptiness * (1.15 + reading / rows)
+            self._slowness[Tile(rows, False)] = min(3, spent / own) * (1.15 + reading / rows)
 
     def best(self, rows: int) -> Tile:
         return min(
@@ -57,12 +58,12 @@ def _largest(program: Program, lanes: int, registers: int) -> int:
     return tile
 
 
-def _emptiness(program: Program, lanes: int) -> float:
-    """How much longer the steps take because one row has too few values to keep the processor busy."""
-    useful = spent = 1.0
+def _work(program: Program, lanes: int) -> tuple[int, float]:
+    """A row's own cost, and its cost alone in a tile, where steps with few values cannot keep the processor busy."""
+    own, spent = 1, 1.0
     for step in program.steps:
-        turns = step.turns if isinstance(step, Scan) else 1
-        for operation in operations([step]):
-            useful += (own := cost(operation))
-            spent += own * max(1, 4 * lanes * turns / max(1, operation.out.size))
-    return min(3, spent / useful)
+        turns, body = (step.turns, step.body) if isinstance(step, Scan) else (1, (step,))
+        for operation in body:
+            own += (work := cost(operation))
+            spent += work * max(1, 4 * lanes * turns / operation.out.size)
+    return own, spent

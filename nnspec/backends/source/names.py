@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
 
 from nnspec.wording import one_line
 
@@ -11,6 +12,7 @@ _LOCAL = re.compile(r"([a-z]|sum|total)\d*")
 """Counters and locals, whose names come with the tree."""
 
 
+@lru_cache(maxsize=1024)
 def identifier(text: str) -> str:
     """ASCII letters, digits and single underscores, with a letter first."""
     unaccented = "".join(c for c in unicodedata.normalize("NFKD", text) if not unicodedata.combining(c))
