@@ -1,7 +1,10 @@
 """Which class an output chooses."""
 
+import math
+
 import numpy as np
 
+from nnspec.compiler.losses import FINAL_ACTIVATIONS
 from nnspec.ir.names import Output
 from nnspec.network import BaseNetwork
 from nnspec.typing import Array
@@ -24,6 +27,20 @@ def chooses_class(network: BaseNetwork, output: Output) -> bool:
     """A picture or a map has no class."""
     is_list = sum(length != 1 for length in network.outputs[output.key]) < 2
     return output.has_steps or (is_list and has_classes(network, output))
+
+
+def is_classifier(network: BaseNetwork, output: Output) -> bool:
+    """Values that are fitted to a target as they are, without an activation, are a regression's."""
+    is_fitted = (
+        output.loss not in (None, *FINAL_ACTIVATIONS) and network.graph.activation_of(output) == "identity"
+    )
+    return chooses_class(network, output) and not output.has_steps and not is_fitted
+
+
+def class_names(output: Output) -> list[str]:
+    if (count := math.prod(output.shape)) > 1:
+        return [*(output.labels or map(str, range(count)))]
+    return [f"not {output.labels[0]}", output.labels[0]] if output.labels else ["0", "1"]
 
 
 def winners(values: Array, output: Output) -> Array:

@@ -7,6 +7,15 @@ import subprocess
 from contextlib import contextmanager
 
 PROGRAM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+KEYS = {
+    "Tab": 9,
+    "Enter": 13,
+    "Escape": 27,
+    "ArrowLeft": 37,
+    "ArrowUp": 38,
+    "ArrowRight": 39,
+    "ArrowDown": 40,
+}
 
 
 class Browser:
@@ -51,16 +60,42 @@ class Browser:
         assert "exceptionDetails" not in reply, reply
         return reply["result"].get("value")
 
-    def point_at(self, selector):
+    def _middle(self, selector):
         box = self.value(f"document.querySelector({json.dumps(selector)}).getBoundingClientRect().toJSON()")
-        middle = {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
-        self.call("Input.dispatchMouseEvent", type="mouseMoved", **middle)
+        return {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
+
+    def point_at(self, selector):
+        self.call("Input.dispatchMouseEvent", type="mouseMoved", **self._middle(selector))
+
+    def click(self, selector):
+        self.point_at(selector)
+        for event in ("mousePressed", "mouseReleased"):
+            self.call(
+                "Input.dispatchMouseEvent", type=event, button="left", clickCount=1, **self._middle(selector)
+            )
+
+    def tap(self, selector):
+        self.call("Input.dispatchTouchEvent", type="touchStart", touchPoints=[self._middle(selector)])
+        self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+        frames = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
+        self.call("Runtime.evaluate", expression=frames, awaitPromise=True)
 
     def press(self, *keys):
         for key in keys:
-            code = {"Tab": 9, "ArrowUp": 38, "ArrowDown": 40}[key]
             for event in ("rawKeyDown", "keyUp"):
-                self.call("Input.dispatchKeyEvent", type=event, key=key, windowsVirtualKeyCode=code)
+                self.call("Input.dispatchKeyEvent", type=event, key=key, windowsVirtualKeyCode=KEYS[key])
+
+    @contextmanager
+    def as_phone(self):
+        self.call(
+            "Emulation.setDeviceMetricsOverride", width=390, height=740, deviceScaleFactor=2, mobile=True
+        )
+        self.call("Emulation.setTouchEmulationEnabled", enabled=True)
+        try:
+            yield
+        finally:
+            self.call("Emulation.setTouchEmulationEnabled", enabled=False)
+            self.call("Emulation.clearDeviceMetricsOverride")
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from random_networks import KINDS, network, random_rows, random_spec, random_tar
 
 import nnspec
 from nnspec.views.draw import draw_curves
+from nnspec.views.draw.heat import HeatMap
 
 BLUE, ORANGE = "#0072b2", "#d55e00"
 
@@ -102,7 +103,7 @@ def test_a_picture_does_not_grow_with_the_network():
 def test_a_page_holds_the_rows_round_the_chosen_one():
     page = nnspec.load("example:xor").draw(x=np.arange(2000).reshape(-1, 2), row=950).html()
     assert "This page holds rows 901 to 1,000." in page
-    assert "<option selected>950: 1898, 1899</option>" in page
+    assert " selected>1898, 1899 (row 950)</option>" in page
 
 
 def test_hostile_text_stays_text(hostile):
@@ -170,3 +171,8 @@ def test_the_readme_s_picture_is_current():
     shipped = (Path(__file__).parents[2] / "docs" / "network.svg").read_text("utf-8")
     fix = "run: nnspec draw example:divisible_by_3_trained --output docs/network.svg"
     assert shipped == nnspec.load("example:divisible_by_3_trained").draw().svg(), fix
+
+
+def test_a_small_picture_with_its_channels_last_is_square_tiles():
+    cells = HeatMap.of((12, 12, 2), 200, 3).cells
+    assert (cells == np.arange(288).reshape(12, 12, 2).transpose(2, 0, 1)).all()

@@ -10,6 +10,7 @@ from nnspec.formats.examples import examples
 
 pytestmark = pytest.mark.skipif(not chromium.PROGRAM or os.name != "posix", reason="needs Chromium")
 SUM = "document.getElementById('sum').textContent"
+FADED = "document.querySelectorAll('.faded').length"
 
 COLLISIONS = """
 [...document.querySelectorAll("svg")].flatMap((svg, picture) => {
@@ -61,8 +62,73 @@ def test_a_heat_map_answers_cell_by_cell_and_to_the_keyboard(browser, tmp_path):
     visit(browser, nnspec.load("example:conv"), tmp_path)
     browser.point_at("rect[data-sum^='pool[0][0][0]']")
     assert browser.value(SUM) == "pool[0][0][0]  a = max(0, 0.5, 1.5, 2.5) = 2.5"
-    browser.press("Tab", "Tab", "ArrowDown", "ArrowDown")
+    browser.value("document.querySelectorAll('[role=group]')[1].focus()")
+    browser.press("ArrowDown", "ArrowRight")
     assert browser.value(SUM).startswith("edges[0][0][1]  z = −1·0 + ")
+    browser.press("ArrowDown")
+    assert browser.value("document.activeElement.ariaLabel") == "edges[0][1][1]"
+
+
+def test_a_click_holds_a_neuron_until_it_is_let_go(browser, tmp_path):
+    visit(browser, nnspec.load("example:xor"), tmp_path)
+    for let_go in (lambda: browser.press("Escape"), lambda: browser.click("[data-neuron='hidden 1']")):
+        browser.click("[data-neuron='hidden 1']")
+        browser.point_at("[data-neuron='output 0']")
+        assert browser.value(SUM).startswith("hidden[1]") and browser.value(FADED)
+        let_go()
+        browser.point_at("#sum")
+        browser.point_at("[data-neuron='output 0']")
+        assert browser.value(SUM).startswith("xor")
+        browser.point_at("#sum")
+        assert not browser.value(FADED)
+
+
+def test_arrow_keys_go_their_way_among_named_neurons(browser, tmp_path):
+    visit(browser, nnspec.load("example:mazur"), tmp_path)
+    browser.value("document.querySelector('[data-neuron]').focus()")
+    names = []
+    for key in ("ArrowRight", "ArrowDown", "ArrowDown", "ArrowRight", "ArrowUp", "ArrowLeft"):
+        browser.press(key)
+        names.append(browser.value("document.activeElement.ariaLabel"))
+    h1, h2 = "hidden[0]: 0.59327", "hidden[1]: 0.596884"
+    assert names == [h1, h2, h2, "o2: 0.772928, the largest", "o1: 0.751365", h1]
+
+
+def test_rows_go_by_their_values_and_the_winner_is_marked(browser, tmp_path):
+    bits = [[n >> shift & 1 for shift in range(4, -1, -1)] for n in range(10)]
+    visit(browser, nnspec.load("example:divisible_by_3_trained"), tmp_path, x=bits, row=9)
+    state = "[row.value, outcome.textContent, document.querySelector('[data-wins]').dataset.neuron.at(-1)]"
+    assert browser.value(state) == [
+        "0, 1, 0, 0, 0 → not_divisible (row 9)",
+        "output: class not_divisible",
+        "1",
+    ]
+    browser.press("Tab", "ArrowDown")
+    assert browser.value(state) == ["0, 1, 0, 0, 1 → divisible (row 10)", "output: class divisible", "0"]
+
+
+def test_on_a_phone_all_is_in_sight_and_a_tap_shows_a_sum(browser, tmp_path):
+    with browser.as_phone():
+        visit(browser, nnspec.load("example:divisible_by_3_trained"), tmp_path)
+        browser.tap("[data-wins]")
+        assert "divisible" in browser.value(SUM) and browser.value(FADED)
+        assert browser.value("""[...document.querySelectorAll("[data-neuron], #sum, #outcome, button")]
+            .map(each => each.getBoundingClientRect())
+            .every(box => box.left >= 0 && box.right <= 390 && box.bottom <= 740)""")
+        assert browser.value("sum.scrollWidth <= sum.clientWidth")
+
+
+def test_a_wide_network_stays_legible_and_zooms(browser, tmp_path):
+    net = network({"seed": 1, "input": 16, "layers": [{"units": 16}] * 20})
+    visit(browser, net, tmp_path, x=np.ones(16))
+    scale = "document.querySelector('main > svg').getScreenCTM().a"
+    assert (first := browser.value(scale)) > 0.69
+    browser.click("#larger")
+    assert browser.value(scale) == pytest.approx(1.4 * first, rel=0.01)
+    browser.click("#fit")
+    assert browser.value(
+        "[...document.querySelectorAll('main')].every(m => m.scrollHeight <= m.clientHeight)"
+    )
 
 
 def test_hostile_text_runs_nothing(browser, hostile, tmp_path):

@@ -142,7 +142,7 @@ def _as_tiles(shape: Shape) -> tuple[Shape, Shape]:
         root = math.isqrt(size)
         columns = next((n for n in range(root, root // 2, -1) if size % n == 0), root)
         shape = (-(-size // columns), columns)
-    if len(shape) == 3 and shape[2] <= 4 and min(shape[:2]) >= 16:  # A picture with its colours last.
+    if len(shape) == 3 and shape[2] <= 4 and min(shape[:2]) > 2 * shape[2]:  # Its channels are last.
         return (shape[2], shape[0], shape[1]), (1, shape[1] * shape[2], shape[2])
     return (math.prod(shape[:-2]), *shape[-2:]), (shape[-2] * shape[-1], shape[-1], 1)
 

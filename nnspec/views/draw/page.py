@@ -5,70 +5,119 @@ from html import escape
 from importlib import resources
 from itertools import chain, islice
 from string import Template
+from typing import NamedTuple
 
+from nnspec.checks.classes import class_names, is_classifier, winners
 from nnspec.ir.memory import Buffer
+from nnspec.ir.names import Output
 from nnspec.views.draw import svg
 from nnspec.views.draw.columns import Column
 from nnspec.views.draw.scene import Scene
-from nnspec.views.explain.document import Line, Working, line
+from nnspec.views.explain.document import Line, Working, as_list, line
 from nnspec.views.explain.example import Candidates, Example
 from nnspec.views.explain.forward import summary
 from nnspec.views.explain.integers import sums_of
 from nnspec.views.explain.layer_values import LayerValues
-from nnspec.views.explain.notation import figure, translate
+from nnspec.views.explain.notation import figure, printable, translate
 from nnspec.views.explain.selection import MOST_TERMS
 from nnspec.views.explain.text import workings
 from nnspec.views.explain.timeline import word
 
-MOST_ROWS, _MOST_CHARACTERS, _LONGEST_STATISTIC = 100, 2_000_000, 80
+MOST_ROWS, _MOST_CHARACTERS, _LONGEST_STATISTIC, _MOST_VALUES_IN_A_LABEL = 100, 2_000_000, 80, 8
 _MOST_CELLS_A_ROW, _LARGEST_DETAILED_INPUT = 2_000, 256
 """Heat maps answer cell by cell, the smallest first, until this many cells do."""
 
 
+class _Row(NamedTuple):
+    label: str
+    outcome: str
+    markup: str
+
+
 def page(scene: Scene, rows: Candidates | None, chosen: int, digits: int) -> str:
     sheets = _sheets(scene, rows, chosen, digits) if rows else {}
-    shown = sheets.get(chosen) or "\n".join(scene.values(None))
+    shown = sheets[chosen].markup if sheets else "\n".join(scene.values(None))
     is_cut = rows is not None and len(sheets) < len(rows)
     template = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    hint = "Point at a neuron, or reach it with Tab, to see its sum."
+    hint = "Point at a neuron, or reach it with Tab and the arrow keys, to see its sum. A click or a tap holds it."
     if not rows:
         hint = "Draw this network with an input, or give it a record, to see its sums."
     return Template(template).substitute(
         title=escape(scene.title),
         hidden="" if len(sheets) > 1 or is_cut else "hidden",
-        options="".join(_option(rows, row, row == chosen) for row in sheets) if rows else "",
+        options="".join(_option(each, row == chosen) for row, each in sheets.items()),
         more=f"This page holds rows {min(sheets):,} to {max(sheets):,}." if is_cut else "",
         picture=scene.document([svg.element("g", shown, id="values")]),
-        sheets="\n".join(f"<template><svg>{sheets[row]}</svg></template>" for row in sheets if row != chosen),
+        sheets="\n".join(
+            f"<template><svg>{each.markup}</svg></template>" for row, each in sheets.items() if row != chosen
+        ),
         hint=hint,
     )
 
 
-def _sheets(scene: Scene, rows: Candidates, chosen: int, digits: int) -> dict[int, str]:
+def _sheets(scene: Scene, rows: Candidates, chosen: int, digits: int) -> dict[int, _Row]:
     """The chosen row, those after it and then those before it, until the page would grow too large."""
     sheets, size = {}, 0
     for row in islice(chain(range(chosen, len(rows) + 1), range(chosen - 1, 0, -1)), MOST_ROWS):
-        sheets[row] = _sheet(scene, Example(rows, row, digits))
-        if (size := size + len(sheets[row])) > _MOST_CHARACTERS:
+        example = Example(rows, row, digits)
+        sheets[row] = _Row(_label(example, row), _outcome(example), _sheet(scene, example))
+        if (size := size + len(sheets[row].markup)) > _MOST_CHARACTERS:
             break
     return dict(sorted(sheets.items()))
 
 
-def _option(rows: Candidates, row: int, is_chosen: bool) -> str:
-    inputs, values = rows.one(row)[0], ""
-    if sum(own.size for own in inputs.values()) <= 8:
-        values = ": " + ", ".join(
-            escape(word(given, value)) if given.tokens else figure(value, 4)
-            for given in rows.network.names.inputs
-            for value in inputs[given.name].flat
-        )
-    return f"<option{' selected' if is_chosen else ''}>{row:,}{values}</option>"
+def _option(row: _Row, is_chosen: bool) -> str:
+    return (
+        f'<option data-outcome="{escape(row.outcome)}"{" selected" * is_chosen}>{escape(row.label)}</option>'
+    )
+
+
+def _label(example: Example, row: int) -> str:
+    """A row goes by its values and its class. Its number comes last, since it would pass for one of them."""
+    table = example.network.names
+    inputs = [(given, example.values[given.name]) for given in table.inputs]
+    classes = [_class_name(example, each) for each in table.outputs if is_classifier(example.network, each)]
+    result = f" → {', '.join(classes)}" if classes else ""
+    if sum(own.size for _, own in inputs) > _MOST_VALUES_IN_A_LABEL:
+        return f"row {row:,}{result}"
+    values = (
+        word(given, value) if given.tokens else figure(value, 4)
+        for given, own in inputs
+        for value in own.flat
+    )
+    return f"{', '.join(values)}{result} (row {row:,})"
+
+
+def _outcome(example: Example) -> str:
+    """The outputs in words, which stay in sight however the picture is zoomed."""
+    said = []
+    for output in example.network.names.outputs:
+        if is_classifier(example.network, output):
+            said.append(f"{output.key}: class {_class_name(example, output)}")
+        elif (values := example.values[output.name].ravel()).size <= _MOST_VALUES_IN_A_LABEL:
+            said.append(f"{output.key}: {as_list(values, lambda value: figure(value, 4))}")
+    return "; ".join(said)
+
+
+def _winner(example: Example, output: Output) -> int:
+    values = example.values[output.name][None]
+    scaling = example.network.names.scalings.get(output.name)
+    return int(winners(scaling.real(values, example.network.dtype) if scaling else values, output)[0])
+
+
+def _class_name(example: Example, output: Output) -> str:
+    return printable(class_names(output)[_winner(example, output)], 60)
 
 
 def _sheet(scene: Scene, example: Example) -> str:
     nodes = {column.name: column.node for column in scene.layout.columns if column.node}
     sums = cache(lambda name: sums_of(LayerValues(example, nodes[name]), MOST_TERMS))
-    detailed = _detailed(scene.layout.columns)
+    detailed, table = _detailed(scene.layout.columns), example.network.names
+    winning = {
+        (output.source, _winner(example, output))
+        for output in table.outputs
+        if is_classifier(example.network, output) and output.shape != (1,)
+    }
 
     def working(column: Column, cell: int, part: Buffer | None = None) -> str:
         assert column.view
@@ -83,8 +132,19 @@ def _sheet(scene: Scene, example: Example) -> str:
 
     def wrap(column: Column, cell: int | None, markup: str) -> str:
         if cell is not None:
-            said = working(column, cell)
-            return svg.element("g", markup, tabindex=0, data_sum=said, data_neuron=f"{column.name} {cell}")
+            assert column.view
+            wins = (column.trace_name, cell) in winning
+            label, value = example.label(column.view.buffer, cell), column.values(example).flat[cell]
+            return svg.element(
+                "g",
+                markup,
+                tabindex=0,
+                role="button",
+                aria_label=f"{translate(label)}: {example.figure(value)}{', the largest' * wins}",
+                data_sum=working(column, cell),
+                data_neuron=f"{column.name} {cell}",
+                data_wins="" if wins else None,
+            )
         about = translate(summary(column.node)) if column.node else column.captions[-1]
         strongest = int(abs(column.centred(example)).argmax())
         said = f"{column.name}: {about}. The value farthest from zero:\n{working(column, strongest)}"
@@ -95,7 +155,9 @@ def _sheet(scene: Scene, example: Example) -> str:
                 )
                 for part, cell, (x, y, width, height) in column.boxes()
             )
-        return svg.element("g", markup, tabindex=0, data_sum=said)
+        return svg.element(
+            "g", markup, tabindex=0, role="group", aria_label=f"{column.name}: {about}", data_sum=said
+        )
 
     return "\n".join(scene.values(example, wrap))
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from nnspec.checks.behaviour import scored_targets
-from nnspec.checks.classes import chooses_class, winners
-from nnspec.compiler.losses import FINAL_ACTIVATIONS
+from nnspec.checks.classes import class_names, is_classifier, winners
+from nnspec.compiler.losses import FINAL_ACTIVATIONS as FINAL_ACTIVATIONS
 from nnspec.ir.names import OUT, Output, qualified
 from nnspec.network import BaseNetwork
 from nnspec.trace import require_finite
@@ -94,7 +94,7 @@ class Plot:
             if is_map
             else _CURVE_POINTS
         )
-        choosing = {each.name: each for each in table.outputs if is_map and _has_classes(network, each)}
+        choosing = {each.name: each for each in table.outputs if is_map and is_classifier(network, each)}
         units = {qualified(layer, OUT): layer for layer in layers}
         names = [*(each.name for each in table.outputs), *units]
         firsts: dict[str, list[Array]] = {name: [] for name in names}
@@ -129,9 +129,7 @@ class Plot:
     def _class_map(self, output: Output, races: list[Array], targets: Array | None) -> ClassMap | None:
         """None if it would have no boundary, since the values then tell more."""
         (chosen, leads), count = np.concatenate(races).T, math.prod(output.shape)
-        classes = [*(output.labels or map(str, range(count)))]
-        if count == 1:
-            classes = [f"not {classes[0]}", classes[0]] if output.labels else ["0", "1"]
+        classes = class_names(output)
         if chosen.min() == chosen.max() and not np.isnan(leads).any():
             self._notes.append(f"The class of {output.key} is {classes[int(chosen[0])]} throughout.")
             return None
@@ -205,14 +203,6 @@ class Plot:
         return f"<Plot of {self.title!r}: save it as .svg or .png>"
 
     _repr_svg_ = svg
-
-
-def _has_classes(network: BaseNetwork, output: Output) -> bool:
-    """Values that are fitted to a target as they are, without an activation, are a regression's."""
-    is_fitted = (
-        output.loss not in (None, *FINAL_ACTIVATIONS) and network.graph.activation_of(output) == "identity"
-    )
-    return chooses_class(network, output) and not output.has_steps and not is_fitted
 
 
 def _race(rows: Array, output: Output) -> Array:
