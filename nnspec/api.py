@@ -171,11 +171,15 @@ class Network(BaseNetwork):
         neuron: "Neuron | list[Neuron] | None" = None,
         gradients: bool = False,
         digits: int = 6,
+        rate: float | None = None,
     ) -> "Explanation":
-        """The worked sums for one row of `x`, or of the record. Rows count from 1, and neurons from 0."""
+        """The worked sums for one row of `x`, or of the record. Rows count from 1, and neurons from 0.
+
+        A `rate` adds the gradients, and the step of gradient descent that follows from them.
+        """
         from nnspec.views.explain import explain
 
-        return explain(self, x, target, row, layer, neuron, gradients, digits)
+        return explain(self, x, target, row, layer, neuron, gradients, digits, rate)
 
     def draw(
         self, path: PathLike | None = None, x: Any = None, target: Any = None, *, row: int = 1
@@ -216,9 +220,9 @@ class Network(BaseNetwork):
 
     def info(self) -> str:
         """Layers, shapes, parameter counts and the fingerprint, as a table."""
-        from nnspec.views.info import info
+        from nnspec.views.info import Summary, info
 
-        return info(self)
+        return Summary(info(self))
 
 
 def load(

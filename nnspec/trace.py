@@ -1,6 +1,8 @@
 """Every value that a network computes for some rows."""
 
 from collections.abc import Iterator, Mapping
+from textwrap import indent
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from nnspec.ir.interpret import ordered_sum
 from nnspec.ir.names import Names
 from nnspec.typing import Array, DType
 
-_VALUES_AT_ONCE = 1 << 22
+_VALUES_AT_ONCE, _MOST_NAMES_SHOWN = 1 << 22, 40
 
 
 class Trace(Mapping[str, Array]):
@@ -47,6 +49,21 @@ class Trace(Mapping[str, Array]):
     def __repr__(self) -> str:
         shapes = [f"{name}: {shape_text(array.shape)}" for name, array in self.items()]
         return f"<Trace {', '.join(shapes if len(shapes) <= 12 else [*shapes[:6], '...', *shapes[-5:]])}>"
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        """IPython shows each name with its values, abridged."""
+        names = list(self)
+        rest = len(names) - _MOST_NAMES_SHOWN
+        blocks = [
+            f"{name}: {shape_text(self[name].shape) or 'one value'}\n"
+            + indent(np.array2string(self[name], threshold=60, edgeitems=3), "  ")
+            for name in (
+                names if rest <= 0 else [*names[: _MOST_NAMES_SHOWN // 2], *names[-_MOST_NAMES_SHOWN // 2 :]]
+            )
+        ]
+        if rest > 0:
+            blocks.insert(_MOST_NAMES_SHOWN // 2, f"... {rest:,} more ...")
+        printer.text("\n".join(blocks))
 
 
 def in_reals(trace: Trace, names: Names, dtype: DType) -> Trace:

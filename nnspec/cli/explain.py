@@ -19,6 +19,9 @@ from nnspec.cli.rows import RowArguments, row_options
     help="Only this neuron, in full: an index from 0, such as 2 or 0,3,3, or an output's name. May repeat.",
 )
 @click.option("--gradients", is_flag=True, help="Add the backward pass. A loss needs a target.")
+@click.option(
+    "--rate", type=float, metavar="R", help="Add the backward pass and the weights' update at this rate."
+)
 @click.option("--digits", type=int, default=6, metavar="N", help="Significant digits. Default: 6.")
 @click.option(
     "--format",
@@ -38,6 +41,7 @@ def command(
     layer: tuple[str, ...],
     neuron: tuple[str, ...],
     gradients: bool,
+    rate: float | None,
     digits: int,
     form: str | None,
     output: Path | None,
@@ -61,7 +65,14 @@ def command(
         check_output(output, network, [net, *rows.sources], force)
     x, target = rows.around(network, row)
     explanation = network.explain(
-        x, target, row=row, layer=list(layer), neuron=list(neuron), gradients=gradients, digits=digits
+        x,
+        target,
+        row=row,
+        layer=list(layer),
+        neuron=list(neuron),
+        gradients=gradients,
+        digits=digits,
+        rate=rate,
     )
     if output is None:
         click.echo(getattr(explanation, form or "text")())

@@ -1,6 +1,7 @@
 """A network's summary."""
 
 from collections import defaultdict
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,15 @@ from nnspec.rows import free_shape_text
 from nnspec.views.explain.definitions import wording_of
 from nnspec.views.explain.example import ends_with_its_output
 from nnspec.wording import in_columns, one_line
+
+
+class Summary(str):
+    """Text that IPython shows as its lines, without quotes."""
+
+    __slots__ = ()
+
+    def _repr_pretty_(self, printer: Any, _: bool) -> None:
+        printer.text(self)
 
 
 def info(network: BaseNetwork) -> str:

@@ -20,6 +20,7 @@ from nnspec.views.explain.selection import Neuron as Neuron
 from nnspec.views.explain.selection import Selection, Shown, choose
 from nnspec.views.explain.text import as_text
 from nnspec.views.explain.timeline import Timeline
+from nnspec.views.explain.update import Update, require_rate
 
 _FORMATS = {".txt": "text", ".md": "markdown", ".tex": "latex"}
 
@@ -62,7 +63,11 @@ def explain(
     neuron: Neuron | list[Neuron] | None,
     gradients: bool,
     digits: int,
+    rate: float | None,
 ) -> Explanation:
+    if rate is not None:
+        require_rate(rate)
+        gradients = True
     rows = Candidates.of(network, x, target)
     selection = choose(rows.network, _listed(layer), _listed(neuron))
     example = Example(rows, row, digits, gradients)
@@ -82,6 +87,10 @@ def explain(
         sections += reversed(_layers(selection, backward.layer_section))
         if selection.is_whole:
             sections += map(backward.input_section, rows.network.names.inputs)
+    if rate is not None:
+        update = Update(example, selection, rate)
+        layers = (update.layer_section(each) for each in selection.layers if isinstance(each, Shown))
+        sections += [update.opening(), *(section for section in layers if section.blocks)]
     return Explanation(sections)
 
 

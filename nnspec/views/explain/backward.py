@@ -181,13 +181,15 @@ class Backward:
                 else:
                     yield Line(f"∂L/∂{z}[i]", f"Σ ∂L/∂{a}[j] · ∂{a}[j]/∂{z}[i], over the neurons j{direct}")
         own = z if node.pre else a
-        for buffer, (name, _) in self._trainable(node).items():
-            product = f"∂L/∂{own}"
+        for buffer, (name, slot) in self._trainable(node).items():
+            product, is_matrix_form = f"∂L/∂{own}", wording.is_matrix_product and len(node.shape) == 1
             if not wording.is_weighted_sum:
                 product += f" · ∂{own}/∂{name}"
+            elif _is_factor(node, buffer) and is_matrix_form:
+                product = f"xᵀ · {product}" if slot.transposed else f"{product} · xᵀ"
             elif _is_factor(node, buffer):
                 product += " · x"
-            if not wording.is_matrix_product or len(node.shape) > 1:
+            if not is_matrix_form:
                 product = f"Σ {product}, over the neurons that use it"
             yield self._shared_rule(name, buffer) or Line(f"∂L/∂{name}", product)
 
