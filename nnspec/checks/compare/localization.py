@@ -84,7 +84,9 @@ class Localizer:
         elif not len(rows := self._judge.finite_rows(program)):
             self._pass_over(layers, f"the values before {name} are not finite")
         else:
-            mismatch, difference, is_telling, _ = self._judge.verdict(mutated(program, known), rows)
+            mismatch, difference, is_telling, _ = self._judge.verdict(
+                mutated(program, known), rows, is_guess=not self._diagnoses
+            )
             if mismatch and not self._holds_without_failed(name, program, difference):
                 self.failed.add(name)
                 self.checked.append(name)
