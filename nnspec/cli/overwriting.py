@@ -119,6 +119,8 @@ def _differs_only_in_record(path: Path, new: Contents, recorded: bool) -> bool:
         return False
     if old.origin.text and edit(old.origin.text, {("record",): {INPUT: [0]}}) is None:
         return False  # It would be written afresh, without its comments.
+    if old.origin.text and old.origin == new.network.origin and not new.explicit:
+        return True  # It is the very text that the new file starts from.
     both = (Contents(old, {}), new)
     if path.suffix.lower() == ".npz":
         before, after = ("".join(block(contents.data())) for contents in both)
