@@ -3,8 +3,6 @@
 import gc
 import os
 
-from nnspec.cli import main
-
 
 def run() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Nothing here needs NumPy to start threads.
@@ -12,6 +10,8 @@ def run() -> None:
         "PYDANTIC_DISABLE_PLUGINS", "__all__"
     )  # It would look into every installed package.
     gc.set_threshold(250_000)  # Imports and deep specs make many objects, and hardly any garbage.
+    from nnspec.cli import main
+
     try:
         main(prog_name="nnspec")
     finally:

@@ -10,7 +10,6 @@ from typing import Any, TypeVar
 from nnspec.arrays import first_index, index_text
 from nnspec.backends import Settings
 from nnspec.compiler.lengths import filled
-from nnspec.editing import cut
 from nnspec.errors import InputError, LimitError, SpecError, quoted, spec_error, suggestion
 from nnspec.formats.stored import Selection, Stored
 from nnspec.ir.names import INPUT, OUTPUT, qualified
@@ -95,6 +94,8 @@ def selected(network: N, wanted: Selection) -> N:
                 changes["record"] = spec.record  # It is of these very lengths.
             network = network.derive(spec.replace(**changes))
     if wanted.outputs is not None and wanted.outputs != tuple(network.outputs):
+        from nnspec.editing import cut
+
         for name in wanted.outputs:
             if name not in network.outputs:
                 raise InputError(f"there is no output {quoted(name)}; {suggestion(name, network.outputs)}")
