@@ -52,12 +52,13 @@ def read_matrix(text: str, start: int, end: int, indent: str, depth: int) -> Arr
 
 def _shape(outline: str, indent: str, depth: int) -> Shape:
     """That of the array whose text is `outline` once the numbers are left out."""
-    row = outline[len(indent) + 2 * depth : outline.index("\n")]
-    lines = outline.count("\n")
-    counts = [*(outline.count("- " * dashes + "[") for dashes in range(depth, 1, -1)), lines]
-    lengths = tuple(inner // outer for outer, inner in pairwise([1, *counts]))
-    is_row = _BARE_ROW.fullmatch(row) and lines * len(row) < len(outline)
-    if not is_row or _layout(lengths, row, indent) != outline:
+    width = outline.index("\n") + 1
+    row = outline[len(indent) + 2 * depth : width - 1]
+    # The first item of each list ends where another line has the dash that began it.
+    seconds = (outline.find("- " * dashes + "[", width) for dashes in range(depth, 0, -1))
+    lines = [(len(outline) if at < 0 else at) // width for at in (-1, *seconds)]
+    lengths = tuple(outer // inner for outer, inner in pairwise(lines))
+    if not _BARE_ROW.fullmatch(row) or _layout(lengths, row, indent) != outline:
         raise ValueError("not a regular array")
     return (*lengths, row.count(",") + 1)
 
