@@ -69,6 +69,46 @@ def test_a_heat_map_answers_cell_by_cell_and_to_the_keyboard(browser, tmp_path):
     assert browser.value("document.activeElement.ariaLabel") == "edges[0][1][1]"
 
 
+@pytest.mark.parametrize(
+    ("shape", "options"),
+    [
+        ((1, 28, 28), {"filters": 8, "kernel": 5, "padding": 2, "activation": "relu"}),
+        ((4, 9, 7), {"filters": 6, "kernel": [3, 2], "stride": 2, "groups": 2, "bias": False}),
+        ((2, 40), {"filters": 3, "kernel": 3, "dilation": 2, "activation": "tanh"}),
+    ],
+)
+def test_any_cell_of_a_convolution_has_the_whole_sum_of_explain(browser, tmp_path, shape, options):
+    net = network({"seed": 1, "input": shape, "layers": [{"type": "conv", "name": "c", **options}]})
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(2, *shape)) * rng.choice([0, 1e-7, 1], (2, *shape))
+    visit(browser, net, tmp_path, x=x)
+    browser.press("Tab", "ArrowDown")
+    for index in [(0,) * len(shape), *(tuple(rng.integers(net.output_shape).tolist()) for _ in range(4))]:
+        label = "c" + "".join(f"[{at}]" for at in index)
+        browser.point_at(f"[data-sum='{label}']")
+        found = " ".join(browser.value(SUM).split())
+        assert found.startswith(label) and found in " ".join(
+            net.explain(x, row=2, neuron=index).text().split()
+        )
+
+
+def test_a_cell_marks_its_window_and_its_kernel(browser, tmp_path):
+    layer = {"type": "conv", "name": "c", "filters": 2, "kernel": 3, "padding": 1}
+    visit(
+        browser, network({"seed": 1, "input": [1, 6, 6], "layers": [layer]}), tmp_path, x=np.ones((1, 6, 6))
+    )
+    browser.point_at("[data-sum='c[1][0][4]']")
+    framed = """(mark => [...document.querySelectorAll("[data-sum^='input[']")].filter(cell => {
+        const { x, y, width, height } = cell.getBBox();
+        return mark.isPointInFill(new DOMPoint(x + width / 2, y + height / 2));
+    }).map(cell => cell.dataset.sum.split(" ")[0]))(marks.firstChild)"""
+    assert browser.value(framed) == [f"input[0][{row}][{column}]" for row in (0, 1) for column in (3, 4, 5)]
+    corners = """[marks.lastChild, ...document.querySelectorAll("[data-kernels] > rect[fill=none]")]
+        .map(box => ["x", "y", "width"].map(key => Math.round(box.getAttribute(key))))"""
+    mark, first, second = browser.value(corners)
+    assert mark == second != first
+
+
 def test_a_click_holds_a_neuron_until_it_is_let_go(browser, tmp_path):
     visit(browser, nnspec.load("example:xor"), tmp_path)
     for let_go in (lambda: browser.press("Escape"), lambda: browser.click("[data-neuron='hidden 1']")):

@@ -125,6 +125,18 @@ class HeatMap:
             for row, column in np.argwhere(tile >= 0).tolist():
                 yield int(tile[row, column]), (left + column * width, top + row * height, width, height)
 
+    def grid(self, x: float, y: float) -> dict[str, object]:
+        """`boxes` in brief: a cell's index is the sum of its tile's, its row's and its column's."""
+        cells, (_, rows, columns) = self.cells, self.cells.shape
+        corners = zip(cells[:, 0, 0].tolist(), self._corners(x, y), strict=True)
+        return {
+            "tiles": [[first, round(left, 2), round(top, 2)] for first, (left, top) in corners],
+            "rows": (cells[0, :, 0] - cells[0, 0, 0]).tolist(),
+            "columns": (cells[0, 0, :] - cells[0, 0, 0]).tolist(),
+            "size": [round(self.tile_width / columns, 4), round(self.tile_height / rows, 4)],
+            "last": int(cells.max()),
+        }
+
     def _corners(self, x: float, y: float) -> Iterator[tuple[float, float]]:
         for tile in range(len(self.cells)):
             row, column = divmod(tile, self.across)

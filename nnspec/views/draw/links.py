@@ -1,5 +1,6 @@
 """What lies between the columns: weights as lines or heat maps, arrows, and skip connections."""
 
+import json
 from collections.abc import Iterator
 from itertools import product
 
@@ -95,7 +96,9 @@ class Links:
         x = (before.x + (turns[-1].end if is_turning else before.width / 2) + column.x - column.width / 2) / 2
         if not is_on_card:
             caption = svg.text(label, x, column.y + 15, 12, fill=svg.MUTED)
-            return heat.draw(weights, x, column.y - heat.height / 2 - 12) + caption
+            y = column.y - heat.height / 2 - 12
+            where: svg.Attributes = {"data_kernels": column.name, "data_grid": json.dumps(heat.grid(x, y))}
+            return svg.element("g", heat.draw(weights, x, y), **where) + caption
         width = max(heat.width, svg.text_width(label, 12)) + 12
         y = (before.y + column.y) / 2
         card = _card(x, y, width, heat.height + 32, 5, svg.RULE)

@@ -1,5 +1,6 @@
 """One HTML file that needs no other: a reader picks a row, and points at a neuron to see its sum."""
 
+import json
 from functools import cache
 from html import escape
 from importlib import resources
@@ -13,6 +14,7 @@ from nnspec.ir.names import Output
 from nnspec.views.draw import svg
 from nnspec.views.draw.columns import Column
 from nnspec.views.draw.scene import Scene
+from nnspec.views.draw.windows import windowed_sums
 from nnspec.views.explain.document import Line, Working, as_list, line
 from nnspec.views.explain.example import Candidates, Example
 from nnspec.views.explain.forward import summary
@@ -112,7 +114,9 @@ def _class_name(example: Example, output: Output) -> str:
 def _sheet(scene: Scene, example: Example) -> str:
     nodes = {column.name: column.node for column in scene.layout.columns if column.node}
     sums = cache(lambda name: sums_of(LayerValues(example, nodes[name]), MOST_TERMS))
-    detailed, table = _detailed(scene.layout.columns), example.network.names
+    columns, table = scene.layout.columns, example.network.names
+    windows = _windows(columns, example)
+    detailed = _detailed([each for each in columns if id(each) not in windows])
     winning = {
         (output.source, _winner(example, output))
         for output in table.outputs
@@ -156,10 +160,26 @@ def _sheet(scene: Scene, example: Example) -> str:
                 for part, cell, (x, y, width, height) in column.boxes()
             )
         return svg.element(
-            "g", markup, tabindex=0, role="group", aria_label=f"{column.name}: {about}", data_sum=said
+            "g",
+            markup,
+            tabindex=0,
+            role="group",
+            aria_label=f"{column.name}: {about}",
+            data_sum=said,
+            data_windows=windows.get(id(column)),
         )
 
     return "\n".join(scene.values(example, wrap))
+
+
+def _windows(columns: list[Column], example: Example) -> dict[int, str]:
+    """By each column's `id`, from the first convolution on, while the page has room."""
+    found, size = {}, 0
+    for column in columns:
+        if size < _MOST_CHARACTERS // 2 and (sums := windowed_sums(column, columns, example)):
+            found[id(column)] = text = json.dumps(sums, ensure_ascii=False, separators=(",", ":"))
+            size += len(text)
+    return found
 
 
 def _brief(statistic: Line) -> Line:

@@ -34,7 +34,7 @@ class Term:
         return Term(f"{self._leading(_SUM)} {MINUS} {other._following(_QUOTIENT)}", _SUM)
 
     def __mul__(self, other: "Term") -> "Term":
-        return Term(f"{self._leading(_PRODUCT)}·{other.factor()}", _PRODUCT)
+        return Term(f"{self.first_factor()}·{other.factor()}", _PRODUCT)
 
     def __truediv__(self, other: "Term") -> "Term":
         return Term(f"{self._leading(_PRODUCT)} / {other._following(_ATOM)}", _QUOTIENT)
@@ -49,6 +49,9 @@ class Term:
 
     def summand(self) -> "Term":
         return Term(self._leading(_QUOTIENT), self.binding if self.binding > _SUM else _ATOM)
+
+    def first_factor(self) -> str:
+        return self._leading(_PRODUCT)
 
     def factor(self) -> str:
         return self._following(_PRODUCT)
