@@ -182,12 +182,18 @@ class Network(BaseNetwork):
         return explain(self, x, target, row, layer, neuron, gradients, digits, rate)
 
     def draw(
-        self, path: PathLike | None = None, x: Any = None, target: Any = None, *, row: int = 1
+        self,
+        path: PathLike | None = None,
+        x: Any = None,
+        target: Any = None,
+        *,
+        row: int = 1,
+        digits: int | None = None,
     ) -> "Picture":
         """A picture with the values for one row of `x`, or of the record; saved if there is a `path`."""
         from nnspec.views.draw import Picture
 
-        picture = Picture(self, x, target, row)
+        picture = Picture(self, x, target, row, digits)
         if path is not None:
             picture.save(path)
         return picture

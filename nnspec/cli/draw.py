@@ -20,6 +20,9 @@ from nnspec.cli.rows import RowArguments, row_options
     metavar="N",
     help="Which row, counted from 1; a page also offers those round it. Default: 1.",
 )
+@click.option(
+    "--digits", type=int, metavar="N", help="Significant digits of the neurons, the loss and a page's sums."
+)
 @loading_options
 @seed_option
 @loss_option
@@ -29,6 +32,7 @@ def command(
     output: Path,
     rows: RowArguments,
     row: int,
+    digits: int | None,
     loading: Loading,
     seed: int | None,
     loss: str | None,
@@ -47,4 +51,4 @@ def command(
 
     network = loading.load(net, rows, seed=seed, loss=loss)
     check_output(output, network, [net, *rows.sources], force)
-    network.draw(output, *rows.around(network, row, MOST_ROWS), row=row)
+    network.draw(output, *rows.around(network, row, MOST_ROWS), row=row, digits=digits)

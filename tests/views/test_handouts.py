@@ -76,3 +76,10 @@ def test_a_trace_and_a_summary_show_themselves():
     assert shown(net.info()) == net.info() and isinstance(net.info(), str)
     deep = nnspec.loads(f"{{seed: 1, input: 3, layers: {[{'units': 3}] * 100}}}").trace(np.ones((500, 3)))
     assert "... 62 more ..." in shown(deep) and len(shown(deep).splitlines()) < 400
+
+
+def test_a_picture_has_the_digits_that_are_asked_for():
+    picture = nnspec.load("example:mazur").draw(digits=4)
+    assert ">0.5933<" in picture.svg() and 'sigmoid(0.3775) = 0.5933"' in picture.html()
+    with pytest.raises(nnspec.NnspecError, match="digits must be"):
+        nnspec.load("example:mazur").draw(digits=0)

@@ -13,7 +13,7 @@ from nnspec.views.draw.page import page
 from nnspec.views.draw.saving import PICTURE_SUFFIXES, png, save_picture
 from nnspec.views.draw.saving import picture_suffix as picture_suffix
 from nnspec.views.draw.scene import Scene
-from nnspec.views.explain.example import Candidates, Example
+from nnspec.views.explain.example import MOST_DIGITS, Candidates, Example, require_count
 
 _DIGITS, _FEW_STEPS = 6, 4
 
@@ -21,11 +21,15 @@ _DIGITS, _FEW_STEPS = 6, 4
 class Picture:
     """A network, with one row's values if there is an input or a record. It shows itself in a notebook."""
 
-    def __init__(self, network: BaseNetwork, x: Any, target: Any, row: int) -> None:
+    def __init__(
+        self, network: BaseNetwork, x: Any, target: Any, row: int, digits: int | None = None
+    ) -> None:
         is_bare = x is None and target is None and row == 1 and not network.record
         self._rows, self._row = None if is_bare else Candidates.of(network, x, target), row
-        self._example = Example(self._rows, row, _DIGITS) if self._rows else None
-        self._scene = Scene(self._rows.network if self._rows else _short(network), self._rows)
+        self._digits = _DIGITS if digits is None else digits
+        require_count("digits", self._digits, MOST_DIGITS)
+        self._example = Example(self._rows, row, self._digits) if self._rows else None
+        self._scene = Scene(self._rows.network if self._rows else _short(network), self._rows, digits)
 
     def svg(self) -> str:
         return self._scene.document(self._scene.values(self._example))
@@ -35,7 +39,7 @@ class Picture:
 
     def html(self) -> str:
         """A page that works offline, with the sums of this row and of those round it."""
-        return page(self._scene, self._rows, self._row, _DIGITS)
+        return page(self._scene, self._rows, self._row, self._digits)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an .svg, .png or .html file."""

@@ -16,7 +16,9 @@ Wrap = Callable[[Column, int | None, str], str]
 
 
 class Scene:
-    def __init__(self, network: BaseNetwork, rows: Candidates | None) -> None:
+    def __init__(self, network: BaseNetwork, rows: Candidates | None, digits: int | None = None) -> None:
+        """Without `digits`, figures are as short as a circle has room for."""
+        self._digits = digits
         self._network, self._has_values = network, rows is not None
         self.title = printable(network.spec.name or "") or "Network"
         self.layout = lay_out(network, rows)
@@ -56,7 +58,7 @@ class Scene:
         for column in self.layout.columns:
             parts += self._names(column, example)
         if example:
-            loss = "" if example.loss is None else f"loss {figure(example.loss, 4)}"
+            loss = "" if example.loss is None else f"loss {figure(example.loss, self._digits or 4)}"
             label = ", ".join(filter(None, [example.caption, loss]))
             parts.append(
                 svg.text(label, self.layout.width - MARGIN, self.layout.bottom - 12, 13, "end", svg.MUTED)
@@ -113,7 +115,8 @@ class Scene:
             if example:
                 values, centred = column.values(example), column.centred(example)
                 level = int(colours.levels(centred[cell], max(colours.peak_of(centred), 1)))
-                fill, shown = colours.shade(level), svg.short(float(values[cell]))
+                fill, value = colours.shade(level), values[cell]
+                shown = figure(value, self._digits) if self._digits else svg.short(float(value))
                 size = min(0.62 * scale.radius, (2 * scale.radius - 4) / svg.text_width(shown, 1))
                 label = svg.text(shown, column.x, y, size, fill=colours.ink_on(level))
             outline: svg.Attributes = {"stroke": svg.INK, "stroke_width": 1.3}
