@@ -13,6 +13,7 @@ from nnspec.ir.memory import View
 from nnspec.ir.steps import Dot, Fold, Map
 from nnspec.layers.layer import Context
 from nnspec.numerics import basic
+from nnspec.typing import Shape
 
 
 def skipped(suspect: Suspect) -> Iterator[Mutation]:
@@ -96,7 +97,7 @@ def stale_sums(suspect: Suspect) -> Iterator[Mutation]:
         own, also = None if keeps_bias else offsets, ", with its bias" * (keeps_bias and bool(bias))
         for span, word in {n: word for word, n in reversed(spans.items()) if n > 1}.items():
             detail = f"the sum is not reset, so each {word} starts from the one before{also}"
-            yield suspect.variant("stale_sum", detail, partial(_running, span, own))
+            yield suspect.variant("stale_sum", detail, partial(_running, node.shape, span, own))
         if suspect.may_mix_rows:
             sums = suspect.replayed(pre)
             if bias and own:
@@ -109,10 +110,10 @@ def stale_sums(suspect: Suspect) -> Iterator[Mutation]:
 
 
 def _running(
-    span: int, bias: View | None, usual: Lower, context: Context, layer: Any, inputs: list[View]
+    shape: Shape, span: int, bias: View | None, usual: Lower, context: Context, layer: Any, inputs: list[View]
 ) -> View:
     """Running sums over runs of `span` values, by doubling. `bias` is added to each afterwards."""
-    y = usual(context, layer, inputs)
+    y = _shaped(usual(context, layer, inputs), shape)
     total = (context.map(basic.subtract, y, bias) if bias else context.copy(y)).reshape(
         (y.size // span, span)
     )
@@ -122,4 +123,9 @@ def _running(
 
 
 def _added(earlier: View, usual: Lower, context: Context, layer: Any, inputs: list[View]) -> View:
-    return context.map(basic.add, usual(context, layer, inputs), earlier)
+    return context.map(basic.add, _shaped(usual(context, layer, inputs), earlier.shape), earlier)
+
+
+def _shaped(y: View, shape: Shape) -> View:
+    """A wrong stride or padding beside this mistake may give more values than the port's loops would."""
+    return y._replace(shape=shape)
