@@ -225,7 +225,7 @@ class IntegerProgram(RandomProgram):
         return self._between(low, high), self._between(low, low + 1), self._between(high, high)
 
     def _narrowed(self, wide):
-        ways = [fixed_point.requantize, fixed_point.requantize_ties_up, fixed_point.requantize_once]
+        ways = [fixed_point.requantize, fixed_point.requantize_ties_up]
         wide = wide if self.rng.random() < 0.3 else View.of(wide.buffer, wide.shape)
         shape, dtype = wide.shape, self._bytes()
         shifts = [(-12, -6), (-12, -6), (-9, 0), (-3, 3), (-31, 30)][self.rng.integers(5)]

@@ -23,6 +23,12 @@ def multiplier_and_shift(factor: float) -> tuple[int, int]:
     return (0, 0) if shift < -31 else (multiplier, shift)
 
 
+def wide_multiplier_and_shift(factor: float) -> tuple[int, int, int]:
+    """All 53 bits of `factor`: the first 31 as a fraction, the other 22, and the shift."""
+    fraction, shift = math.frexp(factor)
+    return (0, 0, 0) if shift < -31 else (*divmod(int(fraction * 2**53), 2**22), shift)
+
+
 def _times(a: Value, b: Value | int) -> Value:
     """By a fraction, with ties up."""
     return (a * b + 2**30) >> 31
@@ -59,12 +65,6 @@ def rescale_ties_up(x: Value, multiplier: Value, shift: Value) -> Value:
 
 
 @Formula
-def rescale_once(x: Value, multiplier: Value, shift: Value) -> Value:
-    """x · multiplier · 2^(shift − 31), rounded once with ties up"""
-    return _halved(x * multiplier, 31 - shift, ties_up=True)
-
-
-@Formula
 def rescale_in_floats(x: Value, factor: Value) -> Value:
     """x · factor in floating point, with ties to even"""
     return to_integer(nearest(_clamped(to_real(x) * factor, -512, 512)))
@@ -78,7 +78,7 @@ def _requantizing(way: Formula) -> Formula:
     return Formula(requantize, way.name.replace("rescale", "requantize"))
 
 
-requantize, requantize_ties_up, requantize_once = map(_requantizing, (rescale, rescale_ties_up, rescale_once))
+requantize, requantize_ties_up = map(_requantizing, (rescale, rescale_ties_up))
 
 
 @Formula
@@ -94,6 +94,19 @@ def requantize_either_way(
     """x · multiplier · 2^(shift − 31), rounded twice, plus the zero point, and held between low and high"""
     scaled = where(ties_up > 0, rescale_ties_up(x, multiplier, shift), rescale(x, multiplier, shift))
     return _clamped(scaled + zero, low, high)
+
+
+@Formula
+def requantize_as_doubles(
+    x: Value, multiplier: Value, rest: Value, shift: Value, zero: Value, low: Value, high: Value
+) -> Value:
+    """x · (multiplier + rest / 2²²) · 2^(shift − 31) in float64, rounded with ties away from zero, plus zero"""
+    size = where(x < 0, -x, x)
+    upper, lower = size * multiplier, size * rest
+    # A product that is within half a float64's last place of a tie becomes that tie.
+    nudge = (x.like(1) << leading_bit((upper + (lower >> 22)) >> 30)) >> 1
+    whole = _halved(upper + ((lower + nudge) >> 22), 31 - shift, ties_up=True)
+    return _clamped(where(x < 0, -whole, whole) + zero, low, high)
 
 
 # Between reals and integers

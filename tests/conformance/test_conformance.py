@@ -21,9 +21,9 @@ from random_networks import (
 
 import nnspec
 from nnspec.layers import kind, kind_names
+from nnspec.layers.integers.fields import ROUNDINGS
 from nnspec.layers.parameter import INITIALIZER_NAMES, Initializer
 
-ROUNDINGS = ("tflite_micro", "litert", "onnx")
 HERE = Path(__file__).parent
 every_file = pytest.mark.parametrize(
     "path", sorted(HERE.glob("float*/*.yaml")), ids=lambda path: f"{path.parent.name}/{path.stem}"

@@ -61,8 +61,6 @@ def test_integers_equal_tensorflow_lite_micro(kind, tmp_path):
     [("litert_reference", "BUILTIN_REF"), ("litert", "BUILTIN_WITHOUT_DEFAULT_DELEGATES")],
 )
 def test_the_other_roundings_equal_litert(kind, rounding, kernels, tmp_path):
-    if (kind, rounding) == ("FULLY_CONNECTED", "litert_reference"):
-        pytest.xfail("LiteRT takes ties away from zero")
     for seed, _ in generators(quick=20):
         file, spec = Kitchen(kind, seed, "int8"), tmp_path / "model.yaml"
         if rounding == "litert" and kind == "DEPTHWISE_CONV_2D" and file.shape(file.inputs[0])[3] == 1:

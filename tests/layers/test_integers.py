@@ -27,7 +27,7 @@ def by_fractions(total, factor, rounding):
     fraction, shift = math.frexp(factor)
     exact = Fraction(total * ties_up(Fraction(fraction) * 2**31), 2**31)
     if rounding == "litert_reference":
-        return ties_up(exact * Fraction(2) ** shift)
+        return int(math.copysign(ties_up(abs(Fraction(total * factor))), total))
     first = ties_up(exact * 2 ** max(shift, 0)) * Fraction(2) ** min(shift, 0)
     return ties_up(first) if rounding == "litert" or first > 0 else -ties_up(-first)
 

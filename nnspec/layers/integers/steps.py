@@ -71,7 +71,8 @@ class IntegerSteps:
             return self._finish(fixed_point.requantize_in_floats, sums, self.builder.constant(narrow))
         factors = np.asarray(scales, np.float64) * step / self.to.step
         if self.rounding == "litert_reference" and is_dense:
-            return self._finish(fixed_point.requantize_once, sums, *self.factor(factors))
+            wide = self.factor(factors, fixed_point.wide_multiplier_and_shift)
+            return self._finish(fixed_point.requantize_as_doubles, sums, *wide)
         if self.rounding != "litert" or not in_vectors.any():
             return self.requantize(sums, factors)
         if in_vectors.all():

@@ -27,11 +27,7 @@ _ROUND: dict[str, Callable[[Fraction], int]] = {
     _AWAY: lambda x: math.floor(abs(x) + Fraction(1, 2)) * (-1 if x < 0 else 1),
     _EVEN: round,
 }
-_SECOND_TIES = {
-    fixed_point.requantize: _AWAY,
-    fixed_point.requantize_ties_up: _UP,
-    fixed_point.requantize_once: None,
-}
+_SECOND_TIES = {fixed_point.requantize: _AWAY, fixed_point.requantize_ties_up: _UP}
 _QUANTIZING_TIES = {fixed_point.quantize: _AWAY, fixed_point.quantize_ties_even: _EVEN}
 _FACTOR = "A factor M is held as a multiplier m, in units of 2 to the power of −31, and a shift s."
 
@@ -107,6 +103,17 @@ class IntegerSums(Sums):
                 self._lines.append(line("sum", first(), _whole(x)))
                 scaled = self._rescaled(x, others[0], others[1], _SECOND_TIES[formula], self._factor(index))
                 return _clamped(scaled, *others[2:])
+            case fixed_point.requantize_either_way:
+                self._lines.append(line("sum", first(), _whole(x)))
+                ties = _UP if others[2] else _AWAY
+                return _clamped(
+                    self._rescaled(x, others[0], others[1], ties, self._factor(index)), *others[3:]
+                )
+            case fixed_point.requantize_as_doubles:
+                double = math.ldexp(others[0] * 2**22 + others[1], others[2] - 53)
+                shown = Term(repr(double))
+                self._lines += [line("sum", first(), _whole(x)), line("M", *self._factor(index), shown)]
+                return _clamped(self._round("r", _whole(x) * shown, Fraction(x * double), _AWAY), *others[3:])
             case fixed_point.requantize_in_floats:
                 factor = self._example.figure(others[0])
                 self._lines += [line("sum", first(), _whole(x)), line("M", *self._factor(index), factor)]
@@ -153,16 +160,14 @@ class IntegerSums(Sums):
         return [a * w / to]
 
     def _rescaled(
-        self, x: int, multiplier: int, shift: int, second_ties: str | None, factor: list[Term] | None = None
+        self, x: int, multiplier: int, shift: int, second_ties: str, factor: list[Term] | None = None
     ) -> int:
-        """x times a factor. Without `second_ties` it is rounded only once."""
+        """x times a factor."""
         self.notes[_FACTOR] = None
         self._lines += [
             line("M", *factor or (), self._example.figure(math.ldexp(multiplier, shift - 31))),
             Line("m, s", listed([_whole(multiplier), _whole(shift)]).text),
         ]
-        if second_ties is None:
-            return self._divided("r", _whole(x) * _whole(multiplier), x * multiplier, 31 - shift, _UP)
         term = _whole(x) * TWO ** _whole(shift) if shift > 0 else _whole(x)
         if (grown := x << max(shift, 0)) != (held := min(max(grown, -(2**31)), 2**31 - 1)):
             term = call("clamp", term, _whole(-(2**31)), _whole(2**31 - 1))
