@@ -1,4 +1,7 @@
-"""CSV, TSV, JSON and JSON Lines. Every number reads back exactly, and its text is the same at any size."""
+"""CSV, TSV, JSON and JSON Lines. Every number reads back exactly.
+
+Its text is the same at any size of result, except that polars spells some float32 values below 1e-5 its own way.
+"""
 
 import io
 import json
