@@ -9,6 +9,7 @@ import pytest
 from c_exports import require
 
 import nnspec
+from nnspec.checks.compare.solving import solve
 
 ROWS = 4
 SEEDED = "seed: 5\ninit: {weights: {type: normal, std: 0.5}, bias: {type: normal, std: 0.5}}"
@@ -234,3 +235,21 @@ def test_a_bug_is_placed_and_gets_no_false_cause(compare, bug):
     assert [finding.layer for finding in findings] == layers.split()
     for finding in findings:
         assert words in finding.detail if words else finding.cause == "unknown"
+
+
+def with_one_wrong_cell(index):
+    net, x = network("sequence")
+    dump = sequence(net.weights, x, "none")
+    dump["head.out"][index] += 0.25
+    (finding,) = net.compare(dump).findings
+    return finding.detail
+
+
+def test_a_dumped_value_is_not_solved_for():
+    assert "solved for" not in with_one_wrong_cell((3, 4, 2))
+
+
+def test_solving_needs_a_spare_value_that_the_unknowns_reach():
+    blocks = np.kron(np.eye(8), [[1.0, 2.0], [3.0, -1.0]])
+    port = np.eye(1, 16)
+    assert solve(lambda tries: tries @ blocks.T, port, np.full_like(port, 1e-6), 16) is None

@@ -176,7 +176,7 @@ class Explainer:
             wording = f"replaced by {'the start of ' * (slicer.views[name].size > size)}{name}"
             yield wording, partial(_stand_in, values)
 
-    # Any change to one array
+    # Any change to the parameters
 
     def _solutions(self, operands: Sequence[_Operand]) -> Iterator[str]:
         """The fewer numbers an account needs, the sooner it is tried."""
@@ -187,8 +187,8 @@ class Explainer:
         if how := next(filter(None, ways.values()), ""):
             yield f"the values are as if {' or '.join(name for name in ways if ways[name] == how)} were {how}"
         parameters = sorted((each for each in operands if not each.has_rows), key=lambda each: each.view.size)
-        inputs = [each for each in operands if each.name in self._program.inputs and not self._is_total]
-        for group in (*([each] for each in (*parameters, *inputs)), *[parameters] * (len(parameters) == 2)):
+        # The other operands are known from the dump, so they are no unknowns.
+        for group in (*([each] for each in parameters), *[parameters] * (len(parameters) == 2)):
             yield self._solved(group, program, port, allowed)
 
     def _linearized(self) -> tuple[Program, Array, Array]:
@@ -235,9 +235,7 @@ class Explainer:
         count, (groups, size) = int(ends[-1]), cells.shape
         is_large = count * self._seconds > 2 * _SECONDS or count * held > 4 * _MOST_CELLS
         most_groups = int(3 * _SECONDS / (1e-3 + 1e-9 * size * count * min(size, count)))
-        if not most_groups or (
-            is_large and (operands[0].has_rows or count / groups * held > 4 * _MOST_CELLS)
-        ):
+        if not most_groups or (is_large and count / groups * held > 4 * _MOST_CELLS):
             return ""
         spared = np.flatnonzero(self._sample.wrong.ravel()[cells].any(axis=1))[most_groups:]
         allowed = allowed.ravel()[cells]
@@ -273,10 +271,6 @@ class Explainer:
     def _groups(self, operands: Sequence[_Operand]) -> tuple[Array, list[Array]]:
         """The result's cells and each operand's, in groups that have nothing to do with each other."""
         cells = np.arange(self._sample.port.size).reshape(self._sample.port.shape)
-        if operands[0].has_rows:
-            return cells.reshape(len(cells), -1), [
-                np.arange(len(cells) * operands[0].view.size).reshape(len(cells), -1)
-            ]
         indices = [np.arange(each.view.size).reshape(each.view.shape) for each in operands]
         entry = self._slicer.entries[self._name]
         node, units = (
@@ -296,17 +290,17 @@ class Explainer:
         return cells.reshape(1, -1), [index.reshape(1, -1) for index in indices]
 
     def _account(self, operand: _Operand, differences: Array, uncertainty: Array, is_whole: bool) -> str:
-        """Which of the operand's values differ in the port, and how."""
+        """Which of the parameter's values differ in the port, and how."""
         shape = (-1, *operand.view.shape)
         right, differences = self._values(operand).reshape(shape), differences.reshape(shape)
-        rows = self._sample.rows if operand.has_rows else np.zeros(1, int)
+        rows = np.zeros(1, int)
         allowed = np.minimum(uncertainty.reshape(shape), np.abs(differences) / 2)
         solved = Sample(right + differences, right, allowed, ("row", *self._slicer.axes(operand.name)), rows)
         if not (count := int(solved.wrong.sum())):
             return ""
         examples = []
         for row, *index in np.argwhere(solved.wrong)[:3].tolist():
-            place, own = index_text((*[int(rows[row])] * operand.has_rows, *index)), solved.port[row, *index]
+            place, own = index_text(tuple(index)), solved.port[row, *index]
             own = 0.0 if abs(own) < allowed[row, *index] else own
             examples.append(f"{operand.name}{place} = {own:.4g} in place of {right[row, *index]:.4g}")
         text = f"solved for, the port has {', '.join(examples)}"

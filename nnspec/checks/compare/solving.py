@@ -53,7 +53,7 @@ def _fit(slopes: Array, misses: Array) -> tuple[Array, Array, int]:
     """The unknowns, how far off they may be, and how many values are to spare."""
     lengths = np.linalg.norm(slopes, axis=0)
     free = np.flatnonzero(lengths)
-    values = len(np.unique(slopes[slopes.any(axis=1)].round(3), axis=0))
+    values = _equations(slopes)
     chosen: list[int] = []
     rest = misses
     while len(chosen) < min(_MOST_ALONE, len(free), values // 2) and np.abs(rest).max() > 1:
@@ -69,9 +69,14 @@ def _fit(slopes: Array, misses: Array) -> tuple[Array, Array, int]:
         chosen, is_lucky = free.tolist(), np.linalg.matrix_rank(slopes, 1e-6 * lengths.max()) < len(free)
     changes, uncertainty = np.zeros((2, len(lengths)))
     if chosen:
+        values = _equations(slopes[slopes[:, chosen].any(axis=1)])  # Others bear nothing out.
         inverse = np.linalg.pinv(slopes[:, chosen])
         changes[chosen], uncertainty[chosen] = inverse @ misses, 2 * np.linalg.norm(inverse, axis=1)
     return changes, uncertainty, 0 if is_lucky else values - len(chosen)
+
+
+def _equations(slopes: Array) -> int:
+    return len(np.unique(slopes[slopes.any(axis=1)].round(3), axis=0))
 
 
 def undone(activation: Activation, port: Array, allowed: Array) -> tuple[Array, Array]:
