@@ -9,6 +9,7 @@ import pytest
 from c_exports import require
 
 import nnspec
+from nnspec.checks.compare.descriptions import Sample, trend
 from nnspec.checks.compare.solving import solve
 
 ROWS = 4
@@ -237,19 +238,23 @@ def test_a_bug_is_placed_and_gets_no_false_cause(compare, bug):
         assert words in finding.detail if words else finding.cause == "unknown"
 
 
-def with_one_wrong_cell(index):
+def test_a_dumped_value_is_not_solved_for():
     net, x = network("sequence")
     dump = sequence(net.weights, x, "none")
-    dump["head.out"][index] += 0.25
+    dump["head.out"][3, 4, 2] += 0.25
     (finding,) = net.compare(dump).findings
-    return finding.detail
-
-
-def test_a_dumped_value_is_not_solved_for():
-    assert "solved for" not in with_one_wrong_cell((3, 4, 2))
+    assert "solved for" not in finding.detail
 
 
 def test_solving_needs_a_spare_value_that_the_unknowns_reach():
     blocks = np.kron(np.eye(8), [[1.0, 2.0], [3.0, -1.0]])
     port = np.eye(1, 16)
     assert solve(lambda tries: tries @ blocks.T, port, np.full_like(port, 1e-6), 16) is None
+
+
+@pytest.mark.parametrize(("errors", "grows"), [([0, 0, 0, 1], False), ([0, 1, 2, 3], True)])
+def test_an_error_in_the_last_row_alone_does_not_grow(errors, grows):
+    expected, pattern = np.random.default_rng(1).normal(size=(2, 4, 5))
+    port = expected + np.array(errors)[:, None] * np.sign(pattern)
+    sample = Sample(port, expected, np.full_like(port, 1e-6), ("row", "neuron"), np.arange(4))
+    assert (trend(sample) == "the error grows from row to row") == grows

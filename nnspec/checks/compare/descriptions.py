@@ -211,7 +211,8 @@ def _trends(sample: Sample) -> Iterator[str]:
     for axis, word in enumerate(sample.axes):
         sizes = np.moveaxis(errors, axis, 0).reshape(errors.shape[axis], -1).mean(axis=1)
         ranks = np.corrcoef(sizes.argsort().argsort(), np.arange(len(sizes)))[0, 1] if len(sizes) > 3 else 0
-        if ranks > (0.99 if len(sizes) < 6 else 0.85) and sizes[-1] > 2 * sizes[0]:
+        is_widespread = np.moveaxis(sample.wrong, axis, 0).reshape(len(sizes), -1).any(axis=1).mean() > 0.5
+        if is_widespread and ranks > (0.99 if len(sizes) < 6 else 0.85) and sizes[-1] > 2 * sizes[0]:
             yield f"the error grows from {word} to {word}"
 
 
