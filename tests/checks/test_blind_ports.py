@@ -182,32 +182,32 @@ def words(w, x, bug):
 
 IN_NUMPY = {"picture": picture, "sequence": sequence, "words": words}
 
-# A bug's network, the layers that have it, and words from its cause where `compare` can tell it.
+# A bug's network, the layers that have it, and words from its cause.
 BUGS = {
     "sum_not_reset": ("mlp", "fc1", "sum is not reset"),
     "row_stride": ("mlp", "fc1", "read with 6 values"),
-    "one_buffer": ("mlp", "fc2", None),
+    "one_buffer": ("mlp", "fc2", "sums overwrite the input"),
     "border_wraps": ("cnn", "conv", "flat index"),
     "bias_per_channel": ("cnn", "conv", "added twice"),
     "no_sqrt": ("cnn", "norm", "no square root"),
     "flt_min": ("cnn", "pool", "largest of 0"),
     "pool_stride": ("cnn", "pool", "stride is 1"),
-    "state_in_place": ("recurrent", "elman", None),
+    "state_in_place": ("recurrent", "elman", "updated in place"),
     "state_kept": ("recurrent", "memory", "state is not reset"),
     "no_saturation": ("int8", "conv", "wrap"),
     "pads_with_0": ("int8", "conv", "padding counts as 0"),
     "one_multiplier": ("int8", "conv", "first weight_scale"),
     "last_channel_only": ("picture", "conv", "first channel is left out"),
-    "pool_reshape": ("picture", "pool", None),
-    "biases_merged": ("sequence", "gru", None),
-    "sample_variance": ("sequence", "norm", None),
+    "pool_reshape": ("picture", "pool", "4 consecutive values"),
+    "biases_merged": ("sequence", "gru", "outside the reset gate"),
+    "sample_variance": ("sequence", "norm", "n − 1 = 5"),
     "heads_reshape": ("sequence", "look", "reshape alone"),
     "scale_by_width": ("sequence", "look", "1/√6"),
-    "mask_multiplied": ("sequence", "look", None),
+    "mask_multiplied": ("sequence", "look", "set to 0"),
     "updated_first": ("words", "fc1 fc2 head", "weights are updated"),
     "tanh_twice": ("words", "fc1", "value after it"),
     "bias_mean_twice": ("words", "fc1 fc2 head", "once too often"),
-    "repeats_lost": ("words", "embed", None),
+    "repeats_lost": ("words", "embed", "repeated in the batch"),
 }
 
 
@@ -235,7 +235,7 @@ def test_a_bug_is_placed_and_gets_no_false_cause(compare, bug):
     findings = compare(name, bug).findings
     assert [finding.layer for finding in findings] == layers.split()
     for finding in findings:
-        assert words in finding.detail if words else finding.cause == "unknown"
+        assert words in finding.detail
 
 
 def test_a_dumped_value_is_not_solved_for():
@@ -258,3 +258,23 @@ def test_an_error_in_the_last_row_alone_does_not_grow(errors, grows):
     port = expected + np.array(errors)[:, None] * np.sign(pattern)
     sample = Sample(port, expected, np.full_like(port, 1e-6), ("row", "neuron"), np.arange(4))
     assert (trend(sample) == "the error grows from row to row") == grows
+
+
+@pytest.mark.parametrize("units", [3, 5, 7])
+def test_activations_that_overwrite_the_input(units):
+    net = nnspec.loads(f"{SEEDED}\ninput: 5\nlayers: [{{name: fc, units: {units}, activation: tanh}}]")
+    x = np.random.default_rng(units).normal(size=(ROWS, 5))
+    memory = np.pad(x, [(0, 0), (0, 2)])
+    for at in range(units):
+        memory[:, at] = np.tanh(memory[:, :5] @ net.weights["fc.weights"][at] + net.weights["fc.bias"][at])
+    (finding,) = net.compare({"input": x, "fc.out": memory[:, :units]}).findings
+    assert "the values after tanh overwrite the input" in finding.detail
+
+
+def test_a_token_that_is_lost_only_within_a_row():
+    net, x = network("words")
+    dump = words(net.weights, x, "none")
+    first_use = dump["fc1.pre.grad"][3] @ net.weights["fc1.weights"][:, :3]
+    dump["embed.weights.grad"][x[3, 0]] -= first_use
+    (finding,) = net.compare(dump).findings
+    assert "repeated in a row" in finding.detail

@@ -156,7 +156,7 @@ IN_SEQUENCES = {
     "no mask": ("c", "missing_mask", "later ones"),
     "heads not moved back": ("c", "flatten_order", "joined by a reshape"),
     "no residual": ("d", "dropped_term", "b is not added"),
-    "sample variance": ("e", "unknown", "0.913 times"),
+    "sample variance": ("e", "unknown", "n − 1 = 5"),
     "no norm": ("e", "skipped_layer", "passed on"),
 }
 

@@ -171,6 +171,23 @@ def substitute(old: Step, new: Step, rewriter: Rewriter, step: Step) -> None:
         rewriter.steps.append(new)
 
 
+def each_operation(rewrite: Rewrite) -> Rewrite:
+    """The same rewrite, which is shown the operations inside a scan too."""
+
+    def inside(rewriter: Rewriter, step: Step) -> None:
+        if not isinstance(step, Scan):
+            rewrite(rewriter, step)
+            return
+        with rewriter.scan():
+            for operation in step.body:
+                count = len(rewriter.steps)
+                rewrite(rewriter, operation)
+                if len(rewriter.steps) == count:
+                    rewriter.steps.append(operation)
+
+    return inside
+
+
 def changing(constants: Sequence[Buffer], change: Callable[[Array], Array]) -> Rewrite:
     """Give steps changed copies of some constants. Another layer that shares them keeps the right ones."""
 

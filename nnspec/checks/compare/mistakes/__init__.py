@@ -13,6 +13,7 @@ from nnspec.checks.compare.mistakes import (
     gradients,
     integers,
     orders,
+    overwrites,
     parameters,
     sequences,
     sums,
@@ -43,6 +44,10 @@ _FORWARDS = (
         parameters.narrowed,
         formulas.described,
         windows.sizes,
+        windows.runs,
+        sequences.reset_biases,
+        sequences.zeroed_scores,
+        overwrites.in_place,
     ),
 )
 _BACKWARDS = (
@@ -83,3 +88,4 @@ def mistakes(slicer: Slicer, judge: Judge, program: Program, layers: Iterable[st
             yield from causes(suspect)
         if result.kind == "parameter" and result.owner == node.name:
             yield from gradients.of_parameter(suspect)
+            yield from gradients.lost_repeats(suspect)

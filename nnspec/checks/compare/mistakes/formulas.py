@@ -59,7 +59,7 @@ _FOLDS = {
 def described(suspect: Suspect) -> Iterator[Mutation]:
     """Only where the layer is certain, since they are many."""
     if suspect.is_alone:
-        for find in (_operations, _reductions, _parameters, _activations):
+        for find in (_operations, _variances, _reductions, _parameters, _activations):
             for how, rewrite in find(suspect):
                 yield Mutation(suspect.node.name, UNKNOWN, f"the port {how}", rewrite, how, is_rare=True)
 
@@ -68,6 +68,22 @@ def _operations(suspect: Suspect) -> Iterator[tuple[str, Rewrite]]:
     for step in (step for step in suspect.steps if isinstance(step, Map) and step.origin.part == "body"):
         for how, formula in _INSTEAD.get(step.formula, {}).items():
             yield how, partial(substitute, step, step._replace(formula=formula))
+
+
+def _variances(suspect: Suspect) -> Iterator[tuple[str, Rewrite]]:
+    """For a norm that takes its statistics from its input."""
+
+    def unbiased(old: Map, factor: float, rewriter: Rewriter, step: Step) -> None:
+        if step == old:
+            variance, epsilon = old.operands
+            rewriter.map(
+                basic.deviation, rewriter.map(basic.multiply, variance, factor), epsilon, out=old.out
+            )
+
+    for step in (step for step in suspect.steps if isinstance(step, Map) and step.formula is basic.deviation):
+        if "variance" not in suspect.node.slots and (n := suspect.node.inputs[0].size // step.out.size) > 1:
+            how = f"divides the sum of squares by n − 1 = {n - 1} in place of {n}"
+            yield how, partial(unbiased, step, n / (n - 1))
 
 
 def _reductions(suspect: Suspect) -> Iterator[tuple[str, Rewrite]]:

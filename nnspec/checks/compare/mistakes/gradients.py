@@ -12,7 +12,7 @@ from nnspec.checks.compare.mutations import Mutation, Rewrite, Rewriter, availab
 from nnspec.checks.compare.report import UNKNOWN
 from nnspec.ir.memory import View
 from nnspec.ir.names import OUT, PRE, gradient_of, qualified
-from nnspec.ir.steps import Map, RowSum, Step, with_views
+from nnspec.ir.steps import Map, RowSum, Scatter, Step, with_views
 from nnspec.layers.activation import Activation
 from nnspec.numerics import basic
 from nnspec.numerics.activations import ELEMENTWISE
@@ -189,3 +189,31 @@ def of_parameter(suspect: Suspect) -> Iterator[Mutation]:
         inputs = suspect.given(which, kept[:, None].astype(float), View.new(which, (), suspect.program.dtype))
         detail, counted = f"the sum over the rows has {which}", partial(weighted, next(iter(inputs.values())))
         yield Mutation(layer, "dropped_term", detail, counted, "rows", is_rare=True, inputs=inputs)
+
+
+def lost_repeats(suspect: Suspect) -> Iterator[Mutation]:
+    """The gradient of a table whose rows are assigned to, as by NumPy's `table[tokens] += gradient`."""
+    step = next((step for step in suspect.steps if isinstance(step, Scatter) and step.indices), None)
+    if not (step and (indices := step.indices)):
+        return
+    whole = View.of(indices.buffer, (indices.buffer.size,))
+    tokens = suspect.replayed(whole)
+
+    def weighted(kept: View, rewriter: Rewriter, old: Step) -> None:
+        if old == step:
+            terms = rewriter.map(step.formula, *step.arguments)
+            rewriter.steps.append(step._replace(formula=basic.multiply, arguments=(terms, kept)))
+
+    by_row = tokens + (tokens.max() + 1) * np.arange(len(tokens))[:, None]
+    seen = {tokens.size}
+    for where, keys in (("a row", by_row), ("the batch", tokens)):
+        lasts = keys.size - 1 - np.unique(keys.ravel()[::-1], return_index=True)[1]
+        if len(lasts) not in seen:
+            seen.add(len(lasts))
+            kept = np.isin(np.arange(keys.size), lasts).reshape(keys.shape)
+            inputs = suspect.given(f"last uses in {where}", kept.astype(float), whole)
+            detail = f"a token that is repeated in {where} gets only the gradient of its last use"
+            rewrite = partial(weighted, indices.on(next(iter(inputs.values())).buffer))
+            yield Mutation(
+                suspect.node.name, "dropped_term", detail, rewrite, "rows", is_rare=True, inputs=inputs
+            )

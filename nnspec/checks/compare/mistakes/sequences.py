@@ -10,13 +10,16 @@ from typing import Any
 import numpy as np
 
 from nnspec.checks.compare.mistakes.suspect import Suspect, row_before
-from nnspec.checks.compare.mutations import Lower, Mutation, Rewriter, mutated
+from nnspec.checks.compare.mutations import Lower, Mutation, Rewriter, each_operation, mutated
 from nnspec.checks.compare.report import UNKNOWN
 from nnspec.ir.memory import View
 from nnspec.ir.program import needed
-from nnspec.ir.steps import Dot, Map, Step, with_views
+from nnspec.ir.steps import Dot, Map, Step, operations, with_views
 from nnspec.layers.layer import Context
+from nnspec.layers.masking import kept_power
 from nnspec.layers.recurrent import Recurrent
+from nnspec.numerics import basic
+from nnspec.numerics.piecewise import choose
 
 _MOST_CARRIES = 12
 """Over so many rows a state is followed. It has mostly faded by then."""
@@ -36,6 +39,40 @@ def gates(suspect: Suspect) -> Iterator[Mutation]:
     if "reverse" in options:
         detail = f"the steps are taken from the {'first to the last' if options['reverse'] else 'last to the first'}"
         yield suspect.with_options(UNKNOWN, detail, "reverse", reverse=not options["reverse"])
+
+
+def reset_biases(suspect: Suspect) -> Iterator[Mutation]:
+    """A GRU whose two biases were added up, which is right for its other gates."""
+    if not (suspect.options.get("reset_after") and (slot := suspect.slots.get("recurrent_bias"))):
+        return
+    dots = (step for step in operations(suspect.steps) if isinstance(step, Dot))
+    biases = {dot.out.buffer: dot.bias for dot in dots if dot.bias and dot.bias.buffer is slot.view.buffer}
+
+    def rewrite(rewriter: Rewriter, step: Step) -> None:
+        if isinstance(step, Dot) and step.out.buffer in biases:
+            rewriter.steps.append(step._replace(bias=None))
+        elif isinstance(step, Map) and step.formula is basic.scale and step.operands[1].buffer in biases:
+            gate, total, driven = step.operands
+            driven = rewriter.map(basic.add, driven, biases[total.buffer])
+            rewriter.map(basic.scale, gate, total, driven, out=step.out)
+
+    if biases:
+        detail = "the candidate's recurrent_bias is added outside the reset gate, which should multiply it"
+        yield Mutation(
+            suspect.node.name, "gate_order", detail, each_operation(rewrite), "reset", is_rare=True
+        )
+
+
+def zeroed_scores(suspect: Suspect) -> Iterator[Mutation]:
+    def rewrite(rewriter: Rewriter, step: Step) -> None:
+        if isinstance(step, Map) and step.formula is kept_power:
+            kept, scores, _, flaws = step.operands
+            scores = rewriter.map(choose, kept, scores, 0.0)
+            rewriter.map(kept_power, 1.0, scores, rewriter.max(scores).repeat(2, (1,)), flaws, out=step.out)
+
+    if any(isinstance(step, Map) and step.formula is kept_power for step in suspect.steps):
+        detail = "masked scores are set to 0 in place of −∞, so they still have a weight"
+        yield Mutation(suspect.node.name, "missing_mask", detail, rewrite, "causal", is_rare=True)
 
 
 def masks(suspect: Suspect) -> Iterator[Mutation]:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from nnspec.checks.compare.mistakes.suspect import Suspect
-from nnspec.checks.compare.mutations import Lower, Mutation
+from nnspec.checks.compare.mutations import Lower, Mutation, substitute
 from nnspec.checks.compare.report import UNKNOWN
-from nnspec.ir.memory import View
+from nnspec.ir.memory import View, row_major
+from nnspec.ir.steps import Fold
 from nnspec.layers.layer import Context
 from nnspec.typing import Shape
 
@@ -62,6 +63,22 @@ def sizes(suspect: Suspect) -> Iterator[Mutation]:
             yield suspect.variant(
                 UNKNOWN, detail, partial(_slid, suspect.node.shape, {"size": other}), "size"
             )
+
+
+def runs(suspect: Suspect) -> Iterator[Mutation]:
+    """For a pool that reshapes each channel to its windows, without a transpose."""
+    if not (suspect.options.get("size") and suspect.is_alone and suspect.reads_dumped):
+        return
+    (x,) = suspect.node.inputs
+    for step in (step for step in suspect.steps if isinstance(step, Fold)):
+        cells = step.operands[0]
+        if cells.buffer is x.buffer and cells.size <= x.size and len(step.window) > 1:
+            flat = cells._replace(strides=(cells.strides[0], *row_major(cells.shape[1:])))
+            detail = (
+                f"each window is {cells.size // step.out.size} consecutive values, as from a reshape alone"
+            )
+            rewrite = partial(substitute, step, step._replace(operands=(flat,)))
+            yield Mutation(suspect.node.name, UNKNOWN, detail, rewrite, "size", is_rare=True)
 
 
 def paddings(suspect: Suspect) -> Iterator[Mutation]:
