@@ -195,7 +195,7 @@ BUGS = {
     "state_in_place": ("recurrent", "elman", "updated in place"),
     "state_kept": ("recurrent", "memory", "state is not reset"),
     "no_saturation": ("int8", "conv", "wrap"),
-    "pads_with_0": ("int8", "conv", "padding counts as 0"),
+    "pads_with_0": ("int8", "conv", "padding counts as 0 in place of the zero point"),
     "one_multiplier": ("int8", "conv", "first weight_scale"),
     "last_channel_only": ("picture", "conv", "first channel is left out"),
     "pool_reshape": ("picture", "pool", "4 consecutive values"),
@@ -278,3 +278,7 @@ def test_a_token_that_is_lost_only_within_a_row():
     dump["embed.weights.grad"][x[3, 0]] -= first_use
     (finding,) = net.compare(dump).findings
     assert "repeated in a row" in finding.detail
+
+
+def test_a_port_in_integers_is_judged_as_such(compare):
+    assert str(compare("int8", "none")).endswith("judged as integers)")

@@ -76,6 +76,8 @@ def compare(
 
     is_printed = any(digits.significant < 15 for found in values.values() for digits in found.digits)
     precision = f"as {dtype} with the digits given" if is_printed else f"as {dtype}"
+    if values.keys() <= network.names.scalings.keys():
+        precision = "as integers"
     if tolerance is not None:
         precision = f"within {tolerance:g}"
     lines = localizer.lines()

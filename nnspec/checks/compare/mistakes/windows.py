@@ -102,7 +102,9 @@ def paddings(suspect: Suspect) -> Iterator[Mutation]:
         detail = f"the padding is {'not ' * counts}counted in the mean"
         yield suspect.with_options("wrong_padding", detail, "border", count_padding=not counts)
     elif "size" in suspect.options or suspect.node.layer.quantized:
-        yield suspect.variant("wrong_padding", "the padding counts as 0", partial(_bordered, None), "border")
+        is_shifted = suspect.node.layer.quantized and "size" not in suspect.options
+        detail = "the padding counts as 0" + " in place of the zero point" * bool(is_shifted)
+        yield suspect.variant("wrong_padding", detail, partial(_bordered, None), "border")
 
 
 def _bordered(mode: Any, usual: Lower, context: Context, layer: Any, inputs: list[View]) -> View:
