@@ -8,13 +8,13 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 Job = Callable[[], object]
-_SHORTEST_TURN = 0.002
 
 
 def best_seconds(jobs: Mapping[str, Job], turns: int = 7, threads: int = 2) -> dict[str, float]:
     """Each job's best time for one call. They take turns, so that a busy moment of the machine falls on all."""
     best = dict.fromkeys(jobs, math.inf)
     calls = dict.fromkeys(jobs, 1)
+    shortest_turn = 0.002 if threads == 1 else 0.03  # Sleeping cores are slow to wake.
     for _ in range(turns):
         for name, job in jobs.items():
             if threads > 1:
@@ -23,7 +23,7 @@ def best_seconds(jobs: Mapping[str, Job], turns: int = 7, threads: int = 2) -> d
             for _ in range(calls[name]):
                 job()
             seconds = (time.perf_counter() - start) / calls[name]
-            best[name], calls[name] = min(best[name], seconds), math.ceil(_SHORTEST_TURN / seconds)
+            best[name], calls[name] = min(best[name], seconds), math.ceil(shortest_turn / seconds)
     return best
 
 

@@ -85,6 +85,10 @@ class Calls:
         self._kernels: dict[Kernel, list[int]] = {}
         self._arrays: list[Array] = []
 
+    @property
+    def has_parts(self) -> bool:
+        return any(len(stage) > 1 for stage in self.stages)
+
     def scratch(self, size: int) -> Address:
         """A block of bytes that lasts from the first call that is given an address in it to the last."""
         self._block_sizes.append(size)

@@ -41,12 +41,11 @@ class NativeEngine:
         """A function of (start, stop) that fills those rows of the outputs, about `batch` at a time."""
         rows = self._checked_rows(arrays)
         addresses = {name: address_of(array) for name, array in arrays.items()}
-        threads = max(1, min(self._threads, batch * self._row_work // _WORTH_A_THREAD))
-        tile = self._tiles.best(batch)
-        if threads > 1 and batch <= tile.rows * (threads - 1):  # Too few tiles to go round.
-            run = self._by_stages(self._link(tile, threads), addresses, arrays)
+        linked, threads = self._share(batch)
+        if linked.calls.has_parts:
+            run = self._by_stages(linked, addresses, arrays)
         else:
-            run = self._by_chunks(self._link(tile), addresses, arrays, batch, threads)
+            run = self._by_chunks(linked, addresses, arrays, batch, threads)
 
         def fill(start: int, stop: int) -> None:
             if not 0 <= start <= stop <= rows:
@@ -54,6 +53,17 @@ class NativeEngine:
             run(start, stop)
 
         return fill
+
+    def _share(self, batch: int) -> tuple[Linked, int]:
+        """The calls for a batch, and how many threads they keep busy."""
+        threads = max(1, min(self._threads, batch * self._row_work // _WORTH_A_THREAD))
+        tile = self._tiles.best(batch)
+        if threads == 1 or batch > tile.rows * (threads - 1):
+            return self._link(tile), threads
+        linked = self._link(
+            tile, threads
+        )  # There are too few tiles to go round, so large products are cut up.
+        return linked, threads if linked.calls.has_parts else math.ceil(batch / tile.rows)
 
     def _by_chunks(
         self, linked: Linked, addresses: Mapping[str, int], alive: object, batch: int, threads: int
@@ -128,8 +138,8 @@ class NativeEngine:
 
     def _for_one_call(self, rows: int) -> Linked | None:
         """`None` if so many rows are worth several threads, or too long not to hear signals."""
-        is_short = rows * self._row_work <= (_CHUNK if self._threads == 1 else 2 * _WORTH_A_THREAD)
-        return self._link(self._tiles.best(rows)) if is_short else None
+        linked, threads = self._share(rows)
+        return linked if threads == 1 and rows * self._row_work <= _CHUNK else None
 
     def _is_long(self, rows: int) -> bool:
         """Whether the calling thread must stay out of one native call, to hear signals."""
