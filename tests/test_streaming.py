@@ -213,3 +213,12 @@ def test_a_mask_for_one_length_cannot_stream():
     layers = "{type: constant, name: m, value: 1, shape: [4, 4]}, {type: attention, from: input, mask: m}"
     with pytest.raises(InputError, match=r"with only a few steps, layer attention1: mask: .*\[2, 2\]"):
         load(f"input: [4, 2]\nlayers: [{layers}]").stream()
+
+
+def test_a_wrong_token_is_refused_after_many_right_ones(engine):
+    net = load("input: 3\nlayers: [{type: embedding, tokens: 5, units: 2}]", engine)
+    first = net([4, 0, 1])
+    assert [net([4, 0, 1]).tobytes() for _ in range(2)] == [first.tobytes()] * 2
+    for wrong in ([5, 0, 1], [0.5, 0, 1], np.array([-1, 0, 1], net.dtype)):
+        with pytest.raises(nnspec.InputError, match="token"):
+            net(wrong)

@@ -17,7 +17,7 @@ from nnspec.ir.program import Program
 from nnspec.network.structure import Structure
 from nnspec.rows import as_target
 from nnspec.rows.ends import Part, as_inputs, as_patch, shared_out
-from nnspec.rows.tokens import require_tokens
+from nnspec.rows.tokens import for_tokens, require_tokens
 from nnspec.trace import MeanLoss, Trace, in_reals
 from nnspec.typing import Array, DType
 
@@ -94,9 +94,9 @@ class BaseNetwork(Structure):
             runner.native
             and self._shortcut is None
             and len(given) == len(outputs) == 1
-            and not self.graph.tokens
+            and self.graph.tokens.keys() <= given.keys()
         ):
-            vars(self)["_shortcut"] = runner.native.shortcut()
+            vars(self)["_shortcut"] = for_tokens(runner.native.shortcut(), *self.graph.tokens.values())
         # Two outputs may be the same values, but never the same array.
         is_shared = len({output.source for output in outputs}) < len(outputs)
         return {each.key: found[each.name].copy() if is_shared else found[each.name] for each in outputs}

@@ -29,14 +29,16 @@ class Tiles:
         """In multiply-adds of float32."""
         largest = _largest(program, lanes, target.registers)
         sizes = [lanes << n for n in range((largest // lanes).bit_length())]
-        self._slowness = {Tile(rows, True): 1 + lanes / (4 * rows) + min(moving / own, 0.5) for rows in sizes}
+        self._slowness = {
+            Tile(rows, True): 1 + 0.4 * (lanes / rows) ** 2 + min(moving / own, 0.5) for rows in sizes
+        }
         if any(array.flags.writeable for array in program.constants.values()):
             self._slowness[Tile(1, False)] = 2.4  # Weights that are being trained cannot be packed.
             return
         weights = sum(array.size for array in program.constants.values())
         reading = min(1, weights / own)
         for rows in range(1, 1 + (_ROWS_A_BLOCK if largest > lanes and reading > 0.1 else 1)):
-            self._slowness[Tile(rows, False)] = min(3, spent / own) * (1.15 + reading / rows)
+            self._slowness[Tile(rows, False)] = min(3, spent / own) * (1.15 + 0.6 * reading / rows)
 
     def best(self, rows: int) -> Tile:
         return min(
