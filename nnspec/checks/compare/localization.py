@@ -179,7 +179,8 @@ class Localizer:
             self._mutations[mutation.layer].append(mutation)
             self._doubtful_layers.setdefault(mutation.layer, name)
             extra = {**facts, **mutation.facts} | ({"alternatives": others} if others else {})
-            hint = f" (or, on these rows, {others[0].removeprefix(f'{mutation.layer}: ')})" if others else ""
+            other = others and others[0].removeprefix(f"{mutation.layer}: ")
+            hint = f" (or, as far as {shown(name)} shows, {other})" if other else ""
             self.findings.append(Finding(mutation.layer, mutation.cause, mutation.detail + hint, extra))
 
     def _name_described(self, failure: Failure, program: Program, finding: Finding) -> None:
