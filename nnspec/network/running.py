@@ -123,7 +123,7 @@ class BaseNetwork(Structure):
         network, rows = self.sized_for(given), len(next(iter(given.values())))
         table = network.names
         available = list(table.forward)
-        if gradients and target is None and table.objective in (None, LOSS):
+        if gradients and not table.scalings and target is None and table.objective in (None, LOSS):
             other = "" if table.scoring else ", or an output that is one number"
             raise InputError(f"gradients are those of the loss, which needs a target{other}; give one")
         if target is not None:

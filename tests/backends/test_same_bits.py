@@ -109,6 +109,23 @@ def test_narrower_vectors(features, seed, count):
         assert_same(random_spec(rng, widest=11), rng, count, special=seed % 2)
 
 
+@functools.cache
+def wider():
+    """Plans as for AVX-512. LLVM cuts the vectors into those that this processor has."""
+    built_for = target.host.__wrapped__()
+    built_for.vector_bytes, built_for.registers = 64, 32
+    return built_for
+
+
+@given(seeds, BATCHES)
+@settings(max_examples=settings().max_examples // 4)
+def test_wider_vectors(seed, count):
+    rng, built_for = np.random.default_rng(seed), wider()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(target, "host", lambda: built_for)
+        assert_same(random_spec(rng, widest=20), rng, count, special=seed % 2)
+
+
 @given(seeds)
 @settings(max_examples=settings().max_examples // 4)
 def test_rows_too_large_for_a_tile(seed):

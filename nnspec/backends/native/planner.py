@@ -15,8 +15,9 @@ from nnspec.arrays import frozen
 from nnspec.backends.native.calls import Address, Calls, aligned_bytes
 from nnspec.backends.native.code import Vector
 from nnspec.backends.native.fusion import Finished, fused
-from nnspec.backends.native.kernels import Action, Copy, Transfer, Transpose
+from nnspec.backends.native.kernels import Action
 from nnspec.backends.native.loops import Loop, LoopPlanner
+from nnspec.backends.native.moving import Copy, Transfer, Transpose
 from nnspec.backends.native.sums import Axis, Geometry, How, SumPlanner
 from nnspec.backends.native.target import Target
 from nnspec.backends.native.tiles import Tile

@@ -1,0 +1,137 @@
+"""The kernels that move values and compute nothing."""
+
+from dataclasses import dataclass
+
+from nnspec.backends.native.code import Code, Operand, Vector
+
+
+@dataclass(frozen=True)
+class Copy:
+    """Moves whole rows between an array and a tile in which they lie one after another.
+
+    Arguments: the array's address; how far one row on moves it; the tile's address; the bytes of a row.
+    """
+
+    inwards: bool
+
+    def write(self, code: Code) -> None:
+        array, advance, tile, size = (
+            code.argument("ptr"),
+            code.argument(),
+            code.argument("ptr"),
+            code.argument(),
+        )
+        array, size = code.at(array, "%row", advance), code.times(size, "%rows")
+        source, target = (array, tile) if self.inwards else (tile, array)
+        done: Operand = 0
+        for length in (64, 4, 1):
+            stop, piece = code(f"and i64 {size}, {-length}"), Vector(length, 1, is_whole=True)
+            with code.each(done, stop, length) as place:
+                code.store(piece, code.load(piece, code.at(source, place)), code.at(target, place))
+            done = stop
+
+
+@dataclass(frozen=True)
+class Transfer:
+    """Moves values between an array of rows and a tile, where the rows of each value lie side by side.
+
+    Arguments: the array's address; how far one row on moves it; the tile's address; the bytes of one value's rows
+    in the tile; the values of a row.
+    """
+
+    vector: Vector
+    inwards: bool
+    narrow: int | None
+    """The values of a row, where they are fewer than the lanes."""
+
+    def write(self, code: Code) -> None:
+        lanes, itemsize, _ = self.vector
+        array, advance, tile = code.argument("ptr"), code.argument(), code.argument("ptr")
+        pitch, values = code.argument(), code.argument()
+        array, row_bytes = code.at(array, "%row", advance), code.times(values, itemsize)
+
+        def move(vector: Vector, row: str, value: str | int) -> None:
+            in_array = code.at(code.at(array, row, row_bytes), value, itemsize)
+            in_tile = code.at(code.at(tile, row, itemsize), value, pitch)
+            count = self.narrow if self.narrow and vector.lanes > 1 else vector.lanes
+            columns = [(vector, code.at(in_tile, i, pitch)) for i in range(count)]
+            if count < vector.lanes:
+                rows = [(self.vector._replace(lanes=count * lanes), in_array)]
+            else:
+                rows = [(vector, code.at(in_array, i, row_bytes)) for i in range(count)]
+            sources, targets = (rows, columns) if self.inwards else (columns, rows)
+            loaded = [code.load(*source) for source in sources]
+            moved = self._regroup(code, loaded) if count < vector.lanes else _transpose(code, vector, loaded)
+            for (kind, place), result in zip(targets, moved, strict=True):
+                code.store(kind, result, place)
+
+        whole = code(f"and i64 %rows, {-lanes}") if lanes > 1 else 0
+        if lanes > 1:
+            with code.each(0, whole, lanes) as row:
+                if self.narrow:
+                    move(self.vector, row, 0)
+                else:
+                    with code.each(0, values, lanes) as value:
+                        move(self.vector, row, code.least(value, code.minus(values, lanes)))
+        with code.each(whole, "%rows") as row, code.each(0, values) as value:
+            move(self.vector._replace(lanes=1), row, value)
+
+    def _regroup(self, code: Code, vectors: list[str]) -> list[str]:
+        """Narrow rows are one stretch of memory; each value is every `narrow`th cell of it."""
+        assert self.narrow
+        lanes, count = self.vector.lanes, self.narrow
+        if self.inwards:
+            stretch = self.vector._replace(lanes=count * lanes)
+            return [
+                code.shuffle(stretch, range(value, count * lanes, count), vectors[0])
+                for value in range(count)
+            ]
+        part = self.vector
+        while len(vectors) > 1:
+            pairs = zip(vectors[::2], [*vectors[1::2], "poison"], strict=False)
+            vectors = [code.shuffle(part, range(2 * part.lanes), *pair) for pair in pairs]
+            part = part._replace(lanes=2 * part.lanes)
+        return [
+            code.shuffle(
+                part, [value * lanes + row for row in range(lanes) for value in range(count)], vectors[0]
+            )
+        ]
+
+
+@dataclass(frozen=True)
+class Transpose:
+    """Turns a matrix round, a square of vectors at a time.
+
+    Arguments: its rows and columns, at least a vector of each; its address; the result's address and the bytes
+    from one of that's rows to the next.
+    """
+
+    vector: Vector
+
+    def write(self, code: Code) -> None:
+        vector, (lanes, itemsize, _) = self.vector, self.vector
+        rows, columns = code.argument(), code.argument()
+        source, target, pitch = code.argument("ptr"), code.argument("ptr"), code.argument()
+        row_bytes = code.times(columns, itemsize)
+        with code.each(0, rows, lanes) as down, code.each(0, columns, lanes) as across:
+            row, column = (
+                code.least(down, code.minus(rows, lanes)),
+                code.least(across, code.minus(columns, lanes)),
+            )
+            start = code.at(code.at(source, row, row_bytes), column, itemsize)
+            end = code.at(code.at(target, column, pitch), row, itemsize)
+            loaded = [code.load(vector, code.at(start, i, row_bytes)) for i in range(lanes)]
+            for i, turned in enumerate(_transpose(code, vector, loaded)):
+                code.store(vector, turned, code.at(end, i, pitch))
+
+
+def _transpose(code: Code, vector: Vector, rows: list[str]) -> list[str]:
+    """Transpose a square of vectors by swapping ever smaller blocks across its diagonal."""
+    lanes, block = vector.lanes, vector.lanes // 2
+    while block:
+        low = [lane if not lane & block else lanes + lane - block for lane in range(lanes)]
+        high = [pick + block for pick in low]
+        pairs = [(rows[i & ~block], rows[i | block]) for i in range(lanes)]
+        rows = [code.shuffle(vector, high if i & block else low, *pair) for i, pair in enumerate(pairs)]
+        block //= 2
+    return rows
