@@ -60,9 +60,7 @@ class NativeEngine:
         tile = self._tiles.best(batch)
         if threads == 1 or batch > tile.rows * (threads - 1):
             return self._link(tile), threads
-        linked = self._link(
-            tile, threads
-        )  # There are too few tiles to go round, so large products are cut up.
+        linked = self._link(tile, threads)  # With too few tiles to go round, large products are cut up.
         return linked, threads if linked.calls.has_parts else math.ceil(batch / tile.rows)
 
     def _by_chunks(

@@ -15,11 +15,12 @@ from nnspec.arrays import rounded
 from nnspec.backends.ieee import require_ieee_mode
 from nnspec.backends.native.calls import address_of
 from nnspec.backends.native.linked import Linked, Workspace
-from nnspec.ir.memory import View
 from nnspec.ir.program import Program
 from nnspec.typing import Array, Shape
 
 Call = Callable[[Array], Any]
+Pick = Callable[[dict[str, Array]], Any]
+"""What a caller gets of a program's results."""
 
 _COPIED_BYTES = 1 << 16
 _MOST_SHAPES = 256
@@ -31,7 +32,7 @@ def shortcut(program: Program, link: Callable[[int], Linked | None], as_list: bo
 
     The result is the only output, as one row for one row; or, `as_list`, every output with its rows first.
     """
-    ((source, view),) = program.inputs.items()
+    (view,) = program.inputs.values()
     dtype, ndarray, calls = view.buffer.dtype, np.ndarray, dict[Shape, Call | None]()
 
     def prepare(given: Shape) -> Call | None:
@@ -40,15 +41,11 @@ def shortcut(program: Program, link: Callable[[int], Linked | None], as_list: bo
         rows = math.prod(given) // view.size
         if (linked := link(rows)) is None:
             return None
-        batch = (rows,) if as_list or given != view.shape else ()
-        outputs = {name: (each, (*batch, *each.shape)) for name, each in program.outputs.items()}
-        is_small = (
-            rows * sum(each.size for each in (view, *program.outputs.values())) * dtype.itemsize
-            <= _COPIED_BYTES
-        )
-        if is_small and linked.code.scratch_bytes <= 4 * _COPIED_BYTES:
-            return _copying(linked, rows, (source, view, given), outputs, as_list)
-        return _pointing(linked, rows, source, outputs, as_list)
+        pick = _all if as_list else _only_row if given == view.shape else _only
+        row_bytes = sum(each.size for each in (view, *program.outputs.values())) * dtype.itemsize
+        if rows * row_bytes <= _COPIED_BYTES and linked.code.scratch_bytes <= 4 * _COPIED_BYTES:
+            return _copying(program, linked, given, rows, pick)
+        return _pointing(program, linked, rows, pick)
 
     def call(x: Any) -> Any:
         if (type(x) is not ndarray or x.dtype is not dtype) and (x := _converted(x, dtype)) is None:
@@ -84,27 +81,30 @@ def _converted(x: Any, dtype: Any) -> Array | None:
     return rounded(x, dtype)
 
 
-def _new(outputs: dict[str, tuple[View, Shape]]) -> dict[str, Array]:
-    """Names of the same values share an array."""
-    arrays = {view.buffer: np.empty(shape, view.buffer.dtype) for view, shape in outputs.values()}
-    return {name: arrays[view.buffer] for name, (view, _) in outputs.items()}
+def _all(results: dict[str, Array]) -> list[Array]:
+    return list(results.values())
 
 
-def _copying(
-    linked: Linked,
-    rows: int,
-    given: tuple[str, View, Shape],
-    outputs: dict[str, tuple[View, Shape]],
-    as_list: bool,
-) -> Call:
-    (source, view, shape), driver, idle = given, linked.driver, list[Any]()
+def _only(results: dict[str, Array]) -> Array:
+    (array,) = results.values()
+    return array
+
+
+def _only_row(results: dict[str, Array]) -> Any:
+    return _only(results)[0, ...]
+
+
+def _copying(program: Program, linked: Linked, shape: Shape, rows: int, pick: Pick) -> Call:
+    ((source, view),) = program.inputs.items()
+    driver, idle = linked.driver, list[Any]()
     first, count = ctypes.c_int64(0), ctypes.c_int64(rows)
 
     def prepare() -> tuple[Any, ...]:
-        workspace, inside, results = Workspace(linked), np.empty(shape, view.buffer.dtype), _new(outputs)
+        workspace, inside = Workspace(linked), np.empty(shape, view.buffer.dtype)
+        results = program.new_outputs(rows)
         workspace.point_at({name: address_of(a) for name, a in {source: inside, **results}.items()})
-        arrays = list(results.values())
-        collect = (lambda: [a.copy() for a in arrays]) if as_list else arrays[0].copy
+        picked = pick(results)
+        collect = (lambda: [a.copy() for a in picked]) if isinstance(picked, list) else picked.copy
         return inside, collect, ctypes.c_void_p(workspace.address), workspace
 
     def call(x: Array) -> Any:
@@ -122,11 +122,11 @@ def _copying(
     return call
 
 
-def _pointing(
-    linked: Linked, rows: int, source: str, outputs: dict[str, tuple[View, Shape]], as_list: bool
-) -> Call:
+def _pointing(program: Program, linked: Linked, rows: int, pick: Pick) -> Call:
+    (source,) = program.inputs
+
     def call(x: Array) -> Any:
-        flags, results = x.flags, _new(outputs)
+        flags, results = x.flags, program.new_outputs(rows)
         x = x if flags.c_contiguous and flags.aligned else x.copy()
         addresses = {name: address_of(a) for name, a in results.items()}
         addresses[source] = address_of(x)
@@ -134,6 +134,6 @@ def _pointing(
         workspace.point_at(addresses)
         linked.driver(workspace.address, 0, rows)
         linked.idle.append(workspace)
-        return list(results.values()) if as_list else results.popitem()[1]
+        return pick(results)
 
     return call
