@@ -7,7 +7,6 @@ A stream is checked against what nnspec computes for a whole sequence.
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
@@ -18,10 +17,11 @@ from nnspec.backends.source.tree import Routine, Variable
 from nnspec.backends.source.variables import Variables
 from nnspec.exporters.c import samples
 from nnspec.exporters.c.entry import Entry, functions, members
+from nnspec.exporters.c.expectations import OWN_ROWS, Expected, computed_by, expectations_of, own_values
 from nnspec.exporters.c.samples import MadeUp
 from nnspec.exporters.c.stream import Step
 from nnspec.ir.memory import Buffer
-from nnspec.ir.names import OUT, ROW_COUNT, Names, qualified
+from nnspec.ir.names import ROW_COUNT, Names
 from nnspec.ir.program import Program
 from nnspec.ir.steps import Origin
 from nnspec.network import BaseNetwork
@@ -33,7 +33,7 @@ NAMES = [
     *(name + suffix for name in ("make_up", "digest", "check_row", "expectation") for suffix in _SUFFIXES),
 ]
 
-_OWN_ROWS, _OWN_STEPS, _OWN_LAYERS, _OWN_WIDEST = 4, 12, 32, 256
+_OWN_STEPS = 12
 
 OPENING = """
 /* ---- The self-test ---- */
@@ -91,14 +91,6 @@ _VERDICT = [
 ]
 
 
-class _Expected(NamedTuple):
-    name: str
-    values: Array
-    tolerance: float = -1.0
-    digested: int = 0
-    """How many values of a row each of `values` is the digest of."""
-
-
 class SelfTest:
     def __init__(self, printer: Printer) -> None:
         self._printer = printer
@@ -110,9 +102,9 @@ class SelfTest:
     ) -> Iterator[str]:
         """`record` is as a file holds it, with any tolerance among its keys."""
         made_up = {} if record else samples.made_up_inputs(network.graph)
-        count = _OWN_ROWS if sum(each.size for each in entry.routine.inputs.values()) <= 10_000 else 1
+        count = OWN_ROWS if sum(each.size for each in entry.routine.inputs.values()) <= 10_000 else 1
         record = record or {name: each.rows(count) for name, each in made_up.items()}
-        given, expected = _contents(network, record)
+        given, expected = expectations_of(network, record)
         test = _Test(self._printer, self._defined, network.names, len(next(iter(given.values()))))
         yield from test.expect(expected)
         test.make_up(entry, made_up)
@@ -156,17 +148,17 @@ class SelfTest:
             else:
                 made_up[each.name] = made_up[each.name]._replace(apart=0)
                 given[each.name] = made_up[each.name].rows(1)
-        whole = _computed(network.sized_for(given), given, list(step.outputs))
+        whole = computed_by(network.sized_for(given), given, list(step.outputs))
 
         test = _Test(self._printer, self._defined, graph.names, steps, "streamed ")
         test.make_up(step, made_up)
         test.call(step, "state", "work")
         for (name, argument), shape in zip(step.outputs.items(), network.outputs.values(), strict=True):
             if None in shape:
-                yield from test.expect([_own(name, np.moveaxis(whole[name][0], shape.index(None), 0))])
+                yield from test.expect([own_values(name, np.moveaxis(whole[name][0], shape.index(None), 0))])
                 test.each_row += test.checks(name, argument)
             else:
-                yield from test.expect([_own(name, whole[name])])
+                yield from test.expect([own_values(name, whole[name])])
                 test.at_end += test.checks(name, argument, row="0")
         test.storage.append(f"static {step.state_type} state[{step.state_size}];")
         test.storage.append(f"static {step.work_type} work[{_length(step.routine)}];")
@@ -199,7 +191,7 @@ class _Test:
         self.at_end: list[str] = []
         self.helpers: set[str] = set()
         """The definitions that it calls. Compilers warn of any that nothing does."""
-        self.unchecked: defaultdict[str, list[tuple[str, _Expected]]] = defaultdict(list)
+        self.unchecked: defaultdict[str, list[tuple[str, Expected]]] = defaultdict(list)
         """For names of a trace, what they should be, with its address."""
 
     def define(self, *definitions: str) -> Iterator[str]:
@@ -215,7 +207,7 @@ class _Test:
             *self.at_end,
         ]
 
-    def expect(self, expectations: Iterable[_Expected]) -> Iterator[str]:
+    def expect(self, expectations: Iterable[Expected]) -> Iterator[str]:
         for expected in expectations:
             name, values, tolerance, digested = expected
             identifier = self._printer.names.new(f"expected_{text.identifier(self._label + name)}")
@@ -311,45 +303,3 @@ def _purpose(origin: Origin) -> str:
     if origin.backward:
         return f"{origin.layer}: gradients"
     return "the loss" if origin.part == "loss" else f"{origin.layer} again, keeping what the test needs"
-
-
-def _contents(network: BaseNetwork, record: Mapping[str, Array]) -> tuple[dict[str, Array], list[_Expected]]:
-    """The inputs and targets, and what they should give."""
-    names, values = network.names, dict(record)
-    tolerance = float(values.pop("tolerance", -1))
-    given = {name: array for name, array in values.items() if names[name].is_given}
-    if tolerance >= 0 and (whole := [n for n in values if n not in given and names[n].dtype.kind != "f"]):
-        found = _computed(network, given, whole)
-        values |= {name: _as_integers(values[name], found[name], tolerance) for name in whole}
-    expected = [_Expected(name, array, tolerance) for name, array in values.items() if name not in given]
-
-    # Values that nnspec computes have the bits tested even where the record does not hold them.
-    own = [output.name for output in names.outputs if tolerance >= 0 or output.name not in values]
-    if not expected:
-        last = {output.layer for output in names.outputs}
-        narrow = (node for node in network.layers if node.name not in last and node.out.size <= _OWN_WIDEST)
-        own += [qualified(node.name, OUT) for node in narrow][:_OWN_LAYERS]
-    if own:
-        found = _computed(network, {each.name: given[each.name][:_OWN_ROWS] for each in names.inputs}, own)
-        expected += [_own(name, found[name]) for name in own]
-    return given, expected
-
-
-def _as_integers(recorded: Array, computed: Array, tolerance: float) -> Array:
-    """A tolerance would take floating point to apply. So expect nnspec's integers where they are within it."""
-    wide, ends = computed.astype(np.float64), np.iinfo(computed.dtype)
-    beyond = np.where(recorded > wide, np.ceil(recorded), np.floor(recorded)).clip(ends.min - 1, ends.max + 1)
-    is_close = abs(recorded - wide) <= tolerance * np.maximum(1, abs(wide))
-    return np.where(is_close, wide, beyond).astype(np.int64).astype(computed.dtype)
-
-
-def _computed(network: BaseNetwork, given: Mapping[str, Array], names: Sequence[str]) -> dict[str, Array]:
-    """Unlike a trace this refuses no token, but gives NaN as the C does."""
-    return network.runner(tuple(given), tuple(names)).run(given, len(next(iter(given.values()))))
-
-
-def _own(name: str, rows: Array) -> _Expected:
-    size = rows[0].size
-    return (
-        _Expected(name, samples.digests(rows), digested=size) if size > _OWN_WIDEST else _Expected(name, rows)
-    )
