@@ -1,4 +1,4 @@
-"""One row of any .onnx or .tflite files, on one thread, against ONNX Runtime or LiteRT with XNNPACK."""
+"""One row of .onnx or .tflite files, on one thread, against ONNX Runtime or LiteRT with XNNPACK."""
 
 from collections.abc import Sequence
 from functools import partial
