@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from nnspec.arrays import rounded
-from nnspec.checks.classes import chooses_class, winners
+from nnspec.checks.classes import are_classes, chooses_class, winners
 from nnspec.checks.pairing import Pairing, paired_keys
 from nnspec.errors import InputError
 from nnspec.ir.names import OUT, Input, Output, Scaling, Spelling
@@ -89,8 +89,7 @@ class Outcome:
             self.changed += int(np.count_nonzero(chosen[0] != chosen[1]))
         if target is not None:
             wanted = winners(target, output)
-            is_one_each = target[0].size == 1 or np.count_nonzero(target) == wanted.size
-            self._targets_are_classes &= bool(is_one_each and np.isin(target, (0, 1)).all())
+            self._targets_are_classes &= are_classes(target, wanted)
             self._right += [np.count_nonzero(own == wanted) for own in chosen]
             with np.errstate(over="ignore"):
                 self._squares += [np.square(values - target).sum() for values in (old, new)]
@@ -242,7 +241,7 @@ def _pieces(
 
 def _real_values(network: BaseNetwork, reals: Mapping[str, Array], first_row: int) -> dict[str, Array]:
     """A trace in float64, without the sums of integer layers."""
-    names, given = network.names, {name: _taken(network, name, x) for name, x in reals.items()}
+    names, given = network.names, {name: as_taken(network, name, x) for name, x in reals.items()}
     trace = network.replay(given, (name for name in names.forward if names[name].part != "sum"))
     require_finite(trace, names, first_row)
     return {name: _real(values, names.scalings.get(name), network.dtype) for name, values in trace.items()}
@@ -253,7 +252,7 @@ def _real(values: Array, scaling: Scaling | None, dtype: DType) -> Array:
     return rounded(scaling.real(values, dtype) if scaling else values, _WIDE)
 
 
-def _taken(network: BaseNetwork, name: str, reals: Array) -> Array:
+def as_taken(network: BaseNetwork, name: str, reals: Array) -> Array:
     """An input as the network takes it: if as integers, those that a `quantize` layer would give."""
     x, dtype = rounded(reals, network.dtype), network.names[name].dtype
     if (scaling := network.names.scalings.get(name)) is None:

@@ -49,3 +49,9 @@ def winners(values: Array, output: Output) -> Array:
         return np.asarray(values.argmax(axis=2))
     flat = values.reshape(len(values), -1)
     return (flat[:, 0] > 0.5).astype(int) if flat.shape[1] == 1 else flat.argmax(axis=1)
+
+
+def are_classes(target: Array, chosen: Array) -> bool:
+    """Whether a target says no more than its `winners` do: it is one-hot, or a lone 0 or 1."""
+    is_one_each = target[0].size == 1 or np.count_nonzero(target) == chosen.size
+    return bool(is_one_each and np.isin(target, (0, 1)).all())

@@ -13,6 +13,7 @@ from nnspec.cli.rows import RowArguments, report_dropped, row_options
 from nnspec.errors import InputError
 
 if TYPE_CHECKING:
+    from nnspec.ir.names import Output
     from nnspec.tables import Reader, Rows
 
 _PROGRESS_STEPS = 1000
@@ -40,6 +41,9 @@ _PROGRESS_STEPS = 1000
 @click.option(
     "--save", type=OUTPUT_PATH, metavar="OUT", help="Write the network with the trace as its record."
 )
+@click.option(
+    "--explicit", is_flag=True, help="With --save: write out seeded values, and those in other files."
+)
 @loading_options
 @seed_option
 @loss_option
@@ -55,6 +59,7 @@ def command(
     output: Path | None,
     format: str | None,
     save: Path | None,
+    explicit: bool,
     loading: Loading,
     seed: int | None,
     loss: str | None,
@@ -62,7 +67,7 @@ def command(
 ) -> None:
     """Run a network on rows of input.
 
-    --target adds the loss. CSV and JSON results are exact; the table is rounded.
+    --target adds the loss and, for classes, the accuracy. CSV and JSON results are exact; the table is rounded.
 
     \b
     Examples:
@@ -80,21 +85,22 @@ def command(
         format = results.file_format(output, format)
     elif format is None:
         format = "table" if sys.stdout.isatty() else "csv"
-    _check_destinations(network, [net, *rows.sources], output, save, force)
+    _check_destinations(network, [net, *rows.sources], output, save, explicit, force)
     if keep and not rows.inputs:
         raise InputError("--keep copies columns from the file of --input; give one")
 
-    reader = rows.reader(network, keep) if rows.inputs else None
+    scored = _scored(network, bool(rows.targets), needs_loss=bool(save or gradients or not rows.inputs))
+    reader = rows.reader(network, keep, scored=scored) if rows.inputs else None
     blocks: Iterable[Rows] = [rows.recorded(network)] if reader is None else reader
     streams_to_screen = not output and format == "csv" and sys.stdout.isatty()
     if reader and sys.stderr.isatty() and not streams_to_screen:
         blocks = _with_progress(reader)
-    evaluation = Evaluation(network, layers=layers, gradients=gradients, classes=classes, real=real)
+    evaluation = Evaluation(network, scored, layers=layers, gradients=gradients, classes=classes, real=real)
     with together():
         if save or gradients:
             found, trace = evaluation.at_once(Rows.joined(blocks))
             if save:
-                network.save(save, record=trace)
+                network.save(save, record=trace, explicit=explicit)
         else:
             found = evaluation.in_blocks(blocks)
         if output:
@@ -106,11 +112,34 @@ def command(
     report_dropped(reader.dropped if reader else 0)
     if evaluation.loss and (output or (format == "csv" and evaluation.rows > 1)):
         click.echo(f"loss: {evaluation.loss}", err=True)
+    for each, accuracy in evaluation.accuracies.items():
+        if accuracy.choices > 1:
+            click.echo(f"accuracy{f' of {each.key}' * (len(scored) > 1)}: {accuracy}", err=True)
+
+
+def _scored(network: "nnspec.Network", has_targets: bool, needs_loss: bool) -> "list[Output]":
+    """The outputs that --target is for: those with a loss or, in a classifier that has none, all."""
+    if not has_targets:
+        return []
+    from nnspec.checks.behaviour import scored
+    from nnspec.checks.classes import chooses_class
+
+    outputs = network.names.outputs
+    if needs_loss or not any(chooses_class(network, each) for each in outputs):
+        network.require_loss("--target")
+    return [each for each in outputs if each.loss] or scored(network)
 
 
 def _check_destinations(
-    network: "nnspec.Network", sources: list[str], output: Path | None, save: Path | None, force: bool
+    network: "nnspec.Network",
+    sources: list[str],
+    output: Path | None,
+    save: Path | None,
+    explicit: bool,
+    force: bool,
 ) -> None:
+    if explicit and not save:
+        raise InputError("--explicit is for the file of --save; give one")
     if not (output or save):
         return
     from nnspec.cli.overwriting import check_output, check_save
@@ -120,7 +149,7 @@ def _check_destinations(
     if output:
         check_output(output, network, sources, force)
     if save:
-        check_save(save, network, sources, force, recorded=True)
+        check_save(save, network, sources, force, recorded=True, explicit=explicit)
 
 
 def _with_progress(reader: "Reader") -> Iterator["Rows"]:

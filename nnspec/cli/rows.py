@@ -35,7 +35,7 @@ _OPTIONS = [
         multiple=True,
         metavar="[NAME=]T",
         shell_complete=complete_rows,
-        help="Rows, classes, a file, or columns of the input (NAME or column:NUMBER).",
+        help="Rows, classes, a file, columns of the input (NAME or column:NUMBER), or input itself.",
     ),
     click.option(
         "--columns", metavar="LIST", help="The input's columns, by name or number, such as 2-5,age."
@@ -44,6 +44,7 @@ _OPTIONS = [
     click.option("--delimiter", metavar="SIGN", help="What separates cells: a sign, tab or space."),
     click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
     click.option("--drop-missing", is_flag=True, help="Skip rows with an empty or non-numeric cell."),
+    click.option("--quantize", is_flag=True, help="Take real numbers for an input of integers."),
 ]
 
 
@@ -56,6 +57,7 @@ class RowArguments:
     delimiter: str | None
     decimal: str | None
     drop_missing: bool
+    quantize: bool
 
     @property
     def sources(self) -> list[str]:
@@ -90,6 +92,7 @@ class RowArguments:
                 _wanted(network, each.name, shapes[each.key], each.labels),
                 tokens=each.tokens,
                 quantized=given.quantized,
+                quantize=functools.partial(_quantized, network, each.name),
             )
             for each, given in zip(network.names.inputs, network.spec.every_input.values(), strict=True)
         ]
@@ -134,7 +137,9 @@ class RowArguments:
         from nnspec.tables.sources import split_words
 
         columns, kept = split_words(self.columns or ""), tuple(w for text in keep for w in split_words(text))
-        return Options(columns, kept, self.header, self.delimiter, self.decimal, self.drop_missing)
+        return Options(
+            columns, kept, self.header, self.delimiter, self.decimal, self.drop_missing, self.quantize
+        )
 
     def shapes(self, declared: Mapping[str, "FreeShape"], keep: tuple[str, ...]) -> "list[Shape] | None":
         """What the first row makes of the shapes that a foreign file declares, if it can be read twice."""
@@ -204,6 +209,12 @@ def _wanted(
     entry = network.names[name]
     key = None if name == entry.kind else entry.owner
     return Wanted(shape, labels, network.dtype, takes_classes(loss, shape), entry.kind, key)
+
+
+def _quantized(network: "Network", name: str, reals: "Array") -> "Array":
+    from nnspec.checks.behaviour import as_taken
+
+    return as_taken(network, name, reals)
 
 
 def _wanted_target(network: "Network", output: "Output") -> "Wanted":

@@ -1,5 +1,6 @@
 """Inputs and their targets, read side by side in blocks."""
 
+import math
 import os
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing
@@ -41,6 +42,13 @@ class Feed(NamedTuple):
             return ()
         return sources.split_words(text.partition(":")[2] if self.is_explicit else text)
 
+    def copied(self, inputs: Sequence[Wanted]) -> Wanted | None:
+        """The input that is itself the target, as for an autoencoder, unless a file or a class has its name."""
+        text = self.sources[0]
+        found = next((end for end in inputs if isinstance(text, str) and text == end.name), None)
+        is_class = any(end.classes and found and found.name in (end.names or ()) for end in self.ends)
+        return found if found and not is_class and not sources.is_file(found.name) else None
+
     @property
     def is_explicit(self) -> bool:
         return isinstance(text := self.sources[0], str) and text.startswith(_COLUMN_PREFIXES)
@@ -70,6 +78,7 @@ class Reader:
     ) -> None:
         self._labels, self._tell = {} if labels is None else labels, cache(tell)
         self._inputs, self._targets, self._options = inputs, targets, options
+        self._ends = [end for feed in inputs for end in feed.ends]
         self._sources = [source for feed in (*inputs, *targets) for source in feed.sources]
         if not all(feed.sources for feed in inputs):
             raise InputError("there is no input; give rows, a file, or - for standard input")
@@ -107,6 +116,11 @@ class Reader:
                 dropped = len(block) - len(rows)
                 self.rows, self.dropped = self.rows + len(rows), self.dropped + dropped
                 targets = {name: _spelled_out(own, classes.get(name)) for name, own in rows.targets.items()}
+                for feed in self._elsewhere():
+                    if source := feed.copied(self._ends):
+                        targets |= {
+                            end.name: _copy(rows.inputs[source.name], source, end) for end in feed.ends
+                        }
                 yield replace(rows, target=targets, dropped=dropped)
         if not self.rows:
             raise InputError(f"{self._table_name}: no row is left: each has a missing value; see --columns")
@@ -117,6 +131,8 @@ class Reader:
         if self._options.keep and not any(aside.kept for aside in self._aside.values()):
             raise InputError("--keep: no input has all of these columns; of several tables, choose by name")
         for feed in self._elsewhere():
+            if feed.copied(self._ends):
+                continue
             if feed.is_explicit:
                 raise InputError(
                     f"{feed.sources[0]}: no input has these columns; of several tables, choose by name"
@@ -216,7 +232,7 @@ class Reader:
         ]
         if is_only and columns.table.header:  # Now, or its one column too many would get the blame.
             for feed in self._elsewhere():
-                if feed not in targets:
+                if feed not in targets and not feed.copied(self._ends):
                     _refuse_misspelt(feed, columns)
         keep, is_kept = self._options.keep, any(aside.kept for aside in self._aside.values())
         keeps = not is_kept and (is_only or all(map(columns.has, keep)))
@@ -248,6 +264,16 @@ def _refuse_misspelt(target: Feed, columns: Columns) -> None:
     """A word that is neither a file nor a class is most likely meant as the name of a column."""
     if target.ends and not sources.is_source(target.sources[0], target.ends):
         columns.picked(target.words)
+
+
+def _copy(rows: Array, source: Wanted, target: Wanted) -> Array:
+    if how := source.quantized:
+        rows = (rows - how.zero_point) * how.step
+    if target.size not in (None, size := math.prod(rows.shape[1:])):
+        raise InputError(
+            f"the {source.title} has {size:,} values a row, but the {target.title} needs {target.size:,}"
+        )
+    return rows.reshape(len(rows), size) if target.size else rows
 
 
 def _kept_name(table: Table, column: int) -> str:

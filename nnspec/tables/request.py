@@ -1,7 +1,7 @@
 """What a caller asks of the reader: which rows, and what the content of a file cannot settle."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +12,7 @@ from nnspec.ir.names import INPUT, qualified
 from nnspec.layers.integers.fields import Quantization
 from nnspec.rows import free_shape_text
 from nnspec.tables.table import may_go_on
-from nnspec.typing import DType, FreeShape, Shape
+from nnspec.typing import Array, DType, FreeShape, Shape
 
 _DELIMITER_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 
@@ -34,6 +34,8 @@ class Wanted:
     """The words that may be typed for its values."""
     quantized: Quantization | None = None
     """The integers that its values must be. They are still read in `dtype`."""
+    quantize: Callable[[Array], Array] = np.asarray
+    """From real numbers to those integers."""
     spelled_out: FreeShape | None = None
     """Where its values are a class for each step: (steps, classes), which a row may also be."""
 
@@ -120,6 +122,7 @@ class Options:
     delimiter: str | None = None
     decimal: str | None = None
     drop_missing: bool = False
+    quantize: bool = False
 
     def __post_init__(self) -> None:
         if self.delimiter is not None:

@@ -52,6 +52,7 @@ class Scan:
             if part.is_class
         ]
         self._dtype, self._drops = parts[0].wanted.dtype, options.drop_missing
+        self._quantizes = options.quantize or table.holds_reals
         own = [part for part in parts if part.wanted.role == parts[0].wanted.role]
         self._is_one_row = all(map(self._is_whole_table, own))
         if options.decimal:
@@ -155,13 +156,15 @@ class Scan:
             own, start = values[:, start : start + len(columns)], start + len(columns)
             if (how := wanted.quantized) is None:
                 continue
+            if self._quantizes:
+                own[:] = np.where(np.isfinite(own), wanted.quantize(own), np.nan)
             is_wrong = np.isfinite(own) & (own != np.clip(np.floor(own), how.low, how.high))
             if is_wrong.any():
                 row, at = first_index(is_wrong)
                 line, _ = cells.line(rows[row]) or (0, [])
                 raise InputError(
                     f"{self.table.place(line, columns[at])}: the {wanted.title} takes whole numbers from "
-                    f"{how.low} to {how.high}, not {own[row, at]:.7g}; for a real number x, give "
+                    f"{how.low} to {how.high}, not {own[row, at]:.7g}; --quantize turns a real number x into "
                     f"round(x / {how.scale}) {'-' if how.zero_point < 0 else '+'} {abs(how.zero_point)}"
                 )
 

@@ -37,6 +37,8 @@ class Table(ABC):
     """The text above the first row."""
     note: str | None = None
     """How the values came about, where the file does not hold them as numbers."""
+    holds_reals = False
+    """Whether its values are real numbers even where they are whole, and so are never an input's integers."""
     spare: frozenset[int] = frozenset()
     """Columns that do not count: a pandas index, and empty ones without a name."""
     row_shape: tuple[int, ...] | None = None

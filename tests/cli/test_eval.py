@@ -241,3 +241,41 @@ def test_the_engine_hears_of_a_whole_file_before_its_first_block(run, monkeypatc
         run("--input rows.csv")
     assert heard[0] == pytest.approx(2000, rel=0.05)
     assert heard[1] < 1000
+
+
+@pytest.mark.parametrize("loss", ["", "loss: cross_entropy"])
+@pytest.mark.parametrize("options", ["", "--layers --format json", "--output out.npy"])
+def test_accuracy_over_all_blocks_with_or_without_a_loss(run, loss, options):
+    write(SPEC.replace("relu", "softmax").replace("loss: half_sse", loss), "net.yaml")
+    x = np.random.default_rng(0).normal(size=(500, 2))
+    write("a,b,kind\n" + "".join(f"{a},{b},{'sum' if a > b else 'gap'}\n" for a, b in x))
+    right = sum((a + b > a - b + 0.5) == (a > b) for a, b in x)
+    with as_if_large(chunk_bytes=1000, block_values=50):
+        told = run(f"--input in.csv --target kind {options}").stderr
+    assert told.endswith(f"accuracy: {right / 500:.2%} ({right} of 500)\n")
+
+
+def test_targets_that_are_not_classes_have_no_accuracy_and_need_a_loss(run):
+    assert "accuracy: 50.00% (1 of 2)" in run("--input 1,2;4,-1 --target 1,0;1,0").stderr
+    assert "accuracy" not in run("--input 1,2;4,-1 --target 1,0;1,1").stderr
+    write(SPEC.replace("loss: half_sse", ""), "net.yaml")
+    for options in ("1,0;1,1", "sum,gap --save out.yaml"):
+        assert "needs a loss" in run(f"--input 1,2;4,-1 --target {options}", status=2).stderr
+
+
+def test_the_input_as_its_own_target(run):
+    given = run("--input in.csv --target 1,2;4,-1 --format json").stdout
+    assert run("--input in.csv --target input --format json").stdout == given
+    assert run("--input - --target input --format json", input="1,2\n4,-1\n").stdout == given
+    write(SPEC.replace("[sum, gap]", "[sum]").replace(", [1, -1]", "").replace(", 0.5", ""), "net.yaml")
+    assert "has 2 values a row, but the target needs 1" in run("--input 1,2 --target input", status=2).stderr
+    column = run("--input - --target input --format json", input="a,b,input\n1,2,5\n").stdout
+    assert json.loads(column)["loss"] == 2
+
+
+def test_explicit_saves_the_seeded_weights(run):
+    write("{seed: 1, input: 2, layers: [{units: 2}]}", "net.yaml")
+    run("--input 1,2 --save out.yaml --explicit")
+    assert "weights:" in Path("out.yaml").read_text("utf-8") and nnspec.load("out.yaml").verify()
+    assert "--force" in run("--input 1,2 --save net.yaml --explicit", status=2).stderr
+    assert "is for the file of --save" in run("--input 1,2 --explicit", status=2).stderr

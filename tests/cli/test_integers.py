@@ -81,6 +81,20 @@ def test_any_other_number_is_refused_with_its_line_and_the_fix(run, cell):
     assert re.search(rf"rows.csv:\D*5: column 2 .*-128 to 127, not {cell}; .*round\(x / 0.01\) - 28", message)
 
 
+def test_real_numbers_are_quantized_on_request(run):
+    Path("rows.csv").write_text("a,b\n1,0.25\n3,\n-9,0.126\n", "utf-8")
+    shown = json.loads(
+        run("eval tiny.yaml --input rows.csv --quantize --drop-missing --layers --format json")
+    )
+    assert shown["input"] == [[100 - 28, 25 - 28], [-128, 13 - 28]]
+
+
+def test_a_picture_is_quantized_even_if_it_is_only_black_and_white(run):
+    pytest.importorskip("PIL.Image").frombytes("L", (2, 1), b"\0\xff").save("two.png")
+    assert json.loads(run("eval tiny.yaml --input two.png --layers --format json"))["input"] == [[-28, 72]]
+    assert "not 255; --quantize" in run("eval tiny.yaml --input two.png:255", 2)
+
+
 def test_a_lone_sigmoid_keeps_its_classes(run):
     spec = "{layout: out_in, input: 1, layers: [{weights: [[1]], activation: sigmoid}]}"
     small = nnspec.loads(spec).quantize([[-4], [4]])

@@ -39,7 +39,9 @@ def picture_table(path: Path, name: str, words: Sequence[str], wanted: Wanted) -
     table = array_table(name, values.reshape(1, *filter(None, wanted.shape or values.shape)), wanted)
     place = "" if count == 1 else f", channels {'last' if is_last else 'first'}"
     hint = "" if choices else "; FILE:255 reads 0 to 255" + ", and FILE:bgr the other order" * (count > 1)
-    table.note = f"pictures are read as {order} from 0 to {top}{place}{hint}"
+    table.holds_reals = top == 1
+    quantized = ", and then quantized" if wanted.quantized and table.holds_reals else ""
+    table.note = f"pictures are read as {order} from 0 to {top}{place}{quantized}{hint}"
     return table
 
 
