@@ -1,15 +1,12 @@
 """From "this cell is that one" to the slices, takes, reshapes and transposes that say so most briefly."""
 
 import math
-from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
 from nnspec.importers.draft import Draft
+from nnspec.importers.origins import Index
 from nnspec.importers.value import Value, inverse
-
-Index = np.ndarray[Any, np.dtype[np.int64]]
 
 
 def arranged(draft: Draft, x: Value, index: Index) -> Value:
@@ -77,36 +74,3 @@ def _line(index: Index, axis: int) -> Index:
 
 def _counts_up(index: Index) -> bool:
     return bool((index == np.arange(len(index))).all())
-
-
-def origin(draft: Draft, source: int, index: Index) -> tuple[int, Index]:
-    """The entry that computed these cells of `source`, before any were moved, and their places in it."""
-    while source >= 0 and not (entry := draft.entries[source]).part and entry.layer.type in _MOVES:
-        layer: Any = entry.layer
-        if not layer.activation.is_identity:
-            break
-        shape = draft.shape_of(source := entry.sources[0])
-        index = _MOVES[layer.type](np.arange(math.prod(shape)).reshape(shape), layer).reshape(-1)[index]
-    return source, index
-
-
-def constant_cells(draft: Draft, x: Value) -> Any:
-    """The cells of `x` if they are those of a `constant` layer, and else `None`."""
-    source, index = origin(draft, x.source, places(x))
-    if source < 0 or (entry := draft.entries[source]).layer.type != "constant":
-        return None
-    return np.broadcast_to(entry.layer.given_parameters()["value"], entry.shape).reshape(-1)[index]
-
-
-def places(x: Value) -> Index:
-    """Where each cell of a value lies in its source."""
-    return np.arange(x.size).reshape(x.view).transpose(x.axes)
-
-
-_MOVES: dict[str, Callable[[Index, Any], Index]] = {
-    "flatten": lambda cells, layer: cells,
-    "reshape": lambda cells, layer: cells,
-    "transpose": lambda cells, layer: cells.transpose(layer.axes),
-    "slice": lambda cells, layer: cells.take(range(layer.start, layer.stop), layer.axis),
-    "take": lambda cells, layer: cells.take(layer.indices, layer.axis),
-}

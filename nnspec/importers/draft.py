@@ -16,22 +16,19 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from pydantic import ValidationError
 
 from nnspec import limits
-from nnspec.errors import FileError, LimitError, Problem, SpecError, spec_error
+from nnspec.errors import FileError, LimitError, SpecError, spec_error
+from nnspec.importers.checking import Checker, validated
 from nnspec.importers.entries import Entry, Merge, placeholder
 from nnspec.importers.tidying import end_names, tidied
 from nnspec.importers.value import Value, inverse
-from nnspec.ir.memory import View, broadcast_shape
+from nnspec.ir.memory import broadcast_shape
 from nnspec.ir.names import INPUT, OUT, OUTPUT
-from nnspec.layers import kind
 from nnspec.layers.activation import Activation, checked_axis
 from nnspec.layers.formulas.parser import parse
 from nnspec.layers.formulas.tree import Term
 from nnspec.layers.integers.fields import Quantization
-from nnspec.layers.layer import Context
-from nnspec.layers.lowering import lower_layer
 from nnspec.typing import Array, Shape
 
 
@@ -54,6 +51,7 @@ class Draft:
 
     def __init__(self, dtype: Any, rounding: str | None = None) -> None:
         self.dtype, self.rounding = np.dtype(dtype), rounding
+        self._check = Checker(self.dtype, rounding)
         self._quantized: dict[int, Quantization] = {}
         self.inputs: list[Value] = []
         self.entries: list[Entry] = []
@@ -62,8 +60,6 @@ class Draft:
         self._input_names: list[str | None] = []
         self._settled: dict[Value, int] = {}
         self._waiting_names: dict[Value, str] = {}
-        self._arrays: set[tuple[int, int]] = set()
-        self._parameters = 0
 
     def add_input(self, shape: Sequence[int], name: str | None = None, quantized: Any = None) -> Value:
         if not shape or min(shape) < 1:
@@ -73,7 +69,7 @@ class Draft:
         self.inputs.append(Value.of(-1 - len(self.inputs), shape))
         self._input_names.append(name)
         if quantized:
-            self._quantized[-len(self.inputs)] = _validated(Quantization.model_validate, quantized)
+            self._quantized[-len(self.inputs)] = validated(Quantization.model_validate, quantized)
         return self.inputs[-1]
 
     def layer(self, type: str, *sources: Value, name: str | None = None, **fields: Any) -> Value:
@@ -135,21 +131,15 @@ class Draft:
         if keeps_place and (not varying or self.shape_of(leader.source) == leader.view):
             sources = {key: x.source for key, x in values.items()}
         else:
-            keeps_place, sources = (
-                False,
-                {key: self.settle(x.transposed(inverse(leader.axes))) for key, x in values.items()},
-            )
+            keeps_place = False
+            sources = {key: self.settle(x.transposed(inverse(leader.axes))) for key, x in values.items()}
         places = {source: placeholder(place) for place, source in enumerate(dict.fromkeys(sources.values()))}
         meant: dict[str, Any] = {
             key: array.reshape(())[()].astype(self.dtype) for key, array in arrays.items() if array.size == 1
         }
-        fields = {
-            "formula": str(
-                tree.substituted(meant | {key: places[source] for key, source in sources.items()})
-            ),
-            "parameters": {key: _trimmed(a.transpose(inverse(leader.axes))) for key, a in varying.items()}
-            or None,
-        }
+        text = str(tree.substituted(meant | {key: places[source] for key, source in sources.items()}))
+        parameters = {key: _trimmed(array.transpose(inverse(leader.axes))) for key, array in varying.items()}
+        fields = {"formula": text, "parameters": parameters or None}
         found = self._add("formula", list(places), name, fields, len(places))
         if keeps_place:
             return replace(leader, source=found.source)
@@ -159,16 +149,10 @@ class Draft:
         chosen = sorted({checked_axis(axis, x.view) for axis in axes})
         if not chosen:
             return x
-        inner = [x.axes[axis] for axis in chosen]
-        found = self.layer(
-            "reduce", Value.of(x.source, x.view), name=name, by=by, axes=sorted(inner), keep_axes=keep
-        )
-        kept = self.reshape(found, [1 if axis in inner else n for axis, n in enumerate(x.view)]).transposed(
-            x.axes
-        )
-        return (
-            kept if keep else self.reshape(kept, [n for axis, n in enumerate(x.shape) if axis not in chosen])
-        )
+        inner, whole = sorted(x.axes[axis] for axis in chosen), Value.of(x.source, x.view)
+        y = self.layer("reduce", whole, name=name, by=by, axes=inner, keep_axes=keep)
+        y = self.reshape(y, [1 if axis in inner else n for axis, n in enumerate(x.view)]).transposed(x.axes)
+        return y if keep else self.reshape(y, [n for axis, n in enumerate(x.shape) if axis not in chosen])
 
     def take(self, x: Value, indices: Any, axis: int, name: str | None = None) -> Value:
         """The cells at constant indices, whose axes take the place of `axis`. A plain run becomes a slice."""
@@ -178,12 +162,10 @@ class Draft:
         start = int(flat[0]) + length * int(flat[0] < 0) if flat.size else -1
         if start < 0 or start + flat.size > length or (flat - flat[0] != np.arange(flat.size)).any():
             found = self.along("take", x, axis=axis, name=name, indices=flat)
+        elif flat.size < length:
+            found = self.along("slice", x, axis=axis, name=name, start=start, stop=start + flat.size)
         else:
-            found = (
-                x
-                if flat.size == length
-                else self.along("slice", x, axis=axis, name=name, start=start, stop=start + flat.size)
-            )
+            found = x
         return self.reshape(found, x.shape[:axis] + chosen.shape + x.shape[axis + 1 :])
 
     def matmul(self, a: Value, b: Value, name: str | None = None) -> Value:
@@ -196,7 +178,7 @@ class Draft:
 
     def activate(self, x: Value, activation: Any, name: str | None = None) -> Value:
         """An activation as a spec spells it. It joins the layer before it, if nothing else reads that."""
-        chosen = _validated(Activation.parse, activation)
+        chosen = validated(Activation.parse, activation)
         if chosen.is_identity:
             return x
         if "axis" in chosen.options:
@@ -244,9 +226,8 @@ class Draft:
             return Value.of(x.source, shape)
         view = self.shape_of(x.source)
         if _long(shape) != _long(x.shape):
-            if len(view) != len(x.view) and _long(view) == _long(
-                x.view
-            ):  # Saves a reshape before the transpose.
+            # This saves a reshape before the transpose.
+            if len(view) != len(x.view) and _long(view) == _long(x.view):
                 x = self.reshape(x, (1,) * view.count(1) + _long(x.shape))
             return Value.of(self.settle(x), shape)
         # Only axes of length 1 come or go, so the transpose can still wait.
@@ -312,14 +293,13 @@ class Draft:
         self,
         outputs: Value | Mapping[str, Value],
         merges: Sequence[Merge] = (),
-        every_input: bool = True,
         sure_ties: bool = False,
         named: Container[str] = (),
     ) -> dict[str, Any]:
         """The spec's keys and values, without the layers that no output depends on.
 
-        Several inputs or outputs keep their order and, as far as they can, their names. Without `every_input`,
-        those that nothing reads are left out. `sure_ties` says that no array is shared by chance.
+        Several inputs or outputs keep their order and, as far as they can, their names.
+        `sure_ties` says that no array is shared by chance.
         `named` may hold "input" and "output", for which a lone one keeps its name too, as when it was chosen.
         """
         ends = {"": outputs} if isinstance(outputs, Value) else outputs
@@ -327,18 +307,14 @@ class Draft:
         for place, number in enumerate(numbers):
             if number < 0 or (len(numbers) == 1 and self.entries[number].part):
                 numbers[place] = self._add("activation", [number], None, {}).source
-        read = set(numbers)
-        for number in reversed(range(len(self.entries))):
-            read.update(self.entries[number].sources if number in read else ())
-        kept = [x for x in self.inputs if every_input or x.source in read] or self.inputs[:1]
-        by_input, by_output = len(kept) > 1 or INPUT in named, len(ends) > 1 or OUTPUT in named
-        keys = end_names([self._input_names[-1 - x.source] for x in kept], INPUT) if by_input else [INPUT]
-        inputs = dict(zip((x.source for x in kept), keys, strict=True))
+        by_input, by_output = len(self.inputs) > 1 or INPUT in named, len(ends) > 1 or OUTPUT in named
+        keys = end_names(self._input_names, INPUT) if by_input else [INPUT]
+        inputs = dict(zip((x.source for x in self.inputs), keys, strict=True))
         layers, names, self.trace_names = tidied(
             self.entries, inputs, numbers, self.dtype, merges, sure_ties, by_output
         )
-        shapes: list[Any] = [x.shape[0] if len(x.shape) == 1 else list(x.shape) for x in kept]
-        for place, how in enumerate(map(self.quantization, kept)):
+        shapes: list[Any] = [x.shape[0] if len(x.shape) == 1 else list(x.shape) for x in self.inputs]
+        for place, how in enumerate(map(self.quantization, self.inputs)):
             shapes[place] = {"shape": shapes[place], "quantized": how.written()} if how else shapes[place]
         data: dict[str, Any] = {"dtype": self.dtype.name, "layout": "out_in"}
         data |= {"rounding": self.rounding} if self._quantized else {}
@@ -378,60 +354,14 @@ class Draft:
     ) -> Value:
         # Entries may yet be merged or dropped, so the exact limit waits for the finished spec.
         limits.LAYERS.check(len(self.entries) // 8, "the network")
-        own = fields.get("parameters") or {field: fields.get(field) for field in kind(type).parameter_fields}
-        for array in (array for array in own.values() if isinstance(array, np.ndarray)):
-            key = (array.__array_interface__["data"][0], array.size)
-            # A shared array counts once, unless it may be one number throughout, which is never tied.
-            if key not in self._arrays or not array.size or array.flat[0] == array.flat[-1]:
-                self._arrays.add(key)
-                self._parameters += array.size
-        limits.PARAMETERS.check(self._parameters, "the network up to here")
-        # Validation copies an array, so sound ones pass it by: nothing is allocated before all are counted.
-        sound = {field: array for field, array in own.items() if _is_sound(array)}
-        spare = (
-            {"parameters": own | dict.fromkeys(sound, 0.0)}
-            if fields.get("parameters")
-            else dict.fromkeys(sound, 0.0)
-        )
-        given = _validated(kind(type).model_validate, {"type": type, **fields, **spare}).with_parameters(
-            sound
-        )
-        shapes = {placeholder(place): self.shape_of(source) for place, source in enumerate(sources)}
-        listed = tuple(shapes)[: len(sources) - named_sources]
-        order = (
-            given.model_copy(update={"from_": listed or None}).sources(None, shapes)
-            if named_sources
-            else listed
-        )
-        context = Context(type, self.dtype, "out_in")
-        layer = given.resolved(context, [shapes[source] for source in order])
-        context.rounding, numbers = self.rounding, dict(zip(shapes, sources, strict=True))
-        hows = [self._quantized.get(numbers[source]) for source in order]
-        dtypes = [np.dtype(how.dtype) if how else self.dtype for how in hows]
-        inputs = [View.new(type, shapes[source], dtype) for source, dtype in zip(order, dtypes, strict=True)]
-        if quantized := lower_layer(layer, context, inputs, hows):
+        read = [(self.shape_of(source), self._quantized.get(source)) for source in sources]
+        layer, parts, quantized = self._check(type, fields, read, named_sources)
+        if quantized:
             self._quantized[len(self.entries)] = quantized
-        out = context.parts[OUT]
-        limits.ROW_VALUES.check(out.size, "its output")
-        for field, slot in context.slots.items():
-            values = layer.given_parameters()[field]
-            if isinstance(values, np.ndarray) and values.shape != slot.shape:
-                read = " and ".join(str(list(shape)) for shape in shapes.values())
-                cause = f"has shape {list(values.shape)}, but an input of {read} needs"
-                raise spec_error(f"{cause} {list(slot.shape)}", field)
-        parts = {part: view.shape for part, view in context.parts.items()}
-        self.entries.append(
-            Entry(
-                layer,
-                tuple(sources),
-                out.shape,
-                name,
-                named_sources=named_sources,
-                parts=parts,
-                is_quantized=bool(quantized or any(hows)),
-            )
-        )
-        return Value.of(len(self.entries) - 1, out.shape)
+        is_quantized = bool(quantized) or any(how for _, how in read)
+        entry = Entry(layer, tuple(sources), parts[OUT], name, named_sources, parts, is_quantized)
+        self.entries.append(entry)
+        return Value.of(len(self.entries) - 1, entry.shape)
 
 
 def _leads(x: Value) -> tuple[bool, int, int]:
@@ -448,20 +378,6 @@ def _trimmed(array: Array) -> Array:
     """Without the leading axes of length 1, which stretching brings back."""
     first = next(axis for axis, n in enumerate(array.shape) if n > 1)
     return array.squeeze(tuple(range(first)))
-
-
-def _validated(validate: Any, data: Any) -> Any:
-    try:
-        return validate(data)
-    except ValidationError as error:
-        raise SpecError(*(Problem(found["msg"], found["loc"]) for found in error.errors())) from None
-    except ValueError as error:
-        raise spec_error(str(error)) from None
-
-
-def _is_sound(values: Any) -> bool:
-    floats = isinstance(values, np.ndarray) and values.dtype in (np.float32, np.float64)
-    return bool(floats and values.ndim and values.size and np.isfinite(values).all())
 
 
 def _aligned(array: np.ndarray[Any, Any], shape: Shape) -> np.ndarray[Any, Any]:

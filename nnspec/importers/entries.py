@@ -15,16 +15,16 @@ class Entry:
     """The numbers of entries, or of inputs, which are −1, −2 and so on."""
     shape: Shape
     name: str | None
-    sealed: bool = False
-    """Whether its output keeps a place in the trace, so that no later entry is merged into it."""
-    chosen: bool = False
-    """Whether an author chose its name, so that it is not merged into an entry that has another."""
     named_sources: int = 0
     """How many of the last sources stand in fields of their own, and not in `from`."""
     parts: Mapping[str, Shape] = field(default_factory=dict)
     """The shapes of the other values that it has in a trace."""
     is_quantized: bool = False
     """Whether it reads or gives integers. Each such entry rounds, so none is merged."""
+    sealed: bool = False
+    """Whether its output keeps a place in the trace, so that no later entry is merged into it."""
+    chosen: bool = False
+    """Whether an author chose its name, so that it is not merged into an entry that has another."""
     part: str | None = None
     """It is no layer, but this part of its only source."""
 

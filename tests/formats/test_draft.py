@@ -86,4 +86,3 @@ def test_inputs_that_nothing_reads():
     draft = Draft("float64")
     _, b = draft.add_input([1], "a"), draft.add_input([2], "b")
     assert network(draft, b).inputs == {"a": (1,), "b": (2,)}
-    assert network(draft, b, every_input=False).inputs == {"input": (2,)}

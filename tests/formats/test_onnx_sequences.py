@@ -307,3 +307,9 @@ def test_examples_come_back_with_their_bits(name, tmp_path):
     assert back(x).tobytes() == net(x).tobytes()
     assert back.inputs == net.inputs
     assert [node.name for node in back.layers] == [node.name for node in net.layers]
+
+
+def test_a_hopeless_offset_on_the_only_key_that_a_causal_query_sees(tmp_path):
+    g = Graph(["N", 1, 4, 2], opset=23)
+    padding = np.tile(np.float32([-1e9, 0, 0, 0]), (4, 1))
+    imported(g.model(g.Attention("x", "x", "x", padding, is_causal=1)), tmp_path)

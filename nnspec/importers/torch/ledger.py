@@ -16,8 +16,9 @@ import torch
 from torch import Tensor
 
 from nnspec.errors import NnspecError, Problem, SpecError, spec_error
-from nnspec.importers.arranging import Index, arranged
+from nnspec.importers.arranging import arranged
 from nnspec.importers.draft import Draft
+from nnspec.importers.origins import Index
 from nnspec.importers.value import Value, inverse
 from nnspec.typing import Array, Shape
 

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from nnspec.errors import quoted, spec_error
-from nnspec.importers.arranging import constant_cells
 from nnspec.importers.onnx.node import Node, require_aligned
 from nnspec.importers.onnx.operators.activations import PLAIN
 from nnspec.importers.onnx.operators.selection import as_flows
 from nnspec.importers.onnx.registry import layers
 from nnspec.importers.onnx.values import Constant, Floats, Flow, Operand
+from nnspec.importers.origins import constant_cells
 from nnspec.importers.value import Value
 
 _GATES = {"RNN": "h", "LSTM": "iofg", "GRU": "zrn"}
