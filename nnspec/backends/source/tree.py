@@ -127,6 +127,11 @@ class Within(NamedTuple):
     body: Sequence["Statement"]
     otherwise: Sequence["Statement"] = ()
 
+    @property
+    def condition(self) -> str:
+        bounds = ((">=", self.start), ("<", self.stop))
+        return " && ".join(f"{self.place} {sign} {n}" for sign, n in bounds if n is not None)
+
 
 class Select(NamedTuple):
     """Runs the body once with the counter at `value`, if that is a value that the counter can have."""

@@ -15,18 +15,16 @@ import numpy as np
 from nnspec.backends.source.c import text
 from nnspec.backends.source.c.formulas import Formulas
 from nnspec.backends.source.spans import Span, span_of
+from nnspec.backends.source.spelling import Spelling
 from nnspec.backends.source.tree import (
     Add,
-    Apply,
     Assign,
     Cell,
     Declare,
-    Either,
     Expression,
     Function,
     Local,
     Loop,
-    Number,
     Parameter,
     Routine,
     Select,
@@ -46,6 +44,7 @@ class Printer:
         self.names = text.Names([*taken, "work", "state"])
         self.dtype, self.has_reals = real or np.dtype(np.float32), real is not None
         self._formulas = Formulas(self.dtype, self.names)
+        self._value = Spelling(self._cell, self._formulas.number, self._formulas.apply)
         self._identifiers: dict[Variable, str] = {}
         self._undefined: list[Variable] = []
         self._used: set[Variable] = set()
@@ -131,11 +130,8 @@ class Printer:
                     yield from _block(
                         f"for (long {name} = 0; {name} < {length}; {name}++)", self._lines(body), body
                     )
-                case Within(start, place, stop, body, otherwise):
-                    tests = [
-                        f"{place} {sign} {n}" for sign, n in ((">=", start), ("<", stop)) if n is not None
-                    ]
-                    head = f"if ({' && '.join(tests)})"
+                case Within(body=body, otherwise=otherwise):
+                    head = f"if ({statement.condition})"
                     if otherwise:
                         yield from (f"{head} {{", *text.indented(self._lines(body)), "} else {")
                         yield from (*text.indented(self._lines(otherwise)), "}")
@@ -159,24 +155,10 @@ class Printer:
         is_call = found.endswith(")") and re.match(r"nn_\w+\(", found)
         return f"({self.type(dtype)})" + (found if is_call else f"({found})")
 
-    def _value(self, expression: Expression) -> str:
-        match expression:
-            case Cell(variable, place):
-                self._used.add(variable)
-                name, index = self.name(variable), str(place)
-                return f"{name}[{index}]" if variable.values is None else f"NN_READ({name}, {index})"
-            case Local(name):
-                return name
-            case Number(value):
-                return self._formulas.number(value)
-            case Either(place, limit, below, beyond):
-                return f"({place} < {limit} ? {self._value(below)} : {self._value(beyond)})"
-            case Apply(formula, arguments):
-                return self._formulas.apply(
-                    formula, [*map(self._value, arguments)], [*map(span_of, arguments)]
-                )
-            case _:
-                assert_never(expression)
+    def _cell(self, cell: Cell) -> str:
+        self._used.add(cell.variable)
+        name, index = self.name(cell.variable), str(cell.place)
+        return f"{name}[{index}]" if cell.variable.values is None else f"NN_READ({name}, {index})"
 
 
 def type_name(dtype: DType) -> str:

@@ -6,18 +6,14 @@ from typing import assert_never
 
 from nnspec.backends.source.js.formulas import Formulas, number
 from nnspec.backends.source.names import Names, identifier, in_comment
-from nnspec.backends.source.spans import span_of
+from nnspec.backends.source.spelling import Spelling
 from nnspec.backends.source.tree import (
     Add,
-    Apply,
     Assign,
     Cell,
     Declare,
-    Either,
-    Expression,
     Local,
     Loop,
-    Number,
     Routine,
     Select,
     Statement,
@@ -46,6 +42,7 @@ class Printer:
         self._routine, self._real = routine, real
         self._names = Names(f"work_{dtype.name}" for dtype in routine.workspace)
         self._formulas = Formulas(real, self._names)
+        self._value = Spelling(self._cell, self._number, self._formulas.apply)
         self._identifiers: dict[Variable, str] = {}
         for variable in (*routine.inputs.values(), *routine.outputs.values()):
             self.name(variable)
@@ -102,10 +99,8 @@ class Printer:
                     yield f"{self._value(target)} += {self._value(value)};"
                 case Loop((name, length), body):
                     yield from self._block(f"for (let {name} = 0; {name} < {length}; {name}++)", body)
-                case Within(start, place, stop, body, otherwise):
-                    bounds = ((">=", start), ("<", stop))
-                    test = " && ".join(f"{place} {sign} {n}" for sign, n in bounds if n is not None)
-                    *lines, end = self._block(f"if ({test})", body)
+                case Within(body=body, otherwise=otherwise):
+                    *lines, end = self._block(f"if ({statement.condition})", body)
                     yield from lines + (self._block(f"{end} else", otherwise) if otherwise else [end])
                 case Select((name, length), value, body):
                     lines = self._block(f"if ({name} >>> 0 === {name} && {name} < {length})", body)
@@ -114,22 +109,11 @@ class Printer:
                 case _:
                     assert_never(statement)
 
-    def _value(self, expression: Expression) -> str:
-        match expression:
-            case Cell(variable, place):
-                return f"{self.name(variable)}[{place}]"
-            case Local(name):
-                return name
-            case Number(value):
-                return number(value if isinstance(value, int) else float(self._real.type(value)))
-            case Either(place, limit, below, beyond):
-                return f"({place} < {limit} ? {self._value(below)} : {self._value(beyond)})"
-            case Apply(formula, arguments):
-                return self._formulas.apply(
-                    formula, [*map(self._value, arguments)], [*map(span_of, arguments)]
-                )
-            case _:
-                assert_never(expression)
+    def _cell(self, cell: Cell) -> str:
+        return f"{self.name(cell.variable)}[{cell.place}]"
+
+    def _number(self, value: float) -> str:
+        return number(value if isinstance(value, int) else float(self._real.type(value)))
 
 
 def _array_type(dtype: DType) -> str:
