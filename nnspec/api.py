@@ -189,11 +189,15 @@ class Network(BaseNetwork):
         *,
         row: int = 1,
         digits: int | None = None,
+        gradients: bool = False,
     ) -> "Picture":
-        """A picture with the values for one row of `x`, or of the record; saved if there is a `path`."""
+        """A picture with the values for one row of `x`, or of the record; saved if there is a `path`.
+
+        `gradients` adds the network again, with each value's and weight's gradient in its place.
+        """
         from nnspec.views.draw import Picture
 
-        picture = Picture(self, x, target, row, digits)
+        picture = Picture(self, x, target, row, digits, gradients)
         if path is not None:
             picture.save(path)
         return picture

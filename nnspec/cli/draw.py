@@ -20,8 +20,12 @@ from nnspec.cli.rows import RowArguments, row_options
     metavar="N",
     help="Which row, counted from 1; a page also offers those round it. Default: 1.",
 )
+@click.option("--gradients", is_flag=True, help="Add the backward pass. A loss needs a target.")
 @click.option(
-    "--digits", type=int, metavar="N", help="Significant digits of the neurons, the loss and a page's sums."
+    "--digits",
+    type=int,
+    metavar="N",
+    help="Significant digits of the neurons, the weights, the loss and a page's sums.",
 )
 @loading_options
 @seed_option
@@ -32,6 +36,7 @@ def command(
     output: Path,
     rows: RowArguments,
     row: int,
+    gradients: bool,
     digits: int | None,
     loading: Loading,
     seed: int | None,
@@ -51,4 +56,4 @@ def command(
 
     network = loading.load(net, rows, seed=seed, loss=loss)
     check_output(output, network, [net, *rows.sources], force)
-    network.draw(output, *rows.around(network, row, MOST_ROWS), row=row, digits=digits)
+    network.draw(output, *rows.around(network, row, MOST_ROWS), row=row, digits=digits, gradients=gradients)

@@ -11,7 +11,7 @@ from random_networks import KINDS, network, random_rows, random_spec, random_tar
 
 import nnspec
 from nnspec.views.draw import draw_curves
-from nnspec.views.draw.heat import HeatMap
+from nnspec.views.draw.scene import Scene
 
 BLUE, ORANGE = "#0072b2", "#d55e00"
 
@@ -173,6 +173,97 @@ def test_the_readme_s_picture_is_current():
     assert shipped == nnspec.load("example:divisible_by_3_trained").draw().svg(), fix
 
 
-def test_a_small_picture_with_its_channels_last_is_square_tiles():
-    cells = HeatMap.of((12, 12, 2), 200, 3).cells
-    assert (cells == np.arange(288).reshape(12, 12, 2).transpose(2, 0, 1)).all()
+def drawn_cells(net):
+    return {column.name: column.heat.cells for column in Scene(net, None).layout.columns if column.heat}
+
+
+@pytest.mark.parametrize("shape", [(12, 12, 2), (25, 5, 8), (6, 6, 8)])
+def test_channels_that_are_last_are_tiles_too(shape):
+    first, last = ({"type": "transpose", "axes": axes} for axes in ([2, 0, 1], [1, 2, 0]))
+    layers = [
+        {"type": "scale"},
+        first,
+        {"type": "max_pool", "size": 1},
+        last,
+        {"type": "scale", "name": "end"},
+    ]
+    cells = drawn_cells(network({"input": list(shape), "layers": layers}))
+    expected = np.arange(np.prod(shape)).reshape(shape).transpose(2, 0, 1)
+    assert np.array_equal(cells["input"], expected) and np.array_equal(cells["end"], expected)
+
+
+def test_a_few_last_channels_need_no_window_to_tell_them():
+    assert drawn_cells(network({"input": [12, 12, 2], "layers": [{"type": "scale"}]}))["input"].shape[0] == 2
+
+
+def test_a_small_convolution_shows_its_kernels_by_filter_and_channel_and_its_padding():
+    weights = np.arange(101, 155).reshape(2, 3, 3, 3)
+    conv = {
+        "type": "conv",
+        "weights": weights.tolist(),
+        "bias": [7, 8],
+        "stride": 2,
+        "padding": [[1, 0], [2, 1]],
+    }
+    svg = network({"input": [3, 5, 5], "layers": [conv]}).draw(x=np.ones((3, 5, 5))).svg()
+    figures = elements(svg, "g[@data-kernels]/{*}text")
+    read = [int(each.text) for each in sorted(figures, key=lambda e: (float(e.get("y")), float(e.get("x"))))]
+    assert read == weights.transpose(0, 2, 1, 3).ravel().tolist()
+    assert {"b 7, 8", "stride 2, padding 1+0 × 2+1", "padding"} <= set(texts(svg))
+    frame, tile = elements(svg, "rect[@stroke-dasharray]")[1], elements(svg, "rect[@stroke='#8d98a4']")[6]
+    cell = float(tile.get("width")) / 5
+    excess = [(float(frame.get(key)) - float(tile.get(key))) / cell for key in ("x", "y", "width", "height")]
+    assert excess == pytest.approx([-2, -1, 3, 1], abs=0.01)
+
+
+def ringed(svg):
+    """The figures that have a ring or a frame round them."""
+    figures = [(float(e.get("x")), float(e.get("y")), e.text) for e in elements(svg, "text")]
+    middles = [(float(e.get("cx")), float(e.get("cy"))) for e in elements(svg, "ellipse")] + [
+        (float(e.get("x")) + float(e.get("width")) / 2, float(e.get("y")) + float(e.get("height")) / 2)
+        for e in elements(svg, "rect[@stroke='#009e73']")
+    ]
+    return [text for cx, cy in middles for x, y, text in figures if abs(x - cx) < 1 and abs(y - cy) < 8]
+
+
+@pytest.mark.parametrize("size", [3, 20])
+def test_the_winning_class_has_a_ring(size):
+    net = network({"input": size, "layers": [{"type": "scale", "factor": 2}]})
+    assert ringed(net.draw(x=np.roll(np.arange(size), 2)).svg()) == [str(2 * size - 2)]
+
+
+def test_each_step_has_its_own_winner():
+    net = nnspec.load("example:handmade_transformer")
+    largest = net.trace(net.record["input"])["output"][0].max(axis=1)
+    assert sorted(map(float, ringed(net.draw().svg()))) == sorted(largest.round())
+
+
+@pytest.mark.parametrize("name", ["rnn", "residual", "tied_autoencoder", "xor"])
+def test_values_that_do_not_compete_have_no_winner(name):
+    net = nnspec.load(f"example:{name}")
+    assert "largest" not in net.draw().svg() + net.plot(over=[0, 1]).svg()
+
+
+def test_the_way_back_has_mazurs_published_gradients(cli, tmp_path):
+    cli("draw", "example:mazur", "--gradients", "--digits", "5", "--output", tmp_path / "back.svg")
+    shown = texts((tmp_path / "back.svg").read_text("utf-8"))
+    back = shown[shown.index("Backward: gradients") :]
+    assert {"0.74137", "0.082167", "0.03635", "0.00043857", "∂L/∂b 0.1385"} <= set(back)
+    assert "0.75137" in shown and "0.75137" not in back
+
+
+@pytest.mark.parametrize("name", ["micrograd", "letters_recipe", "actor_critic", "tied_autoencoder"])
+def test_the_way_back_has_every_layer_again(name):
+    net = nnspec.load(f"example:{name}")
+    picture = net.draw(gradients=True)
+    names = [each.text for each in elements(picture.svg(), "text[@font-weight]")][1:]
+    assert all(names.count(node.name) == 2 for node in net.layers)
+    with pytest.raises(nnspec.NnspecError, match="a page shows no gradients"):
+        picture.html()
+
+
+def test_gradients_need_a_row_and_a_target():
+    with pytest.raises(nnspec.NnspecError, match="needs a target"):
+        nnspec.load("example:conv").draw(gradients=True)
+    with pytest.raises(nnspec.NnspecError, match="--input"):
+        network({"input": 1, "layers": [{"type": "scale"}]}).draw(gradients=True)

@@ -82,7 +82,8 @@ def test_a_boundary_is_the_ellipse_that_the_other_values_give(row, w):
     chart = Chart(nnspec.loads(DISC).plot(x=rows, over=["u", "v"], range=[(-2, 2), (-1, 1)], row=row).svg())
     u, v = chart.line(chart.regions()[1])
     assert np.sqrt(u**2 + 4 * v**2) == pytest.approx(w, abs=0.005)
-    assert np.allclose(chart.circles(), [(0.5, -0.25), (-1, 0.75)], atol=0.002)
+    on_top_last = [rows[2 - row][:2], rows[row - 1][:2]]
+    assert np.allclose(chart.circles(), on_top_last, atol=0.002)
     assert {"u", "v", "near", "not near"} <= set(chart.texts) and "2 of 3 rows" in " ".join(chart.texts)
 
 
@@ -129,7 +130,7 @@ def test_the_command_takes_a_table_with_its_classes(cli):
     words = "plot net.yaml --input rows.csv --target kind --output map.svg --range -2,3 --range 4:8"
     cli(*words.split())
     chart = Chart(Path("map.svg").read_text("utf-8"))
-    assert np.allclose(chart.circles()[:2], [(-1, 5), (1, 7)], atol=0.002)
+    assert np.allclose(chart.circles()[:2], [(1, 7), (-1, 5)], atol=0.002)
     cli(*words.split(), "--layer", "h")
     assert "Layer h, over a and b" in Path("map.svg").read_text("utf-8")
 

@@ -17,6 +17,7 @@ from nnspec.network import BaseNetwork
 from nnspec.rows import free_shape_text
 from nnspec.typing import Array, FreeShape
 from nnspec.views.draw import svg
+from nnspec.views.draw.channels import Border, border, channel_axes, geometry
 from nnspec.views.draw.heat import Box, HeatMap
 from nnspec.views.draw.sequences import Sheet
 from nnspec.views.explain.definitions import wording_of
@@ -24,7 +25,7 @@ from nnspec.views.explain.example import Candidates, Example, value_labels
 from nnspec.views.explain.notation import abridged, figure, left_out, translate
 from nnspec.views.explain.timeline import Timeline
 
-NOTE_SIZE, RANGE_LINE, CAPTION_LINE = 13, 18, 19
+NOTE_SIZE, RANGE_LINE, CAPTION_LINE, WEIGHT_MAP_SIDE = 13, 18, 19, 112
 _MOST_LAYERS, _MOST_CIRCLES, _MOST_ROOMY_LAYERS, _WIDEST_NAME, _WIDEST_NOTE = 72, 16, 8, 176, 220
 
 
@@ -60,6 +61,8 @@ class Column:
     heat: HeatMap | None = None
     sheet: Sheet | None = None
     """In place of a heat map, for a sequence."""
+    kernels: HeatMap | None = None
+    """Its weights, where they stand above an arrow."""
     names: Sequence[str] = ()
     width: float = 40
     height: float = 12
@@ -137,13 +140,17 @@ def columns_for(network: BaseNetwork, rows: Candidates | None) -> tuple[list[Col
             column.zero_point = scaling.zero_point
         wording = wording_of(network, column.node) if column.node else Wording()
         if column.view and Sheet.fits(column.view, column.node, wording, timeline):
-            column.sheet = Sheet(column.view, column.node, wording, timeline, rows)
+            classes = next((o.tokens for o in column.outputs if o.source == column.trace_name), None)
+            column.sheet = Sheet(column.view, column.node, wording, timeline, rows, classes or ())
     scale, labels = _scale(columns), value_labels(network)
     read = {source for column in columns for source in column.sources}
+    channels = channel_axes(network)
+    borders = {node.inputs[0].buffer: own for node in layers if any(map(any, own := border(node)))}
     for column in columns:
         if column.view:
             shape = column.view.shape if rows else free_shape(network.samples, column.trace_name)
-            _measure(column, shape, scale, [*_notes(network, column, scale), *_meaning(network, column)])
+            notes, buffer = [*_notes(network, column, scale), *_meaning(network, column)], column.view.buffer
+            _measure(column, shape, scale, notes, channels.get(buffer), borders.get(buffer, ()))
             # Names would lie across the lines that leave a layer.
             if column.circles and (not column.node or column.name not in read):
                 _name_circles(column, labels.get(column.view.buffer, ()), bool(rows and rows.targets))
@@ -193,6 +200,13 @@ def has_weight_map(before: Column, column: Column, scale: Scale) -> bool:
     return scale.is_roomy and has_weights and link_kind(before, column) in ("funnel", "arrow")
 
 
+def weight_map_size(before: Column, column: Column) -> tuple[float, float]:
+    """The width that it needs between its columns, and the height above their middles."""
+    if link_kind(before, column) == "funnel" or not column.kernels:
+        return WEIGHT_MAP_SIDE, WEIGHT_MAP_SIDE / 2 + 6
+    return max(column.kernels.width, WEIGHT_MAP_SIDE), column.kernels.height + 12
+
+
 def _circles(shape: tuple[int, ...]) -> int:
     return shape[0] if len(shape) == 1 and shape[0] <= _MOST_CIRCLES else 0
 
@@ -212,11 +226,21 @@ def _scale(columns: list[Column]) -> Scale:
     return scale._replace(name_size=min(max(_WIDEST_NAME // widest, 12), 16))
 
 
-def _measure(column: Column, shown: FreeShape, scale: Scale, notes: list[str]) -> None:
+def _measure(
+    column: Column,
+    shown: FreeShape,
+    scale: Scale,
+    notes: list[str],
+    channel_axis: int | None,
+    padding: Border,
+) -> None:
     """Give a column its circles or heat map, its captions and its size."""
     assert column.view
     shape = column.view.shape
     column.captions = [svg.fitted(column.name, scale.name_size, _WIDEST_NAME, bold=True)]
+    if column.node and (weights := column.node.slots.get("weights")):
+        is_window = "kernel" in column.node.layer.options()
+        column.kernels = HeatMap.of(weights.shape, WEIGHT_MAP_SIDE, 3, 0, may_grow=is_window)
     if sheet := column.sheet:
         column.width, column.height = sheet.width, sheet.height
         notes += sheet.notes(shown)
@@ -225,7 +249,14 @@ def _measure(column: Column, shown: FreeShape, scale: Scale, notes: list[str]) -
         column.width = 2 * scale.radius + 16
         column.height = circles * scale.pitch + (18 if scale.has_figures else 10)
     else:
-        column.heat = heat = HeatMap.of(shape, scale.side, scale.tiles_across)
+        column.heat = heat = HeatMap.of(
+            shape,
+            scale.side,
+            scale.tiles_across,
+            channel_axis,
+            padding,
+            may_grow=scale.is_roomy and channel_axis is not None,
+        )
         column.width, column.height = heat.width, heat.height
         notes.append(
             free_shape_text(shown) + (f", first {len(heat.cells)}" if len(heat.cells) < heat.channels else "")
@@ -255,6 +286,7 @@ def _notes(network: BaseNetwork, column: Column, scale: Scale) -> Iterator[str]:
             yield "input"
         return
     yield _kind(node, scale)
+    yield from svg.wrapped(", ".join(geometry(node)), NOTE_SIZE, _WIDEST_NOTE, most_lines=2)
     if (wording := wording_of(network, node)).traits:
         yield ", ".join(wording.traits)
     if wording.expression:

@@ -12,9 +12,11 @@ import numpy as np
 from nnspec.ir.memory import View
 from nnspec.typing import Array, Shape
 from nnspec.views.draw import colours, svg
+from nnspec.views.draw.channels import Border
 
-_GUTTER, _LARGEST_CELL, _SMALLEST_CELL, _THINNEST = 4, 32, 2, 14
+_GUTTER, _LARGEST_CELL, _SMALLEST_CELL, _THINNEST = 6, 32, 2, 14
 _SMALLEST_WRITTEN_CELL, _LONGEST_UNFOLDED = 17, 16
+_MOST_FULL_CELLS, _FULL_SIDE = 150, 404
 Box = tuple[float, float, float, float]
 
 
@@ -28,22 +30,48 @@ class HeatMap:
     tile_height: float
     channels: int
     """How many tiles the whole array would have."""
+    border: Border = ((0, 0), (0, 0))
+    """Cells of padding round each tile: above and below, and on the left and the right."""
 
     @classmethod
-    def of(cls, shape: Shape, side: float, most_across: int) -> Self:
-        """Fit a square of `side`. Of many channels the first are shown, and of many cells an even sample."""
-        (channels, rows, columns), strides = _as_tiles(shape)
-        tiles = min(channels, most_across**2)
-        across = min(range(1, tiles + 1), key=lambda n: (max(n * columns, -(-tiles // n) * rows), n))
-        down = -(-tiles // across)
+    def of(
+        cls,
+        shape: Shape,
+        side: float,
+        most_across: int,
+        channel_axis: int | None = None,
+        border: Border = (),
+        may_grow: bool = False,
+    ) -> Self:
+        """Fit a square of `side`. Of many channels the first are shown, and of many cells an even sample.
+
+        If it `may_grow`, a small array takes the room that its figures need.
+        """
+        (channels, rows, columns), strides = _as_tiles(shape, channel_axis)
+        if may_grow and math.prod(shape) <= _MOST_FULL_CELLS:
+            side, most_across = _FULL_SIDE, 4
+        border = ((0, 0), (0, 0), *border)[-2:] if shape[-2:] == (rows, columns) else cls.border
+        high, wide = rows + sum(border[0]), columns + sum(border[1])
+        if (
+            len(shape) == 4 and min(shape) > 1
+        ):  # Kernels: a row for each filter, and a column for each channel.
+            across, down = min(shape[1], most_across), min(shape[0], most_across)
+            tiles = (np.arange(down)[:, None] * shape[1] + np.arange(across)).ravel()
+        else:
+            tiles = np.arange(count := min(channels, most_across**2))
+            across = min(range(1, count + 1), key=lambda n: (max(n * wide, -(-count // n) * high), n))
+            down = -(-count // across)
         room = (side - _GUTTER * (across - 1)) / across, (side - _GUTTER * (down - 1)) / down
-        cell = min(room[0] / columns, room[1] / rows, _LARGEST_CELL)
+        cell = min(room[0] / wide, room[1] / high, _LARGEST_CELL)
+        if cell < 2 * _SMALLEST_CELL and any(map(any, border)):
+            return cls.of(shape, side, most_across, channel_axis)
         width, height = (
-            min(max(cell * n, _THINNEST), most) for n, most in zip((columns, rows), room, strict=True)
+            min(max(cell * n, _THINNEST), most) for n, most in zip((wide, high), room, strict=True)
         )
-        picked = np.ix_(np.arange(tiles), _sample(rows, height), _sample(columns, width))
+        picked = np.ix_(tiles, _sample(rows, height), _sample(columns, width))
         cells = sum(index * stride for index, stride in zip(picked, strides, strict=True))
-        return cls(np.where(cells < math.prod(shape), cells, -1), across, width, height, channels)
+        size = width * columns / wide, height * rows / high
+        return cls(np.where(cells < math.prod(shape), cells, -1), across, *size, channels, border)
 
     @classmethod
     def of_view(cls, view: View, width: float, height: float) -> Self:
@@ -54,11 +82,27 @@ class HeatMap:
 
     @property
     def width(self) -> float:
-        return self.across * (self.tile_width + _GUTTER) - _GUTTER
+        return self.across * (self._outer[2] + _GUTTER) - _GUTTER
 
     @property
     def height(self) -> float:
-        return -(-len(self.cells) // self.across) * (self.tile_height + _GUTTER) - _GUTTER
+        return -(-len(self.cells) // self.across) * (self._outer[3] + _GUTTER) - _GUTTER
+
+    @property
+    def has_border(self) -> bool:
+        return any(map(any, self.border))
+
+    @property
+    def _outer(self) -> Box:
+        """A tile with its border, from the tile's own corner."""
+        (above, below), (left, right) = self.border
+        width, height = self.tile_width / self.cells.shape[2], self.tile_height / self.cells.shape[1]
+        return (
+            -left * width,
+            -above * height,
+            self.tile_width + (left + right) * width,
+            self.tile_height + (above + below) * height,
+        )
 
     def draw(self, values: Array | None, x: float, y: float, peak: float = 0, zero: int = 0) -> str:
         """With its middle at (x, y), and darkest from `peak` on. Without values the tiles show their empty cells.
@@ -75,8 +119,12 @@ class HeatMap:
             )
         for tile, (left, top) in enumerate(self._corners(x, y)):
             box: svg.Attributes = {"x": left, "y": top, "width": self.tile_width, "height": self.tile_height}
+            if self.has_border:
+                outer_left, outer_top, *size = self._outer
+                parts.append(padding(left + outer_left, top + outer_top, *size, width, height))
             if levels is None:
-                parts += [svg.element("rect", **box, fill=colours.EMPTY), self._grid(left, top)]
+                lines = _lines(left, top, self.tile_width, self.tile_height, width, height, "#fff")
+                parts += [svg.element("rect", **box, fill=colours.EMPTY), lines]
             else:
                 runs = _runs(np.where(self.cells[tile] < 0, 0, levels[tile]))
                 placed = (
@@ -97,22 +145,13 @@ class HeatMap:
             outline += ("M", left + column * width, top, "h", width, "v", self.tile_height, "h", -width, "z")
         return svg.path(*outline, fill=svg.RULE, fill_opacity=0.85) if outline else ""
 
-    def _grid(self, left: float, top: float) -> str:
-        _, rows, columns = self.cells.shape
-        outline: list[str | float] = []
-        for row in range(1, rows):
-            outline += ("M", left, top + row * self.tile_height / rows, "h", self.tile_width)
-        for column in range(1, columns):
-            outline += ("M", left + column * self.tile_width / columns, top, "v", self.tile_height)
-        return svg.path(*outline, stroke="#fff", stroke_width=min(self.tile_width / columns / 5, 1.5))
-
     def _figures(self, values: Array, x: float, y: float, peak: float, zero: int) -> Iterator[str]:
         """Each cell's number, if all of them fit."""
         boxes = dict(self.boxes(x, y))
         *_, width, height = next(iter(boxes.values()))
         labels = {cell: svg.short(float(values.flat[cell])) for cell in boxes}
         size = min(12, height - 6, (width - 2) / max(svg.text_width(w, 1) for w in labels.values()))
-        if size < 9:
+        if size < 9 or 0 < colours.peak_of(values) < 0.05:  # Two decimals would tell nothing.
             return
         for cell, (left, top, *_) in boxes.items():
             ink = colours.ink_on(int(colours.levels(np.asarray(float(values.flat[cell]) - zero), peak)))
@@ -138,14 +177,38 @@ class HeatMap:
         }
 
     def _corners(self, x: float, y: float) -> Iterator[tuple[float, float]]:
+        left, top, width, height = self._outer
         for tile in range(len(self.cells)):
             row, column = divmod(tile, self.across)
-            left, top = column * (self.tile_width + _GUTTER), row * (self.tile_height + _GUTTER)
-            yield x - self.width / 2 + left, y - self.height / 2 + top
+            yield (
+                x - self.width / 2 + column * (width + _GUTTER) - left,
+                y - self.height / 2 + row * (height + _GUTTER) - top,
+            )
 
 
-def _as_tiles(shape: Shape) -> tuple[Shape, Shape]:
+def padding(left: float, top: float, width: float, height: float, *cell: float) -> str:
+    """Empty cells in a dashed frame."""
+    box: svg.Attributes = {"x": left, "y": top, "width": width, "height": height}
+    frame = svg.element("rect", **box, fill="#fff", stroke=svg.MUTED, stroke_dasharray="3 3")
+    return frame + _lines(left, top, width, height, cell[0], cell[1], svg.RULE)
+
+
+def _lines(left: float, top: float, width: float, height: float, across: float, down: float, ink: str) -> str:
+    """Between the cells of a box, which are `across` wide and `down` high."""
+    outline: list[str | float] = []
+    for row in range(1, round(height / down)):
+        outline += ("M", left, top + row * down, "h", width)
+    for column in range(1, round(width / across)):
+        outline += ("M", left + column * across, top, "v", height)
+    return svg.path(*outline, stroke=ink, stroke_width=min(across / 8, 1))
+
+
+def _as_tiles(shape: Shape, channel_axis: int | None) -> tuple[Shape, Shape]:
     """The lengths and strides of (channels, rows, columns)."""
+    if channel_axis is None and len(shape) == 3 and shape[2] <= 4 and min(shape[:2]) > 2 * shape[2]:
+        channel_axis = 2
+    if channel_axis == 2 and len(shape) == 3 and min(shape) > 1:
+        return (shape[2], shape[0], shape[1]), (1, shape[1] * shape[2], shape[2])
     is_row, shape = shape[-1] > 1, tuple(length for length in shape if length > 1) or (1,)
     if len(shape) == 1 and shape[0] <= _LONGEST_UNFOLDED:
         shape = (1, *shape) if is_row else (*shape, 1)
@@ -154,8 +217,6 @@ def _as_tiles(shape: Shape) -> tuple[Shape, Shape]:
         root = math.isqrt(size)
         columns = next((n for n in range(root, root // 2, -1) if size % n == 0), root)
         shape = (-(-size // columns), columns)
-    if len(shape) == 3 and shape[2] <= 4 and min(shape[:2]) > 2 * shape[2]:  # Its channels are last.
-        return (shape[2], shape[0], shape[1]), (1, shape[1] * shape[2], shape[2])
     return (math.prod(shape[:-2]), *shape[-2:]), (shape[-2] * shape[-1], shape[-1], 1)
 
 

@@ -11,16 +11,18 @@ from nnspec.views.draw import svg
 from nnspec.views.draw.columns import (
     CAPTION_LINE,
     NOTE_SIZE,
+    WEIGHT_MAP_SIDE,
     Column,
     Scale,
     columns_for,
     has_weight_map,
     link_kind,
+    weight_map_size,
 )
 from nnspec.views.draw.stacks import Stack, set_heights, stacked
 from nnspec.views.explain.example import Candidates
 
-MARGIN, WEIGHT_MAP_SIDE = 32, 112
+MARGIN = 32
 _LANE, _TURN, _NARROWEST, _SLIDE = 14, 72, 680, 16 / 9
 
 
@@ -98,9 +100,9 @@ def _inputs_by_their_readers(columns: list[Column]) -> list[Column]:
 def _place_stacks(columns: list[Column], stacks: list[Stack], scale: Scale) -> Band:
     by_name = {column.name: column for column in columns}
     for column in columns:
-        if any(has_weight_map(by_name[source], column, scale) for source in column.sources):
-            above = WEIGHT_MAP_SIDE / 2 + 6 if column.is_matrix_product else WEIGHT_MAP_SIDE + 12
-            column.headroom = max(above - column.height / 2, 0)
+        for read in map(by_name.__getitem__, column.sources):
+            if has_weight_map(read, column, scale):
+                column.headroom = max(weight_map_size(read, column)[1] - column.height / 2, 0)
     set_heights(stacks)
     # An arrow that changes its height does so before it passes under a kernel's heat map.
     kernels = {
@@ -142,9 +144,9 @@ def _distance(before: Column, column: Column, scale: Scale) -> float:
     """Between the middles of two neighbours."""
     if link_kind(before, column) == "edges":
         fewest = min(before.circles, column.circles)
-        between = max(170, 80 * fewest) if scale.has_figures else 150 if scale.is_roomy else 90
+        between: float = max(170, 80 * fewest) if scale.has_figures else 150 if scale.is_roomy else 90
     elif has_weight_map(before, column, scale):
-        between = WEIGHT_MAP_SIDE + 44
+        between = weight_map_size(before, column)[0] + 44
     else:
         between = 52 if scale.is_roomy else 44
     names = (before.beside if before.node else 0) + (0 if column.node else column.beside)
@@ -188,13 +190,13 @@ def _place(columns: list[Column], scale: Scale, top: float) -> Band:
     lanes = _lanes(columns)
     stub_room = 26 if any(far_sources(columns, *pair) for pair in pairwise(columns)) else 0
     # A kernel's heat map stands above its arrow, and a matrix's in the middle of its funnel.
-    kinds = [link_kind(*pair) for pair in pairwise(columns) if has_weight_map(*pair, scale)]
-    least_above = WEIGHT_MAP_SIDE + 12 if "arrow" in kinds else WEIGHT_MAP_SIDE / 2 + 6 if kinds else 0
+    maps = [weight_map_size(*pair) for pair in pairwise(columns) if has_weight_map(*pair, scale)]
+    least_above = max((height for _, height in maps), default=0)
     above = max(least_above, *(column.height / 2 for column in columns))
     middle = top + _LANE * max((lane + 1 for *_, lane in lanes), default=0) + stub_room + above
     for column in columns:
         column.y = middle
-    _place_captions(columns, middle + (WEIGHT_MAP_SIDE / 2 + 24 if kinds else 0))
+    _place_captions(columns, middle + (WEIGHT_MAP_SIDE / 2 + 24 if maps else 0))
     skips = []
     for start, readers, lane in lanes:
         ceiling = min(middle - least_above, *(column.top for column in columns[start : readers[-1] + 1]))

@@ -1,17 +1,15 @@
 """What lies between the columns: weights as lines or heat maps, arrows, and skip connections."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from itertools import product
 
 from nnspec.arrays import shape_text
-from nnspec.network import BaseNetwork
 from nnspec.typing import Array
 from nnspec.views.draw import colours, svg
-from nnspec.views.draw.columns import Column, Scale, has_weight_map, link_kind
+from nnspec.views.draw.columns import WEIGHT_MAP_SIDE, Column, Scale, has_weight_map, link_kind
 from nnspec.views.draw.heat import HeatMap
-from nnspec.views.draw.layout import WEIGHT_MAP_SIDE, Band, Layout, Link, Skip, far_sources
-from nnspec.views.explain.notation import figure
+from nnspec.views.draw.layout import Band, Layout, Link, Skip, far_sources
 
 _ARROW = "#7b8794"
 _FAN = 7
@@ -26,14 +24,13 @@ def edge(weight: float, peak: float, thickest: float, *outline: str | float) -> 
     )
 
 
-def parameter(network: BaseNetwork, column: Column, field: str) -> Array:
-    assert column.node
-    return column.node.slots[field].array(network.weights)
-
-
 class Links:
-    def __init__(self, network: BaseNetwork, layout: Layout) -> None:
-        self._network, self._layout = network, layout
+    def __init__(
+        self, weights: Mapping[str, Array], layout: Layout, written: Callable[[float], str], is_backward: bool
+    ) -> None:
+        """On the way back `weights` are their gradients, and the arrows turn round."""
+        self._weights, self._layout, self._written, self.is_backward = weights, layout, written, is_backward
+        self.symbol = "∂L/∂{}" if is_backward else "{}"
         pairs = [(link.before, link.column) for band in layout.bands for link in band.links]
         drawn = [self._by_neuron(column) for before, column in pairs if link_kind(before, column) == "edges"]
         self.peak = max(map(colours.peak_of, drawn), default=None)
@@ -51,22 +48,26 @@ class Links:
                 yield from self._edges(before, column, scale)
             elif kind == "wires" and not (link.turns and column.sources[1:] and column.circles > 1):
                 for cell in range(column.circles):
-                    yield _arrow(
+                    yield self._arrow(
                         link, scale.radius, scale.radius, column.circle_y(cell, scale) - column.y, 1.2
                     )
             elif kind == "funnel":
                 yield _funnel(before, column, scale)
             elif kind != "nothing":
-                yield _arrow(link, before.width / 2 + 6, column.width / 2 + 6, 0, 2)
+                yield self._arrow(link, before.width / 2 + 6, column.width / 2 + 6, 0, 2)
             if has_weight_map(before, column, scale):
                 yield self._weight_map(link, is_on_card=kind == "funnel")
             if far := far_sources(band.columns, before, column):
-                yield _stub(column, far)
-        yield from map(_skip, band.skips)
+                yield _stub(column, far, self.is_backward)
+        yield from (_skip(skip, self.is_backward) for skip in band.skips)
+
+    def parameter(self, column: Column, field: str) -> Array:
+        assert column.node
+        return column.node.slots[field].array(self._weights)
 
     def _by_neuron(self, column: Column) -> Array:
         assert column.node
-        return column.node.slots["weights"].by_neuron(parameter(self._network, column, "weights"))
+        return column.node.slots["weights"].by_neuron(self.parameter(column, "weights"))
 
     def _edges(self, before: Column, column: Column, scale: Scale) -> Iterator[str]:
         left, right, labels = before.x + scale.radius, column.x - scale.radius, []
@@ -82,20 +83,32 @@ class Links:
             if scale.has_figures:
                 x = left + share * (right - left)
                 starts = (before.circle_y(source, scale) for source in range(len(weights)))
-                tags = (_tag(w, x, y + share * (end - y)) for w, y in zip(weights, starts, strict=True))
+                tags = (
+                    _tag(w, self._written(w), x, y + share * (end - y))
+                    for w, y in zip(weights, starts, strict=True)
+                )
                 labels.append(svg.element("g", "".join(tags), data_to=f"{column.name} {cell}"))
         yield from labels
 
     def _weight_map(self, link: Link, is_on_card: bool) -> str:
         """On a card in front of a funnel, or else above an arrow."""
         before, column, turns = link
-        weights = parameter(self._network, column, "weights")
-        heat = HeatMap.of(weights.shape, WEIGHT_MAP_SIDE - 16 if is_on_card else WEIGHT_MAP_SIDE, 3)
-        label = svg.fitted(f"W {shape_text(weights.shape)}", 12, WEIGHT_MAP_SIDE + 16)
+        assert column.node and column.kernels
+        weights = self.parameter(column, "weights")
+        heat = HeatMap.of(weights.shape, WEIGHT_MAP_SIDE - 16, 3) if is_on_card else column.kernels
+        label = svg.fitted(f"{self.symbol.format('W')} {shape_text(weights.shape)}", 12, WEIGHT_MAP_SIDE + 36)
         is_turning = turns and not is_on_card and abs(before.y - column.y) > 1
         x = (before.x + (turns[-1].end if is_turning else before.width / 2) + column.x - column.width / 2) / 2
         if not is_on_card:
             caption = svg.text(label, x, column.y + 15, 12, fill=svg.MUTED)
+            if len(heat.cells) < heat.channels:
+                caption += svg.text(
+                    f"{len(heat.cells)} of {heat.channels:,}", x, column.y + 31, 12, fill=svg.MUTED
+                )
+            elif "bias" in column.node.slots and (bias := self.parameter(column, "bias")).size <= 4:
+                label = f"{self.symbol.format('b')} {', '.join(map(self._written, bias.ravel().tolist()))}"
+                for count, line in enumerate(svg.wrapped(label, 12, WEIGHT_MAP_SIDE + 36, 2)):
+                    caption += svg.text(line, x, column.y + 31 + 16 * count, 12, fill=svg.MUTED)
             y = column.y - heat.height / 2 - 12
             where: svg.Attributes = {"data_kernels": column.name, "data_grid": json.dumps(heat.grid(x, y))}
             return svg.element("g", heat.draw(weights, x, y), **where) + caption
@@ -104,6 +117,21 @@ class Links:
         card = _card(x, y, width, heat.height + 32, 5, svg.RULE)
         caption = svg.text(label, x, y + heat.height / 2 + 3, 12, fill=svg.MUTED)
         return card + heat.draw(weights, x, y - 10) + caption
+
+    def _arrow(self, link: Link, leaving: float, arriving: float, lowered: float, width: float) -> str:
+        """It ends this far from the middles of its columns, and runs this far below them."""
+        before, column, turns = link
+        head, start, end, y = 3 + width, before.x + leaving, column.x - arriving, before.y + lowered
+        outline: list[str | float] = ["M", start + head * self.is_backward, y]
+        for turn in turns:
+            left, right = before.x + max(turn.start, leaving), min(before.x + turn.end, end - 2 * head)
+            middle = (left + right) / 2
+            outline += ("H", left, "C", middle, y, middle, y := turn.y + lowered, right, y)
+        shaft = svg.path(
+            *outline, "H", end - head * (not self.is_backward), stroke=_ARROW, stroke_width=width
+        )
+        x, y, back = (start, before.y + lowered, 2 * head) if self.is_backward else (end, y, -2 * head)
+        return shaft + svg.path("M", x, y, "l", back, -head, "v", 2 * head, "z", fill=_ARROW)
 
 
 def _colour(weight: float) -> str:
@@ -115,31 +143,8 @@ def _card(x: float, y: float, width: float, height: float, radius: float, outlin
     return svg.element("rect", **box, rx=radius, fill="#fff", stroke=outline)
 
 
-def _tag(weight: float, x: float, y: float) -> str:
-    label = figure(weight, 1) if 0 < abs(weight) < 0.005 else svg.short(weight)
+def _tag(weight: float, label: str, x: float, y: float) -> str:
     return _card(x, y, svg.text_width(label, 12) + 8, 16, 8, _colour(weight)) + svg.text(label, x, y, 12)
-
-
-def _arrow(link: Link, leaving: float, arriving: float, lowered: float, width: float) -> str:
-    """It ends this far from the middles of its columns, and runs this far below them."""
-    before, column, turns = link
-    head, end, y = 3 + width, column.x - arriving, before.y + lowered
-    outline: list[str | float] = ["M", before.x + leaving, y]
-    for turn in turns:
-        left, right = before.x + max(turn.start, leaving), min(before.x + turn.end, end - 2 * head)
-        outline += (
-            "H",
-            left,
-            "C",
-            (left + right) / 2,
-            y,
-            (left + right) / 2,
-            y := turn.y + lowered,
-            right,
-            y,
-        )
-    shaft = svg.path(*outline, "H", end - head, stroke=_ARROW, stroke_width=width)
-    return shaft + svg.path("M", end, y, "l", -2 * head, -head, "v", 2 * head, "z", fill=_ARROW)
 
 
 def _head_down(x: float, y: float) -> str:
@@ -167,18 +172,20 @@ def _skip_line(*outline: str | float) -> str:
     return halo + svg.path(*outline, stroke=svg.INK, stroke_width=1.8)
 
 
-def _skip(skip: Skip) -> str:
+def _skip(skip: Skip, is_backward: bool) -> str:
     start, outline, heads = skip.source.x + 8, list[str | float](), ""
     for reader in skip.readers:
         end = reader.x - 8
-        over = ("V", skip.y + 10, "q 0 -10 10 -10 H", end - 10, "q 10 0 10 10 V", reader.top - 10)
-        outline += ("M", start, skip.source.top - 2, *over)
-        heads += _head_down(end, reader.top - 2)
-    return _skip_line(*outline) + heads
+        over = ("V", skip.y + 10, "q 0 -10 10 -10 H", end - 10, "q 10 0 10 10 V", reader.top - 4)
+        outline += ("M", start, skip.source.top - 4, *over)
+        heads += _head_down(end, reader.top - 1)
+    return _skip_line(*outline) + (_head_down(start, skip.source.top - 1) if is_backward else heads)
 
 
-def _stub(column: Column, sources: list[str]) -> str:
+def _stub(column: Column, sources: list[str], is_backward: bool) -> str:
     """A skip from another band, or from a layer that is left out."""
-    label = svg.fitted(f"from {', '.join(sources[:4])}", 11, max(column.width, column.caption_width) + 12)
-    shaft = svg.path("M", column.x - 8, column.top - 18, "v", 8, stroke=svg.INK, stroke_width=1.8)
-    return shaft + _head_down(column.x - 8, column.top - 2) + svg.text(label, column.x, column.top - 27, 11)
+    label = f"{'to' if is_backward else 'from'} {', '.join(sources[:4])}"
+    label = svg.fitted(label, 11, max(column.width, column.caption_width) + 12)
+    shaft = svg.path("M", column.x - 8, column.top - 18, "v", 14, stroke=svg.INK, stroke_width=1.8)
+    head = "" if is_backward else _head_down(column.x - 8, column.top - 1)
+    return shaft + head + svg.text(label, column.x, column.top - 27, 11)

@@ -1,69 +1,129 @@
 """A network's picture in two sheets: what is the same for every row, and one row's values on top."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
+import numpy as np
+
+from nnspec.ir.memory import Buffer
 from nnspec.network import BaseNetwork
+from nnspec.typing import Array
 from nnspec.views.draw import colours, legend, svg
 from nnspec.views.draw.columns import CAPTION_LINE, NOTE_SIZE, Column
 from nnspec.views.draw.layout import MARGIN, Band, lay_out
-from nnspec.views.draw.links import Links, parameter
+from nnspec.views.draw.links import Links
+from nnspec.views.draw.winners import racing, rings
 from nnspec.views.explain.example import Candidates, Example
 from nnspec.views.explain.notation import figure, printable
+
+_SUBTITLE = 30
 
 Wrap = Callable[[Column, int | None, str], str]
 """Given the markup of a column's circle, or of its whole heat map, what to draw in its place."""
 
 
 class Scene:
-    def __init__(self, network: BaseNetwork, rows: Candidates | None, digits: int | None = None) -> None:
-        """Without `digits`, figures are as short as a circle has room for."""
-        self._digits = digits
+    def __init__(
+        self,
+        network: BaseNetwork,
+        rows: Candidates | None,
+        digits: int | None = None,
+        back: Example | None = None,
+        is_blank: bool = False,
+    ) -> None:
+        """Without `digits`, figures are as short as a circle has room for.
+
+        On an example's way `back`, each value and weight gives its place to its gradient. A scene that
+        `is_blank` has only the inputs' values, for students to fill in the rest.
+        """
+        self._digits, self._back, self._is_blank = digits, back, is_blank
         self._network, self._has_values = network, rows is not None
         self.title = printable(network.spec.name or "") or "Network"
         self.layout = lay_out(network, rows)
-        self._links = Links(network, self.layout)
+        weights = network.weights
+        if back:
+            views = network.names.views
+            weights = {
+                n: back.gradients.get(views[n].buffer, np.zeros_like(own)) for n, own in weights.items()
+            }
+        self._links = Links(weights, self.layout, self._parameter_figure, back is not None)
 
-    def document(self, values: list[str]) -> str:
+    def document(self, values: list[str], beside: str = "") -> str:
+        """`beside` is a second panel of the same size. It goes below, or on the right of a tall one."""
+        panels, width, height = [self.panel(values)], self.layout.width, self.layout.bottom + legend.HEIGHT
+        right, down = 0.0, 0.0
+        if beside:
+            height += _SUBTITLE
+            right, down = (width, 0) if height > 0.8 * width else (0, height)
+            panels = [_titled("Forward: values", panels[0]), _titled("Backward: gradients", beside)]
+        heading, top = self._heading()
+        body = (
+            svg.element(
+                "g", panel, transform=f"translate({svg.length(n * right)} {svg.length(top + n * down)})"
+            )
+            for n, panel in enumerate(panels)
+        )
+        return svg.document(self.title, width + right, math.ceil(top + height + down), [*heading, *body])
+
+    def panel(self, values: list[str]) -> str:
         layout, parts = self.layout, []
         for band in layout.bands:
             parts += [*self._panels(band), *self._links.draw(band), *self._captions(band)]
-        parts += legend.legend(self._links, self._has_values, layout.bottom, layout.width)
-        heading, top = self._heading()
-        body = svg.element("g", "\n".join(["", *parts, *values, ""]), transform=f"translate(0 {top})")
-        return svg.document(
-            self.title, layout.width, math.ceil(top + layout.bottom + legend.HEIGHT), [*heading, body]
-        )
+        is_forward = self._has_values and not (self._back or self._is_blank)
+        has_rings = is_forward and any(racing(self._network, column) for column in layout.columns)
+        parts += legend.legend(self._links, layout, self._has_values, has_rings)
+        return "\n".join(["", *parts, *values, ""])
 
     def values(self, example: Example | None, wrap: Wrap = lambda column, cell, markup: markup) -> list[str]:
-        parts = []
+        parts, arrays = [], self._arrays(example)
         for column in self.layout.columns:
-            values = column.values(example) if example and column.heat else None
+            values = arrays.get(column.view.buffer) if column.view else None
+            parts += [wrap(column, cell, each) for cell, each in enumerate(self._circles(column, values))]
             if column.sheet:
-                values = example.arrays[column.sheet.lowest] if example else None
-                parts.append(
-                    wrap(column, None, column.sheet.draw(example, column.x, column.y, column.zero_point))
+                values = arrays.get(column.sheet.lowest)
+                markup = column.sheet.draw(
+                    example, arrays, column.x, column.y, column.zero_point, bool(self._back)
                 )
+                parts.append(wrap(column, None, markup))
             elif column.heat:
-                parts.append(
-                    wrap(column, None, column.heat.draw(values, column.x, column.y, zero=column.zero_point))
-                )
-            if values is not None:
+                markup = column.heat.draw(values, column.x, column.y, zero=column.zero_point)
+                parts.append(wrap(column, None, markup))
+            if values is not None and column.has_cells:
                 ends = values.min(), values.max()  # Their cells show four whole digits.
                 extent = " to ".join(figure(end, 4 if 1e3 <= abs(float(end)) < 1e4 else 3) for end in ends)
                 parts.append(svg.text(extent, column.x, column.bottom - 8, 11, fill=svg.MUTED))
-            parts += [
-                wrap(column, cell, circle) for cell, circle in enumerate(self._circles(column, example))
-            ]
         for column in self.layout.columns:
-            parts += self._names(column, example)
-        if example:
+            parts += self._names(column, None if self._back else example)
+        if example and not (self._back or self._is_blank):
             loss = "" if example.loss is None else f"loss {figure(example.loss, self._digits or 4)}"
             label = ", ".join(filter(None, [example.caption, loss]))
             parts.append(
                 svg.text(label, self.layout.width - MARGIN, self.layout.bottom - 12, 13, "end", svg.MUTED)
             )
         return parts
+
+    def rings(self, example: Example) -> list[str]:
+        """Round each class that wins."""
+        return [ring for column in self.layout.columns for ring in rings(column, example, self.layout.scale)]
+
+    def _arrays(self, example: Example | None) -> Mapping[Buffer, Array]:
+        if example and self._is_blank:
+            return {buffer: own for buffer, own in example.arrays.items() if example.is_given(buffer)}
+        if not example or not self._back:
+            return example.arrays if example else {}
+        tokens = {self._network.names.views[name].buffer for name in self._network.graph.tokens}
+        return {buffer: own for buffer, own in example.gradients.items() if buffer not in tokens}
+
+    def _figure(self, value: Any) -> str:
+        """Gradients are often too small for two decimals."""
+        if self._digits or (self._back and abs(value) < 0.1):
+            return figure(value, self._digits or 2)
+        return svg.short(float(value))
+
+    def _parameter_figure(self, value: float) -> str:
+        is_lost = 0 < abs(value) < 0.005 and not (self._digits or self._back)
+        return figure(value, 1) if is_lost else self._figure(self._network.dtype.type(value))
 
     def _heading(self) -> tuple[list[str], int]:
         """The name and the description, and the height that they take."""
@@ -104,19 +164,19 @@ class Scene:
                     note, column.x, column.captions_y + count * CAPTION_LINE, NOTE_SIZE, fill=svg.MUTED
                 )
             if scale.has_figures and column.is_matrix_product and column.node and "bias" in column.node.slots:
-                for cell, bias in enumerate(parameter(self._network, column, "bias")):
+                for cell, bias in enumerate(self._links.parameter(column, "bias").tolist()):
                     y = column.circle_y(cell, scale) + scale.radius + 10
-                    yield svg.text(f"bias {svg.short(float(bias))}", column.x, y, 11, fill=svg.MUTED)
+                    label = f"{'∂L/∂b' if self._back else 'bias'} {self._parameter_figure(bias)}"
+                    yield svg.text(label, column.x, y + 2, 11, fill=svg.MUTED)
 
-    def _circles(self, column: Column, example: Example | None) -> Iterator[str]:
+    def _circles(self, column: Column, values: Array | None) -> Iterator[str]:
         scale = self.layout.scale
         for cell in range(column.circles):
             y, fill, label = column.circle_y(cell, scale), "#fff", ""
-            if example:
-                values, centred = column.values(example), column.centred(example)
-                level = int(colours.levels(centred[cell], max(colours.peak_of(centred), 1)))
-                fill, value = colours.shade(level), values[cell]
-                shown = figure(value, self._digits) if self._digits else svg.short(float(value))
+            if values is not None:
+                centred = values.astype(np.float64) - column.zero_point
+                level = int(colours.levels(centred[cell], max(colours.peak_of(centred), not self._back)))
+                fill, shown = colours.shade(level), self._figure(values[cell])
                 size = min(0.62 * scale.radius, (2 * scale.radius - 4) / svg.text_width(shown, 1))
                 label = svg.text(shown, column.x, y, size, fill=colours.ink_on(level))
             outline: svg.Attributes = {"stroke": svg.INK, "stroke_width": 1.3}
@@ -135,3 +195,18 @@ class Scene:
                 yield svg.text(
                     f"target {svg.short(float(targets[0][cell]))}", x, y + apart, 12, anchor, svg.MUTED
                 )
+
+
+def picture_of(rows: Candidates, example: Example, digits: int | None = None) -> str:
+    """With the way back if the example has gradients, and blank if it is a worksheet's."""
+    scene = Scene(rows.network, rows, digits, is_blank=example.is_worksheet)
+    if example.is_worksheet:
+        return scene.document(scene.values(example))
+    back = Scene(rows.network, rows, digits, example) if example.gradients else None
+    values = [*scene.values(example), *scene.rings(example)]
+    return scene.document(values, back.panel(back.values(example)) if back else "")
+
+
+def _titled(title: str, panel: str) -> str:
+    moved = svg.element("g", panel, transform=f"translate(0 {_SUBTITLE})")
+    return svg.text(title, MARGIN, 6, 16, "start", bold=True) + moved

@@ -1,7 +1,7 @@
 """A sequence's values with time running across: a strip for each gate and state, and a map for each head."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -67,8 +67,15 @@ class Sheet:
     """It stands where a heat map would. `view` is (steps), (steps, features) or (features, steps)."""
 
     def __init__(
-        self, view: View, node: Node | None, wording: Wording, timeline: Timeline, rows: Candidates | None
+        self,
+        view: View,
+        node: Node | None,
+        wording: Wording,
+        timeline: Timeline,
+        rows: Candidates | None,
+        classes: Sequence[str],
     ) -> None:
+        """`classes` are the words that its features stand for, if any do."""
         self._node, self._wording, self._timeline, self._rows = node, wording, timeline, rows
         self.tiles: list[Tile] = []
         self._rulers: list[Ruler] = []
@@ -88,8 +95,11 @@ class Sheet:
         self._strips, self._states = [*self.tiles], self.tiles[-1]
         if len(view.shape) == 1 and stages:
             self._add_last(view)
+        has_room = self._states.heat.height >= _WORD_SIZE * len(classes)
+        self._classes = [svg.fitted(each, _WORD_SIZE, _WIDEST_WORD) for each in classes if has_room]
+        words = max((svg.text_width(each, _WORD_SIZE) + 8 for each in self._classes), default=0)
         left = min([0.0, *(r.tile.left - r.room - 6 for r in self._rulers if not r.is_across)])
-        self._left, self.width = left, max(self._right(tile) for tile in self.tiles) - left
+        self._left, self.width = left, max(self._right(tile) for tile in self.tiles) + words - left
 
     @staticmethod
     def fits(view: View, node: Node | None, wording: Wording, timeline: Timeline) -> bool:
@@ -117,23 +127,31 @@ class Sheet:
         for tile in self.tiles:
             yield from ((tile.buffer, *each) for each in tile.heat.boxes(*self._middle(tile, x, y)))
 
-    def draw(self, example: Example | None, x: float, y: float, zero: int = 0) -> str:
-        """With its middle at (x, y)."""
+    def draw(
+        self,
+        example: Example | None,
+        arrays: Mapping[Buffer, Array],
+        x: float,
+        y: float,
+        zero: int,
+        is_backward: bool,
+    ) -> str:
+        """With its middle at (x, y). `arrays` are the example's values, or their gradients."""
         parts = []
         for tile in self.tiles:
             left, top = self._corner(tile, x, y)
-            values = example.arrays[tile.buffer] if example else None
-            peak = (
-                0
-                if values is None
-                else self._peak(tile, values.astype(np.float64) - zero if zero else values)
-            )
+            values = arrays.get(tile.buffer)
+            peak = 0 if values is None or is_backward else self._peak(tile, values.astype(np.float64) - zero)
             parts.append(tile.heat.draw(values, *self._middle(tile, x, y), peak, zero))
             parts.append(svg.text(tile.title, left, top - _TITLE / 2, _TITLE_SIZE, "start", svg.MUTED))
         for ruler in self._rulers:
             parts += self._labels(ruler, example, *self._corner(ruler.tile, x, y))
+        (left, top), states = self._corner(self._states, x, y), self._states.heat
+        for count, each in enumerate(self._classes):
+            down = (count + 0.5) * states.height / len(self._classes)
+            parts.append(svg.text(each, left + states.width + 8, top + down, _WORD_SIZE, "start"))
         if self._wording.recurrence:
-            parts += self._turns(example, x, y)
+            parts += self._turns(example, x, y, is_backward)
         return "".join(parts)
 
     def _peak(self, tile: Tile, values: Array) -> float:
@@ -237,13 +255,13 @@ class Sheet:
                 anchor = ("end" if step else "start") if is_long else "middle"
                 yield svg.text(label, left + along, below + 12, size, anchor, ink)
 
-    def _turns(self, example: Example | None, x: float, y: float) -> Iterator[str]:
+    def _turns(self, example: Example | None, x: float, y: float, is_backward: bool) -> Iterator[str]:
         """An arrow from each step to the next that it feeds, and a veil over the steps that are skipped."""
         assert self._node and self._wording.recurrence
         ruler, (left, top) = self._rulers[-1], self._corner(self._states, x, y)
         is_long, width = ruler.steps > _MOST_LABELLED, self._states.heat.width
         middles = [0, width] if is_long else [(step + 0.5) * ruler.pitch for step in range(ruler.steps)]
-        way = -1 if self._wording.recurrence.reverse else 1
+        way = -1 if self._wording.recurrence.reverse != is_backward else 1
         level = top + self._states.heat.height + _ARROWS / 2 + 2
         for start, end in zip(middles[::way], middles[::way][1:], strict=False):
             tip = left + end - 3 * way

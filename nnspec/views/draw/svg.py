@@ -9,7 +9,7 @@ from nnspec.views.explain.notation import MINUS, figure, printable
 
 Attributes = dict[str, Any]
 
-INK, MUTED, OUTLINE, RULE = "#1f2933", "#5c6773", "#8d98a4", "#c3cad2"
+INK, MUTED, OUTLINE, RULE, GREEN = "#1f2933", "#5c6773", "#8d98a4", "#c3cad2", "#009e73"
 FONTS = (
     "Helvetica, Arial, 'Liberation Sans', 'DejaVu Sans', 'Noto Sans', 'Open Sans', Roboto, Ubuntu, Cantarell, "
     "FreeSans, 'Nimbus Sans', sans-serif"

@@ -87,13 +87,16 @@ class Candidates:
 class Example:
     """`row` counts from 1, as in messages and spreadsheets."""
 
-    def __init__(self, rows: Candidates, row: int, digits: int, gradients: bool = False) -> None:
+    def __init__(
+        self, rows: Candidates, row: int, digits: int, gradients: bool = False, is_worksheet: bool = False
+    ) -> None:
         require_count("row", row, len(rows))
         require_count("digits", digits, MOST_DIGITS)
         network = rows.network
         trace = network.trace(*rows.one(row), gradients=gradients)
         require_finite(trace, network.names, row - 1)
         self.network, self.digits, self.caption = network, digits, rows.caption(row)
+        self.is_worksheet = is_worksheet
         self.values = {
             name: array[0] if network.names[name].has_rows else array for name, array in trace.items()
         }
@@ -116,6 +119,11 @@ class Example:
 
     def figure(self, value: Any) -> Term:
         return number(figure(value, self.digits))
+
+    def is_given(self, buffer: Buffer) -> bool:
+        """Whether it is an input, a target or a parameter, and so takes no working out."""
+        name = self._names.get(buffer)
+        return buffer.role == "constant" or (name is not None and self.network.names[name].is_given)
 
     def array(self, view: View) -> Array:
         return view.array(self.arrays[view.buffer].ravel())

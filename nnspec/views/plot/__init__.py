@@ -9,22 +9,21 @@ from typing import Any
 import numpy as np
 
 from nnspec.checks.behaviour import scored_targets
-from nnspec.checks.classes import class_names, is_classifier, winners
-from nnspec.compiler.losses import FINAL_ACTIVATIONS as FINAL_ACTIVATIONS
+from nnspec.checks.classes import class_names, winners
 from nnspec.ir.names import OUT, Output, qualified
 from nnspec.network import BaseNetwork
 from nnspec.trace import require_finite
 from nnspec.typing import Array
 from nnspec.views.draw import svg
 from nnspec.views.draw.saving import png, save_picture
+from nnspec.views.draw.winners import has_winner
 from nnspec.views.explain.example import Candidates, place, require_count, value_labels
 from nnspec.views.explain.notation import printable
 from nnspec.views.explain.selection import named_layers
 from nnspec.views.plot.panels import KEY_WIDTH, PALETTE, ClassMap, Curves, Frame, Panel, ValueMap
-from nnspec.views.plot.sweep import choose_axes, sweep
+from nnspec.views.plot.sweep import choose_axes, points_along, sweep
 from nnspec.wording import counted
 
-_CURVE_POINTS, _MAP_SIDE, _COARSEST_SIDE, _MOST_VALUES = 601, 161, 41, 3e8
 _MOST_ROWS, _MOST_UNITS, _MOST_LARGE_MAPS = 2000, 64, 2
 _MARGIN, _LEFT, _SMALL_LEFT, _SMALL_SIDE, _MAP_WIDTH, _CURVE_WIDTH, _HEIGHT = 24, 92, 52, 124, 440, 600, 440
 
@@ -60,21 +59,22 @@ class Plot:
             require_count("row", row, len(rows))
             base = rows.one(row)[0]
             self._take_rows(
-                rows, rows.targets if target is None else scored_targets(network, target, len(rows))
+                rows, rows.targets if target is None else scored_targets(network, target, len(rows)), row
             )
             if sum(each.size for each in base.values()) > len(axes):
                 self._notes.append(f"The rest of the input is that of row {row:,}.")
         layers = named_layers(network, [layer] if isinstance(layer, str) else layer or [])
         self._groups = list(self._computed(base, [node.name for node in layers]))
 
-    def _take_rows(self, rows: Candidates, targets: Mapping[str, Array] | None) -> None:
-        """Those within the axes, or an even sample of very many."""
+    def _take_rows(self, rows: Candidates, targets: Mapping[str, Array] | None, row: int) -> None:
+        """Those within the axes, or an even sample of very many. `row` comes last, so that none hides it."""
         require_finite({**rows.inputs, **(targets or {})}, self._network.names)
         places = np.stack([axis.of(rows.inputs) for axis in self._axes], axis=1)
         lows, highs = zip(*((axis.low, axis.high) for axis in self._axes), strict=True)
         kept = np.flatnonzero(((places >= lows) & (places <= highs)).all(axis=1))
         if len(kept) > _MOST_ROWS:  # The golden ratio keeps clear of any period that the rows' order has.
             kept = kept[np.sort(np.argsort(np.arange(len(kept)) * 0.6180339887498949 % 1)[:_MOST_ROWS])]
+        kept = kept[np.argsort(kept == row - 1, kind="stable")]
         self._places = places[kept]
         self._targets = {name: own.reshape(len(own), -1)[kept] for name, own in (targets or {}).items()}
         shown = (
@@ -88,13 +88,8 @@ class Plot:
 
     def _computed(self, base: Mapping[str, Array], layers: Sequence[str]) -> Iterator[Group]:
         network, table, is_map = self._network, self._network.names, len(self._axes) == 2
-        size = sum(table.views[name].size for name in table.forward)
-        side = (
-            min(max(math.isqrt(int(_MOST_VALUES / size)), _COARSEST_SIDE), _MAP_SIDE)
-            if is_map
-            else _CURVE_POINTS
-        )
-        choosing = {each.name: each for each in table.outputs if is_map and is_classifier(network, each)}
+        side = points_along(network, len(self._axes))
+        choosing = {each.name: each for each in table.outputs if is_map and has_winner(network, each)}
         units = {qualified(layer, OUT): layer for layer in layers}
         names = [*(each.name for each in table.outputs), *units]
         firsts: dict[str, list[Array]] = {name: [] for name in names}

@@ -8,12 +8,17 @@ import numpy as np
 
 from nnspec.errors import InputError, quoted, suggestion
 from nnspec.ir.names import Input
+from nnspec.ir.steps import cost, operations
 from nnspec.network import BaseNetwork
 from nnspec.trace import rows_at_once
 from nnspec.typing import Array
 from nnspec.views.explain.example import place
 
 _WITHOUT_ROWS, _MARGIN, _FARTHEST = (-3.0, 3.0), 0.15, 1e30
+_POINTS = {1: (101, 601), 2: (21, 161)}
+"""The fewest and the most along each axis, of a curve and of a map."""
+_MOST_COST = 2e10
+"""In multiply-adds, for a second or two."""
 
 
 class Axis(NamedTuple):
@@ -112,6 +117,13 @@ def _around(places: Array) -> tuple[float, float]:
     low, high = float(places.min()), float(places.max())
     margin = _MARGIN * (high - low) or max(abs(low), _WITHOUT_ROWS[1])
     return low - margin, high + margin
+
+
+def points_along(network: BaseNetwork, axes: int) -> int:
+    """Fewer for a network that takes long."""
+    steps = operations(step for node in network.layers for step in node.steps)
+    affordable = _MOST_COST / (1 + sum(map(cost, steps)))
+    return int(np.clip(affordable ** (1 / axes), *_POINTS[axes]))
 
 
 def sweep(
