@@ -45,11 +45,11 @@ def random_integer_spec(rng, rounding):
         "flatten": {"type": "flatten", "from": "reshape"},
         **{f"f{n}": {"type": "activation", "activation": f, **how()} for n, f in enumerate(functions, 1)},
         **{f: {"type": "activation", "activation": f} for f in ("sigmoid", "tanh", "softmax")},
-        "bytes": {
+        "uint8": {
             "type": "quantize",
             "quantized": {"scale": short(0.02, 0.1), "zero_point": 120, "dtype": "uint8"},
         },
-        "real": {"type": "dequantize", "from": "bytes"},
+        "real": {"type": "dequantize", "from": "uint8"},
     }
     entries = [
         {"type": layer["type"], "name": name} | ({} if name == "table" else {"from": "q"}) | layer
