@@ -2,6 +2,7 @@
 
 import ast
 import math
+import re
 
 import numpy as np
 from conformance.cells import OPTIONS, call, cell_by_cell, unstretched
@@ -48,11 +49,16 @@ def operation(name, dtype):
     return OPERATIONS.get(name, function)
 
 
+def parse(text):
+    """Names become strings, since not all of them are Python's."""
+    name = r"`([^`]+)`|\b([^\W\d][\w.]*+)(?!\()"
+    return ast.parse(re.sub(name, lambda found: repr(found[1] or found[2]), text), mode="eval").body
+
+
 def formula_names(entry):
     """Those of the layers and inputs that it reads."""
-    nodes = list(ast.walk(ast.parse(entry["formula"])))
-    functions = [node.func for node in nodes if isinstance(node, ast.Call)]
-    names = {node.id for node in nodes if isinstance(node, ast.Name) and node not in functions}
+    leaves = (node.value for node in ast.walk(parse(entry["formula"])) if isinstance(node, ast.Constant))
+    names = {leaf for leaf in leaves if isinstance(leaf, str)}
     return sorted(names - {"pi", *entry.get("parameters", {})})
 
 
@@ -71,8 +77,8 @@ def evaluate(text, named, dtype):
 
     def power(x, exponent):
         try:
-            p = ast.literal_eval(exponent)
-        except ValueError:
+            p = ast.literal_eval(exponent) + 0
+        except (ValueError, TypeError):
             p = 0
         if p == 0.5:
             return apply("sqrt", x)
@@ -85,10 +91,10 @@ def evaluate(text, named, dtype):
 
     def visit(node):
         match node:
+            case ast.Constant(str(name)):
+                return name if name in named else number(math.pi)
             case ast.Constant(value):
                 return number(value)
-            case ast.Name(name):
-                return name if name in named else number(math.pi)
             case ast.BinOp(left, ast.Pow(), right):
                 return power(visit(left), right)
             case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
@@ -110,5 +116,5 @@ def evaluate(text, named, dtype):
                 ]
         return [(key, d) for key, d in shares if key in named]
 
-    result = visit(ast.parse(text, mode="eval").body)
+    result = visit(parse(text))
     return values[result], back

@@ -1,12 +1,14 @@
 """The second implementation's integer layers, written from docs/integers.md, in Python's own integers."""
 
+import ast
 import math
 from fractions import Fraction
 from typing import NamedTuple
 
 import numpy as np
 from conformance.cells import activate, choice
-from conformance.second_implementation import Layer, pad
+from conformance.formulas import parse
+from conformance.layers import Layer, pad
 
 ONE = 2**31 - 1
 USUAL = {"softmax": (1 / 256, -128), "sigmoid": (1 / 256, -128), "tanh": (1 / 128, 0)}
@@ -115,21 +117,20 @@ def hard_swish(x, scale, to):
     return shifted(int(Fraction((r + 2**15) // 2 * times(128 * x, first_m), 2**15)), -first_s)
 
 
-def real(q, scale):
-    return (q.astype(np.int64) - scale.zero).astype(np.float32) * np.float32(scale.size)
+def real(q, scale, dtype):
+    return (q.astype(np.int64) - scale.zero).astype(dtype) * np.array(scale.size, dtype)
 
 
 class IntegerLayer:
     def __init__(self, spec, entry, inputs, scales):
-        self.rounding, self.kind, self.get = spec["rounding"], entry["type"], entry.get
+        self.rounding, self.kind, self.get = spec["rounding"], entry.get("type", "dense"), entry.get
         self.inputs, self.scales, self.sums = inputs, scales, None
         # Doubles hold every integer here, so the real layers serve for sums and for choosing cells.
-        self.real, self.exact = (Layer(spec | {"dtype": t}, entry, "") for t in ("float32", "float64"))
+        self.real, self.exact = Layer(spec, entry, ""), Layer({"dtype": "float64"}, entry, "")
+        self.dtype = self.real.dtype
         self.function = choice(self.get("activation", "identity"))
         if given := self.get("quantized"):
-            self.to = Scale(
-                float(np.float32(given["scale"])), given.get("zero_point", 0), given.get("dtype", "int8")
-            )
+            self.to = scale_of(given)
         else:
             self.to = Scale(*USUAL[self.function["type"]]) if self.function["type"] in USUAL else scales[0]
 
@@ -137,11 +138,10 @@ class IntegerLayer:
         name = self.function["type"]
         is_function = name not in ("identity", "relu")
         if self.rounding == "onnx" and (
-            is_function or self.kind in ("add", "multiply", "formula", "avg_pool", "reduce")
+            name == "softmax" or self.kind in ("add", "multiply", "formula", "avg_pool", "reduce")
         ):
-            reals = list(map(real, self.inputs, self.scales))
-            y = np.subtract(*reals) if self.kind == "formula" else getattr(self.real, self.kind)(*reals)[0]
-            q = self.quantized(activate(self.function, y)[0])
+            reals = [real(*pair, self.dtype) for pair in zip(self.inputs, self.scales, strict=True)]
+            q = self.quantized(activate(self.function, getattr(self.real, self.kind)(*reals)[0])[0])
         else:
             q = self.activated(name) if is_function else getattr(self, self.kind, self.chosen)()
         return self.within(np.maximum(q, self.to.zero) if name == "relu" else q).astype(self.to.dtype)
@@ -158,7 +158,7 @@ class IntegerLayer:
         return each(rescale, x, factor) + self.to.zero
 
     def quantized(self, x):
-        steps = np.clip(np.asarray(x, np.float32) / np.float32(self.to.size), -999, 999)
+        steps = np.clip(x / np.array(self.to.size, x.dtype), -999, 999)
         return self.within(
             each(round if self.rounding == "onnx" else away, np.atleast_1d(steps)) + self.to.zero
         )
@@ -166,7 +166,7 @@ class IntegerLayer:
     def converted(self, place=0):
         q, scale = self.inputs[place], self.scales[place]
         if scale is None or self.rounding == "onnx":
-            return self.quantized(real(q, scale) if scale else q)
+            return self.quantized(real(q, scale, self.dtype) if scale else q)
         return self.within(self.rescaled(self.centred(place), scale.size / self.to.size))
 
     def chosen(self):
@@ -182,10 +182,13 @@ class IntegerLayer:
         return pad(self.converted(), self.get("padding"), self.to.zero)[0]
 
     def clip(self):
-        return np.clip(self.converted(), *(self.quantized(self.get(end)) for end in ("min", "max")))
+        q = self.converted()
+        ends = self.real.along("min", q, -np.inf), self.real.along("max", q, np.inf)
+        return np.clip(q, *(self.quantized(end.astype(np.float32)) for end in ends))
 
     def weighted(self):
-        weights = np.array(self.get("weights")) - self.get("weight_zero_point", 0)
+        weights = (self.real.in_layout if self.kind == "dense" else np.array)(self.get("weights"))
+        weights = (weights.T - self.get("weight_zero_point", 0)).T
         layer = Layer(self.exact.spec, self.exact.entry | {"weights": weights.tolist()}, "")
         self.sums = getattr(layer, self.kind)(self.centred().astype(float))[0].astype(np.int32)
         is_dense, size, count = self.kind == "dense", self.scales[0].size, len(weights)
@@ -193,7 +196,7 @@ class IntegerLayer:
         scales = np.array(self.get("weight_scale"), np.float32).reshape(by_neuron)
         if self.rounding == "onnx":
             factors = np.float32(size) * scales / np.float32(self.to.size)
-            return each(round, self.sums.astype(np.float32) * factors) + self.to.zero
+            return each(round, self.sums.astype(self.dtype) * factors) + self.to.zero
         factors = size * scales.astype(float) / self.to.size
         if self.rounding == "litert_reference" and is_dense:
             return each(away, self.sums * factors) + self.to.zero
@@ -210,8 +213,10 @@ class IntegerLayer:
         return self.rescaled(a + sign * b, t / (2**20 * self.to.size))
 
     def formula(self):
-        assert self.get("formula") == " - ".join(self.get("from"))
-        return self.add(-1)
+        tree = parse(self.get("formula"))
+        if tree.left.value > tree.right.value:  # The inputs come in the order of their names.
+            self.inputs, self.scales = self.inputs[::-1], self.scales[::-1]
+        return {ast.Add: self.add, ast.Sub: lambda: self.add(-1), ast.Mult: self.multiply}[type(tree.op)]()
 
     def multiply(self):
         a, b = self.scales
@@ -236,34 +241,18 @@ class IntegerLayer:
 
     def activated(self, name):
         x, size = self.centred(), self.scales[0].size
-        if name == "softmax":
-            return np.apply_along_axis(softmax, -1, x, size)
-        if name in ("sigmoid", "tanh"):
-            return each(squashed, name, x, size)
-        if name == "hard_swish":
-            return each(hard_swish, x, size, self.to.size) + self.to.zero
-        if name == "leaky_relu":
-            slope = float(np.float32(self.function["slope"]))
-            return self.rescaled(x, np.where(x < 0, size * slope, size) / self.to.size)
-        return self.quantized(activate(self.function, real(self.inputs[0], self.scales[0]))[0])
+        match self.rounding != "onnx" and name:
+            case "softmax":
+                return np.apply_along_axis(softmax, self.function.get("axis", -1), x, size)
+            case "sigmoid" | "tanh":
+                return each(squashed, name, x, size)
+            case "hard_swish":
+                return each(hard_swish, x, size, self.to.size) + self.to.zero
+            case "leaky_relu":
+                slope = float(np.float32(self.function.get("slope", 0.01)))
+                return self.rescaled(x, np.where(x < 0, size * slope, size) / self.to.size)
+        return self.quantized(activate(self.function, real(self.inputs[0], self.scales[0], np.float32))[0])
 
 
-def trace_row(spec, x):
-    values, scales = {"input": x}, {"input": None}
-    for entry in spec["layers"]:
-        names = np.atleast_1d(entry.get("from", []))
-        sources = [name if name == "input" else f"{name}.out" for name in names]
-        inputs, out = [values[name] for name in sources], f"{entry['name']}.out"
-        if entry["type"] == "dequantize":
-            values[out] = real(inputs[0], scales[sources[0]])
-            continue
-        layer = IntegerLayer(spec, entry, inputs, [scales[name] for name in sources])
-        values[out], scales[out] = layer.result(), layer.to
-        if layer.sums is not None:
-            values[f"{entry['name']}.sum"] = layer.sums
-    return values
-
-
-def trace(spec, x):
-    rows = [trace_row(spec, row) for row in x]
-    return {name: np.stack([row[name] for row in rows]) for name in rows[0]}
+def scale_of(given):
+    return Scale(float(np.float32(given["scale"])), given.get("zero_point", 0), given.get("dtype", "int8"))

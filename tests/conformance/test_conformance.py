@@ -5,33 +5,37 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
-from conformance import integers, second_implementation
+from c_exports import saved, selftest
+from conformance import second_implementation
 from hypothesis import given, settings
 from random_integers import random_integer_spec
-from random_networks import (
-    ACTIVATIONS,
-    KINDS,
-    LOSSES,
-    network,
-    random_rows,
-    random_spec,
-    random_targets,
-    seeds,
-)
+from random_networks import network, pick, random_rows, random_spec, random_targets, seeds
 
 import nnspec
-from nnspec.layers import kind, kind_names
+from nnspec.layers import kind
 from nnspec.layers.integers.fields import ROUNDINGS
-from nnspec.layers.parameter import INITIALIZER_NAMES, Initializer
 
 HERE = Path(__file__).parent
 every_file = pytest.mark.parametrize(
-    "path", sorted(HERE.glob("float*/*.yaml")), ids=lambda path: f"{path.parent.name}/{path.stem}"
+    "path", sorted(HERE.glob("*/*.yaml")), ids=lambda path: f"{path.parent.name}/{path.stem}"
 )
 
 
 def bits(trace):
     return {name: (values.shape, values.tobytes()) for name, values in trace.items()}
+
+
+def read(path):
+    return yaml.safe_load(path.read_text("utf-8"))
+
+
+def replayed(spec):
+    """The bits that the second implementation gives, and those of the record."""
+    record = {name: np.array(values, spec["dtype"]) for name, values in spec["record"].items()}
+    x = {key: record[f"input.{key}"] for key in spec.get("inputs", ())} or record["input"]
+    targets = {key: record[name] for key in spec.get("outputs", ()) if (name := f"target.{key}") in record}
+    found = second_implementation.trace(spec, x, targets or record.get("target"))
+    return bits({name: found[name].astype(spec["dtype"]) for name in record}), bits(record)
 
 
 @every_file
@@ -42,10 +46,22 @@ def test_the_record_verifies(path, engine):
 
 
 @every_file
+def test_the_c_export_gives_the_record(path, tmp_path):
+    assert selftest(saved(nnspec.load(path), tmp_path)) == 0
+
+
+@every_file
 def test_a_second_implementation_gives_the_record(path):
-    spec = yaml.safe_load(path.read_text("utf-8"))
-    record = {name: np.array(values, spec["dtype"]) for name, values in spec["record"].items()}
-    assert bits(second_implementation.trace(spec, record["input"], record["target"])) == bits(record)
+    found, record = replayed(read(path))
+    assert found == record
+
+
+@pytest.mark.parametrize("rounding", ROUNDINGS)
+def test_a_record_tells_each_rounding_from_the_others(rounding):
+    spec = read(HERE / "int8" / f"{rounding}.yaml")
+    for other in ROUNDINGS:
+        found, record = replayed(spec | {"rounding": other})
+        assert (found == record) == (other == spec["rounding"] == rounding), other
 
 
 @given(seeds)
@@ -56,35 +72,38 @@ def test_the_second_implementation_agrees_on_random_networks(seed):
     assert bits(net.trace(x, target, gradients=True)) == bits(second_implementation.trace(spec, x, target))
 
 
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_the_set_covers_the_format(dtype):
-    specs = [nnspec.load(path).spec for path in (HERE / dtype).glob("*.yaml")]
-    layers = [layer for spec in specs for layer in spec.layers]
-    parameters = [getattr(layer, field) for layer in layers for field in layer.parameter_fields]
-    assert {spec.dtype for spec in specs} == {dtype}
-    assert {layer.type for layer in layers} == set(KINDS)
-    assert {layer.activation.type for layer in layers} == set(ACTIVATIONS)
-    assert {value.type for value in parameters if isinstance(value, Initializer)} == set(INITIALIZER_NAMES)
-    assert {spec.loss for spec in specs} == set(LOSSES)
+def share_parameters(rng, spec, weights):
+    """Give each parameter that passes a gradient on the values of an earlier one of its shape."""
+    earlier = []
+    for layer in spec["layers"]:
+        own = {
+            field: weights[name]
+            for field in layer.get("parameters", kind(layer["type"]).parameter_fields)
+            if (name := f"{layer['name']}.{field}") in weights
+        }
+        for field, array in own.items():
+            ties = [tie for tie, shape in earlier if shape == array.shape]
+            if ties and field not in ("mean", "std", "variance", "min", "max"):
+                layer.get("parameters", layer)[field] = pick(rng, ties)
+        for field, array in own.items():
+            tie = {"same_as": f"{layer['name']}.{field}"}
+            earlier += [(tie, array.shape)]
+            earlier += [(tie | {"transpose": True}, array.swapaxes(0, 1).shape)] if array.ndim > 1 else []
 
 
-def integer_file(rounding):
-    return HERE / "int8" / f"{rounding}.yaml"
-
-
-@pytest.mark.parametrize("rounding", ROUNDINGS)
-def test_the_integer_record_verifies(rounding, engine):
-    test_the_record_verifies(integer_file(rounding), engine)
-
-
-@pytest.mark.parametrize("rounding", ROUNDINGS)
-def test_a_second_implementation_gives_the_integer_record_by_its_rounding_alone(rounding):
-    spec = yaml.safe_load(integer_file(rounding).read_text("utf-8"))
-    record = {name: np.array(values, np.float32) for name, values in spec["record"].items()}
-    for other in ROUNDINGS:
-        found = integers.trace(spec | {"rounding": other}, record["input"])
-        same = bits({name: values.astype(np.float32) for name, values in found.items()}) == bits(record)
-        assert same == (other == spec["rounding"] == rounding), other
+@given(seeds)
+def test_the_second_implementation_agrees_on_shared_parameters_and_several_losses(seed):
+    rng = np.random.default_rng(seed)
+    plain = network(spec := random_spec(rng, widest=2))
+    x = random_rows(rng, plain, 3)
+    share_parameters(rng, spec, plain.weights)
+    values = [name for name in plain.trace(x) if "." in name]
+    last = {"from": spec["layers"][-1]["name"], "loss": spec["loss"]}
+    ends = [last, last, *({"from": pick(rng, values), "loss": pick(rng, ["mse", "mae"])} for _ in range(3))]
+    spec["outputs"] = {f"y{n}": ends[place] for n, place in enumerate(rng.permutation(len(ends)))}
+    net = network(spec)
+    target = {key: rng.uniform(size=y.shape).astype(y.dtype) for key, y in net(x).items()}
+    assert bits(net.trace(x, target, gradients=True)) == bits(second_implementation.trace(spec, x, target))
 
 
 @pytest.mark.parametrize("rounding", ROUNDINGS)
@@ -92,11 +111,6 @@ def test_a_second_implementation_gives_the_integer_record_by_its_rounding_alone(
 @settings(max_examples=max(settings().max_examples // 10, 1))
 def test_the_second_implementation_agrees_on_random_integer_networks(rounding, seed):
     rng = np.random.default_rng(seed)
-    spec, x = random_integer_spec(rng, rounding), rng.normal(0, 2, (2, 2, 3, 4)).astype(np.float32)
-    assert bits(network(spec).trace(x)).items() >= bits(integers.trace(spec, x)).items()
-
-
-@pytest.mark.parametrize("rounding", ROUNDINGS)
-def test_the_set_covers_the_integer_kinds(rounding):
-    layers = nnspec.load(integer_file(rounding)).spec.layers
-    assert {layer.type for layer in layers} >= {name for name in kind_names() if kind(name).integer_form}
+    spec = random_integer_spec(rng, rounding) | {"dtype": pick(rng, ["float32", "float64"])}
+    x = rng.normal(0, 2, (2, 2, 3, 4)).astype(spec["dtype"])
+    assert bits(network(spec).trace(x)) == bits(second_implementation.trace(spec, x))

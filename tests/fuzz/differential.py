@@ -23,7 +23,7 @@ import click
 import numpy as np
 from c_exports import require, saved, selftest
 from compiled_c import compiled
-from conformance import integers, second_implementation
+from conformance import second_implementation
 from fuzz.families import FAMILIES
 from random_networks import network, pick
 
@@ -187,12 +187,12 @@ def stream(case):
 
 
 def second(case):
-    """The implementation that was written from the manual, which is slow and has no blocks."""
+    """The implementation that was written from the manual, which is slow."""
     if case.family not in ("small", "integers"):
         return
     x = case.x["input"][rows := case.plain(3)]
     if case.family == "integers":
-        expected = integers.trace(case.data, x)
+        expected = second_implementation.trace(case.data, x)
     else:
         expected = second_implementation.trace(case.data, x, case.targets["output"][rows].astype(x.dtype))
     yield case.trace(case.net, rows), expected, rows

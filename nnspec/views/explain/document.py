@@ -56,12 +56,7 @@ class Display(NamedTuple):
     parts: list[Matrix | str]
 
 
-class Image(NamedTuple):
-    address: str
-    """A path from the document's folder, with forward slashes, or a `data:` address. It is not marked."""
-
-
-Block = Prose | Heading | Table | Workings | Display | Image
+Block = Prose | Heading | Table | Workings | Display
 
 
 class Section(NamedTuple):
