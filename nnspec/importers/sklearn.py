@@ -10,7 +10,10 @@ from nnspec.formats.stored import Stored
 
 Layers = list[dict[str, Any]]
 
-_ACTIVATIONS = {"logistic": "sigmoid", **{name: name for name in ("identity", "tanh", "relu", "softmax")}}
+_ACTIVATIONS = {
+    "logistic": "sigmoid",
+    **{name: name for name in ("identity", "tanh", "relu", "softmax", "exp")},
+}
 
 
 def convert(estimator: Any) -> Stored:

@@ -49,6 +49,14 @@ def test_a_regressor_behind_a_scaler_gives_predict(scaler):
     np.testing.assert_allclose(nnspec.from_sklearn(model)(X * 2), model.predict(X * 2), rtol=1e-11)
 
 
+@pytest.mark.parametrize("loss", ["squared_error", *["poisson"] * ("loss" in MLPRegressor().get_params())])
+def test_each_loss_of_a_regressor(loss):
+    model = MLPRegressor(**SETTINGS)
+    model.loss = loss  # An argument only since scikit-learn 1.7.
+    model.fit(X, abs(X[:, :2]))
+    np.testing.assert_allclose(nnspec.from_sklearn(model)(X), model.predict(X), rtol=1e-11)
+
+
 def test_columns_name_the_inputs_and_the_dtype_is_kept():
     table = pytest.importorskip("pandas").DataFrame(X.astype(np.float32), columns=["age", "mass", "height"])
     model = make_pipeline(preprocessing.StandardScaler(), MLPRegressor(**SETTINGS)).fit(table, X[:, 0])
