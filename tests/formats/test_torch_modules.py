@@ -359,6 +359,9 @@ def caught(x):
             )
         ),
         (plain(lambda x: x / len(x)), "number of rows"),
+        (plain(lambda x: x.exp() if len(x) > 1 else x), "a row by itself"),
+        (plain(lambda x: (x * 9).cumsum(1, dtype=torch.long)), "dtype = torch.int64"),
+        (plain(lambda x: (x * 9).prod(1, dtype=torch.long)), "dtype = torch.int64"),
         (module(counting, calls=torch.zeros(1)), "keeps state"),
         (plain(lambda x: x + torch.randn_like(x)), "randn_like draws random numbers"),
         (plain(lambda x: x + torch.randn(4, generator=torch.Generator())), "randn draws random numbers"),
@@ -374,6 +377,22 @@ def caught(x):
 def test_what_cannot_be_copied_is_refused(model, cause):
     with pytest.raises(nnspec.InputError, match=cause):
         nnspec.from_torch(model, 4)
+
+
+@pytest.mark.parametrize("function", [torch.sinh, torch.atanh, torch.log1p, torch.expm1])
+def test_a_small_argument_keeps_its_digits(function):
+    x = torch.tensor([[1e-30, -1e-6, 1e-3, 0.4, -0.9]])
+    np.testing.assert_allclose(nnspec.from_torch(plain(function), 5)(x.numpy()), function(x), rtol=1e-6)
+
+
+def test_a_remainder_that_float32_has_lost_is_no_number():
+    tokens = torch.tensor([[3, 16, 17]])
+    found = nnspec.from_torch(plain(lambda x: x * 1_000_003 % 997), tokens)(tokens.numpy())
+    np.testing.assert_array_equal(found, [[3_000_009 % 997, 16_000_048 % 997, np.nan]])
+
+
+def test_a_module_may_fail_on_one_row():
+    assert nnspec.from_torch(plain(lambda x: x.squeeze().softmax(1)), (1, 3)).output_shape == (3,)
 
 
 def test_what_no_output_needs_does_no_harm():

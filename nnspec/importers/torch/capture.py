@@ -43,6 +43,11 @@ def convert(module: nn.Module, args: Sequence[Any], kwargs: Mapping[str, Any]) -
                 f"{type(module).__name__}: two calls computed different things: it uses the number of rows in "
                 "its batch, keeps state between calls, or computes outside PyTorch"
             )
+        if _treats_one_row_apart(own, arguments, axes):
+            raise InputError(
+                f"{type(module).__name__}: a row by itself gives other values than in a batch; "
+                "remove the branch on the batch's size"
+            )
         return Stored(data)
 
     return _with_batch_axes(module, Arguments(module, args, kwargs), attempt)
@@ -114,6 +119,29 @@ def _run(
         names.close()
     data |= freezing.recipe(draft, data, ledger.is_learned, ("dense", "conv", "conv_transpose", "embedding"))
     return _Run(data, _named_values(ledger, data, list(outputs.values())))
+
+
+def _treats_one_row_apart(module: nn.Module, arguments: Arguments, axes: Sequence[int]) -> bool:
+    """As with `if len(x) > 1`. One row hides its axis from the ledger, so only the results can tell."""
+
+    def results(rows: int) -> list[Tensor]:
+        inputs = zip(arguments.inputs, axes, strict=True)
+        args, kwargs = arguments.filled(
+            [torch.cat([given.invented(axis, 1, arguments.dtype)] * rows, axis) for given, axis in inputs]
+        )
+        return [tensor.double().nan_to_num(0, 0, 0) for _, tensor in _results(module(*args, **kwargs), ())]
+
+    with torch.inference_mode(), warnings.catch_warnings(action="ignore"):
+        try:
+            pairs = list(zip(results(1), results(2), strict=True))
+        except Exception:  # Such as after a `squeeze()`. It then gives nothing that could differ.
+            return False
+    for alone, twice in pairs:
+        # Sorting spares knowing where a result has its batch, and the margin is far past any rounding.
+        own, both = alone.flatten().sort().values, twice.flatten().sort().values[::2]
+        if twice.numel() == 2 * len(own) > 0 and (own - both).abs().max() > both.abs().max() / 100 + 1e-4:
+            return True
+    return False
 
 
 def _generators() -> bytes:

@@ -43,6 +43,10 @@ class Site:
             raise spec_error("its input is a constant and its weights are not, which is not supported")
         return self.ledger.read(tensor)
 
+    def applied(self, tensor: Tensor, layer: Callable[[Value], Value]) -> Flow:
+        flow = self.flow(tensor)
+        return flow.holding(layer(flow.value))
+
     def arrays(self, **tensors: Tensor | None) -> dict[str, Any]:
         """Those of a layer's parameters that it has, under a spec's names."""
         for field, tensor in tensors.items():
@@ -87,9 +91,7 @@ class Site:
 
     def items(self, tensor: Tensor, rank: int, layer: Callable[[Value], Value]) -> Flow:
         """Apply a layer to the last `rank` axes. Where a row holds several such items, each gets a tied copy."""
-        x = self.flow(tensor)
-        if x.batch.axis >= -rank:
-            raise MixesRows
+        x = self._outside(tensor, rank)
         shape, draft = x.value.shape[-rank:], self.draft
         if x.value.size == math.prod(shape):
             return x.holding(layer(draft.reshape(x.value, shape)))
@@ -99,11 +101,15 @@ class Site:
 
     def planes(self, tensor: Tensor, rank: int, layer: Callable[[Value], Value]) -> Flow:
         """Apply a layer to the last `rank` axes, with all the others as its channels."""
-        x = self.flow(tensor)
-        if x.batch.axis >= -rank:
-            raise MixesRows
+        x = self._outside(tensor, rank)
         shape = x.value.shape
         return x.holding(layer(self.draft.reshape(x.value, [math.prod(shape[:-rank]), *shape[-rank:]])))
+
+    def _outside(self, tensor: Tensor, rank: int) -> Flow:
+        """Its flow, if the batch lies outside the last `rank` axes."""
+        if (x := self.flow(tensor)).batch.axis >= -rank:
+            raise MixesRows
+        return x
 
 
 def require(option: str, given: Any, supported: Any) -> None:

@@ -1,7 +1,9 @@
-"""Operators that work cell by cell: arithmetic, comparisons, casts and activations."""
+"""Operators that work cell by cell: arithmetic, comparisons and casts."""
 
 import math
+import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,63 +11,45 @@ import torch
 from torch import Tensor
 
 from nnspec.errors import spec_error
-from nnspec.importers import composites
+from nnspec.importers.functions import FORMULAS, OF_ONE, truncated
 from nnspec.importers.torch.ledger import Flow
-from nnspec.importers.torch.site import Site, converts, require, rewrites
+from nnspec.importers.torch.site import Site, converts, rewrites
 from nnspec.importers.value import Value
+from nnspec.ir.check import exact_integers
 from nnspec.layers.formulas.functions import FUNCTIONS
 from nnspec.layers.formulas.parser import parse
 from nnspec.layers.formulas.tree import call
 
-_ACTIVATIONS = {
-    **{name: name for name in ("relu", "sigmoid", "tanh", "selu", "silu", "exp", "sin", "abs")},
-    "hardsigmoid": "hard_sigmoid",
-    "hardswish": "hard_swish",
+_NUMPY_NAMES = {
+    **{
+        "lt": "less",
+        "le": "less_equal",
+        "gt": "greater",
+        "ge": "greater_equal",
+        "eq": "equal",
+        "ne": "not_equal",
+    },
+    **{"neg": "negative", "sgn": "sign", "pow": "power", "remainder": "mod"},
 }
-_TRUNCATED = "sign({0}) * floor(abs({0}))"
 _FORMULAS = {
-    **{name: f"{name}(a)" for name in ("sqrt", "log", "cos", "erf", "sign", "floor")},
-    **{"lt": "a < b", "le": "a <= b", "gt": "a > b", "ge": "a >= b", "eq": "a == b", "ne": "a != b"},
-    "neg": "-a",
-    "sgn": "sign(a)",
-    "pow": "a ** b",
-    "reciprocal": "1 / a",
-    "rsqrt": "1 / sqrt(a)",
-    "ceil": "-floor(-a)",
-    "trunc": _TRUNCATED.format("a"),
-    "tan": "sin(a) / cos(a)",
-    "sinh": "(exp(a) - exp(-a)) / 2",
-    "cosh": "(exp(a) + exp(-a)) / 2",
-    "atanh": "log((1 + a) / (1 - a)) / 2",
-    "exp2": "2 ** a",
-    "log2": "log(a) / log(2)",
-    "log10": "log(a) / log(10)",
-    # As they stand, log(1 + a) and exp(a) - 1 would lose the digits of a small a.
-    "log1p": "where(1 + a == 1, a, log(1 + a) * a / (1 + a - 1 + (1 + a == 1)))",
-    "expm1": "tanh(a / 2) * (exp(a) + 1)",
-    "remainder": "a - floor(a / b) * b",
-    "fmod": f"a - {_TRUNCATED.format('a / b')} * b",
-    "hypot": "sqrt(a ** 2 + b ** 2)",
-    "erfc": "1 - erf(a)",
-    "floor_divide": "floor(a / b)",
-    "maximum": "max(a, b)",
-    "minimum": "min(a, b)",
-    "lerp": "a + c * (b - a)",
-    "isnan": "a != a",
-    "isinf": "abs(a) == 1 / 0",
-    "masked_fill": "where(b, c, a)",
-    "logical_not": "a == 0",
-    "logical_and": "(a != 0) * (b != 0)",
-    "logical_or": "max(a != 0, b != 0)",
-    "logical_xor": "(a != 0) != (b != 0)",
-    "hardshrink": "where(abs(a) <= b, 0, a)",
+    **OF_ONE,
+    **{name: FORMULAS[name] for name in ("floor_divide", "fmod", "maximum", "minimum", "hypot")},
+    **{f"logical_{name}": FORMULAS[f"logical_{name}"] for name in ("and", "or", "xor")},
+    **{name: FORMULAS[other] for name, other in _NUMPY_NAMES.items()},
+    "erfc": "1 - erf(x)",
+    "lerp": "x + z * (y - x)",
+    "isnan": "x != x",
+    "isinf": "abs(x) == 1 / 0",
+    "masked_fill": "where(y, z, x)",
+    "logical_not": "x == 0",
+    "hardshrink": "where(abs(x) <= y, 0, x)",
 }
-"""The operands are a, b and c, in order."""
+"""The operands are x, y and z, in order."""
 _ON_TRUTH = {
-    "bitwise_not": "1 - a",
-    "bitwise_and": "a * b",
-    "bitwise_or": "max(a, b)",
-    "bitwise_xor": "a != b",
+    "bitwise_not": "1 - x",
+    "bitwise_and": "x * y",
+    "bitwise_or": "max(x, y)",
+    "bitwise_xor": "x != y",
 }
 _NO_PARAMETER = {"pre", "out", "grad", "x", "pi", *FUNCTIONS}
 
@@ -77,12 +61,7 @@ def formula(site: Site, text: str, **operands: Any) -> Flow:
     meant: dict[str, Any] = {}
     for (key, operand), row in zip(operands.items(), rows, strict=True):
         name = site.names.of_tensor(operand) if isinstance(row, np.ndarray) else None
-        if (
-            not name
-            or not name.isidentifier()
-            or name in {*_NO_PARAMETER, *operands, *given}
-            or name[0] == "_"
-        ):
+        if not name or not re.fullmatch(r"[A-Za-z]\w*", name) or name in {*_NO_PARAMETER, *operands, *given}:
             name = key
         given[name], meant[key] = row, name
         if isinstance(row, np.ndarray) and row.size > 1 and not np.isfinite(row).all():
@@ -92,32 +71,27 @@ def formula(site: Site, text: str, **operands: Any) -> Flow:
     return Flow(site.draft.formula(parse(text).substituted(meant), **given), batch)
 
 
-def activated(site: Site, x: Tensor, type: str, **options: Any) -> Flow:
-    return _applied(site, x, lambda value: site.draft.activate(value, {"type": type, **options}))
-
-
-def _applied(site: Site, x: Tensor, layer: Callable[[Value], Value]) -> Flow:
-    flow = site.flow(x)
-    return flow.holding(layer(flow.value))
-
-
 def _by_formula(text: str, needs: torch.dtype | None = None) -> Callable[..., Flow]:
     def convert(site: Site, *operands: Any) -> Flow:
         if needs not in (None, site.result.dtype):
             raise spec_error("computing with the bits of integers is not supported")
-        return formula(site, text, **dict(zip("abc", operands, strict=False)))
+        return formula(site, text, **dict(zip("xyz", operands, strict=False)))
 
     return convert
 
 
-def _by_composite(type: str) -> Callable[..., Flow]:
-    return lambda site, x: _applied(site, x, lambda x: composites.ACTIVATIONS[type](site.draft, x, None))
-
-
 converts |= {name: _by_formula(text) for name, text in _FORMULAS.items()}
 converts |= {name: _by_formula(text, torch.bool) for name, text in _ON_TRUTH.items()}
-converts |= {name: _by_composite(name) for name in ("relu6", "mish", "log_sigmoid")}
-converts |= {name: lambda site, x, type=type: activated(site, x, type) for name, type in _ACTIVATIONS.items()}
+
+
+def _remainder(text: str, site: Site, x: Any, y: Any) -> Flow:
+    """An integer that the network's floats have rounded, as in a hash, has lost its remainder. It gives NaN."""
+    if not site.result.is_floating_point():
+        text = f"where(abs(x) < {exact_integers(site.draft.dtype)}, {text}, 0 / 0)"
+    return formula(site, text, x=x, y=y)
+
+
+converts |= {name: partial(_remainder, _FORMULAS[name]) for name in ("remainder", "fmod")}
 
 
 def _joined(site: Site, type: str, text: str, x: Any, y: Any, constant: str) -> Flow:
@@ -195,8 +169,10 @@ def multiply(site: Site, x: Any, y: Any) -> Flow:
 
 @converts("div")
 def divide(site: Site, x: Any, y: Any, *, rounding_mode: str | None = None) -> Flow:
-    text = {None: "{0}", "floor": "floor({0})", "trunc": _TRUNCATED}[rounding_mode]
-    return formula(site, text.format("a / divisor"), a=x, divisor=y)
+    text = {None: "a / divisor", "floor": "floor(a / divisor)", "trunc": truncated("a / divisor")}[
+        rounding_mode
+    ]
+    return formula(site, text, a=x, divisor=y)
 
 
 @converts("round")
@@ -223,7 +199,7 @@ def clamp(site: Site, x: Tensor, low: Any = None, high: Any = None) -> Flow:
     bounds = {key: float(bound) for key, bound, idle in sides if bound not in (None, idle)}
     if bounds.get("min", -math.inf) > bounds.get("max", math.inf):
         bounds["min"] = bounds["max"]
-    return _applied(site, x, lambda value: site.draft.cellwise("clip", value, **bounds) if bounds else value)
+    return site.applied(x, lambda value: site.draft.cellwise("clip", value, **bounds) if bounds else value)
 
 
 @converts("clamp_max")
@@ -236,7 +212,7 @@ def cast(site: Site, x: Tensor, **_: Any) -> Flow:
     if site.result.dtype == torch.bool and x.dtype != torch.bool:
         return formula(site, "x != 0", x=x)
     if x.is_floating_point() and not site.result.is_floating_point():
-        return formula(site, _TRUNCATED.format("x"), x=x)
+        return formula(site, truncated("x"), x=x)
     return site.flow(x)
 
 
@@ -251,81 +227,3 @@ def assign_where(x: Tensor, indices: list[Any], values: Tensor, accumulate: bool
 @rewrites("fill")
 def fill(x: Tensor, value: Tensor) -> Tensor:
     return value.to(x.dtype).expand_as(x)
-
-
-@converts("leaky_relu")
-def leaky_relu(site: Site, x: Tensor, slope: float) -> Flow:
-    return activated(site, x, "leaky_relu", slope=slope)
-
-
-@converts("rrelu")
-def rrelu(site: Site, x: Tensor, lower: float, upper: float, training: bool, generator: Any) -> Flow:
-    if training:
-        raise site.names.training_refusal()
-    return leaky_relu(site, x, (lower + upper) / 2)
-
-
-@converts("prelu")
-def prelu(site: Site, x: Tensor, weight: Tensor) -> Flow:
-    site.arrays(slopes=weight)
-    (value, slopes), batch = site.operands(x, weight.reshape(-1, *[1] * (x.ndim - 2)))
-    return Flow(composites.prelu(site.draft, value, slopes, None), batch)
-
-
-@converts("elu")
-def elu(site: Site, x: Tensor, alpha: float, scale: float, input_scale: float) -> Flow:
-    require("scale", [scale, input_scale], 1)
-    return activated(site, x, "elu", alpha=alpha)
-
-
-@converts("celu")
-def celu(site: Site, x: Tensor, alpha: float) -> Flow:
-    if alpha < 0:  # Stretching by it would swap the two sides of zero.
-        require("alpha", alpha, 1)
-    return (
-        activated(site, x, "elu") if alpha == 1 else formula(site, "alpha * elu(x / alpha)", x=x, alpha=alpha)
-    )
-
-
-@converts("gelu")
-def gelu(site: Site, x: Tensor, *, approximate: str) -> Flow:
-    return activated(site, x, "gelu_tanh" if approximate == "tanh" else "gelu")
-
-
-@converts("softplus")
-def softplus(site: Site, x: Tensor, beta: float, threshold: float) -> Flow:
-    if threshold < 20:  # From there on, the x that PyTorch returns is within 1e-10 of it.
-        text = "where(x * beta > threshold, x, softplus(x * beta) / beta)"
-        return formula(site, text, x=x, beta=beta, threshold=threshold)
-    return (
-        activated(site, x, "softplus")
-        if beta == 1
-        else formula(site, "softplus(x * beta) / beta", x=x, beta=beta)
-    )
-
-
-@converts("softshrink")
-def soft_shrink(site: Site, x: Tensor, margin: float) -> Flow:
-    return _applied(site, x, lambda value: composites.soft_shrink(site.draft, value, None, margin))
-
-
-@converts("threshold")
-def threshold(site: Site, x: Tensor, limit: float, value: float) -> Flow:
-    if limit == value == 0:
-        return activated(site, x, "relu")
-    return formula(site, "where(x <= limit, value, x)", x=x, limit=limit, value=value)
-
-
-@converts("glu")
-def glu(site: Site, x: Tensor, dim: int) -> Flow:
-    return _applied(site, x, lambda value: composites.gated(site.draft, value, None, site.flow(x).axis(dim)))
-
-
-@converts("softmax", "_softmax")
-def softmax(site: Site, x: Tensor, dim: int, _: Any = None) -> Flow:
-    return activated(site, x, "softmax", axis=site.flow(x).axis(dim))
-
-
-@converts("log_softmax", "_log_softmax")
-def log_softmax(site: Site, x: Tensor, dim: int, _: Any = None) -> Flow:
-    return activated(site, x, "log_softmax", axis=site.flow(x).axis(dim))

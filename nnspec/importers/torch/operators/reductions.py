@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from nnspec.errors import spec_error
 from nnspec.importers.torch.ledger import Flow
 from nnspec.importers.torch.site import Site, converts, rewrites
 
@@ -27,10 +28,15 @@ def _reduced(site: Site, by: str, x: Tensor, dims: Dims, keep: bool) -> Flow:
     return Flow(value, flow.batch._replace(axis=flow.batch.axis + gone))
 
 
+def _check_no_cast(x: Tensor, dtype: torch.dtype | None) -> None:
+    """PyTorch converts to `dtype` first, which may change the values."""
+    if dtype is not None and (dtype == torch.bool or not torch.can_cast(x.dtype, dtype)):
+        raise spec_error(f"the option dtype = {dtype} is not supported; convert the tensor first")
+
+
 def _reduction(by: str) -> Callable[..., Flow]:
     def convert(site: Site, x: Tensor, dims: Dims = None, keep: bool = False, *, dtype: Any = None) -> Any:
-        if x.is_floating_point() and not site.result.is_floating_point():
-            return NotImplemented
+        _check_no_cast(x, dtype)
         return _reduced(site, by, x, dims, keep)
 
     return convert
@@ -131,6 +137,7 @@ def distances(x: Tensor, y: Tensor, power: float, _: Any) -> Tensor:
 
 @rewrites("prod")
 def product(x: Tensor, dim: int | None = None, keep: bool = False, *, dtype: Any = None) -> Tensor:
+    _check_no_cast(x, dtype)
     if dim is None:
         x, dim = x.flatten(), 0
     while (half := x.shape[dim] // 2) > 0:
@@ -151,6 +158,7 @@ def log_sum_exp(x: Tensor, dims: Dims, keep: bool) -> Tensor:
 @converts("cumsum")
 def running_sum(site: Site, x: Tensor, dim: int, *, dtype: Any = None) -> Flow:
     """Each pass adds what lies twice as far back as in the one before."""
+    _check_no_cast(x, dtype)
     flow, draft = site.flow(x), site.draft
     value, axis = flow.value, flow.axis(dim)
     length = value.shape[axis]
