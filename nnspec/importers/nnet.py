@@ -16,6 +16,7 @@ from nnspec import limits
 from nnspec.errors import FileError, quoted
 from nnspec.files import unpacking
 from nnspec.formats.stored import Stored
+from nnspec.importers.budget import check_packed_text
 from nnspec.typing import Array
 
 _LARGEST = float(np.finfo(np.float64).max)
@@ -80,6 +81,7 @@ def _number(cell: str) -> float:
 def read(path: Path) -> Stored:
     with unpacking(path, ".nnet", limits.TEXT_BYTES) as plain:
         limits.TEXT_BYTES.check(plain.stat().st_size, path)
+        check_packed_text(plain.stat().st_size, path.stat().st_size, path)
         with plain.open("rb") as start:
             encoding = json.detect_encoding(start.read(4))
         # Only comments hold more than ASCII, so their encoding does not matter.

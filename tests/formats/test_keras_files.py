@@ -210,6 +210,11 @@ def test_an_archive_must_have_just_the_weights_that_it_needs(archive, count, cau
         nnspec.load(save_archive(archive, description(plain(), "3"), arrays))
 
 
+def test_the_caller_may_have_the_file_open(h5):
+    with h5py.File(save_h5(h5, plain())):
+        assert_computes(h5, through(X, A, B))
+
+
 def test_weights_alone_get_advice(h5):
     with h5py.File(h5, "w") as file:
         file["layers/dense/vars/0"] = A[0]

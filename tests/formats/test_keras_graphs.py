@@ -97,7 +97,8 @@ def test_only_what_is_a_weight_in_keras_trains(h5):
         operation("Subtract", "rest").on("ones", "last"),
     )
     net = nnspec.load(save_h5(h5, functional(input_layer([3]), *layers), "3.5.0"))
-    assert set(net.weights) - set(net.spec.train.freeze) == {"prelu.slope", "last.weights", "last.bias"}
+    trained = {name for name in net.weights if {name, name.split(".")[0]}.isdisjoint(net.spec.train.freeze)}
+    assert trained == {"prelu.slope", "last.weights", "last.bias"}
 
 
 def convolved(*after, **options):

@@ -211,3 +211,23 @@ def test_keras_on_its_own_upsamples_from_the_corner(run):
     assert run(up, x=x, version="2.3.0-tf").ravel().tolist() == [0, 1, 3, 4]
     with pytest.raises(nnspec.FileError, match="is not known"):
         run(up, x=x, version="2.2.4-tf")
+
+
+def test_a_resized_image_of_integers_stays_one(run):
+    whole = operation("Cast", "whole", dtype="int32").on("in")
+    with pytest.raises(nnspec.FileError, match="computes in int32"):
+        run(whole, op("Resize", "whole", size=[2, 2], interpolation="bilinear"), x=IMAGE)
+    nearest = operation("Resize", "near", size=[2, 2], interpolation="nearest").on("whole")
+    with pytest.raises(nnspec.FileError, match=r"layer o .*computes in int32"):
+        run(whole, nearest, op("Add", "near", 200), x=IMAGE)
+
+
+def test_tensorflows_normalize_is_not_that_of_keras(run):
+    with pytest.raises(nnspec.FileError, match=r"linalg\.normalize' is not supported"):
+        run(tf("linalg.normalize", axis=1))
+
+
+@pytest.mark.parametrize(("version", "shortest"), [("2.15.0", 1e-6), ("3.5.0", 1e-6), ("3.6.0", 1e-12)])
+def test_unit_normalization_of_a_tiny_row(run, version, shortest):
+    unit = layer("UnitNormalization", "o", axis=-1).on("in")
+    assert_same(run(unit, x=np.array([[1e-13, 0]]), version=version), np.array([[1e-13 / shortest, 0]]))

@@ -176,6 +176,8 @@ def test_a_stateful_model_says_what_it_does(load):
     ("between", "version", "survives"),
     [
         (layer("Dropout", "a"), "3.16.0", True),
+        (layer("Identity", "a"), "3.16.0", True),
+        (layer("Identity", "a"), "2.15.0", False),
         (layer("Reshape", "a", target_shape=[5, UNITS]), "2.15.0", False),
         (layer("TimeDistributed", "a", layer=description(layer("Dropout", "b"), "3")), "3.15.0", True),
         (layer("TimeDistributed", "a", layer=description(layer("Dropout", "b"), "3")), "3.16.0", False),
@@ -188,9 +190,10 @@ def test_a_mask_goes_as_far_as_in_the_files_release(load, between, version, surv
     assert_same(net(tokens), table[tokens].mean(1, where=KEPT[..., None] | (not survives)))
 
 
-def test_a_mask_that_cannot_be_honoured_is_refused(load):
-    with pytest.raises(nnspec.FileError, match=r"layer soft \(Softmax\): it is given a mask"):
-        load(masking(), layer("Softmax", "soft"))
+@pytest.mark.parametrize("kind", ["Softmax", "RandomFlip"])
+def test_a_mask_that_cannot_be_honoured_is_refused(load, kind):
+    with pytest.raises(nnspec.FileError, match=rf"layer a \({kind}\): it is given a mask"):
+        load(masking(), layer(kind, "a"))
 
 
 def softmax(scores, allowed, zeroes):

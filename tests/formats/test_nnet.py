@@ -1,3 +1,5 @@
+import gzip
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -113,3 +115,9 @@ def test_a_lone_input_may_have_the_bounds_zero(load):
 def test_mistakes_have_their_line(load, old, new, cause):
     with pytest.raises(nnspec.NnspecError, match=rf"model\.nnet{cause}"):
         load(FULL.replace(old, new, 1))
+
+
+def test_a_small_file_cannot_unpack_to_millions_of_lines(tmp_path):
+    (path := tmp_path / "model.nnet.gz").write_bytes(gzip.compress(b"\n" * 3_000_000))
+    with pytest.raises(nnspec.LimitError, match="for each packed byte"):
+        nnspec.load(path)

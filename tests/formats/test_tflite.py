@@ -135,11 +135,23 @@ def test_what_cannot_be_honoured_is_refused(kind, dtype, tensor, change, cause, 
         load(file)
 
 
-def test_a_small_file_cannot_ask_for_much(load):
+@pytest.mark.parametrize("count", [10_000_000, 2**31 - 1])
+def test_a_small_file_cannot_ask_for_many_indices(count, load):
     file = File()
-    x, shape = file.input([1, 1]), [1, 2**31 - 1]
+    x, shape = file.input([1, 1]), [1, count]
     file.add("TILE", [x, file.constant(shape)], file.tensor(shape))
-    with pytest.raises(LimitError):
+    with pytest.raises(LimitError, match="computed constants"):
+        load(file)
+
+
+def test_a_small_file_cannot_ask_for_many_steps(load):
+    file, shape = File(), [1, 10_000_000, 1]
+    weights, bias = file.constant([[1]], "float32"), file.constant([1], "float32")
+    states = [file.tensor([1, 1], IsVariable=True) for _ in range(2)]
+    operands = [file.input(shape), *[weights] * 8, -1, -1, -1, *[bias] * 4, -1, -1, *states]
+    options = {"FusedActivationFunction": 4, "CellClip": 10.0}
+    file.add("UNIDIRECTIONAL_SEQUENCE_LSTM", operands, file.tensor(shape), **options)
+    with pytest.raises(LimitError, match="its steps"):
         load(file)
 
 

@@ -6,6 +6,7 @@ import tempfile
 import zipfile
 from dataclasses import replace
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from nnspec.errors import spec_error
 from nnspec.files import check_packing, format_suffix, read_text, unpacking
 from nnspec.formats.stored import Selection, Stored
 from nnspec.importers.draft import blaming
-from nnspec.importers.keras import config, hdf5, weights
+from nnspec.importers.keras import config, hdf5, roles, weights
 from nnspec.importers.keras.network import Network
 
 _MEMBERS = ("metadata.json", "config.json", "model.weights.h5")
@@ -22,19 +23,14 @@ _MOST_IN_MEMORY = 64 << 20
 _ARCHITECTURE_ENDING = re.compile(r"([._-]?(architecture|config))?\.json(\.gz)?$", re.IGNORECASE)
 
 
-def read(path: Path) -> Stored:
-    return read_selected(path, Selection())
-
-
 def read_selected(path: Path, wanted: Selection) -> Stored:
-    if format_suffix(path) == ".json":
-        with np.errstate(all="ignore"):
+    with np.errstate(all="ignore"):
+        if format_suffix(path) == ".json":
             return _read_architecture(path, wanted)
-    with unpacking(path, "Keras", limits.ARRAY_BYTES) as plain, blaming(path), np.errstate(all="ignore"):
-        with plain.open("rb") as file:
+        with unpacking(path, "Keras", limits.ARRAY_BYTES) as plain, blaming(path), plain.open("rb") as source:
             # The suffix does not tell: until 2.13, Keras wrote HDF5 under the name .keras too.
-            zipped = file.read(2) == b"PK"
-        return _read_archive(plain, wanted) if zipped else _read_hdf5(plain, wanted)
+            read = _read_archive if source.read(2) == b"PK" else _read_hdf5
+            return read(source, wanted, path.stat().st_size)
 
 
 def weights_names(architecture: str) -> list[list[str]]:
@@ -67,9 +63,10 @@ def _read_architecture(path: Path, wanted: Selection) -> Stored:
     with (
         unpacking(beside, "Keras", limits.ARRAY_BYTES) as plain,
         blaming(f"{path} with {beside.name}"),
-        hdf5.opened(plain) as file,
+        plain.open("rb") as source,
+        hdf5.opened(source) as file,
     ):
-        hdf5.check_heaps(plain)
+        hdf5.check_heaps(source)
         layers = hdf5.member(file, "model_weights") if file.id.links.exists(b"model_weights") else file
         by_name = "layer_names" in layers.attrs or "layer_names0" in layers.attrs
         # Keras 3 states no version here, and nor did the first releases of Keras 1.
@@ -79,34 +76,34 @@ def _read_architecture(path: Path, wanted: Selection) -> Stored:
             config.Writer.of(version, backend),
             names_release="module" not in described or "keras_version" in described,
         )
-        model = config.parse(text, writer)
+        model = config.parse(text, writer, path.stat().st_size)
         network = Network(model, wanted)
         if by_name:
             weights.assign_by_name(model, layers)
         else:
             weights.assign_by_class(model, file)
-        return network.stored()
+        return network.stored(beside.stat().st_size)
 
 
-def _read_hdf5(path: Path, wanted: Selection) -> Stored:
-    with hdf5.opened(path) as file:
+def _read_hdf5(source: IO[bytes], wanted: Selection, file_bytes: int) -> Stored:
+    with hdf5.opened(source) as file:
         if "model_config" not in file.attrs:
             raise spec_error(
                 "it holds no layers, at most weights; open the model's .json file, or save the whole model "
                 "with model.save"
             )
-        hdf5.check_heaps(path)
+        hdf5.check_heaps(source)
         layers = hdf5.member(file, "model_weights")
         version = hdf5.text(file, "keras_version")
         writer = config.Writer.of(version, weights.backend(file, layers, version))
-        model = config.parse(hdf5.text(file, "model_config"), writer)
+        model = config.parse(hdf5.text(file, "model_config"), writer, file_bytes)
         network = Network(model, wanted)
         weights.assign_by_name(model, layers)
-        return network.stored()
+        return network.stored(file_bytes)
 
 
-def _read_archive(path: Path, wanted: Selection) -> Stored:
-    with zipfile.ZipFile(path) as archive, tempfile.SpooledTemporaryFile(_MOST_IN_MEMORY) as unpacked:
+def _read_archive(source: IO[bytes], wanted: Selection, file_bytes: int) -> Stored:
+    with zipfile.ZipFile(source) as archive, tempfile.SpooledTemporaryFile(_MOST_IN_MEMORY) as unpacked:
         if missing := [name for name in _MEMBERS if name not in archive.namelist()]:
             raise spec_error(f"the archive has no {missing[0]}; save the model with model.save")
         metadata, layers, arrays = members = [archive.getinfo(name) for name in _MEMBERS]
@@ -116,16 +113,16 @@ def _read_archive(path: Path, wanted: Selection) -> Stored:
         limits.CONFIG_BYTES.check(metadata.file_size + layers.file_size, "its description")
         limits.ARRAY_BYTES.check(arrays.file_size, arrays.filename)
         # The shapes lie inside, and show only once all is unpacked.
-        check_packing(arrays.file_size, min(arrays.compress_size, path.stat().st_size), arrays.filename)
+        check_packing(arrays.file_size, min(arrays.compress_size, file_bytes), arrays.filename)
         version = config.decoded(_text(archive, metadata)).get("keras_version", "")
-        model = config.parse(_text(archive, layers), config.Writer.of(version, "tensorflow"))
+        model = config.parse(_text(archive, layers), config.Writer.of(version, "tensorflow"), file_bytes)
         network = Network(model, wanted)
-        limits.PARAMETERS.check(weights.declared(model), "the model")
+        limits.PARAMETERS.check(roles.declared(model), "the model")
         with archive.open(arrays) as packed:
             shutil.copyfileobj(packed, unpacked)  # HDF5 jumps about, which a zip member does slowly.
         with hdf5.opened(unpacked) as file:
             weights.assign_by_class(model, file)
-            return network.stored()
+            return network.stored(file_bytes)
 
 
 def _text(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> str:

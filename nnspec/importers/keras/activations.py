@@ -88,8 +88,8 @@ def _relu(site: Site) -> Value:
     return draft.formula(text, site.name, x=x, top=top, slope=slope, threshold=threshold)
 
 
-def _leaky_relu(site: Site) -> Value:
-    slope = site.options.number("negative_slope", site.options.number("alpha", 0.3))
+def leaky_relu(site: Site, default: float = 0.3) -> Value:
+    slope = site.options.number("negative_slope", site.options.number("alpha", default))
     return site.draft.activate(site.x, {"type": "leaky_relu", "slope": slope}, site.name)
 
 
@@ -113,7 +113,7 @@ def _softmax(site: Site) -> Value:
 LAYERS: dict[str, Callable[[Site], Value]] = {
     "Activation": lambda site: activated(site, site.x, site.name),
     "ReLU": _relu,
-    "LeakyReLU": _leaky_relu,
+    "LeakyReLU": leaky_relu,
     "PReLU": _prelu,
     "ELU": _elu,
     "Softmax": _softmax,

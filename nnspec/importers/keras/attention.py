@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from nnspec import limits
 from nnspec.errors import spec_error
 from nnspec.importers.keras import masks
 from nnspec.importers.keras.site import Converter, Site, Tensor
@@ -23,7 +22,7 @@ def _allowed(site: Site, parts: list[Value | None]) -> Value | None:
 
 
 def _earlier(site: Site, queries: Value, keys: Value) -> Value:
-    limits.PARAMETERS.check(queries.shape[0] * keys.shape[0], "its causal mask")
+    site.budget.constants([queries.shape[0], keys.shape[0]])
     return site.draft.constant(np.tri(queries.shape[0], keys.shape[0]), f"{site.name}_causal")
 
 

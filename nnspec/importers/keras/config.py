@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 
 from nnspec import limits
 from nnspec.errors import SpecError, quoted, spec_error
+from nnspec.importers.budget import check_packed_text
 from nnspec.importers.keras import calls, version1
 from nnspec.importers.keras.calls import Call, Source, flat, with_sources
 from nnspec.importers.keras.namesakes import is_namesake
@@ -39,6 +40,8 @@ class Writer:
     """Those that its layers state. A few layers state none, and followed the installation's."""
     shared: dict[int, tuple[str, list[Call]]] = field(default_factory=dict)
     """For each layer that it marks as shared, the first model that has it, and its calls there."""
+    layers: int = 0
+    """How many it has described so far, with the parts of wrappers."""
 
     @classmethod
     def of(cls, version: object, backend: str) -> "Writer":
@@ -125,7 +128,8 @@ def decoded(text: str) -> Any:
     return json.loads(text, object_hook=_plain)
 
 
-def parse(text: str, writer: Writer) -> Layer:
+def parse(text: str, writer: Writer, file_bytes: int) -> Layer:
+    check_packed_text(len(text), file_bytes, "its description")
     writer.spells_out = '"sparse"' in text or '"kernel_initializer"' in text
     model = _layer(decoded(text), writer)
     if not model.is_model:
@@ -141,6 +145,8 @@ def is_own(entry: dict[str, Any]) -> bool:
 
 def _layer(entry: Any, writer: Writer, depth: int = 0) -> Layer:
     limits.NESTING.check(depth, "the model")
+    writer.layers += 1  # A Bidirectional may describe two layers as one, at each level of nesting.
+    limits.LAYERS.check(writer.layers // 4, "the model")
     kind, options = _as(str, _as(dict, entry, "a layer").get("class_name"), "class_name"), entry.get("config")
     if kind == "Sequential" and isinstance(options, list):  # As it was written until Keras 2.2.2.
         options = {"layers": options}
@@ -179,8 +185,6 @@ def _parts(layer: Layer, depth: int) -> dict[str, Layer]:
             return {"cell": parsed(options.get("cell"))}
         case "Bidirectional":
             forward = parsed(options.get("layer"))
-            if forward.kind == layer.kind or forward.is_model or "layer" in forward.parts:
-                raise spec_error(f"it wraps {quoted(forward.kind)}, which is no recurrent layer")
             backward = parsed(options.get("backward_layer") or options["layer"])
             if not options.get("backward_layer"):
                 backward.name += "_backward"

@@ -5,7 +5,6 @@ import mmap
 import struct
 import zlib
 from itertools import count, takewhile
-from pathlib import Path
 from typing import IO, Any, TypeAlias
 
 import numpy as np
@@ -26,18 +25,19 @@ _HEAP_HEADER = struct.Struct("<H6xQ")
 """A heap and each of its items start with 16 bytes, which end in a size. An item's start with its number."""
 
 
-def opened(source: Path | IO[bytes]) -> Any:
+def opened(source: IO[bytes]) -> Any:
+    """Given a path, HDF5 would mind locks, and how the caller's own program has the file open."""
     try:
-        return h5py.File(source, "r", locking=False)
+        return h5py.File(source, "r")
     except OSError as error:
         if "truncated file" in str(error):
             raise spec_error(CUT_SHORT) from error
         raise
 
 
-def check_heaps(path: Path) -> None:
+def check_heaps(file: IO[bytes]) -> None:
     """Attributes keep their text in heaps, and HDF5 loops for ever on one that has a stretch of zeros."""
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+    with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         start = data.find(_HEAP)
         while start >= 0:
             end = min(start + _HEAP_HEADER.unpack_from(data, start)[1], len(data))
@@ -96,6 +96,14 @@ def dataset(group: Group, path: str) -> Dataset:
     return found
 
 
+def unpacked_bytes(source: Dataset) -> int:
+    """A chunk is unpacked whole, even where it reaches past the array's end."""
+    steps = source.chunks or (1,) * len(source.shape)
+    return math.prod(n + -n % step for n, step in zip(source.shape, steps, strict=True)) * int(
+        source.dtype.itemsize
+    )
+
+
 def values(source: Dataset) -> Array:
     if source.chunks:
         _check_chunks(source)
@@ -107,9 +115,8 @@ def values(source: Dataset) -> Array:
 def _check_chunks(source: Dataset) -> None:
     """HDF5 would fill in missing chunks, load a plugin for a filter, and inflate a chunk to any size."""
     name, settings, cells = quoted(source.name), source.id.get_create_plist(), math.prod(source.chunks)
-    limits.PARAMETERS.check(cells, f"a chunk of {name}")
     chunks = math.prod(-(-n // step) for n, step in zip(source.shape, source.chunks, strict=True))
-    limits.ARRAY_BYTES.check(chunks * cells * source.dtype.itemsize, name)
+    limits.ARRAY_BYTES.check(unpacked_bytes(source), name)
     if not chunks or source.id.get_num_chunks() != chunks:
         raise spec_error(f"incomplete: {name} lacks some of its values")
     filters = [settings.get_filter(index)[0] for index in range(settings.get_nfilters())]

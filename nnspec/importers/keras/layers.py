@@ -1,8 +1,6 @@
 """Dense, reshaping and wrapping layers, and the table of all that are supported."""
 
-from nnspec import limits
 from nnspec.errors import spec_error
-from nnspec.importers import composites
 from nnspec.importers.keras import activations, attention, masks, merging, norms, recurrent, spatial
 from nnspec.importers.keras.einsum import einsum
 from nnspec.importers.keras.site import Converter, Result, Site, Tensor
@@ -56,13 +54,15 @@ def _time_distributed(site: Site) -> Result:
     if inner.kind == "Flatten" and inner.options.get("data_format") != "channels_first":
         return draft.reshape(x, (x.shape[0], x.size // x.shape[0]))
     # Anything else stands once for each step, with its weights tied.
-    limits.LAYERS.check(x.shape[0], "its steps")
-    mask, steps = site.tensors[0].mask, []
+    mask, steps, conversion, copies = site.tensors[0].mask, [], site.conversion, site.conversion.copies
     for step in range(x.shape[0]):
-        y, *others = site.conversion.apply(inner, [Tensor(draft.take(x, step, 0), site.tensors[0].integer)])
+        conversion.copies = 0 if step else copies * x.shape[0]
+        conversion.count_calls(1)  # For the slice.
+        y, *others = conversion.apply(inner, [Tensor(draft.take(x, step, 0), site.tensors[0].integer)])
         if others or y.mask or y.integer or (mask and len(mask.shape) > 1):
             raise spec_error("masks, integers and several outputs within its steps are not supported")
         steps.append(y.value)
+    conversion.copies = copies
     return merging.stacked(site, steps, 0)
 
 
@@ -78,7 +78,7 @@ def _reshape(site: Site) -> Value:
 
 def _repeat_vector(site: Site) -> Value:
     row = site.draft.reshape(site.x, [1, site.x.size])
-    return composites.repeated(site.draft, row, (site.options.count("n"), 1), site.name)
+    return site.repeated(row, 0, site.options.count("n"))
 
 
 LAYERS: dict[str, Converter] = {

@@ -8,9 +8,7 @@ from nnspec.importers.keras import operations
 from nnspec.importers.keras.calls import flat
 from nnspec.importers.keras.config import Layer
 from nnspec.importers.lengths import with_free_lengths
-from nnspec.typing import Shape
-
-FreeShape = tuple[int | None, ...]
+from nnspec.typing import FreeShape, Shape
 
 _TRIALS = (101, 211)
 """More than a factor of 2 apart, so that they still differ after any stride."""

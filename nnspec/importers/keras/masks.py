@@ -5,8 +5,6 @@ from collections import defaultdict
 from dataclasses import replace
 from functools import reduce
 
-import numpy as np
-
 from nnspec.errors import spec_error
 from nnspec.importers.keras.calls import flat
 from nnspec.importers.keras.options import Options
@@ -14,10 +12,10 @@ from nnspec.importers.keras.site import Site, Tensor
 from nnspec.importers.value import Value
 
 _PASSING = re.compile(
-    r"InputLayer|Identity|Dense|Activation|(Leaky|P|Thresholded)?ReLU|ELU|.*Dropout([123]D)?|GaussianNoise"
+    r"InputLayer|Dense|Activation|(Leaky|P|Thresholded)?ReLU|ELU|.*Dropout([123]D)?|GaussianNoise"
     r"|ActivityRegularization|((Sync)?Batch|Layer|Unit)Normalization"
 )
-_PASSING_SINCE_3 = ("Rescaling", "Normalization", "GroupNormalization")
+_PASSING_SINCE_3 = ("Identity", "Rescaling", "Normalization", "GroupNormalization")
 _MERGING = ("Add", "Subtract", "Multiply", "Average", "Maximum", "Minimum", "Concatenate")
 
 
@@ -85,7 +83,8 @@ def passed_on(site: Site) -> Value | None:
     if not any(tensor.mask for tensor in site.tensors):
         return None
     # What these make of a mask differs from release to release.
-    if kind in ("Softmax", *(("Multiply", "Maximum", "Minimum") if since_3 else ("GroupNormalization",))):
+    unsettled = ("Multiply", "Maximum", "Minimum") if since_3 else ("GroupNormalization",)
+    if kind in ("Softmax", *unsettled) or kind.startswith("Random"):
         raise spec_error("it is given a mask, which is not supported for this kind of layer")
     if kind in _MERGING:
         return _merged(site) if not since_3 or is_since(site, (3, 4)) else None
@@ -102,7 +101,7 @@ def _merged(site: Site) -> Value | None:
     if site.layer.kind == "Concatenate":
         axis = site.options.axis("axis", len(site.inputs[0].shape))
         if axis < len(site.inputs[0].shape) - 1:
-            kept = [x.mask or draft.constant(np.ones(x.value.shape[:-1])) for x in site.tensors]
+            kept = [x.mask or site.filled(x.value.shape[:-1], 1) for x in site.tensors]
             return draft.along("concat", *kept, axis=axis)
     if site.version >= (3, 0) and None in masks:
         return None

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Sequence, Sized
 from contextlib import suppress
 from typing import Any
 
-import numpy as np
-
 from nnspec import limits
 from nnspec.errors import (
     FreeShapes,
@@ -18,18 +16,20 @@ from nnspec.errors import (
     spec_error,
     suggestion,
 )
+from nnspec.files import check_packing
 from nnspec.formats.stored import Selection, Stored
+from nnspec.importers import freezing
 from nnspec.importers.draft import Draft
 from nnspec.importers.keras import hdf5, lengths, support
 from nnspec.importers.keras.calls import flat
 from nnspec.importers.keras.config import Layer
-from nnspec.importers.keras.graph import Walk, Wiring
 from nnspec.importers.keras.layers import LEFT_OUT
-from nnspec.importers.keras.lengths import FreeShape
 from nnspec.importers.keras.site import Tensor
+from nnspec.importers.keras.walk import Walk
+from nnspec.importers.keras.wiring import Wiring
 from nnspec.importers.tidying import end_names
-from nnspec.ir.names import INPUT, OUTPUT, qualified
-from nnspec.typing import Array, Shape
+from nnspec.ir.names import INPUT, OUTPUT
+from nnspec.typing import Array, FreeShape, Shape
 from nnspec.wording import first_few
 
 
@@ -58,10 +58,8 @@ class Network:
                     raise
                 layer.is_skipped = True
 
-    def stored(self) -> Stored:
-        data = self._spec()
-        if constants := list(self._constants(data["layers"])):
-            data["train"] = {"freeze": constants}
+    def stored(self, file_bytes: int) -> Stored:
+        data = self._spec(file_bytes)
         if stateful := [layer.name for layer in self._model.everything() if layer.options.get("stateful")]:
             note = (
                 f"{first_few(stateful, 8)}: stateful in Keras, but here each sequence starts from zeros, as after "
@@ -71,18 +69,10 @@ class Network:
             data = {"description": note, **data}
         return Stored(data, is_selected=True)
 
-    def _constants(self, layers: list[dict[str, Any]]) -> Iterator[str]:
-        """What is a parameter in the spec but no weight in Keras, and so must not train."""
-        stored = {id(_owner(array)) for array in self._arrays.values()}
-        for layer in layers:
-            arrays = layer if layer["type"] in ("dense", "constant") else layer.get("parameters", {})
-            for field, array in arrays.items():
-                if field == "value" or (isinstance(array, np.ndarray) and id(_owner(array)) not in stored):
-                    yield qualified(layer["name"], field)
-
-    def _spec(self) -> dict[str, Any]:
+    def _spec(self, file_bytes: int) -> dict[str, Any]:
         arrays = {array for layer in self._model.everything() for array in layer.weights.values()}
         limits.PARAMETERS.check(sum(array.size for array in arrays), "the model")
+        check_packing(sum(map(hdf5.unpacked_bytes, arrays)), file_bytes, "its weights")
         wide = any(array.dtype.name == "float64" for array in arrays)
         wide = wide or any("float64" in support.policies(layer) for layer in self._model.everything())
         dtype, shapes = "float64" if wide else "float32", self._shapes()
@@ -110,7 +100,9 @@ class Network:
             outputs = self._chosen(dict(zip(end_names([None] * len(results), OUTPUT), results, strict=True)))
         ends = {INPUT: self._declared, OUTPUT: every_output}
         named = [end for end, every in ends.items() if len(every) > 1]
-        return draft.data({name: y.value for name, y in outputs.items()}, sure_ties=True, named=named)
+        data = draft.data({name: y.value for name, y in outputs.items()}, sure_ties=True, named=named)
+        weights = {id(_owner(array)) for array in self._arrays.values()}
+        return data | freezing.recipe(draft, data, lambda array: id(_owner(array)) in weights, ["dense"])
 
     def _chosen(self, outputs: dict[str, Any]) -> dict[str, Any]:
         known = outputs if len(outputs) > 1 else {OUTPUT: next(iter(outputs.values())), **outputs}
@@ -156,7 +148,7 @@ class Network:
 
 
 def _owner(array: Array) -> object:
-    return array if array.base is None else array.base
+    return array if getattr(array, "base", None) is None else array.base
 
 
 def _names(ends: Any, word: str) -> list[str]:

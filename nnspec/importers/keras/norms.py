@@ -31,14 +31,15 @@ def _batch_normalization(site: Site) -> Value:
     ).moved(0, axis)
 
 
+def squared_deviations(site: Site, axes: Sequence[int]) -> Value:
+    return site.draft.formula("(x - mean) ** 2", x=site.x, mean=site.draft.reduce(site.x, "mean", axes, True))
+
+
 def _layer_normalization(site: Site) -> Value:
     axes, epsilon = site.options.axes("axis", len(site.x.shape)), site.options.number("epsilon", 1e-3)
     affine = site.affine(tuple(site.x.shape[axis] for axis in axes))
     if site.options.flag("rms_scaling", False):  # Despite its name, it divides by the standard deviation.
-        mean = site.draft.reduce(site.x, "mean", axes, True)
-        variance = site.draft.reduce(
-            site.draft.formula("(x - mean) ** 2", x=site.x, mean=mean), "mean", axes, True
-        )
+        variance = site.draft.reduce(squared_deviations(site, axes), "mean", axes, True)
         gamma = affine["gamma"].reshape([n if axis in axes else 1 for axis, n in enumerate(site.x.shape)])
         operands = {"x": site.x, "variance": variance, "epsilon": epsilon, "gamma": gamma}
         return site.draft.formula("x / sqrt(variance + epsilon) * gamma", site.name, **operands)
@@ -98,7 +99,7 @@ def unit_length(site: Site, x: Value, axes: Sequence[int], least: float, name: s
 
 def _unit_normalization(site: Site) -> Value:
     axes = site.options.axes("axis", len(site.x.shape))
-    return unit_length(site, site.x, axes, 1e-24 if site.version >= (3, 0) else 1e-12, site.name)
+    return unit_length(site, site.x, axes, 1e-24 if site.version >= (3, 6) else 1e-12, site.name)
 
 
 def root_mean_square(site: Site, axes: Sequence[int], epsilon: float, gamma: Array) -> Value:

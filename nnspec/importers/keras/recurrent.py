@@ -10,8 +10,8 @@ from nnspec.errors import quoted, spec_error
 from nnspec.importers.keras import activations, masks, merging
 from nnspec.importers.keras.calls import flat
 from nnspec.importers.keras.config import Layer
+from nnspec.importers.keras.roles import separate_gates
 from nnspec.importers.keras.site import Converter, Site, Tensor
-from nnspec.importers.keras.weights import separate_gates
 from nnspec.importers.value import Value
 from nnspec.typing import Array
 
@@ -138,7 +138,7 @@ def _run(
         shown = shown if keeps_all else draft.take(shown, 0 if reverse else -1, 0)
         y = masks.zeroed(site, y, shown, site.name)
     if flips:
-        y = draft.take(y, range(y.shape[0])[::-1], 0, site.name)
+        y = site.taken(y, 0, y.shape[0], np.flip)
     return y, states
 
 

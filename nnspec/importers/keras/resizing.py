@@ -1,10 +1,7 @@
 """Upsampling and resizing of channels-first images, with TensorFlow's places for the new cells."""
 
-import math
-
 import numpy as np
 
-from nnspec import limits
 from nnspec.errors import spec_error
 from nnspec.importers import composites
 from nnspec.importers.keras.site import Site
@@ -18,10 +15,11 @@ def resized(site: Site, x: Value, size: Shape, centred: bool = True) -> Value:
     method = options.choice("interpolation", "bilinear", "nearest")
     if x.shape[1:] == size:  # Models often begin by resizing to the size that their input already has.
         options.pass_over()
-    options.pass_over("fill_mode", "fill_value")
+        return x
     for key in ("antialias", "crop_to_aspect_ratio", "pad_to_aspect_ratio", "preserve_aspect_ratio"):
-        options.choice(key, False, *[True] * (x.shape[1:] == size))
-    limits.ROW_VALUES.check(x.shape[0] * math.prod(size), "its output")
+        options.choice(key, False)
+    options.pass_over("fill_mode", "fill_value")
+    site.budget.indices(2 * sum(size))
     for axis in (2, 1):
         scale = np.float32(x.shape[axis]) / np.float32(size[axis - 1])
         places = (np.arange(size[axis - 1], dtype=np.float32) + np.float32(centred / 2)) * scale
@@ -35,7 +33,9 @@ def resized(site: Site, x: Value, size: Shape, centred: bool = True) -> Value:
 def upsampled(site: Site, x: Value) -> Value:
     times, writer = site.options.per_axis("size", len(x.shape) - 1, 2), site.layer.writer
     if site.options.get("interpolation", "nearest") == "nearest":
-        return composites.repeated(site.draft, x, (1, *times), site.name)
+        for axis, count in enumerate(times, 1):
+            x = site.repeated(x, axis, count)
+        return x
     if len(times) != 2:
         raise site.options.unsupported("interpolation")
     # Keras on its own kept to TensorFlow 1's corners. TensorFlow's copy changed while it was called 2.2.4-tf.

@@ -7,7 +7,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from nnspec import limits
 from nnspec.errors import quoted, spec_error
+from nnspec.importers.budget import Budget
 from nnspec.importers.draft import Draft
 from nnspec.importers.keras import hdf5
 from nnspec.importers.keras.config import Layer
@@ -32,7 +34,7 @@ class Tensor:
         return "a tensor"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Conversion:
     """What all the calls of one model share."""
 
@@ -42,6 +44,15 @@ class Conversion:
     arrays: dict[hdf5.Dataset, Array]
     """Each dataset is read once, so that the layers which share it stay tied."""
     has_free_lengths: bool
+    copies: int = 1
+    """How many calls the present one stands for. The first step of a TimeDistributed stands for all its steps."""
+    calls: int = 0
+    budget: Budget = field(default_factory=Budget)
+
+    def count_calls(self, count: int) -> None:
+        """A few lines of a description can ask for any number of layers."""
+        self.calls += count * self.copies
+        limits.LAYERS.check(self.calls, "the model")
 
 
 @dataclass(frozen=True)
@@ -106,6 +117,23 @@ class Site:
         if stored not in arrays:
             arrays[stored] = hdf5.values(stored).astype(self.draft.dtype, copy=False)
         return arrays[stored]
+
+    @property
+    def budget(self) -> Budget:
+        return self.conversion.budget
+
+    def filled(self, shape: Shape, number: float, name: str | None = None) -> Value:
+        self.budget.constants(shape)
+        return self.draft.constant(np.full(shape, number), name)
+
+    def taken(self, x: Value, axis: int, count: int, cell: Callable[[Array], Any]) -> Value:
+        """`x` with `count` cells along an axis. `cell` tells from their places which of the old ones they are."""
+        self.budget.indices(count)
+        return self.draft.take(x, cell(np.arange(count)), axis, self.name)
+
+    def repeated(self, x: Value, axis: int, times: int) -> Value:
+        """With each cell so many times in a row."""
+        return self.taken(x, axis, x.shape[axis] * times, lambda place: place // times) if times > 1 else x
 
     def bias(self, units: int) -> Any:
         return self.options.flag("use_bias", True) and self.weight("bias", (units,))

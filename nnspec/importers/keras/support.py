@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from nnspec.errors import quoted, spec_error
-from nnspec.importers.keras import operations, weights
+from nnspec.importers.keras import operations, roles
 from nnspec.importers.keras.config import Layer
 from nnspec.importers.keras.layers import CELLS, LAYERS
 
@@ -19,7 +19,7 @@ def check(layer: Layer, may_be_cell: bool = False) -> None:
         elif not layer.is_model and layer.kind not in LAYERS and not (may_be_cell and layer.kind in CELLS):
             raise spec_error("this kind of layer is not supported")
         else:
-            weights.roles(layer)  # It refuses the options that would call for other arrays.
+            roles.roles(layer)  # It refuses the options that would call for other arrays.
         for policy in policies(layer):
             if policy not in ("float32", "float64"):
                 raise spec_error(f"it computes in {quoted(policy)}; save the model in float32 or float64")

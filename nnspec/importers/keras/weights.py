@@ -1,7 +1,6 @@
 """Which of a file's arrays belong to which layer."""
 
 import json
-import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -12,73 +11,10 @@ from nnspec.errors import quoted, spec_error
 from nnspec.importers.keras import hdf5
 from nnspec.importers.keras.config import Layer
 from nnspec.importers.keras.hdf5 import Group
-from nnspec.importers.keras.options import Options
+from nnspec.importers.keras.roles import Slot, roles, slots
 
-Slot = tuple[Layer, str]
-
-_STATISTICS = ("moving_mean", "moving_variance", "mean", "variance", "count")
-_RENORM = ("moving_stddev", "renorm_mean", "renorm_stddev")
-_ONLY_ROLES = {"Embedding": ["embeddings"], "PReLU": ["alpha"], "RMSNormalization": ["scale"]}
 _NAMED_ROLE = re.compile(r"(?:^|/)(?:\w+_)?(kernel|bias|gamma|beta|alpha|mean|variance)(?:_\d+)?(?::0)?$")
 _CONTAINERS = ("layers", "_layer_checkpoint_dependencies")  # Keras 2.14 and earlier use the second.
-
-
-def roles(layer: Layer) -> list[str]:
-    """The arrays that a layer has, in the order in which Keras stores them, and with their folders in an archive."""
-    options = Options(layer.options)
-    if layer.is_operation:
-        return []
-    if layer.kind == "EinsumDense":
-        return ["kernel", "bias"] if options.get("bias_axes") else ["kernel"]
-    if layer.kind == "Dense" or re.fullmatch("(Depthwise|Separable)?Conv[12]D(Transpose)?", layer.kind):
-        kernels = ["kernel", "pointwise_kernel"] if layer.kind.startswith("Separable") else ["kernel"]
-        return [*kernels, "bias"] if options.flag("use_bias", True) else kernels
-    if gates := separate_gates(layer):
-        return [f"{role}_{gate}" for gate in gates for role in "WUb"]
-    if match := re.fullmatch("(?:CuDNN)?(?:SimpleRNN|LSTM|GRU)(Cell)?", layer.kind):
-        own = ["kernel", "recurrent_kernel", *["bias"] * options.flag("use_bias", True)]
-        return own if match[1] else [f"cell/{role}" for role in own]
-    if layer.kind == "MultiHeadAttention":
-        options.choice("use_gate", False)
-        own = ["kernel", *["bias"] * options.flag("use_bias", True)]
-        return [f"{part}_dense/{role}" for part in ("query", "key", "value", "output") for role in own]
-    if layer.kind in ("Attention", "AdditiveAttention"):
-        own = ["scale"] * options.flag("use_scale", layer.kind != "Attention")
-        return own + ["concat_score_weight"] * (options.get("score_mode") == "concat")
-    if layer.kind == "Normalization":
-        return ["mean", "variance", "count"] if options.get("mean") is None else []
-    if layer.kind == "LayerNormalization" and options.flag("rms_scaling", False):
-        return ["gamma"]
-    if re.fullmatch("((Sync)?Batch|Layer|Group)Normalization", layer.kind):
-        found = [role for role, flag in (("gamma", "scale"), ("beta", "center")) if options.flag(flag, True)]
-        if layer.kind.endswith("BatchNormalization"):
-            found += ["moving_mean", "moving_variance"]
-            if options.flag("renorm", False):
-                found += _RENORM
-        return found
-    return _ONLY_ROLES.get(layer.kind, [])
-
-
-def separate_gates(layer: Layer) -> str:
-    """The gates in their stored order, where Keras 1 keeps each in arrays of its own."""
-    if layer.writer.version >= (2, 0) or layer.options.get("consume_less") == "gpu":
-        return ""
-    return {"LSTM": "icfo", "GRU": "zrh"}.get(layer.kind, "")
-
-
-def declared(model: Layer) -> int:
-    """At least how many parameters the description promises, which is known before an archive is unpacked."""
-    total = 0
-    for layer, _ in model.leaves():
-        if layer.kind in ("Dense", "Conv1D", "Conv2D") and isinstance(layer.built_for, list):
-            options = Options(layer.options)
-            channels_first = options.get("data_format") == "channels_first"
-            channels = layer.built_for[1:2] if channels_first else layer.built_for[-1:]
-            with layer.blamed():
-                inputs = math.prod(n for n in channels if isinstance(n, int)) // options.count("groups", 1)
-                outputs = options.count("units" if layer.kind == "Dense" else "filters")
-                total += inputs * outputs * math.prod(options.integers("kernel_size", 1))
-    return total
 
 
 def backend(file: Group, layers: Group, version: str) -> str:
@@ -93,16 +29,16 @@ def backend(file: Group, layers: Group, version: str) -> str:
 def assign_by_name(model: Layer, groups: Group) -> None:
     """In an .h5 file each layer has a group by its name, and a nested model has one for all its layers."""
     stored = dict(_listed(groups))
-    holders = [layer for layer in model.layers if not layer.is_skipped and _slots(layer)]
+    holders = [layer for layer in model.layers if not layer.is_skipped and slots(layer)]
     # Until Keras 2.2.3 a nested Sequential is described without its name, so its place has to tell.
-    claimed = {layer.name for layer in model.layers if layer.is_skipped or _slots(layer)}
+    claimed = {layer.name for layer in model.layers if layer.is_skipped or slots(layer)}
     unclaimed = [name for name in reversed(stored) if name not in claimed]
     for layer in holders:
         with layer.blamed():
             if layer.name not in stored and not unclaimed:
                 raise spec_error("incomplete: the file has no weights for it")
             name = layer.name if layer.name in stored else unclaimed.pop()
-            _fill(_slots(layer), hdf5.member(groups, name), stored[name])
+            _fill(slots(layer), hdf5.member(groups, name), stored[name])
     if unclaimed:
         raise spec_error(f"the file has weights for {quoted(unclaimed[-1])}, which fit no layer")
 
@@ -116,35 +52,16 @@ def _listed(groups: Group) -> Iterator[tuple[str, list[str]]]:
             yield layer, names
 
 
-def _slots(layer: Layer) -> list[Slot]:
-    """In the order of the file: all that train, then all that do not."""
-    training, fixed = _split(layer)
-    return training + fixed
-
-
-def _split(layer: Layer) -> tuple[list[Slot], list[Slot]]:
-    frozen = layer.options.get("trainable") is False
-    if frozen and layer.writer.version >= (3, 0):
-        return [], [(leaf, role) for leaf in layer.everything() for role in roles(leaf)]
-    own = [(layer, role) for role in roles(layer)]
-    training = [slot for slot in own if slot[1] not in _STATISTICS + _RENORM]
-    fixed = own[len(training) :]
-    for inner_training, inner_fixed in map(_split, layer.members):
-        training += inner_training
-        fixed += inner_fixed
-    return ([], training + fixed) if frozen else (training, fixed)
-
-
-def _fill(slots: list[Slot], group: Group, names: list[str]) -> None:
+def _fill(needed: list[Slot], group: Group, names: list[str]) -> None:
     # A layer that nested models share is stored once. Namesakes that are not shared are each stored.
     keys: list[Any] = (
-        [(_identity(layer), role) for layer, role in slots] if len(names) < len(slots) else slots
+        [(_identity(layer), role) for layer, role in needed] if len(names) < len(needed) else needed
     )
     distinct = dict.fromkeys(keys)
     if len(names) != len(distinct):
         raise spec_error(f"it needs {len(distinct)} arrays, but the file has {len(names)} for it")
     stored = dict(zip(distinct, names, strict=True))
-    for (layer, role), key in zip(slots, keys, strict=True):
+    for (layer, role), key in zip(needed, keys, strict=True):
         named = _NAMED_ROLE.search(stored[key][-100:])
         if named and not role.endswith(named[1]):
             raise spec_error(f"the array {quoted(stored[key])} stands where its {role} should")
@@ -171,7 +88,7 @@ def assign_by_class(model: Layer, file: Group) -> None:
     seen: dict[str, list[Layer]] = defaultdict(list)
 
     def assign(model: Layer, path: str) -> None:
-        holders = [layer for layer in model.layers if _slots(layer)]
+        holders = [layer for layer in model.layers if slots(layer)]
         container = path + next((name for name in _CONTAINERS if path + name in children), "")
         stored = _by_class(children[container]) if container != path else {}
         needed = Counter(layer.stem for layer in holders)
@@ -197,10 +114,10 @@ def assign_by_class(model: Layer, file: Group) -> None:
             assign(layer, f"{path}/")
         for folder, part in layer.parts.items():
             assign_to(part, f"{path}/{folder}")
-        slots: dict[str, list[Slot]] = defaultdict(list)
+        by_folder: dict[str, list[Slot]] = defaultdict(list)
         for role in roles(layer):
-            slots[f"{path}/{role}".rpartition("/")[0]].append((layer, role))
-        for folder, own in slots.items():
+            by_folder[f"{path}/{role}".rpartition("/")[0]].append((layer, role))
+        for folder, own in by_folder.items():
             group = folders.get(folder, {})
             _fill(own, group, [str(index) for index in range(len(group))])
         seen[_identity(layer)].append(layer)

@@ -8,19 +8,18 @@ from pathlib import Path
 import numpy as np
 
 from nnspec import limits
-from nnspec.errors import FreeShapes, InputError, SpecError, quoted, spec_error, suggestion
+from nnspec.errors import SpecError, quoted, spec_error
 from nnspec.files import unpacking
 from nnspec.formats.stored import Selection, Stored
+from nnspec.importers.budget import Budget
 from nnspec.importers.draft import Draft, blaming
-from nnspec.importers.tflite import maths, moving, naming, recurrent, weighted
+from nnspec.importers.tflite import casts, ends, maths, moving, naming, recurrent, weighted
 from nnspec.importers.tflite.model import Model, Operator, Tensor, damaged, parsed
 from nnspec.importers.tflite.site import READERS, Graph, Operand, Site, without_batch
-from nnspec.importers.tidying import end_names
 from nnspec.importers.value import Value
 from nnspec.ir.names import OUTPUT
-from nnspec.typing import Shape
 
-__all__ = ["maths", "moving", "read_selected", "recurrent", "weighted"]  # Importing them fills READERS.
+__all__ = ["casts", "maths", "moving", "read_selected", "recurrent", "weighted"]  # Importing fills READERS.
 
 _INPUT_TYPES = ("float32", "int8", "uint8", "int32", "int64")
 _WITH_WEIGHTS = ("FULLY_CONNECTED", "CONV_2D", "DEPTHWISE_CONV_2D")
@@ -34,19 +33,19 @@ def read_selected(path: Path, wanted: Selection) -> Stored:
 
 
 def _spec(model: Model, size: int, wanted: Selection) -> dict[str, object]:
-    outputs = _chosen_outputs(model, wanted.outputs)
+    outputs = ends.chosen_outputs(model, wanted.outputs)
     operators, readers = _needed(model, list(outputs.values()))
     _check_supported(model, operators, outputs)
-    graph = Graph(model, Draft("float32", "tflite_micro"), size, readers)
+    graph = Graph(model, Draft("float32", "tflite_micro"), Budget(size), readers)
     inputs = [number for number in model.inputs if wanted.outputs is None or number in readers]
     if not readers.keys() & inputs:
         raise spec_error("its outputs do not depend on any input")
     is_as_declared = True
-    for number, shape in zip(inputs, _input_shapes(model, inputs, wanted.shapes), strict=True):
+    for number, shape in zip(inputs, ends.input_shapes(model, inputs, wanted.shapes), strict=True):
         tensor = model.tensors[number]
         if tensor.type not in _INPUT_TYPES:
             raise spec_error(f"its input {quoted(tensor.name)} holds {tensor.type}, which is not supported")
-        x = graph.draft.add_input(without_batch(shape), _end_name(model, number), tensor.quantization())
+        x = graph.draft.add_input(without_batch(shape), ends.end_name(model, number), tensor.quantization())
         graph.known[number] = graph.draft.reshape(x, shape)
         is_as_declared &= shape == tensor.shape
     for operator in operators:
@@ -57,27 +56,8 @@ def _spec(model: Model, size: int, wanted: Selection) -> dict[str, object]:
     return graph.draft.data({name: _output(graph, number) for name, number in outputs.items()})
 
 
-def _end_name(model: Model, number: int) -> str:
-    return model.aliases.get(number) or naming.end_name(model.tensors[number].name)
-
-
 def _described(model: Model, operator: Operator) -> str:
     return f"{operator.kind} (for {model.tensors[operator.outputs[0]]})"
-
-
-def _chosen_outputs(model: Model, wanted: Sequence[str] | None) -> dict[str, int]:
-    """Tensors by the network's names for them. A caller may use the file's own too."""
-    names = end_names([_end_name(model, number) for number in model.outputs], OUTPUT)
-    every = dict(zip(names, model.outputs, strict=True))
-    if wanted is None:
-        return every
-    known = {model.tensors[number].name: name for name, number in every.items()} | {n: n for n in names}
-    if len(names) == 1:
-        known[OUTPUT] = names[0]
-    for name in wanted:
-        if name not in known:
-            raise InputError(f"there is no output {quoted(name)}; {suggestion(name, names)}")
-    return {known[name]: every[known[name]] for name in wanted}
 
 
 def _needed(model: Model, outputs: Sequence[int]) -> tuple[list[Operator], dict[int, set[str]]]:
@@ -105,31 +85,6 @@ def _check_supported(model: Model, operators: list[Operator], outputs: dict[str,
         if sound := [name for name, number in outputs.items() if number not in spoiled]:
             cause += f"; the output {quoted(sound[0])} does not need that, and --only-output keeps it alone"
         raise spec_error(cause)
-
-
-def _input_shapes(model: Model, inputs: list[int], given: Sequence[Shape] | None) -> list[Shape]:
-    tensors = [model.tensors[number] for number in inputs]
-    if given is None:
-        # The converter writes 1 for a free length, which is right for the batch alone.
-        if any(axis and x.shape[axis : axis + 1] == (1,) for x in tensors for axis in x.free):
-            raise FreeShapes({naming.end_name(x.name): _declared(x) for x in tensors})
-        return [tensor.shape for tensor in tensors]
-    if len(given) == len(model.inputs):
-        given = [given[model.inputs.index(number)] for number in inputs]
-    if len(given) != len(tensors):
-        raise InputError(f"the model has {len(tensors)} inputs, but {len(given)} shapes are given")
-    for tensor, shape in zip(tensors, given, strict=True):
-        declared = _declared(tensor)
-        if len(shape) != len(declared) or any(
-            n not in (None, m) for n, m in zip(declared, shape, strict=True)
-        ):
-            own = ", ".join("?" if n is None else str(n) for n in declared)
-            raise InputError(f"the input {quoted(tensor.name)} has the shape [{own}], not {list(shape)}")
-    return [tuple(shape) for shape in given]
-
-
-def _declared(tensor: Tensor) -> list[int | None]:
-    return [None if axis in tensor.free else n for axis, n in enumerate(tensor.shape)]
 
 
 def _read(graph: Graph, operator: Operator, is_as_declared: bool) -> None:

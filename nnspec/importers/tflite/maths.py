@@ -1,4 +1,4 @@
-"""Arithmetic, activations, reductions and changes of type."""
+"""Arithmetic, activations and reductions."""
 
 import math
 from functools import partial
@@ -6,28 +6,37 @@ from typing import Any
 
 import numpy as np
 
-from nnspec.errors import spec_error
+from nnspec.importers.functions import FORMULAS
 from nnspec.importers.tflite.model import damaged
-from nnspec.importers.tflite.site import REALS, REALS_OR_INT8, Operand, Site, axis_of, reads, without_batch
+from nnspec.importers.tflite.site import (
+    REALS,
+    REALS_OR_INT8,
+    WHOLE,
+    Operand,
+    Site,
+    axis_of,
+    reads,
+    without_batch,
+)
 from nnspec.importers.value import Value
+from nnspec.layers.formulas.parser import parse
 from nnspec.typing import Array, Shape
 
-_WHOLE = ("int32", "int64")
-_JOINS = {"ADD": ("add", "+", np.add), "SUB": (None, "-", np.subtract), "MUL": ("multiply", "*", np.multiply)}
-_FORMULAS = {
-    "DIV": "a / b",
-    "POW": "a ** b",
-    "MAXIMUM": "max(a, b)",
-    "MINIMUM": "min(a, b)",
-    "SQUARED_DIFFERENCE": "(a - b) ** 2",
-    "PRELU": "leaky_relu(a, b)",
-    "NEG": "-a",
-    "SQUARE": "a ** 2",
-    "RSQRT": "1 / sqrt(a)",
-    "CEIL": "-floor(-a)",
-    **{name.upper(): f"{name}(a)" for name in ("sqrt", "log", "cos", "floor", "round", "sign")},
+_JOINS = {"ADD": ("add", np.add), "SUB": (None, np.subtract), "MUL": ("multiply", np.multiply)}
+_NUMPY_NAMES = {
+    "ADD": "add",
+    "SUB": "subtract",
+    "MUL": "multiply",
+    "DIV": "divide",
+    "POW": "power",
+    "NEG": "negative",
 }
-_OF_TWO = ("DIV", "POW", "MAXIMUM", "MINIMUM", "SQUARED_DIFFERENCE", "PRELU", *_JOINS)
+_ALIKE = "maximum minimum squared_difference square rsqrt ceil sqrt log cos floor round sign"
+_FORMULAS = {
+    **{kind: FORMULAS[name] for kind, name in _NUMPY_NAMES.items()},
+    **{name.upper(): FORMULAS[name] for name in _ALIKE.split()},
+    "PRELU": "leaky_relu(x, y)",
+}
 _ON_INTEGERS = {"LOGISTIC": "sigmoid"} | {n.upper(): n for n in ("relu", "leaky_relu", "tanh", "hard_swish")}
 _ON_REALS = {name.upper(): name for name in ("elu", "gelu", "exp", "sin", "abs")}
 _CLIPS = {"RELU6": (0.0, 6.0), "RELU_N1_TO_1": (-1.0, 1.0), "RELU_0_TO_1": (0.0, 1.0)}
@@ -48,33 +57,34 @@ def _stretched(site: Site, operands: list[Any]) -> tuple[list[Any], Shape]:
     return [site.draft.reshape(x, own) if isinstance(x, Value) else x.reshape(own) for x, own in pairs], shape
 
 
-@reads(*_FORMULAS, types=REALS)
-def _formula(site: Site, formula: str | None = None) -> Value:
-    places = range(1 + (site.operator.kind in _OF_TWO))
+@reads(*_FORMULAS.keys() - _JOINS.keys(), types=REALS)
+def _formula(site: Site) -> Value:
+    formula = parse(_FORMULAS[site.operator.kind])
+    places = range(len(formula.names))
     for place in places:
         site.check_type(place, "float32")
     operands, shape = _stretched(site, [site.operand(place) for place in places])
-    given = dict(zip("ab", operands, strict=False))
+    given = dict(zip("xy", operands, strict=False))
 
     def make(name: str | None, activation: str = "identity", **_: Any) -> Value:
-        y = site.draft.formula(formula or _FORMULAS[site.operator.kind], name, **given)
+        y = site.draft.formula(formula, name, **given)
         return site.draft.activate(y, activation)
 
     return site.draft.reshape(site.fused(make), shape)
 
 
-@reads(*_JOINS, types=(*REALS_OR_INT8, *_WHOLE))
+@reads(*_JOINS, types=(*REALS_OR_INT8, *WHOLE))
 def _join(site: Site) -> Operand:
-    type, sign, function = _JOINS[site.operator.kind]
-    if site.result.type in _WHOLE:  # Arithmetic on shapes.
+    type, function = _JOINS[site.operator.kind]
+    if site.result.type in WHOLE:  # Arithmetic on shapes.
         site.require(FusedActivationFunction=0)
         site.check_type(0, site.result.type)
         site.check_type(1, site.result.type)
         constants, shape = _stretched(site, [site.constant(0), site.constant(1)])
-        site.graph.reserve(shape)
+        site.budget.constants(shape)
         return np.reshape(function(*constants), shape)
     if not site.is_quantized and not (type and all(isinstance(site.operand(n), Value) for n in (0, 1))):
-        return _formula(site, f"a {sign} b")
+        return _formula(site)
     values, shape = _stretched(site, [site.value(0), site.value(1)])
     fields: dict[str, Any] = {} if type else {"formula": "_0 - _1"}
     return site.draft.reshape(
@@ -137,7 +147,7 @@ def _reduce(site: Site) -> Value:
     return draft.reshape(kept.transposed(x.axes), shape)
 
 
-@reads("REDUCE_PROD", types=_WHOLE)
+@reads("REDUCE_PROD", types=WHOLE)
 def _size(site: Site) -> Array:
     site.constant(0, axes=1)
     site.integers(1, count=1)
@@ -164,58 +174,3 @@ def _matmul(site: Site) -> Value:
         left, right = (site.row(x) if len(x.shape) > 2 else x for x in (a, b))
         y = draft.matmul(left, right, site.name)
     return draft.reshape(y, (1,) * (rank - len(y.shape)) + y.shape)
-
-
-@reads("QUANTIZE", types=("int8", "uint8"))
-def _quantize(site: Site) -> Value:
-    site.check_type(0, "float32", *(("int8", "uint8") if site.tensor(0).quantization() else ()))
-    x = site.operand(0)
-    if not isinstance(x, Value):
-        site.check_type(0, "float32")
-        x = site.draft.constant(x)
-    return site.draft.along("quantize", x, quantized=site.result.quantization())
-
-
-@reads("DEQUANTIZE", types=REALS)
-def _dequantize(site: Site) -> Operand:
-    x = site.operand(0)
-    if isinstance(x, Value):
-        return site.draft.along("dequantize", x)
-    return real_constant(site, 0)
-
-
-def real_constant(site: Site, place: int) -> Array:
-    """The real numbers that a constant stands for."""
-    values, tensor = site.constant(place), site.tensor(place)
-    if tensor.type == "float32":
-        return values
-    site.check_type(place, "float16", "int8", "uint8")
-    site.graph.reserve(values.shape)
-    if tensor.type == "float16":
-        return values.astype(np.float32)
-    scales, zeros, shape = tensor.scales, tensor.zero_points, [1] * values.ndim
-    if scales.size > 1:
-        axis = axis_of(tensor.scaled_axis, values.ndim)
-        shape[axis] = values.shape[axis]
-    if not scales.size == zeros.size == math.prod(shape):
-        raise damaged(f"{tensor} has {scales.size} scales and {zeros.size} zero points")
-    return np.asarray((values - zeros.reshape(shape)).astype(np.float32) * scales.reshape(shape))
-
-
-@reads("CAST", types=(*REALS, *_WHOLE))
-def _cast(site: Site) -> Operand:
-    x, given = site.operand(0), site.tensor(0)
-    if not isinstance(x, Value):
-        site.graph.reserve(x.shape)
-        return x.astype(site.result.type)
-    if given.quantization():
-        raise spec_error(
-            f"it takes the quantized {given.type} of {given} as plain numbers, which is not supported"
-        )
-    # An embedding refuses fractions itself.
-    are_tokens = site.graph.readers[site.operator.outputs[0]] <= {"GATHER", "EMBEDDING_LOOKUP"}
-    if given.type != "float32" or site.result.type == "float32" or are_tokens:
-        return x
-    return site.draft.reshape(
-        site.draft.formula("sign(x) * floor(abs(x))", site.name, x=site.row(x)), x.shape
-    )

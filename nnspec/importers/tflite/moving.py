@@ -10,9 +10,9 @@ import numpy as np
 
 from nnspec.errors import spec_error
 from nnspec.importers.arranging import arranged
-from nnspec.importers.tflite.maths import real_constant
+from nnspec.importers.tflite.casts import real_constant
 from nnspec.importers.tflite.model import damaged
-from nnspec.importers.tflite.site import REALS_OR_INT8, Operand, Site, axis_of, reads, without_batch
+from nnspec.importers.tflite.site import REALS_OR_INT8, WHOLE, Operand, Site, axis_of, reads, without_batch
 from nnspec.importers.value import Value, inverse
 from nnspec.typing import Array
 
@@ -21,7 +21,7 @@ def _moved(site: Site, move: Callable[[Array], Any], place: int = 0, times: int 
     """An operand after `move`, which makes it at most so many `times` as large."""
     x = site.operand(place)
     site.check_type(place, site.result.type)
-    site.graph.reserve([x.size, times])
+    site.budget.constants([x.size, times])
     try:
         cells = np.asarray(move(np.arange(x.size).reshape(x.shape) if isinstance(x, Value) else x))
     except (ValueError, IndexError):
@@ -30,6 +30,7 @@ def _moved(site: Site, move: Callable[[Array], Any], place: int = 0, times: int 
         return cells
     if not cells.size:
         raise spec_error("its result holds no values")
+    site.budget.indices(sum(cells.shape))
     since = len(site.draft.entries)
     y = arranged(site.draft, site.row(x), cells.reshape(without_batch(cells.shape)))
     if site.name and y.source >= since:
@@ -72,7 +73,7 @@ def _expand(site: Site) -> Operand:
     return _reshaped(site, (*shape[:axis], 1, *shape[axis:]))
 
 
-@reads("SHAPE", types=("int32", "int64"))
+@reads("SHAPE", types=WHOLE)
 def _shape(site: Site) -> Array:
     return np.array(site.operand(0).shape, site.result.type)
 
@@ -88,7 +89,7 @@ def _broadcast(site: Site) -> Operand:
 
 
 def _stretched(site: Site, place: int, shape: list[int]) -> Operand:
-    site.graph.reserve(shape)
+    site.budget.constants(shape)
     return _moved(site, lambda cells: np.broadcast_to(cells, shape), place)
 
 
@@ -140,6 +141,7 @@ def _split(site: Site) -> list[Operand]:
         raise damaged(f"it cannot split an axis of {length} into these {count} parts")
     parts: list[Operand] = []
     for start, size in zip(itertools.accumulate(sizes, initial=0), sizes, strict=False):
+        site.budget.constants([size])
         cells = np.arange(start, start + size).reshape(() if kind == "UNPACK" else -1)
         parts.append(_taken(site, place, cells, axis))
     return parts
@@ -158,12 +160,13 @@ def _taken(site: Site, place: int, cells: Array, axis: int) -> Operand:
 def _gather(site: Site) -> Operand:
     site.require(BatchDims=0)
     place = int(site.operator.kind == "EMBEDDING_LOOKUP")
-    site.check_type(1 - place, "int32", "int64")
+    site.check_type(1 - place, *WHOLE)
     shape, indices = site.operand(place).shape, site.operand(1 - place)
     axis = axis_of(site.option("Axis", 0), len(shape))
     if not isinstance(indices, Value):
         if indices.min() < 0 or indices.max() >= shape[axis]:
             raise damaged(f"its indices lie outside an axis of {shape[axis]}")
+        site.budget.indices(indices.size)
         return _taken(site, place, indices, axis)
     if axis or not (site.result.type == "float32" or site.is_quantized):
         raise spec_error("indices that depend on the input can only choose rows of real numbers")
@@ -222,7 +225,7 @@ def _mirror(site: Site) -> Operand:
     margins, shape, repeats_edge = _margins(site), site.operand(0).shape, bool(site.option("Mode", 0))
     if any(max(pair) >= n + repeats_edge for pair, n in zip(margins, shape, strict=True)):
         raise damaged(f"it mirrors more cells than {list(shape)} has")
-    site.graph.reserve([n + sum(pair) for pair, n in zip(margins, shape, strict=True)])
+    site.budget.constants([n + sum(pair) for pair, n in zip(margins, shape, strict=True)])
     mode: Any = "symmetric" if repeats_edge else "reflect"
     return _moved(site, lambda cells: np.pad(cells, margins, mode))
 

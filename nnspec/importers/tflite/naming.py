@@ -23,10 +23,6 @@ def layer_name(result: str, parameters: Sequence[str]) -> str | None:
     return path[-2] if path[1:] else None if _MADE_UP.fullmatch(path[0]) else path[0]
 
 
-def end_name(tensor: str) -> str:
-    return re.sub(r"^serving_default_|:0$", "", tensor)
-
-
 def _paths(name: str) -> list[list[str]]:
     return [part.split("/") for part in name[:2000].split(";")]
 

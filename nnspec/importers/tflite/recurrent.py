@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from nnspec import limits
 from nnspec.errors import spec_error
 from nnspec.importers.tflite.model import damaged
 from nnspec.importers.tflite.site import REALS, Site, reads
@@ -45,12 +46,13 @@ def _stacked(site: Site, places: range, shape: tuple[int, ...]) -> Array:
         site.check_type(place, "float32")
         if site.constant(place).shape != shape:
             raise damaged(f"{site.tensor(place)} does not have the shape {list(shape)}")
-    site.graph.reserve([len(places), *shape])
+    site.budget.constants([len(places), *shape])
     return np.concatenate([site.constant(place) for place in places])
 
 
 def _step_by_step(site: Site, x: Value, weights: Array, bias: Array, bound: float) -> Value:
     """The `lstm` kind does not bound its cell, so each step is spelled out, with shared weights."""
+    limits.LAYERS.check(8 * x.shape[0], "its steps, spelled out because it bounds its cell")
     draft, name, states = site.draft, site.name or "lstm", []
     gates = list(zip(_GATES.items(), np.split(weights, 4), np.split(bias, 4), strict=True))
     h = c = draft.constant(np.zeros(len(bias) // 4, np.float32), f"{name}_start")

@@ -9,6 +9,7 @@ import numpy as np
 
 from nnspec import limits
 from nnspec.errors import quoted, spec_error
+from nnspec.importers.budget import Budget
 from nnspec.importers.draft import Draft
 from nnspec.importers.tflite.model import Model, Operator, Tensor, damaged
 from nnspec.importers.value import Value
@@ -27,11 +28,10 @@ class Graph:
 
     model: Model
     draft: Draft
-    stored_bytes: int
+    budget: Budget
     readers: dict[int, set[str]]
     """The kinds of operator that read each tensor, and `output`."""
     known: dict[int, Operand] = field(default_factory=dict)
-    cells: int = 0
 
     def operand(self, number: int) -> Operand:
         if number not in self.known:
@@ -43,11 +43,6 @@ class Graph:
             self.known[number] = tensor.constant()
         return self.known[number]
 
-    def reserve(self, shape: Sequence[int]) -> None:
-        """Count the cells of an array that the reader itself is about to make."""
-        self.cells += math.prod(max(n, 1) for n in shape)
-        limits.COMPUTED.check(self.cells - 4 * self.stored_bytes, "the network up to here")
-
 
 @dataclass(frozen=True)
 class Site:
@@ -58,6 +53,10 @@ class Site:
     @property
     def draft(self) -> Draft:
         return self.graph.draft
+
+    @property
+    def budget(self) -> Budget:
+        return self.graph.budget
 
     @property
     def result(self) -> Tensor:
@@ -102,7 +101,7 @@ class Site:
 
     def integers(self, place: int, count: int | None = None) -> list[int]:
         """A short constant list, such as a shape."""
-        self.check_type(place, "int32", "int64")
+        self.check_type(place, *WHOLE)
         is_empty = self.tensor(place).shape == (0,) and self.operator.inputs[place] not in self.graph.known
         found = np.zeros(0) if is_empty else self.constant(place)
         if found.size > limits.LAYERS.most or count not in (None, found.size):
@@ -162,7 +161,7 @@ def axis_of(axis: int, rank: int) -> int:
 Reader = Callable[[Site], Operand | Sequence[Operand]]
 READERS: dict[str, tuple[Reader, tuple[str, ...] | None]] = {}
 """Each operator's reader, and the types of result that it serves, unless it serves any."""
-REALS, REALS_OR_INT8 = ("float32",), ("float32", "int8")
+REALS, REALS_OR_INT8, WHOLE = ("float32",), ("float32", "int8"), ("int32", "int64")
 
 
 _Reader = TypeVar("_Reader", bound=Reader)

@@ -118,7 +118,7 @@ def _resizing(site: Site) -> tuple[Value, list[tuple[int, Array]]]:
     if min(size) < 1 or (corners and centred):
         raise damaged(f"it cannot resize to {size} with these options")
     limits.ROW_VALUES.check(x.shape[0] * size[0] * size[1], "its output")
-    site.graph.reserve([sum(size)])
+    site.budget.indices(2 * sum(size))
     axes = []
     for axis, n in enumerate(size, 1):
         less = corners and n > 1

@@ -19,7 +19,9 @@ OPERATIONS = {
     name: operation._replace(name=name)
     for name, operation in (arithmetic.OPERATIONS | indexing.OPERATIONS).items()
 }
-_FUNCTIONS = {name.lower(): name for name in OPERATIONS if name not in ("Dot", "Average")} | {
+_FALSE_FRIENDS = ("Dot", "Average", "Normalize")
+"""TensorFlow's functions of these names compute something else."""
+_FUNCTIONS = {name.lower(): name for name in OPERATIONS if name not in _FALSE_FRIENDS} | {
     function: name
     for name, functions in {
         "Add": "addv2 biasadd",

@@ -1,6 +1,5 @@
 """Operations that compute: cell by cell, along axes, and products."""
 
-import re
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -9,56 +8,23 @@ import numpy as np
 
 from nnspec.errors import spec_error
 from nnspec.importers import composites
+from nnspec.importers.functions import COMPARISONS, OF_ONE, OF_TWO
 from nnspec.importers.keras import activations, integers, merging, norms
 from nnspec.importers.keras.einsum import einsum
 from nnspec.importers.keras.operations.operation import Operation, axes, axis, operand, value, values
 from nnspec.importers.keras.site import Site, Tensor
 from nnspec.importers.value import Value
 
-_UNARY = {
-    **{name: f"{name.lower()}(x)" for name in ("Exp", "Log", "Sqrt", "Sin", "Cos", "Erf", "Sign", "Floor")},
-    "Absolute": "abs(x)",
-    "Negative": "-x",
-    "Square": "x ** 2",
-    "Rsqrt": "1 / sqrt(x)",
-    "Reciprocal": "1 / x",
-    "Ceil": "-floor(-x)",
-    "Round": "round(x)",
-    "Tan": "sin(x) / cos(x)",
-    "Cosh": "(exp(x) + exp(-x)) / 2",
-    "Log2": "log(x) / log(2)",
-    "Log10": "log(x) / log(10)",
-    # The plain spellings would lose all of a small x.
-    "Log1p": "where(1 + x == 1, x, log(1 + x) * (x / (1 + x - 1)))",
-    "Expm1": "tanh(x / 2) * (exp(x) + 1)",
-    "Sinh": "tanh(x) * (exp(x) + exp(-x)) / 2",
-}
-_BINARY = {
-    "Add": "x + y",
-    "Subtract": "x - y",
-    "Multiply": "x * y",
-    "Divide": "x / y",
-    "TrueDivide": "x / y",
-    "DivideNoNan": "where(y == 0, 0, x / y)",
-    "FloorDivide": "floor(x / y)",
-    "Mod": "x - floor(x / y) * y",
-    "Power": "x ** y",
-    "Maximum": "max(x, y)",
-    "Minimum": "min(x, y)",
-    "SquaredDifference": "(x - y) ** 2",
-}
-_TESTS = {
-    "Less": "x < y",
-    "LessEqual": "x <= y",
-    "Greater": "x > y",
-    "GreaterEqual": "x >= y",
-    "Equal": "x == y",
-    "NotEqual": "x != y",
-    "LogicalAnd": "min(x != 0, y != 0)",
-    "LogicalOr": "max(x != 0, y != 0)",
-}
-_ACTIVATIONS = ("Relu6", "Selu", "Silu", "Sigmoid", "Tanh", "Softplus", "Softsign", "HardSigmoid", "HardSilu")
-_RARE_ACTIVATIONS = ("LogSigmoid", "HardTanh", "TanhShrink")
+_UNARY = OF_ONE | {"exp": "exp(x)", "sin": "sin(x)", "absolute": "abs(x)"}
+_BINARY = OF_TWO | {"true_divide": "x / y", "divide_no_nan": "where(y == 0, 0, x / y)"}
+_ACTIVATIONS = (
+    *("relu6", "selu", "silu", "sigmoid", "tanh", "softplus", "softsign"),
+    *("hard_sigmoid", "hard_silu", "log_sigmoid", "hard_tanh", "tanh_shrink"),
+)
+
+
+def _class(function: str) -> str:
+    return "".join(word.capitalize() for word in function.split("_"))
 
 
 def _in_rows(site: Site, *keys: str) -> dict[str, Any]:
@@ -124,20 +90,16 @@ def _cast(site: Site) -> Tensor:
     if dtype == "bool":
         return Tensor(site.draft.formula("x != 0", site.name, x=x.value), "bool")
     if dtype in ("int32", "int64") and x.integer not in ("uint32", "int64", "uint64"):
-        whole = x.value if x.integer else site.draft.formula("sign(x) * floor(abs(x))", site.name, x=x.value)
+        whole = x.value if x.integer else site.draft.formula(OF_ONE["trunc"], site.name, x=x.value)
         return Tensor(whole, dtype)
     raise site.options.unsupported("dtype")
 
 
 def _filled(number: int) -> Operation:
     def convert(site: Site) -> Tensor:
-        y, dtype = (
-            site.draft.constant(np.full(value(site).shape, number), site.name),
-            site.options.get("dtype"),
-        )
-        return Tensor(
-            y, dtype if integers.INTEGER.fullmatch(str(dtype)) else None if dtype else site.tensors[0].integer
-        )
+        y = site.filled(value(site).shape, number, site.name)
+        dtype = site.options.get("dtype", site.tensors[0].integer)
+        return Tensor(y, dtype if integers.INTEGER.fullmatch(str(dtype)) else None)
 
     return Operation(convert)
 
@@ -149,11 +111,6 @@ def _on_floats(convert: Callable[[Site], Any], signature: str = "x") -> Operatio
         return convert(site)
 
     return Operation(checked, signature)
-
-
-def _leaky_relu(site: Site) -> Value:
-    slope = site.options.number("negative_slope", site.options.number("alpha", 0.2))
-    return site.draft.activate(site.x, {"type": "leaky_relu", "slope": slope}, site.name)
 
 
 def _gelu(site: Site) -> Value:
@@ -170,8 +127,8 @@ def _softmax(type: str, site: Site) -> Value:
     )
 
 
-def _named(kind: str, site: Site) -> Value:
-    return activations.by_name(site, site.x, re.sub("(?<=.)(?=[A-Z])", "_", kind).lower(), site.name)
+def _named(activation: str, site: Site) -> Value:
+    return activations.by_name(site, site.x, activation, site.name)
 
 
 def _reduced(by: str, site: Site, x: Value | None = None, name: str | None = None) -> Value:
@@ -188,8 +145,7 @@ def _any_or_all(by: str, site: Site) -> Tensor:
 
 
 def _variance(site: Site) -> Value:
-    mean = site.draft.reduce(site.x, "mean", axes(site, len(site.x.shape)), True)
-    return _reduced("mean", site, site.draft.formula("(x - mean) ** 2", x=site.x, mean=mean), site.name)
+    return _reduced("mean", site, norms.squared_deviations(site, axes(site, len(site.x.shape))), site.name)
 
 
 def _logsumexp(site: Site) -> Value:
@@ -210,11 +166,8 @@ def _norm(site: Site) -> Value:
 
 def _normalize(site: Site) -> Value:
     site.options.choice("order", 2)
-    least = (
-        site.options.number("epsilon", 1e-7) ** 2
-        if site.version >= (3, 0)
-        else site.options.number("epsilon", 1e-12)
-    )
+    epsilon = site.options.number("epsilon", 1e-7 if site.version >= (3, 0) else 1e-12)
+    least = epsilon * epsilon if site.version >= (3, 0) else epsilon
     return norms.unit_length(site, site.x, axes(site, len(site.x.shape)), least, site.name)
 
 
@@ -240,10 +193,10 @@ def _matmul(site: Site) -> Value:
 
 
 OPERATIONS = {
-    **{name: _cellwise(text, "x") for name, text in _UNARY.items()},
-    **{name: _cellwise(text, "x y") for name, text in _BINARY.items()},
-    **{name: _test(text) for name, text in _TESTS.items()},
-    **{name: _on_floats(partial(_named, name)) for name in _ACTIVATIONS + _RARE_ACTIVATIONS},
+    **{_class(name): _cellwise(text, "x") for name, text in _UNARY.items()},
+    **{_class(name): _cellwise(text, "x y") for name, text in _BINARY.items()},
+    **{_class(name): _test(text) for name, text in COMPARISONS.items()},
+    **{_class(name): _on_floats(partial(_named, name)) for name in _ACTIVATIONS},
     "LogicalNot": _test("x == 0", "x"),
     "Where": Operation(_where, "condition x y"),
     "Clip": Operation(_clip, "x x_min x_max", selects=True),
@@ -254,7 +207,7 @@ OPERATIONS = {
     "AddN": _on_floats(lambda site: merging.joined(site, "add", values(site), site.name), "*xs"),
     **dict.fromkeys(("ReLU", "Relu"), _on_floats(activations.LAYERS["ReLU"])),
     "Elu": _on_floats(activations.LAYERS["ELU"]),
-    "LeakyRelu": _on_floats(_leaky_relu),
+    "LeakyRelu": _on_floats(partial(activations.leaky_relu, default=0.2)),
     "Gelu": _on_floats(_gelu),
     "Glu": _on_floats(
         lambda site: composites.gated(site.draft, site.x, site.name, axis(site, len(site.x.shape)))

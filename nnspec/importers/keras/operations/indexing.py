@@ -2,21 +2,21 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 
-from nnspec import limits
 from nnspec.errors import SpecError, quoted, spec_error
-from nnspec.importers import composites
-from nnspec.importers.keras import merging, resizing
+from nnspec.importers.keras import integers, merging, resizing
 from nnspec.importers.keras.calls import flat
 from nnspec.importers.keras.operations.operation import BATCH, Operation, axes, axis, value, values
 from nnspec.importers.keras.options import Options
-from nnspec.importers.keras.site import Site
+from nnspec.importers.keras.site import Site, Tensor
 from nnspec.importers.value import Value
 from nnspec.ir.memory import completed
+from nnspec.typing import Array
 
 _ANY = -(2**63)
 
@@ -50,15 +50,23 @@ def _key(item: Any) -> Any:
     raise spec_error(f"the index {quoted(item)} is not supported; use numbers and slices")
 
 
+def _sliced(site: Site, x: Value, along: int, key: slice) -> Value:
+    if not (picked := range(x.shape[along])[key]):
+        raise spec_error(f"a slice leaves nothing of an axis of {x.shape[along]}")
+    if picked == range(x.shape[along]):
+        return x
+    if picked.step == 1:
+        return site.draft.along("slice", x, axis=along, name=site.name, start=picked.start, stop=picked.stop)
+    return site.taken(x, along, len(picked), lambda place: picked.start + place * picked.step)
+
+
 def _subscripted(site: Site, x: Value, keys: list[Any]) -> Value:
     place = 0
     for key in keys:
         if key is None:
             x = site.draft.reshape(x, (*x.shape[:place], 1, *x.shape[place:]))
         elif isinstance(key, slice):
-            if not (picked := range(x.shape[place])[key]):
-                raise spec_error(f"a slice leaves nothing of an axis of {x.shape[place]}")
-            x = site.draft.take(x, picked, place, site.name)
+            x = _sliced(site, x, place, key)
         else:
             x = _take(site, x, key, place)
         place += not isinstance(key, int)
@@ -111,12 +119,13 @@ def _split(site: Site) -> list[Value]:
     if not isinstance(sections, list):
         if given[0] < 1 or length % given[0]:
             raise spec_error(f"{given[0]} parts do not divide an axis of {length}")
+        site.conversion.count_calls(given[0])
         cuts = [*range(0, length, length // given[0]), length]
     elif site.version >= (3, 0):
         cuts = [0, *given, length]
     else:  # TensorFlow takes the parts' sizes.
         cuts = [0, *accumulate(length - sum(given) - 1 if n < 0 else n for n in given)]
-    return [_subscripted(site, x, [slice(None)] * along + [slice(*ends)]) for ends in pairwise(cuts)]
+    return [_sliced(site, x, along, slice(*ends)) for ends in pairwise(cuts)]
 
 
 def _unstack(site: Site) -> list[Any]:
@@ -124,6 +133,7 @@ def _unstack(site: Site) -> list[Any]:
     if isinstance(shape := site.options.get("x"), list) and shape:
         return shape
     along = axis(site, len(value(site).shape))
+    site.conversion.count_calls(site.x.shape[along])
     return [site.draft.take(site.x, index, along, site.name) for index in range(site.x.shape[along])]
 
 
@@ -173,10 +183,10 @@ def _moveaxis(site: Site) -> Value:
 
 
 def _flip(site: Site) -> Value:
-    chosen = axes(site, rank := len(value(site).shape))
-    return _subscripted(
-        site, site.x, [slice(None, None, -1 if place in chosen else 1) for place in range(rank)]
-    )
+    x = value(site)
+    for along in axes(site, len(x.shape)):
+        x = site.taken(x, along, x.shape[along], np.flip)
+    return x
 
 
 def _roll(site: Site) -> Value:
@@ -184,19 +194,20 @@ def _roll(site: Site) -> Value:
     shift, *others = site.options.integers("shift", least=_ANY)
     if others:
         raise site.options.unsupported("shift")
-    return site.draft.take(site.x, np.roll(np.arange(site.x.shape[along]), shift), along, site.name)
+    return site.taken(site.x, along, site.x.shape[along], partial(np.roll, shift=shift))
 
 
 def _repeat(site: Site) -> Value:
-    along = axis(site, rank := len(value(site).shape))
-    times = [site.options.count("repeats") if place == along else 1 for place in range(rank)]
-    return composites.repeated(site.draft, site.x, times, site.name)
+    return site.repeated(value(site), axis(site, len(site.x.shape)), site.options.count("repeats"))
+
+
+def _wrapped(length: int, places: Array) -> Array:
+    return places % length
 
 
 def _tiled(site: Site, x: Value, times: tuple[int, ...]) -> Value:
-    limits.ROW_VALUES.check(x.size * math.prod(times), "its output")
-    for place, count in enumerate(times):
-        x = site.draft.take(x, np.tile(np.arange(x.shape[place]), count), place, site.name)
+    for along, (length, count) in enumerate(zip(x.shape, times, strict=True)):
+        x = site.taken(x, along, length * count, partial(_wrapped, length)) if count > 1 else x
     return x
 
 
@@ -224,9 +235,6 @@ def _pad(site: Site) -> Value:
     mode, fill = str(options.get("mode", "constant")).lower(), options.number("constant_values", 0.0)
     if mode not in ("constant", "reflect", "symmetric") or any(len(margin) != 2 for margin in margins):
         raise options.unsupported("pad_width" if mode == "constant" else "mode")
-    limits.ROW_VALUES.check(
-        math.prod(n + sum(m) for n, m in zip(x.shape, margins, strict=True)), "its output"
-    )
     bare = [place for place, margin in enumerate(margins) if not any(margin)]
     if mode == "constant" and not fill and bare and 1 < len(x.shape) <= 3:
         channels = bare[-1]  # A `pad` leaves its first axis alone.
@@ -234,21 +242,25 @@ def _pad(site: Site) -> Value:
         return draft.layer("pad", x.moved(channels, 0), name=site.name, padding=margins).moved(0, channels)
     for place, margin in enumerate(margins):
         if mode != "constant":
+            site.budget.indices(x.shape[place] + sum(margin))
             x = draft.take(x, np.pad(np.arange(x.shape[place]), margin, mode), place, site.name)  # type: ignore[call-overload]
         else:
             before, after = (
-                [draft.constant(np.full((*x.shape[:place], n, *x.shape[place + 1 :]), fill))] if n else []
-                for n in margin
+                [site.filled((*x.shape[:place], n, *x.shape[place + 1 :]), fill)] if n else [] for n in margin
             )
             x = merging.concatenated(site, [*before, x, *after], place)
     return x
 
 
-def _resize(site: Site) -> Value:
+def _resize(site: Site) -> Tensor:
     if len(value(site).shape) != 3:
         raise spec_error(f"it needs an image, but is given {list(site.x.shape)}")
     site.options.choice("data_format", "channels_last")
-    return resizing.resized(site, site.x.moved(-1, 0), site.options.per_axis("size", 2)).moved(0, -1)
+    y = resizing.resized(site, site.x.moved(-1, 0), site.options.per_axis("size", 2)).moved(0, -1)
+    if site.options.get("interpolation") == "nearest":
+        return Tensor(y, site.tensors[0].integer)
+    integers.check_floats(site.tensors, converts=site.version < (3, 0))  # Keras 3 rounds back to integers.
+    return Tensor(y)
 
 
 def _moves(convert: Callable[[Site], Any], signature: str = "x") -> Operation:
