@@ -37,6 +37,19 @@ class _Helper:
         self._busy.acquire()
         self._jobs.put(job)
 
+    def lend(self, job: Callable[[], None]) -> None:
+        """Nobody waits for it, so it finds its own way back."""
+
+        def and_return() -> None:
+            try:
+                job()
+            finally:
+                _lent.remove(job)
+                _idle.append(self)
+
+        _lent.append(job)
+        self.begin(and_return)
+
     def retire(self) -> None:
         """End the thread once its job has."""
         self._retired = True
@@ -52,12 +65,14 @@ class _Helper:
 
 
 _idle: list[_Helper] = []
+_lent: list[Callable[[], None]] = []
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
         before=preparing.acquire, after_in_parent=preparing.release, after_in_child=preparing.release
     )
     os.register_at_fork(after_in_child=_idle.clear)
+    os.register_at_fork(after_in_child=_lent.clear)
 
 
 def usable_cores() -> int:
@@ -95,6 +110,13 @@ def together(job: Callable[[], None], threads: int, cancel: Callable[[], None], 
             helper.retire()
         raise
     _idle.extend(helpers)
+
+
+def lend(job: Callable[[], None], threads: int) -> None:
+    """Have so many other threads at `job`, counting those that still are, and do not wait for them."""
+    if (missing := threads - _lent.count(job)) > 0:
+        for helper in _hire(missing):
+            helper.lend(job)
 
 
 def _hire(count: int) -> list[_Helper]:

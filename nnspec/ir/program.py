@@ -19,6 +19,11 @@ class Program:
     steps: Sequence[Step]
     outputs: Mapping[str, View]
 
+    @property
+    def is_training(self) -> bool:
+        """Whether constants may change between runs, so that a back end must read them in place."""
+        return any(array.flags.writeable for array in self.constants.values())
+
     def cut(self, inputs: Mapping[str, View], outputs: Mapping[str, View]) -> "Program":
         """The program that computes some of this one's values from some others."""
         given, wanted = ({view.buffer for view in ends.values()} for ends in (inputs, outputs))

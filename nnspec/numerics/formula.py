@@ -19,10 +19,12 @@ class Formula:
     arguments are reals; `on` gives the same function for others.
     """
 
-    def __init__(self, function: Callable[..., Value], name: str | None = None) -> None:
+    def __init__(self, function: Callable[..., Value], name: str | None = None, arguments: int = 0) -> None:
+        """`arguments` is their number, for a function that takes any."""
         self.function = function
         self.name = name or function.__name__
-        self.arguments = function.__code__.co_varnames[: function.__code__.co_argcount]
+        code = function.__code__
+        self.arguments = code.co_varnames[: code.co_argcount] or tuple(f"x{at}" for at in range(arguments))
         self.gradients: dict[int, Formula] = {}
         self.__doc__ = function.__doc__
         self.kinds: tuple[Kind, ...] = tuple("real" for _ in self.arguments)
@@ -46,7 +48,7 @@ class Formula:
     def on(self, kinds: tuple[Kind, ...]) -> "Formula":
         """The version for arguments of these kinds. Only that for reals has gradients."""
         if kinds not in self._versions:
-            version = Formula(self.function, self.name)
+            version = Formula(self.function, self.name, len(self.arguments))
             version.kinds, version.general, version._versions = kinds, self.general, self._versions
             self._versions.setdefault(kinds, version)
         return self._versions[kinds]

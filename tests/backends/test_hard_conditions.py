@@ -129,7 +129,8 @@ def test_a_signal_ends_one_long_row():
     pytest.importorskip("llvmlite")
     assert (
         python(f"""
-        import signal, threading
+        import signal, time
+        from nnspec.backends import threads
         from nnspec.backends.native import engine
         begin, returned = engine.together, []
         def interrupted(job, *others, **options):
@@ -139,7 +140,8 @@ def test_a_signal_ends_one_long_row():
         try:
             nnspec.Network(nnspec.ModelSpec(**{pool_over(600)}), engine="native")([1.0])
         except KeyboardInterrupt:
-            [thread.join() for thread in threading.enumerate() if thread.name == "nnspec"]
+            while not returned or threads._lent:
+                time.sleep(0.01)
             print("stopped")
     """)
         == "0\nstopped\n"

@@ -16,7 +16,7 @@ from random_networks import ACTIVATIONS, KINDS, network, random_rows, random_spe
 
 pytest.importorskip("llvmlite")
 from nnspec.backends import threads
-from nnspec.backends.native import engine, sums, target, tiles
+from nnspec.backends.native import engine, sharing, target, tiles
 
 SPECIAL = [
     0.0,
@@ -92,6 +92,58 @@ def test_wide_dense_layers(seed, count):
     assert_same(data | {"layers": [{"units": units} for units in sizes[1:]]}, rng, count, gradients=False)
 
 
+def wide_network(rng):
+    """Wide enough to have its channels last, and for the zeros after a ReLU to be skipped."""
+    space = rng.integers(5, 10, rng.integers(1, 3)).tolist()
+    channels = int(rng.choice([1, 3, 8, 20]))
+    data = {"seed": 1, "dtype": str(rng.choice(["float32", "float64"])), "input": [channels, *space]}
+    layers = [{"type": "activation", "activation": "relu", "name": "start"}]
+    for number in range(rng.integers(1, 4)):
+        kernel, name = int(rng.choice([1, 3, 3, 5])), f"conv{number}"
+        groups = int(rng.choice([1, 1, 1, channels, 2 - channels % 2]))
+        channels = groups * int(rng.choice([1, 2] if groups > 2 else [2, 8, 16, 35, 64, 100]))
+        conv = {"type": "conv", "filters": channels, "kernel": kernel, "padding": "same", "groups": groups}
+        layers.append(conv | {"name": name, "stride": int(rng.choice([1, 1, 2])), "activation": "relu"})
+        pool = {"type": "max_pool", "size": 2, "stride": 1, "padding": "same"}
+        branch = [conv | {"groups": 1, "name": f"{name}_b"}, {"type": "add", "from": [name, f"{name}_b"]}]
+        layers += [[], [], [pool], branch][rng.integers(4)]
+    layers += [{"type": "flatten"}, {"units": 70, "activation": "relu"}, {"units": 33}]
+    return data | {"layers": layers, "init": {"bias": {"type": "uniform", "low": -0.2, "high": 0.2}}}
+
+
+@given(seeds, st.sampled_from([1, 1, 2, 7]), st.sampled_from([1, 3]), st.booleans())
+@settings(max_examples=settings().max_examples // 3)
+def test_wide_convolutions(seed, count, threads, is_wider):
+    rng = np.random.default_rng(seed)
+    data, built_for = wide_network(rng), wider() if is_wider else target.host()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(engine, "_WORTH_HELPERS", 1)
+        patch.setattr(sharing, "_WORTH_A_PART", 1)
+        patch.setattr(target, "host", lambda: built_for)
+        native, reference = network(data, engine="native", threads=threads), network(data, engine="numpy")
+        rows = random_rows(rng, native, count)
+        rows.flat[rng.integers(rows.size, size=3)] = rng.choice(
+            [-0.0, 1e-45, *[np.nan, np.inf] * (seed % 2)], 3
+        )
+        expected = reference.trace(rows)
+        assert bits(native(rows)) == bits(expected["output"])
+        found = native.trace(rows)
+    assert [bits(found[name]) for name in expected] == [bits(expected[name]) for name in expected]
+
+
+def test_weights_that_are_not_finite_meet_every_zero():
+    """0 · ∞ is NaN, and skipping it would hide that."""
+    net = network(
+        {"seed": 1, "input": 64, "layers": [{"type": "activation", "activation": "relu"}, {"units": 64}]},
+        engine="native",
+    )
+    weights = {name: np.full_like(values, np.inf) for name, values in net.weights.items()}
+    for values in weights.values():
+        values.flags.writeable = False
+    runner = net.new_runner(weights, ["input"], ["output"])
+    assert np.isnan(runner.run({"input": -np.ones((1, 64))}, 1)["output"]).all()
+
+
 @functools.cache
 def narrower(features):
     if platform.machine() not in ("x86_64", "AMD64") or (features and target.host().vector_bytes < 32):
@@ -151,7 +203,8 @@ def test_threads_within_a_tile(seed, count):
     data = random_spec(rng, widest=40)
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(engine, "_WORTH_A_THREAD", 1)
-        patch.setattr(sums, "_WORTH_A_PART", 1)
+        patch.setattr(engine, "_WORTH_HELPERS", 1)
+        patch.setattr(sharing, "_WORTH_A_PART", 1)
         native = network(data, engine="native", threads=3)
         rows = random_rows(rng, native, count)
         assert bits(native(rows)) == bits(network(data, engine="numpy")(rows))

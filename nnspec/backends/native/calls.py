@@ -10,7 +10,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from nnspec.backends.native.kernels import Driver, Kernel, Repeat
+from nnspec.backends.native.control import CALLS, GIVE_WAY, TILE, Driver, Help, Repeat, Share, give_way
+from nnspec.backends.native.kernels import Kernel
 from nnspec.backends.native.target import Target
 from nnspec.ir.allocation import Block, allocate
 from nnspec.typing import Array, Shape
@@ -58,6 +59,7 @@ class Code(NamedTuple):
     """Linked calls. Only the addresses of the scratch memory, the inputs and the outputs are left to add."""
 
     driver: int
+    helper: int | None
     arguments: Array
     scratch_bytes: int
     in_scratch: Array
@@ -70,24 +72,19 @@ class Calls:
     """The 64-bit arguments that the `Driver` runs."""
 
     def __init__(self, tile: int) -> None:
-        self.tile = tile
+        self.tile, self.most_parts = tile, 1
         self._block_sizes: list[int] = []
         self._relative: defaultdict[str | int, list[int]] = defaultdict(list)
         """Which arguments are offsets from each base."""
         self._starts: list[int] = []
-        """Where each call begins. A repeat and all that it holds count as one."""
-        self._arguments: list[int] = []
-        self._count = 0
-        """Which argument counts the calls that are being added, or 0 if they need a new list."""
-        self.stages: list[list[int]] = []
-        """Where each list of calls begins. Those of one stage may run at once."""
+        """Where each call begins. One that holds others counts as one."""
+        self._arguments = [0] * (CALLS + 1)
+        self._arguments[TILE] = tile
+        self._count = CALLS
+        """Which argument counts the calls that are being added."""
         self._advancing: list[tuple[int, int]] = []
         self._kernels: dict[Kernel, list[int]] = {}
         self._arrays: list[Array] = []
-
-    @property
-    def has_parts(self) -> bool:
-        return any(len(stage) > 1 for stage in self.stages)
 
     def scratch(self, size: int) -> Address:
         """A block of bytes that lasts from the first call that is given an address in it to the last."""
@@ -100,24 +97,8 @@ class Calls:
         self._arrays.append(array)
         return address_of(array)
 
-    def _begin_list(self) -> int:
-        self._arguments += (0, self.tile, 0)
-        self._count = len(self._arguments) - 1
-        return self._count - 2
-
-    def add_at_once(self, kernel: Kernel, parts: Sequence[Sequence[int | Address]]) -> None:
-        """Calls that different threads may run, in a stage of their own."""
-        stage = []
-        for own in parts:
-            stage.append(self._begin_list())
-            self.add(kernel, own)
-        self.stages.append(stage)
-        self._count = 0
-
     def add(self, kernel: Kernel, own: Sequence[int | Address]) -> None:
         arguments = self._arguments
-        if not self._count:
-            self.stages.append([self._begin_list()])
         self._kernels.setdefault(kernel, []).append(len(arguments))
         self._starts.append(len(arguments))
         arguments[self._count] += 1
@@ -135,20 +116,36 @@ class Calls:
     @contextmanager
     def repeat(self, turns: int) -> Iterator[None]:
         """The calls of the block run so many times, and their addresses advance after each."""
-        self.add(Repeat(), (turns, 0, 0, 0))
-        arguments, start, outer = self._arguments, self._starts[-1], self._count
-        self._count, self._advancing = len(arguments) - 1, []
-        yield
-        moves = np.array([(8 * (place - start - 2), by) for place, by in self._advancing], np.int64)
-        arguments[start + 1] = len(arguments) - start
-        arguments[start + 3 : start + 5] = len(moves), self.hold(moves)
-        self._count = outer
+        self._advancing = []
+        with self._within(Repeat(), (turns, 0, 0, 0), count=3) as own:
+            yield
+            moves = np.array([(8 * (place - own), by) for place, by in self._advancing], np.int64)
+            self._arguments[own + 1 : own + 3] = len(moves), self.hold(moves)
+
+    @contextmanager
+    def share(self, parts: int) -> Iterator[None]:
+        """The block adds so many calls, which different threads may run at once."""
+        self.most_parts = max(self.most_parts, parts)
+        with self._within(Share(), (parts, 0, 0, 0), count=2) as own:
+            yield
+            self._arguments[own + 3] = self.hold(8 * (np.array(self._starts[-parts:], np.int64) - own))
+
+    @contextmanager
+    def _within(self, kernel: Kernel, own: Sequence[int], count: int) -> Iterator[int]:
+        """A call that holds those of the block, and counts them in one argument. Gives where its arguments begin."""
+        self.add(kernel, own)
+        start, outer = self._starts[-1], self._count
+        self._count = start + 2 + count
+        yield start + 2
+        self._arguments[start + 1], self._count = len(self._arguments) - start, outer
         del self._starts[bisect(self._starts, start) :]
 
     def link(self, target: Target) -> Code:
         """Compile what is missing, and fill in the kernels' addresses and the blocks' offsets."""
-        addresses = target.addresses([Driver(), *self._kernels])
+        addresses = target.addresses([Driver(), *self._kernels, *[Help()] * (self.most_parts > 1)])
         arguments = np.array(self._arguments, np.int64)
+        if self.most_parts > 1:
+            arguments[GIVE_WAY] = give_way()
         for kernel, places in self._kernels.items():
             arguments[places] = addresses[kernel]
 
@@ -161,4 +158,4 @@ class Calls:
         in_scratch = np.fromiter(chain.from_iterable(uses.values()), np.intp)
         arguments[in_scratch] += np.repeat(np.array(arena.offsets, np.int64), [*map(len, uses.values())])
         in_arrays = {base: places for base, places in self._relative.items() if isinstance(base, str)}
-        return Code(addresses[Driver()], arguments, arena.size, in_scratch, in_arrays)
+        return Code(addresses[Driver()], addresses.get(Help()), arguments, arena.size, in_scratch, in_arrays)

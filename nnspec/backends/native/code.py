@@ -3,23 +3,14 @@
 import struct
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
-import numpy as np
-
-from nnspec.numerics.expression import Kind, Value
-from nnspec.numerics.formula import Formula
+from nnspec.numerics.expression import Kind
 from nnspec.typing import DType
 
 Operand = str | int
 """A register's name, or a whole number."""
-
-# No instruction carries a fast-math flag, so LLVM may neither fuse nor reorder them.
-_REAL = {"add": "fadd", "subtract": "fsub", "multiply": "fmul", "divide": "fdiv"}
-_TESTS = {"less": "olt", "less_equal": "ole", "greater": "ogt", "greater_equal": "oge", "equal": "oeq"}
-_WHOLE = {"subtract": "sub", "multiply": "mul", "shift_left": "shl", "shift_right": "lshr"}
-_SIGNED = _WHOLE | {"divide": "sdiv", "shift_right": "ashr", "equal": "icmp eq"}
-_SIGNED |= {name: f"icmp s{test[1:]}" for name, test in _TESTS.items() if name != "equal"}
 
 
 class Vector(NamedTuple):
@@ -45,7 +36,7 @@ class Vector(NamedTuple):
         return f"<{self.lanes} x {self.element(kind)}>"
 
     def element(self, kind: Kind) -> str:
-        return {"real": self.scalar, "integer": "i64", "bits": f"i{8 * self.itemsize}", "truth": "i1"}[kind]
+        return {"real": self.scalar, "bits": f"i{8 * self.itemsize}", "truth": "i1"}[kind]
 
     def holding(self, dtype: DType) -> "Vector":
         return Vector(self.lanes, dtype.itemsize, dtype.kind != "f")
@@ -82,14 +73,22 @@ class Code:
     def do(self, instruction: str) -> None:
         self._lines.append(instruction)
 
+    def intrinsic(self, result: object, name: str, *arguments: tuple[object, str]) -> str:
+        """Each argument is a type and a value."""
+        self.declarations.add(f"declare {result} @llvm.{name}({', '.join(str(t) for t, _ in arguments)})")
+        return self(f"call {result} @llvm.{name}({', '.join(f'{t} {value}' for t, value in arguments)})")
+
+    def prefetch(self, pointer: str) -> None:
+        """Into the second cache. Any address will do."""
+        self.declarations.add("declare void @llvm.prefetch.p0(ptr, i32, i32, i32)")
+        self.do(f"call void @llvm.prefetch.p0(ptr {pointer}, i32 0, i32 2, i32 1)")
+
     def barrier(self) -> None:
         """Make the compiler read memory anew. It costs no instruction."""
         self.do('fence syncscope("singlethread") seq_cst')
 
     def heed_stop(self, stop: str = "%stop") -> None:
-        is_set = self(f"icmp ne i64 {self(f'load volatile i64, ptr {stop}')}, 0")
-        self.do(f"br i1 {is_set}, label %stopped, label {(label := self._new_name())}")
-        self._start_block(label)
+        self._leave_if("%stopped", self(f"icmp ne i64 {self(f'load volatile i64, ptr {stop}')}, 0"))
 
     def _new_name(self) -> str:
         self._names += 1
@@ -145,6 +144,20 @@ class Code:
         self.do(f"br i1 {self(f'icmp slt i64 {following}, {stop}')}, label {body}, label {after}")
         self._start_block(after)
 
+    @contextmanager
+    def forever(self) -> Iterator[Callable[[str], None]]:
+        """It gives the way out: a function of a condition."""
+        body, after = self._new_name(), self._new_name()
+        self.do(f"br label {body}")
+        self._start_block(body)
+        yield partial(self._leave_if, after)
+        self.do(f"br label {body}")
+        self._start_block(after)
+
+    def _leave_if(self, target: str, condition: str) -> None:
+        self.do(f"br i1 {condition}, label {target}, label {(label := self._new_name())}")
+        self._start_block(label)
+
     def accumulate(
         self,
         count: Operand,
@@ -170,6 +183,26 @@ class Code:
         self._start_block(after)
         return updated
 
+    def for_each_bit(
+        self, bits: str, kind: object, initial: Sequence[str], update: Callable[[str, list[str]], list[str]]
+    ) -> list[str]:
+        """Pass values of one type through `update(place, values)` for each bit that is set, from the lowest."""
+        before, (body, after, left) = self._block, (self._new_name() for _ in range(3))
+        carried = [self._new_name() for _ in initial]
+        self.do(f"br i1 {self(f'icmp eq i64 {bits}, 0')}, label {after}, label {body}")
+        self._start_block(body)
+        header = len(self._lines)
+        updated = update(self.intrinsic("i64", "cttz.i64", ("i64", left), ("i1", "true")), carried)
+        rest = self(f"and i64 {left}, {self.minus(left, 1)}")
+        phis = [f"phi {kind} [{a}, {before}], [{b}, {body}]" for a, b in zip(initial, updated, strict=True)]
+        self._lines[header:header] = [
+            f"{left} = phi i64 [{bits}, {before}], [{rest}, {body}]",
+            *(f"{name} = {phi}" for name, phi in zip(carried, phis, strict=True)),
+        ]
+        self.do(f"br i1 {self(f'icmp eq i64 {rest}, 0')}, label {after}, label {body}")
+        self._start_block(after)
+        return list(map(self, phis))
+
     # Vectors
 
     def load(self, vector: Vector, pointer: str, stride: Operand = 1) -> str:
@@ -193,78 +226,6 @@ class Code:
     def store(self, vector: Vector, value: str, pointer: str) -> None:
         self.do(f"store {vector} {value}, ptr {pointer}, align {vector.itemsize}")
 
-    def read(self, vector: Vector, dtype: DType, pointer: str, stride: Operand = 1) -> str:
-        """Stored values as a formula has them."""
-        loaded = self.load(stored := vector.holding(dtype), pointer, stride)
-        widen = "zext" if dtype.kind == "u" else "sext"
-        return self(f"{widen} {stored} {loaded} to {vector.of('integer')}") if stored.is_whole else loaded
-
-    def write(self, vector: Vector, dtype: DType, value: str, pointer: str) -> None:
-        stored = vector.holding(dtype)
-        self.store(
-            stored,
-            self(f"trunc {vector.of('integer')} {value} to {stored}") if stored.is_whole else value,
-            pointer,
-        )
-
-    def shuffle(self, vector: Vector, picks: Sequence[int], first: str, second: str = "poison") -> str:
+    def shuffle(self, vector: object, picks: Sequence[int], first: str, second: str = "poison") -> str:
         mask = ", ".join(f"i32 {pick}" for pick in picks)
         return self(f"shufflevector {vector} {first}, {vector} {second}, <{len(picks)} x i32> <{mask}>")
-
-    def apply(self, formula: Formula, vector: Vector, arguments: Sequence[str]) -> str:
-        dtype = np.dtype(f"f{vector.itemsize}")
-        return formula.replay(
-            dtype, arguments, lambda node, operands: self._operation(node, operands, vector)
-        )
-
-    def _operation(self, node: Value, operands: list[str], vector: Vector) -> str:
-        operation, result = node.operation, vector.of(node.kind)
-        if operation == "constant":
-            return vector.constant(node.detail, node.kind)
-        if operation == "call":
-            return self.apply(node.detail, vector, operands)
-        typed = [
-            f"{vector.of(value.kind)} {name}" for value, name in zip(node.operands, operands, strict=True)
-        ]
-        if node.operands[-1].kind == "integer" and operation not in ("where", "to_real"):
-            return self._on_integers(operation, typed[0], operands, vector)
-        match operation:
-            case "to_real":
-                return self(f"sitofp {typed[0]} to {result}")
-            case "to_integer":
-                return self(f"fptosi {typed[0]} to {result}")
-            case "where":
-                return self(f"select {', '.join(typed)}")
-            case "negate":
-                return self(f"fneg {typed[0]}")
-            case "is_nan":
-                return self(f"fcmp uno {typed[0]}, {operands[0]}")
-            case "to_bits" | "from_bits":
-                return self(f"bitcast {typed[0]} to {result}")
-            case "abs" | "sqrt":
-                name = (
-                    f"@llvm.{'fabs' if operation == 'abs' else 'sqrt'}.v{vector.lanes}f{8 * vector.itemsize}"
-                )
-                self.declarations.add(f"declare {vector} {name}({vector})")
-                return self(f"call {vector} {name}({typed[0]})")
-        if operation in _TESTS:
-            return self(f"fcmp {_TESTS[operation]} {typed[0]}, {operands[1]}")
-        instruction = _REAL[operation] if node.kind == "real" else _WHOLE.get(operation, operation)
-        return self(f"{instruction} {typed[0]}, {operands[1]}")
-
-    def _on_integers(self, operation: str, first: str, operands: list[str], vector: Vector) -> str:
-        whole, zero = vector.of("integer"), vector.constant(0, "integer")
-        if operation in ("negate", "abs"):
-            negated = self(f"sub {whole} {zero}, {operands[0]}")
-            if operation == "negate":
-                return negated
-            return self(
-                f"select {vector.of('truth')} {self(f'icmp slt {first}, {zero}')}, {whole} {negated}, {first}"
-            )
-        second = operands[1]
-        if (
-            operation == "divide"
-        ):  # The lanes past a tile's last row hold anything, and 0 would stop the process.
-            is_zero, one = self(f"icmp eq {whole} {second}, {zero}"), vector.constant(1, "integer")
-            second = self(f"select {vector.of('truth')} {is_zero}, {whole} {one}, {whole} {second}")
-        return self(f"{_SIGNED.get(operation, operation)} {first}, {second}")

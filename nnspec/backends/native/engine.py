@@ -4,13 +4,13 @@ import math
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from ctypes import c_int64, c_void_p
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 from nnspec.backends.native import target as targets
 from nnspec.backends.native.calls import address_of
 from nnspec.backends.native.linked import Linked, Workspace
-from nnspec.backends.native.planner import plan
+from nnspec.backends.native.planner import Prepared, plan
 from nnspec.backends.native.shortcut import shortcut
 from nnspec.backends.native.tiles import Tile, Tiles
 from nnspec.backends.threads import preparing, together
@@ -21,6 +21,7 @@ _MOST_THREADS = 256
 
 # Amounts of work, in multiply-adds of float32. A core does a few tens of thousands in a microsecond.
 _WORTH_A_THREAD = 6_000_000
+_WORTH_HELPERS = 1_000_000
 _CHUNK = 200_000_000
 """How much one native call does, so that threads share evenly and signals are heard."""
 
@@ -34,6 +35,7 @@ class NativeEngine:
         has_totals = any(view.buffer.role == "total" for view in program.outputs.values())
         self._threads = 1 if has_totals else min(threads, _MOST_THREADS)
         self._linked: dict[tuple[Tile, int], Linked] = {}
+        self._prepared = cache(partial(Prepared, program, target=self._target))
         self._tiles = Tiles(program, self._target)
         self._row_work = self._tiles.row_work
 
@@ -41,11 +43,7 @@ class NativeEngine:
         """A function of (start, stop) that fills those rows of the outputs, about `batch` at a time."""
         rows = self._checked_rows(arrays)
         addresses = {name: address_of(array) for name, array in arrays.items()}
-        linked, threads = self._share(batch)
-        if linked.calls.has_parts:
-            run = self._by_stages(linked, addresses, arrays)
-        else:
-            run = self._by_chunks(linked, addresses, arrays, batch, threads)
+        run = self._by_chunks(*self._share(batch), addresses, arrays, batch)
 
         def fill(start: int, stop: int) -> None:
             if not 0 <= start <= stop <= rows:
@@ -55,16 +53,18 @@ class NativeEngine:
         return fill
 
     def _share(self, batch: int) -> tuple[Linked, int]:
-        """The calls for a batch, and how many threads they keep busy."""
-        threads = max(1, min(self._threads, batch * self._row_work // _WORTH_A_THREAD))
-        tile = self._tiles.best(batch)
-        if threads == 1 or batch > tile.rows * (threads - 1):
-            return self._link(tile), threads
-        linked = self._link(tile, threads)  # With too few tiles to go round, large products are cut up.
-        return linked, threads if linked.calls.has_parts else math.ceil(batch / tile.rows)
+        """The calls for a batch, and among how many threads its rows are divided."""
+        tile, work = self._tiles.best(batch), batch * self._row_work
+        threads = max(1, min(self._threads, work // _WORTH_A_THREAD, math.ceil(batch / tile.rows)))
+        # With too few tiles to go round, the steps themselves are cut up.
+        if threads < self._threads and tile.rows * self._row_work >= _WORTH_HELPERS:
+            linked = self._link(tile, self._threads)
+            if linked.calls.most_parts > threads:
+                return linked, 1
+        return self._link(tile), threads
 
     def _by_chunks(
-        self, linked: Linked, addresses: Mapping[str, int], alive: object, batch: int, threads: int
+        self, linked: Linked, threads: int, addresses: Mapping[str, int], alive: object, batch: int
     ) -> Callable[[int, int], None]:
         """Threads take chunks of rows. Each keeps the arrays `alive`, since it may outlast an interrupted call."""
         share = min(
@@ -81,7 +81,7 @@ class NativeEngine:
                 used.append(workspace := linked.workspace())
                 workspace.point_at(addresses)
                 for first in _taken(starts):
-                    linked.driver(workspace.address, first, min(chunk, stop - first))
+                    workspace.driver(workspace.address, first, min(chunk, stop - first))
 
             def cancel() -> None:
                 starts.clear()
@@ -96,28 +96,6 @@ class NativeEngine:
 
         return run
 
-    def _by_stages(
-        self, linked: Linked, addresses: Mapping[str, int], alive: object
-    ) -> Callable[[int, int], None]:
-        """Threads take parts of each large product, in one workspace."""
-        tile = linked.calls.tile
-        is_long = self._is_long(tile)
-
-        def work_through(workspace: Workspace, parts: deque[int], *rows: int, alive: object = alive) -> None:
-            for part in _taken(parts):
-                linked.driver(workspace.address + 8 * part, *rows)
-
-        def run(start: int, stop: int) -> None:
-            workspace = linked.workspace()
-            workspace.point_at(addresses)
-            for first in range(start, stop, tile):
-                for stage in linked.calls.stages:
-                    work = partial(work_through, workspace, deque(stage), first, min(tile, stop - first))
-                    together(work, len(stage), workspace.stop, listen=is_long)
-            linked.idle.append(workspace)
-
-        return run
-
     def repeated(self, arrays: Mapping[str, Array], rows: int) -> Callable[[], None] | None:
         """For arrays that `bind` has taken, if one short call does it."""
         if (linked := self._for_one_call(rows)) is None:
@@ -127,7 +105,7 @@ class NativeEngine:
         arguments = (c_void_p(workspace.address), c_int64(0), c_int64(rows))
 
         def run(alive: object = (workspace, arrays)) -> None:
-            linked.driver(*arguments)
+            workspace.driver(*arguments)
 
         return run
 
@@ -135,7 +113,7 @@ class NativeEngine:
         return shortcut(self._program, self._for_one_call, as_list)
 
     def _for_one_call(self, rows: int) -> Linked | None:
-        """`None` if so many rows are worth several threads, or too long not to hear signals."""
+        """`None` if so many rows are worth dividing among threads, or too long not to hear signals."""
         linked, threads = self._share(rows)
         return linked if threads == 1 and rows * self._row_work <= _CHUNK else None
 
@@ -161,7 +139,7 @@ class NativeEngine:
             with preparing:
                 if (tile, threads) not in self._linked:
                     self._linked[tile, threads] = Linked(
-                        plan(self._program, tile, threads, self._target), self._target
+                        plan(self._prepared(tile.in_lanes), tile, threads, self._target), self._target
                     )
         return self._linked[tile, threads]
 

@@ -100,29 +100,30 @@ class Transfer:
 
 @dataclass(frozen=True)
 class Transpose:
-    """Turns a matrix round, a square of vectors at a time.
+    """Copies matrices that lie the other way round, a square of vectors at a time.
 
-    Arguments: its rows and columns, at least a vector of each; its address; the result's address and the bytes
-    from one of that's rows to the next.
+    Arguments: the number of matrices; their rows and columns, at least a vector of each; the table of matrices;
+    and for the result and the source its address and its strides along rows and columns.
     """
 
     vector: Vector
 
     def write(self, code: Code) -> None:
         vector, (lanes, itemsize, _) = self.vector, self.vector
-        rows, columns = code.argument(), code.argument()
-        source, target, pitch = code.argument("ptr"), code.argument("ptr"), code.argument()
-        row_bytes = code.times(columns, itemsize)
-        with code.each(0, rows, lanes) as down, code.each(0, columns, lanes) as across:
-            row, column = (
-                code.least(down, code.minus(rows, lanes)),
-                code.least(across, code.minus(columns, lanes)),
-            )
-            start = code.at(code.at(source, row, row_bytes), column, itemsize)
-            end = code.at(code.at(target, column, pitch), row, itemsize)
-            loaded = [code.load(vector, code.at(start, i, row_bytes)) for i in range(lanes)]
-            for i, turned in enumerate(_transpose(code, vector, loaded)):
-                code.store(vector, turned, code.at(end, i, pitch))
+        count, rows, columns, table = code.argument(), code.argument(), code.argument(), code.argument("ptr")
+        (targets, pitch, _), (sources, _, gap) = (
+            (code.argument("ptr"), code.argument(), code.argument()) for _ in range(2)
+        )
+        with code.each(0, count) as matrix:
+            target, source = map(code.at, (targets, sources), code.entry(table, matrix, 2))
+            with code.each(0, rows, lanes) as down, code.each(0, columns, lanes) as across:
+                row = code.least(down, code.minus(rows, lanes))
+                column = code.least(across, code.minus(columns, lanes))
+                start = code.at(code.at(source, column, gap), row, itemsize)
+                end = code.at(code.at(target, row, pitch), column, itemsize)
+                loaded = [code.load(vector, code.at(start, i, gap)) for i in range(lanes)]
+                for i, turned in enumerate(_transpose(code, vector, loaded)):
+                    code.store(vector, turned, code.at(end, i, pitch))
 
 
 def _transpose(code: Code, vector: Vector, rows: list[str]) -> list[str]:

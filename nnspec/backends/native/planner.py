@@ -5,35 +5,50 @@ In a tile of few rows they lie one after another, and neurons or positions fill 
 """
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from contextlib import nullcontext
+from functools import cache
 from typing import NamedTuple, assert_never
 
 import numpy as np
 
-from nnspec.arrays import frozen
 from nnspec.backends.native.calls import Address, Calls, aligned_bytes
 from nnspec.backends.native.code import Vector
-from nnspec.backends.native.fusion import Finished, fused
+from nnspec.backends.native.fusion import Finished, Joined, Turns, fused
+from nnspec.backends.native.integers import Span
 from nnspec.backends.native.kernels import Action
+from nnspec.backends.native.layout import laid_out
 from nnspec.backends.native.loops import Loop, LoopPlanner
-from nnspec.backends.native.moving import Copy, Transfer, Transpose
-from nnspec.backends.native.sums import Axis, Geometry, How, SumPlanner
+from nnspec.backends.native.moving import Copy, Transfer
+from nnspec.backends.native.sharing import parts
+from nnspec.backends.native.skipping import rectified
+from nnspec.backends.native.sums import Geometry, How, SumPlanner
 from nnspec.backends.native.target import Target
 from nnspec.backends.native.tiles import Tile
-from nnspec.backends.native.widening import Widening, pairing_axis
-from nnspec.ir.memory import Buffer, View, merge_axes, row_major
+from nnspec.backends.native.widening import is_in_pairs, widened
+from nnspec.ir.memory import Buffer, View
 from nnspec.ir.program import Program
-from nnspec.ir.steps import Dot, Fold, Gather, Map, Operation, RowSum, Scan, Scatter, operations
+from nnspec.ir.steps import Dot, Fold, Gather, Map, RowSum, Scatter, operations
 from nnspec.numerics import basic
-from nnspec.numerics.expression import kind_of
 from nnspec.numerics.formula import Formula
 from nnspec.typing import DType, Shape
 
 
-def plan(program: Program, tile: Tile, threads: int, target: Target) -> Calls:
-    """With several `threads`, large products are cut into parts that they can run at once."""
-    return _Planner(program, tile, threads, target).calls
+class Prepared:
+    """A program as it is rewritten for all tiles of one way round."""
+
+    def __init__(self, program: Program, in_lanes: bool, target: Target) -> None:
+        if not in_lanes and not program.is_training:
+            program = laid_out(program, target.vector_bytes // program.dtype.itemsize)
+        self.program, self.spans = widened(program, in_lanes)
+        self.steps, self.rectified = fused(self.program), rectified(program.steps)
+        self.is_finite = cache(lambda buffer: bool(np.isfinite(program.constants[buffer]).all()))
+        self.read = {view.buffer for step in operations(program.steps) for view in step.operands}
+
+
+def plan(prepared: Prepared, tile: Tile, threads: int, target: Target) -> Calls:
+    """With several `threads`, large steps are cut into parts that they can run at once."""
+    return _Planner(prepared, tile, threads, target).calls
 
 
 class _Orientation(NamedTuple):
@@ -41,12 +56,14 @@ class _Orientation(NamedTuple):
 
     geometry: Geometry
     is_swapped: bool
-    packed: Axis | None = None
+    is_packed: bool = False
 
 
 class _Planner:
-    def __init__(self, program: Program, layout: Tile, threads: int, target: Target) -> None:
-        tile, self._in_lanes = layout
+    def __init__(self, prepared: Prepared, layout: Tile, threads: int, target: Target) -> None:
+        program, (tile, self._in_lanes) = prepared.program, layout
+        self._known, self._rectified = prepared.spans, prepared.rectified
+        self._is_finite = prepared.is_finite
         self.calls, self._threads = Calls(tile), threads
         self._tile, self._itemsize = tile, program.dtype.itemsize
         self._lanes = target.vector_bytes // self._itemsize
@@ -59,7 +76,7 @@ class _Planner:
         self._sums = {
             dtype: SumPlanner(self.calls, dtype, target) for dtype in (program.dtype, np.dtype(np.int32))
         }
-        self._constants = dict(program.constants)
+        self._constants = program.constants
         # A sum is never −0, so adding +0 leaves it as it is.
         self._no_bias = Address(None, self.calls.hold(aligned_bytes(target.vector_bytes)))
         self._blocks: dict[Buffer, Address] = {}
@@ -69,32 +86,35 @@ class _Planner:
         self._first = 0
         """The first axis of a view that a call loops over: 1 in a scan, whose turns move the addresses instead."""
 
-        read = {view.buffer for step in operations(program.steps) for view in step.operands}
         for name, view in program.inputs.items():
-            if view.buffer in read:
+            if view.buffer in prepared.read:
                 self._transfer(view.buffer, Address(name), inwards=True)
         # A result leaves as soon as it is whole, while it is in the cache.
-        unwritten = Counter(
-            step.out.buffer for step in operations(program.steps) if step.out.buffer in self._outputs
-        )
-        for step in fused(program):
-            if isinstance(step, Scan):
+        last = {each.out.buffer: step for step in prepared.steps for each in _body(step)}
+        for step in prepared.steps:
+            if isinstance(step, Turns):
                 self._scan(step)
             else:
-                self._add(step)
-            for done in operations([step.dot if isinstance(step, Finished) else step]):
-                unwritten[buffer := done.out.buffer] -= 1
-                if not unwritten[buffer] and buffer.role == "row":
+                self._share(step)
+            for buffer in dict.fromkeys(each.out.buffer for each in _body(step)):
+                if buffer in self._outputs and buffer.role == "row" and last[buffer] is step:
                     self._transfer(buffer, Address(self._outputs[buffer]), inwards=False)
 
-    def _scan(self, step: Scan) -> None:
+    def _scan(self, step: Turns) -> None:
         self._first = 1
         with self.calls.repeat(step.turns):
             for operation in step.body:
                 self._add(operation)
         self._first = 0
 
-    def _add(self, step: Operation | Finished) -> None:
+    def _share(self, step: Joined) -> None:
+        whole, finish = step if isinstance(step, Finished) else (step, None)
+        own = parts(whole, self._tile, self._threads)
+        with self.calls.share(len(own)) if len(own) > 1 else nullcontext():
+            for part in own:
+                self._add(Finished(part, finish) if isinstance(part, Dot) else part)
+
+    def _add(self, step: Joined) -> None:
         match step:
             case Finished(dot, formula):
                 self._dot(dot, formula)
@@ -175,7 +195,17 @@ class _Planner:
     ) -> None:
         views, rank = (out, *operands), len(out.shape)
         shape, strides = self._shape(out), tuple(self._strides(view, rank) for view in views)
-        loop = Loop(action, formula, shape, strides, _dtypes(views), operands[0].shape[rank:], start, choices)
+        loop = Loop(
+            action,
+            formula,
+            shape,
+            strides,
+            _dtypes(views),
+            self._spans(operands),
+            operands[0].shape[rank:],
+            start,
+            choices,
+        )
         self._loops.add(loop, [self._address(view) for view in views])
 
     def _choices(self, table: View) -> tuple[View, tuple[int, int]]:
@@ -200,43 +230,38 @@ class _Planner:
             in_rows = has_rows and self._by_rows[buffer].moved(view.offset * self._itemsize)
             addresses.append(in_rows or self._address(view))
         loop = Loop(
-            "add_rows", step.formula, out.shape, tuple(strides), _dtypes((out, *operands)), (self._tile,)
+            "add_rows",
+            step.formula,
+            out.shape,
+            tuple(strides),
+            _dtypes((out, *operands)),
+            self._spans(operands),
+            (self._tile,),
         )
         self._loops.add(loop, addresses)
 
     def _dot(self, step: Dot, finish: Formula | None = None) -> None:
-        rank, dtype = len(step.out.shape), step.out.buffer.dtype
-        paired_axis = pairing_axis((step.left, step.right), rank)
-        factors = [self._widened(view, dtype, paired_axis) for view in (step.left, step.right)]
-        shape, terms = self._shape(step.out), factors[0].shape[rank:]
+        rank, dtype, factors = len(step.out.shape), step.out.buffer.dtype, (step.left, step.right)
+        sums, shape = self._sums[dtype], self._shape(step.out)
         strides = [self._strides(view, rank) for view in (*factors, step.out)]
         strides.append(self._strides(step.bias, rank) if step.bias else (0,) * len(shape))
-        key = (dtype, shape, terms, *strides, may_pack := tuple(map(self._may_pack, factors)))
+        key = (dtype, shape, step.terms, *strides, may_pack := tuple(map(self._may_pack, factors)))
         if (orientation := self._orientations.get(key)) is None:
-            orientation = self._orientations[key] = self._orient(
-                self._sums[dtype], Geometry.of(shape, terms, *strides), may_pack
+            orientation = self._orientations[key] = _orient(
+                sums, Geometry.of(shape, step.terms, *strides), may_pack
             )
-        geometry, is_swapped, packed = orientation
+        geometry, is_swapped, is_packed = orientation
         left, right = reversed(factors) if is_swapped else factors
         addresses = [
             self._address(view) if view else self._no_bias for view in (left, right, step.out, step.bias)
         ]
-        how = How(finish, paired_axis is not None, 1 if self._first else self._threads)
-        if packed:
-            self._packed_dot(geometry, packed, right, addresses, how)
+        how = How(finish, is_in_pairs(step))
+        if is_packed:
+            values, fewest = self._constants[right.buffer], self._rectified.get(left.buffer, math.inf)
+            has_zeros = geometry.axes[-1].length >= fewest * self._lanes and self._is_finite(right.buffer)
+            sums.add_packed(geometry, values, right.offset * values.itemsize, addresses, how, has_zeros)
         else:
-            self._sums[dtype].add(geometry, addresses, how)
-
-    def _widened(self, view: View, dtype: DType, paired_axis: int | None) -> View:
-        """A factor in the dtype of its sums."""
-        if (buffer := view.buffer).dtype == dtype:
-            return view
-        widening = Widening(view, dtype, paired_axis)
-        if buffer.role == "constant":
-            self._constants[widening.out.buffer] = frozen(widening.of_constant(self._constants[buffer]))
-        else:
-            self._loop("map", widening.formula, widening.out, widening.operands)
-        return widening.view
+            sums.add(geometry, addresses, how)
 
     def _may_pack(self, view: View) -> bool:
         if self._in_lanes or view.buffer.role != "constant" or (self._first and view.strides[0]):
@@ -244,43 +269,25 @@ class _Planner:
         # Weights that can still change are being trained, and a packed copy would go stale.
         return not self._constants[view.buffer].flags.writeable
 
-    def _orient(self, sums: SumPlanner, geometry: Geometry, may_pack: tuple[bool, ...]) -> _Orientation:
-        for is_swapped, turned in ((True, geometry.swapped()), (False, geometry)):
-            if may_pack[not is_swapped] and (axis := sums.packed_axis(turned)):
-                return _Orientation(turned, is_swapped, axis)
-        lane = sums.lane_axis(geometry, widest_step=2)
-        is_swapped = bool(lane and lane.left and not lane.right)
-        return _Orientation(geometry.swapped() if is_swapped else geometry, is_swapped)
+    def _spans(self, views: Iterable[View]) -> tuple[Span | None, ...]:
+        def span(buffer: Buffer) -> Span:
+            known = self._known.get(buffer) or Span.of(self._constants.get(buffer, buffer.dtype))
+            return known.coarse(buffer.dtype)
 
-    def _packed_dot(
-        self, geometry: Geometry, axis: Axis, right: View, addresses: list[Address], how: How
-    ) -> None:
-        values, dtype = self._constants[right.buffer], right.buffer.dtype
-        sums, start = self._sums[dtype], right.offset * dtype.itemsize
-        if axis.out == dtype.itemsize:
-            sums.add_packed(geometry, axis, values, start, addresses, how)
-            return
-        # A vector is stored in one piece, so the result takes a detour with that axis last.
-        order = sorted(geometry.axes, key=axis.__eq__)
-        shape = tuple(other.length for other in order)
-        detour = {a: a._replace(out=dtype.itemsize * n) for a, n in zip(order, row_major(shape), strict=True)}
-        spare, out = self._take(math.prod(shape), dtype), addresses[2]
-        turned = geometry._replace(axes=tuple(detour.values()))
-        sums.add_packed(turned, detour[axis], values, start, [*addresses[:2], spare, addresses[3]], how)
-        strides = (tuple(a.out for a in geometry.axes), tuple(detour[a].out for a in geometry.axes))
-        self._rearrange(tuple(a.length for a in geometry.axes), strides, dtype, out, spare)
+        return tuple(None if view.buffer.dtype.kind == "f" else span(view.buffer) for view in views)
 
-    def _rearrange(
-        self, shape: Shape, strides: Sequence[Shape], dtype: DType, out: Address, source: Address
-    ) -> None:
-        size, lanes = dtype.itemsize, min(8, self._lanes)
-        lengths, (to, by) = merge_axes(shape, strides)
-        if len(lengths) == 2 and min(lengths) >= lanes and (to[1], *by) == (size, size, size * lengths[0]):
-            kernel = Transpose(Vector(lanes, self._itemsize).holding(dtype))
-            self.calls.add(kernel, (lengths[1], lengths[0], source, out, to[0]))
-        else:
-            copy = basic.copy.on((kind_of(dtype),))
-            self._loops.add(Loop("map", copy, shape, tuple(strides), (dtype, dtype)), [out, source])
+
+def _orient(sums: SumPlanner, geometry: Geometry, may_pack: tuple[bool, ...]) -> _Orientation:
+    for is_swapped, turned in ((True, geometry.swapped()), (False, geometry)):
+        if may_pack[not is_swapped] and sums.can_pack(turned):
+            return _Orientation(turned, is_swapped, True)
+    lane = sums.lane_axis(geometry, widest_step=2)
+    is_swapped = bool(lane and lane.left and not lane.right)
+    return _Orientation(geometry.swapped() if is_swapped else geometry, is_swapped)
+
+
+def _body(step: Joined | Turns) -> list[Joined]:
+    return step.body if isinstance(step, Turns) else [step]
 
 
 def _dtypes(views: Iterable[View]) -> tuple[DType, ...]:

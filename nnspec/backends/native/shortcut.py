@@ -96,7 +96,7 @@ def _only_row(results: dict[str, Array]) -> Any:
 
 def _copying(program: Program, linked: Linked, shape: Shape, rows: int, pick: Pick) -> Call:
     ((source, view),) = program.inputs.items()
-    driver, idle = linked.driver, list[Any]()
+    idle = list[Any]()
     first, count = ctypes.c_int64(0), ctypes.c_int64(rows)
 
     def prepare() -> tuple[Any, ...]:
@@ -105,14 +105,14 @@ def _copying(program: Program, linked: Linked, shape: Shape, rows: int, pick: Pi
         workspace.point_at({name: address_of(a) for name, a in {source: inside, **results}.items()})
         picked = pick(results)
         collect = (lambda: [a.copy() for a in picked]) if isinstance(picked, list) else picked.copy
-        return inside, collect, ctypes.c_void_p(workspace.address), workspace
+        return inside, collect, workspace.driver, ctypes.c_void_p(workspace.address), workspace
 
     def call(x: Array) -> Any:
         try:
             prepared = idle.pop()
         except IndexError:
             prepared = prepare()
-        inside, collect, arguments, _ = prepared
+        inside, collect, driver, arguments, _ = prepared
         inside[...] = x
         driver(arguments, first, count)
         found = collect()
@@ -132,7 +132,7 @@ def _pointing(program: Program, linked: Linked, rows: int, pick: Pick) -> Call:
         addresses[source] = address_of(x)
         workspace = linked.workspace()
         workspace.point_at(addresses)
-        linked.driver(workspace.address, 0, rows)
+        workspace.driver(workspace.address, 0, rows)
         linked.idle.append(workspace)
         return pick(results)
 

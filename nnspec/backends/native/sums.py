@@ -4,15 +4,19 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
-from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from nnspec.backends.native.calls import Address, Calls, offsets
 from nnspec.backends.native.code import Vector
-from nnspec.backends.native.kernels import Sums, Varies
 from nnspec.backends.native.packing import Packing, copies_of, packed
+from nnspec.backends.native.products import Sums, Varies
+from nnspec.backends.native.skipping import (
+    Marks,
+    Skipping,
+    skipping_width,
+)
 from nnspec.backends.native.target import Target
 from nnspec.ir.memory import merge_axes
 from nnspec.numerics.formula import Formula
@@ -20,8 +24,6 @@ from nnspec.typing import Array, DType, Shape
 
 _LATENCY = 6
 """About how many independent sums keep a processor's adders busy."""
-_WORTH_A_PART = 2_500_000
-"""The multiply-adds that repay waking a thread for them."""
 _POINTERS = 10
 """How many lines and columns together have their addresses in registers."""
 _LARGE_BYTES = 1 << 20
@@ -58,8 +60,6 @@ class Geometry(NamedTuple):
 class How(NamedTuple):
     finish: Formula | None
     in_pairs: bool
-    threads: int
-    """Among how many the call may be shared."""
 
 
 class _Planned(NamedTuple):
@@ -73,7 +73,8 @@ class SumPlanner:
     def __init__(self, calls: Calls, dtype: DType, target: Target) -> None:
         self._calls, self._itemsize, self._target = calls, dtype.itemsize, target
         self._lanes, self._dtype = target.vector_bytes // dtype.itemsize, dtype
-        self._planned: dict[tuple[Geometry, Axis | None, int | None], _Planned] = {}
+        # Layers of one shape share their tables.
+        self._in_place, self._packed = cache(self._plan_in_place), cache(self._plan_packed)
 
     def lane_axis(self, geometry: Geometry, widest_step: int = 1) -> Axis | None:
         """The axis along which the results lie side by side, and the factors at most so many values apart."""
@@ -84,72 +85,70 @@ class SumPlanner:
             last if {last.left, last.right} <= {n * self._itemsize for n in range(widest_step + 1)} else None
         )
 
-    def packed_axis(self, geometry: Geometry) -> Axis | None:
-        """One along which only the right factor varies, if lanes along it repay a copy of that in reading order."""
-        own = [axis for axis in geometry.axes if not axis.left and axis.bias in (0, self._itemsize)]
-        if not own:
-            return None
-        axis, plain = max(own), self.lane_axis(geometry)
-        terms = math.prod(term.length for term in geometry.terms)
-        as_it_is = terms * (self._vectors(plain.length) / plain.length if plain else 1)
-        packed = terms * self._vectors(axis.length) / axis.length + (axis.out != self._itemsize)
-        # A matrix that lies the right way round is still read faster block by block.
-        return axis if packed < as_it_is or axis == plain else None
+    def can_pack(self, geometry: Geometry) -> bool:
+        """Whether only the right factor varies along the lanes, so that a copy of it can be in reading order."""
+        if not geometry.axes:
+            return False
+        last = geometry.axes[-1]
+        return last.out == self._itemsize and not last.left and last.bias in (0, self._itemsize)
 
     def add(self, geometry: Geometry, addresses: Sequence[Address], how: How) -> None:
         """`addresses` are those of the left and right factors, the result and the bias."""
-        if (planned := self._planned.get((geometry, None, None))) is None:
-            planned = self._planned[geometry, None, None] = self._in_place(geometry)
-        self._call(planned, addresses, how, 1)
+        kernel, tables = self._in_place(geometry)
+        self._calls.add(_adapted(kernel, how), (*addresses, *tables))
 
     def add_packed(
         self,
         geometry: Geometry,
-        axis: Axis,
         values: Array,
         start: int,
         addresses: Sequence[Address],
         how: How,
+        has_zeros: bool,
     ) -> None:
-        """Lanes along `axis`, from a copy of the right factor, which begins `start` bytes into `values`."""
-        matrices = [other for other in geometry.axes if other.right and other != axis]
-        axes, lanes = [*matrices, axis, *geometry.terms], self._vector(axis.length).lanes
+        """From a copy of the right factor, which begins `start` bytes into `values`.
+
+        With `has_zeros`, many values of the left factor are likely to be zero.
+        """
+        *others, axis = geometry.axes
+        matrices, vector = [other for other in others if other.right], self._vector(axis.length)
+        axes = [*matrices, axis, *geometry.terms]
         lengths, strides = tuple(a.length for a in axes), tuple(a.right for a in axes)
-        copies = copies_of(values, packing := Packing(start, lengths, strides, len(matrices), lanes))
-        # The best width follows the number of lines, but is not worth another copy of large weights.
-        key = (geometry, axis, next(iter(copies), None) if values.nbytes > _LARGE_BYTES else None)
-        if (planned := self._planned.get(key)) is None:
-            planned = self._planned[key] = self._packed(*key)
-        if (width := planned.kernel.width) not in copies:
-            columns = _padded(_starts(axis.length, lanes), width)[:, None] + np.arange(lanes)
-            copies[width] = packed(values, packing, columns.reshape(-1, width * lanes))
+        copies = copies_of(values, packing := Packing(start, lengths, strides, len(matrices), vector.lanes))
+        marks = self._marks(geometry.terms) if has_zeros and not matrices else None
+        if marks:
+            kernel, tables = self._packed(
+                geometry, skipping_width(axis.length, vector, self._target.registers), 1
+            )
+        else:  # The best width follows the number of lines, but is not worth another copy of large weights.
+            width = next(iter(copies), None) if values.nbytes > _LARGE_BYTES else None
+            kernel, tables = self._packed(geometry, width, None)
+        if kernel.width not in copies:
+            columns = _padded(_starts(axis.length, vector.lanes), kernel.width)[:, None] + np.arange(
+                vector.lanes
+            )
+            copies[kernel.width] = packed(values, packing, columns.reshape(-1, kernel.width * vector.lanes))
         left, _, out, bias = addresses
-        # With few lines, the time goes to reading the weights, several times slower than multiplying.
-        slowness = 4 if planned.kernel.height < 3 else 1
-        self._call(planned, (left, Address(None, self._calls.hold(copies[width])), out, bias), how, slowness)
+        right = Address(None, self._calls.hold(copies[kernel.width]))
+        arguments: list[int | Address] = [left, right, out, bias, *tables]
+        if marks:
+            skipping = Skipping(_adapted(kernel, how), marks)
+            spare = self._calls.scratch(skipping.scratch_bytes(math.prod(t.length for t in geometry.terms)))
+            self._calls.add(skipping, (*arguments, spare))
+        else:
+            self._calls.add(_adapted(kernel, how), arguments)
 
-    def _call(self, planned: _Planned, addresses: Sequence[Address], how: How, slowness: int) -> None:
-        kernel, tables = planned
-        kernel = _adapted(kernel, how.finish, how.in_pairs)
-        threads = min(how.threads, math.prod(tables[::2]) * kernel.vector.lanes * slowness // _WORTH_A_PART)
-        if threads < 2:
-            self._calls.add(kernel, (*addresses, *tables))
-            return
-        # Each thread takes some of the blocks in one table: of matrices, of lines or of columns.
-        blocks = [
-            (tables[2 * at] // unit, at, unit, words)
-            for at, unit, words in ((2, kernel.width, 3), (0, 1, 4), (1, kernel.height, 3))
-        ]
-        count, at, unit, words = next((each for each in blocks if each[0] >= 4 * threads), max(blocks))
-        parts: list[tuple[Address | int, ...]] = []
-        for first, stop in pairwise(count * part // threads * unit for part in range(threads + 1)):
-            own = (stop - first, tables[2 * at + 1] + 8 * words * first)
-            parts.append((*addresses, *tables[: 2 * at], *own, *tables[2 * at + 2 :]))
-        self._calls.add_at_once(kernel, parts)
+    def _marks(self, terms: tuple[Axis, ...]) -> Marks | None:
+        if not terms or terms[0].left != self._itemsize:
+            return None
+        return Marks.of(terms[0].length, math.prod(term.length for term in terms[1:]))
 
-    def _in_place(self, geometry: Geometry) -> _Planned:
+    def _plan_in_place(self, geometry: Geometry) -> _Planned:
         lane = self.lane_axis(geometry, widest_step=2)
+        # Where both factors fill the lanes, as a depthwise layer's do, few terms must repay a block's addresses.
+        is_double = bool(lane and lane.left and lane.right and lane.length % (2 * self._lanes) == 0)
         vector = self._vector(lane.length if lane else 1)
+        vector = vector._replace(lanes=2 * self._lanes) if is_double else vector
         others = [axis for axis in geometry.axes if axis is not lane]
         groups = (
             [axis for axis in others if axis.left and axis.right],
@@ -166,12 +165,13 @@ class SumPlanner:
         kernel = self._kernel(vector, lane, lines, columns)
         return self._with_tables(kernel, matrices, lines, columns, _offsets(geometry.terms))
 
-    def _packed(self, geometry: Geometry, axis: Axis, width: int | None) -> _Planned:
-        vector, others = self._vector(axis.length), [other for other in geometry.axes if other != axis]
+    def _plan_packed(self, geometry: Geometry, width: int | None, height: int | None) -> _Planned:
+        *others, axis = geometry.axes
+        vector = self._vector(axis.length)
         matrices = _offsets([other for other in others if other.right])
         lines, terms = _offsets([other for other in others if not other.right]), _offsets(geometry.terms)
         columns = _starts(axis.length, vector.lanes)[:, None] * axis[1:]
-        kernel = self._kernel(vector, axis._replace(right=self._itemsize), lines, columns, width)
+        kernel = self._kernel(vector, axis._replace(right=self._itemsize), lines, columns, width, height)
         columns = _padded(columns, kernel.width)
         block, within = np.divmod(np.arange(len(columns)), kernel.width)
         columns[:, 1] = (block * len(terms) * kernel.width + within) * vector.bytes
@@ -180,21 +180,41 @@ class SumPlanner:
         return self._with_tables(kernel, matrices, lines, columns, terms)
 
     def _kernel(
-        self, vector: Vector, lane: Axis | None, lines: Array, columns: Array, width: int | None = None
+        self,
+        vector: Vector,
+        lane: Axis | None,
+        lines: Array,
+        columns: Array,
+        width: int | None = None,
+        height: int | None = None,
     ) -> Sums:
-        height, width = _block(len(lines), len(columns), self._target.registers, width)
+        height, width = _block(
+            height or len(lines),
+            len(columns),
+            self._target.registers // math.ceil(vector.lanes / self._lanes),
+            width,
+        )
         left, right, _, bias = (stride // self._itemsize for stride in lane[1:]) if lane else (1,) * 4
         varies = Varies(bool(lines[:, 3].any()), bool(columns[:, 3].any()), bool(bias))
         shares = self._target.shares_broadcasts or vector.bytes < 64
-        return Sums(vector, height, width, (left, right), varies, shares)
+        return Sums(vector, height, width, (left, right), (None, None), False, varies, shares)
 
     def _with_tables(
         self, kernel: Sums, matrices: Array, lines: Array, columns: Array, terms: Array
     ) -> _Planned:
+        columns = _padded(columns, kernel.width)
+        gaps = np.diff(columns[:, 1].reshape(-1, kernel.width))
+        steps = _step(terms[:, 0], kernel.vector), _step(terms[:, 1], kernel.vector)
+        kernel = replace(
+            kernel,
+            steps=steps,
+            at_once=2 if len(terms) % 2 == 0 and len(terms) > 16 else 1,
+            is_adjacent=bool((gaps == kernel.vector.bytes).all()),
+        )
         tables = (
             matrices,
             _padded(lines, kernel.height)[:, [0, 2, 3]],
-            _padded(columns, kernel.width)[:, 1:],
+            columns[:, 1:],
             terms[:, :2],
         )
         held = ((len(table), self._calls.hold(np.ascontiguousarray(table, np.int64))) for table in tables)
@@ -208,8 +228,8 @@ class SumPlanner:
 
 
 @cache
-def _adapted(kernel: Sums, finish: Formula | None, in_pairs: bool) -> Sums:
-    return replace(kernel, finish=finish, in_pairs=in_pairs)
+def _adapted(kernel: Sums, how: How) -> Sums:
+    return replace(kernel, finish=how.finish, in_pairs=how.in_pairs)
 
 
 @cache
@@ -218,13 +238,24 @@ def _block(lines: int, columns: int, registers: int, width: int | None = None) -
 
     def cost(block: tuple[int, int]) -> float:
         height, width = block
-        each = max(height * width, _LATENCY) + (height + width) / 2 + 1
+        each = max(height * width, _LATENCY) + height / 3 + width * 0.6 + 1
         return math.ceil(lines / height) * math.ceil(columns / width) * each
 
     widths = [width] if width else range(1, min(columns, 8) + 1)
     blocks = [(h, w) for h in range(1, min(lines, 8) + 1) for w in widths]
-    fitting = [(h, w) for h, w in blocks if h + w <= _POINTERS and h * w + min(w, 4) + 2 <= registers]
+    fitting = [
+        (h, w)
+        for h, w in blocks
+        if (h == 1 or h + w <= _POINTERS) and h * w + (min(w, 4) if h > 1 else 0) + 2 <= registers
+    ]
     return min(fitting, key=cost)
+
+
+def _step(terms: Array, vector: Vector) -> int | None:
+    """The even distance between the terms, if it is so usual that it is worth a kernel of its own."""
+    step = int(terms[-1]) // max(1, len(terms) - 1)
+    is_usual = step == vector.itemsize or (step % vector.bytes == 0 and 0 < step <= 8 * vector.bytes)
+    return step if is_usual and (np.diff(terms) == step).all() else None
 
 
 def _merged(axes: Sequence[Axis]) -> tuple[Axis, ...]:

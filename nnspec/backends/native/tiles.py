@@ -1,14 +1,21 @@
-"""How many rows to take at once, and which way round. This decides the speed, and never a bit."""
+"""How many rows to take at once, and which way round. This decides the speed, and never a bit.
+
+Times are rough, and counted in the multiply-adds that would take as long.
+"""
 
 import math
+from collections import Counter
 from typing import NamedTuple
 
+from nnspec.backends.native.layout import lanes_in_use
+from nnspec.backends.native.skipping import rectified
 from nnspec.backends.native.target import Target
+from nnspec.ir.memory import Buffer
 from nnspec.ir.program import Program
-from nnspec.ir.steps import Scan, cost, operations
+from nnspec.ir.steps import Dot, Fold, Operation, Scan, cost
 
-_ROWS_A_BLOCK = 6
-"""So many rows can share one reading of the weights while the neurons fill the lanes."""
+_ONE_AFTER_ANOTHER = (1, 2, 3, 4, 5, 6, 8, 10, 12, 18, 24, 48)
+_CALL = 300
 _CACHE_BYTES = 1 << 19
 _LARGEST_TILE_BYTES = 1 << 23
 
@@ -18,54 +25,68 @@ class Tile(NamedTuple):
     in_lanes: bool
 
 
+class _Work(NamedTuple):
+    """What a step does for one row, in one turn."""
+
+    cost: float
+    vectors: float
+    """Of results."""
+    shared: int
+    """The values that all rows read."""
+    own_bytes: int
+    slowness: float
+    """With the rows one after another, where a step's own cells must fill the lanes."""
+
+    def time(self, tile: Tile, lanes: int) -> float:
+        if tile.in_lanes:
+            work = self.cost * (1 + 0.3 * (lanes / tile.rows) ** 2)
+        else:
+            waiting = max(1, 5 / (tile.rows * self.vectors)) * (1.05 if tile.rows % 6 else 1)
+            reading = min(self.shared, self.cost) / tile.rows
+            work = max(self.cost * self.slowness * waiting, 2.3 * reading) + 0.2 * reading
+        return work * (1.2 if self.own_bytes * tile.rows > _CACHE_BYTES else 1) + _CALL / tile.rows
+
+
 class Tiles:
-    """The tiles that suit a program, each with a rough measure of the time that a row takes in it."""
+    """The tiles that suit a program, each with the time that a row takes in it."""
 
     def __init__(self, program: Program, target: Target) -> None:
-        lanes = target.vector_bytes // program.dtype.itemsize
-        own, spent = _work(program, lanes)
-        moving = 8 * sum(view.size for view in (*program.inputs.values(), *program.outputs.values()))
-        self.row_work = (own + moving) * program.dtype.itemsize // 4
+        itemsize = program.dtype.itemsize
+        lanes, works, sparse = target.vector_bytes // itemsize, Counter[_Work](), rectified(program.steps)
+        for step in program.steps:
+            turns, body = (step.turns, step.body) if isinstance(step, Scan) else (1, (step,))
+            for operation in body:
+                works[_work(operation, turns, lanes, sparse)] += turns
+        ends = sum(view.size for view in (*program.inputs.values(), *program.outputs.values()))
+        self.row_work = int(1 + sum(work.cost * n for work, n in works.items()) + 8 * ends) * itemsize // 4
         """In multiply-adds of float32."""
-        largest = _largest(program, lanes, target.registers)
-        sizes = [lanes << n for n in range((largest // lanes).bit_length())]
-        self._slowness = {
-            Tile(rows, True): 1 + 0.4 * (lanes / rows) ** 2 + min(moving / own, 0.5) for rows in sizes
+        tiles = [Tile(lanes << n, True) for n in range((target.registers // 8).bit_length())]
+        tiles += [Tile(rows, False) for rows in _ONE_AFTER_ANOTHER[: 1 if program.is_training else None]]
+        most = min((max(_LARGEST_TILE_BYTES, w.shared * itemsize) // w.own_bytes for w in works), default=1)
+        self._times = {
+            tile: sum(work.time(tile, lanes) * n for work, n in works.items())
+            + ends * (5 if tile.in_lanes else 3)
+            for tile in tiles
+            if tile.rows <= max(1, most)
         }
-        if any(array.flags.writeable for array in program.constants.values()):
-            self._slowness[Tile(1, False)] = 2.4  # Weights that are being trained cannot be packed.
-            return
-        weights = sum(array.size for array in program.constants.values())
-        reading = min(1, weights / own)
-        for rows in range(1, 1 + (_ROWS_A_BLOCK if largest > lanes and reading > 0.1 else 1)):
-            self._slowness[Tile(rows, False)] = min(3, spent / own) * (1.15 + 0.6 * reading / rows)
 
     def best(self, rows: int) -> Tile:
-        return min(
-            self._slowness, key=lambda t: math.ceil(max(rows, 1) / t.rows) * t.rows * self._slowness[t]
-        )
+        return min(self._times, key=lambda t: math.ceil(max(rows, 1) / t.rows) * t.rows * self._times[t])
 
 
-def _largest(program: Program, lanes: int, registers: int) -> int:
-    """As many rows as one step's values fit the cache with, or as repay reading its weights once more."""
-    tile, itemsize = lanes * registers // 8, program.dtype.itemsize
-    for step in operations(program.steps):
-        buffers = {view.buffer for view in (step.out, *step.operands)}
-        row = itemsize * sum(buffer.size for buffer in buffers if buffer.role == "row")
-        shared = itemsize * sum(buffer.size for buffer in buffers if buffer.role != "row")
-        while tile > lanes and row * tile > max(_CACHE_BYTES, shared):
-            tile //= 2
-        if row * tile > max(_LARGEST_TILE_BYTES, shared):
-            return 1
-    return tile
-
-
-def _work(program: Program, lanes: int) -> tuple[int, float]:
-    """A row's own cost, and its cost alone in a tile, where steps with few values cannot keep the processor busy."""
-    own, spent = 1, 1.0
-    for step in program.steps:
-        turns, body = (step.turns, step.body) if isinstance(step, Scan) else (1, (step,))
-        for operation in body:
-            own += (work := cost(operation))
-            spent += work * max(1, 4 * lanes * turns / operation.out.size)
-    return own, spent
+def _work(step: Operation, turns: int, lanes: int, sparse: dict[Buffer, int]) -> _Work:
+    buffers = {view.buffer for view in (step.out, *step.operands)}
+    own = sum(buffer.size * buffer.dtype.itemsize for buffer in buffers if buffer.role == "row")
+    shared = sum(buffer.size for buffer in buffers if buffer.role != "row")
+    shape = step.out.shape[turns > 1 :] or (1,)
+    slowness = 1 / max(lanes_in_use(length, lanes) for length in shape)
+    if (
+        isinstance(step, Dot)
+        and shared
+        and any(max(shape) >= sparse.get(v.buffer, math.inf) * lanes for v in step.operands)
+    ):
+        slowness *= 0.75
+    elif isinstance(step, Fold):
+        slowness *= 2
+    vectors = math.ceil(math.prod(shape) / lanes)
+    return _Work(cost(step) / turns, vectors, shared, max(1, own), slowness)

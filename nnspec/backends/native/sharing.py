@@ -1,0 +1,36 @@
+"""Cutting a step into parts that different threads may run. Every sum stays whole, so the bits stay too."""
+
+from itertools import pairwise
+
+from nnspec.ir.steps import Dot, Fold, Map, Operation, cost, with_views
+
+_WORTH_A_PART = 100_000
+"""In multiply-adds: a few microseconds, to repay moving its values to another core."""
+_READING = 3
+"""How much longer a weight takes to read than to multiply."""
+
+
+def parts(step: Operation, rows: int, threads: int) -> list[Operation]:
+    if threads == 1 or not isinstance(step, Map | Fold | Dot) or not step.out.shape:
+        return [step]
+    shape, strides = step.out.shape, step.out.strides
+    weights = [view for view in step.operands[:2] if isinstance(step, Dot) and view.buffer.role == "constant"]
+    shared = sum(view.without_repeats().size for view in weights)
+    # A value that is only copied takes far longer than a multiply-add.
+    work = rows * max(cost(step), 8 * step.out.size) + _READING * shared
+    count = min(threads, work // _WORTH_A_PART)
+    if count < 2:
+        return [step]
+    # Each thread reads a part of the larger: the weights, or else the values, of which it then tends to have its own.
+    axes = [axis for axis, length in enumerate(shape) if length >= count]
+    if shared > rows * sum(view.buffer.size for view in step.operands if view.buffer.role == "row"):
+        axes = [axis for axis in axes if weights[0].strides[axis]] or axes
+    if not axes:
+        return [step]
+    axis = max(axes, key=lambda axis: abs(strides[axis]))
+    unit = max(n for n in (1, 16, 64) if n == 1 or (strides[axis] == 1 and shape[axis] >= n * count))
+    ends = [shape[axis] * part // count // unit * unit for part in range(count)]
+    return [
+        with_views(step, lambda view, a=first, b=stop: view.narrow(axis, a, b - a))  # type: ignore[misc]
+        for first, stop in pairwise([*ends, shape[axis]])
+    ]
