@@ -1,7 +1,7 @@
 """What a network is given, and what it computes from that."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
@@ -14,10 +14,11 @@ from nnspec.compiler.overflow import OVERFLOW, watching_overflow
 from nnspec.errors import InputError, suggestion
 from nnspec.ir.names import LOSS, ROW_COUNT
 from nnspec.ir.program import Program
+from nnspec.network.repeats import Repeats
 from nnspec.network.structure import Structure
 from nnspec.rows import as_target
 from nnspec.rows.ends import Part, as_inputs, as_patch, shared_out
-from nnspec.rows.tokens import for_tokens, require_tokens
+from nnspec.rows.tokens import require_tokens
 from nnspec.trace import MeanLoss, Trace, in_reals
 from nnspec.typing import Array, DType
 
@@ -28,13 +29,16 @@ if TYPE_CHECKING:
 class BaseNetwork(Structure):
     _runners: dict[tuple[tuple[str, ...], tuple[str, ...]], Runner]
     _backwards: "dict[tuple[str, ...], Backward]"
-    _shortcut: Callable[[Any], Array | None] | None
-    """The native engine's quickest way for a few rows. It gives `None` for what it cannot take."""
-    _trace_shortcut: Callable[[Any], Trace | None] | None
+    _calls: Repeats
+    _traces: Repeats
 
     def _use(self, graph: Graph) -> None:
         super()._use(graph)
-        vars(self).update(_runners={}, _backwards={}, _shortcut=None, _trace_shortcut=None)
+        # With free lengths, each kind of call keeps a plan of its own alive.
+        dtype, most = graph.names[graph.names.inputs[0].name].dtype, 256 if self._sized is None else 16
+        vars(self).update(
+            _runners={}, _backwards={}, _calls=Repeats(dtype, most), _traces=Repeats(dtype, most)
+        )
 
     # What it is given
 
@@ -74,32 +78,32 @@ class BaseNetwork(Structure):
 
     def __call__(self, x: Any, *others: Any) -> Any:
         """The output for one row or for a batch of rows, as a new array; of several, a mapping of them."""
-        if (shortcut := self._shortcut) is not None and not others and (output := shortcut(x)) is not None:
-            return output
-        if others and len(self.names.inputs) == 1:
-            raise InputError(
-                f"the network takes one input, not {1 + len(others)}; pass its rows as one array"
-            )
-        given, is_one = self.given_inputs((x, *others) if others else x)
-        found = self.sized_for(given)._outputs(given)
-        found = {key: rows[0] for key, rows in found.items()} if is_one else found
-        return found if len(found) > 1 else found.popitem()[1]
+        if others:
+            if len(self.names.inputs) == 1:
+                raise InputError(
+                    f"the network takes one input, not {1 + len(others)}; pass its rows as one array"
+                )
+            x = (x, *others)
+        output = self._calls.run(x)
+        return self._outputs(x) if output is None else output
 
-    def _outputs(self, given: dict[str, Array]) -> dict[str, Array]:
-        outputs, rows = self.names.outputs, next(iter(given.values()))
-        if self._shortcut is not None and (output := self._shortcut(rows)) is not None:
-            return {outputs[0].key: output}
-        runner, found = self._run(given, tuple(output.name for output in outputs))
-        if (
-            runner.native
-            and self._shortcut is None
-            and len(given) == len(outputs) == 1
-            and self.graph.tokens.keys() <= given.keys()
-        ):
-            vars(self)["_shortcut"] = for_tokens(runner.native.shortcut(), *self.graph.tokens.values())
+    def _outputs(self, x: Any) -> Any:
+        given, is_one = self.given_inputs(x)
+        network, outputs = self.sized_for(given), self.names.outputs
+        keys, names = [each.key for each in outputs], tuple(each.name for each in outputs)
+        runner, found = network._run(given, names)
         # Two outputs may be the same values, but never the same array.
         is_shared = len({output.source for output in outputs}) < len(outputs)
-        return {each.key: found[each.name].copy() if is_shared else found[each.name] for each in outputs}
+        arrays = [found[name].copy() if is_shared else found[name] for name in names]
+        arrays = [rows[0] for rows in arrays] if is_one else arrays
+
+        def by_key(arrays: list[Array]) -> dict[str, Array]:
+            return dict(zip(keys, arrays, strict=True))
+
+        if runner.native:
+            finish = by_key if keys[1:] else None
+            self._calls.learn(x, self.input_parts, given, runner, names, is_one, self.graph.tokens, finish)
+        return by_key(arrays) if keys[1:] else arrays[0]
 
     def trace(
         self,
@@ -117,7 +121,8 @@ class BaseNetwork(Structure):
         for some names, from which the network goes on. `real` gives what integers stand for.
         """
         is_plain = target is None and names is None and not (gradients or patch or real)
-        if is_plain and (shortcut := self._trace_shortcut) and (trace := shortcut(x)) is not None:
+        trace: Trace | None = self._traces.run(x) if is_plain else None
+        if trace is not None:
             return trace
         given = self.given_inputs(x)[0]
         network, rows = self.sized_for(given), len(next(iter(given.values())))
@@ -134,32 +139,18 @@ class BaseNetwork(Structure):
             bypassed = [o.source for o in table.outputs if o.loss in FINAL_ACTIVATIONS and o.target in given]
             given |= as_patch(patch, table, rows, bypassed)
         trace = network.replay(given, available if names is None else _chosen(names, available))
-        if (
-            is_plain
-            and network is self
-            and not self._trace_shortcut
-            and len(given) == 1
-            and not self.graph.tokens
-        ):
-            self._prepare_trace_shortcut()
+        if is_plain:
+            self._learn_trace(x, network, given, available)
         return in_reals(trace, table, self.dtype) if real and table.scalings else trace
 
-    def _prepare_trace_shortcut(self) -> None:
-        source, *computed = self.names.forward
-        if native := self.runner((source,), tuple(computed)).native:
-            arrays, weights, entry = native.shortcut(as_list=True), self.weights, self.names[source]
-            shape, dtype = entry.shape, entry.dtype
+    def _learn_trace(self, x: Any, network: Self, given: dict[str, Array], names: list[str]) -> None:
+        computed, weights = tuple(name for name in names if name not in given), self.weights
 
-            def shortcut(x: Any) -> Trace | None:
-                if type(x) is not np.ndarray or x.dtype is not dtype or (found := arrays(x)) is None:
-                    return None
-                return Trace(
-                    {source: x.reshape(-1, *shape).copy(), **dict(zip(computed, found, strict=True))},
-                    None,
-                    weights,
-                )
+        def finish(arrays: list[Array]) -> Trace:
+            return Trace(dict(zip(names, arrays, strict=True)), None, weights)
 
-            vars(self)["_trace_shortcut"] = shortcut
+        if (runner := network.runner(tuple(given), computed)).native:
+            self._traces.learn(x, self.input_parts, given, runner, names, False, self.graph.tokens, finish)
 
     def replay(self, given: Mapping[str, Array], names: Iterable[str], coming: int = 0) -> Trace:
         """The values of `names` as they follow from `given`: any trace values of (rows, *shape) that suffice.

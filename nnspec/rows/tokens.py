@@ -18,29 +18,17 @@ def require_tokens(values: Mapping[str, Array], counts: Mapping[str, int]) -> No
     for name, count in counts.items():
         if (array := values.get(name)) is None:
             continue
-        if not (is_token := _is_token(array, count)).all():
-            index = first_index(~is_token)
+        if not (are_tokens := is_token(array, count)).all():
+            index = first_index(~are_tokens)
             raise InputError(
                 f"{name} holds {array[index]:.9g} in row {index[0] + 1}, "
                 f"but a token is a whole number from 0 to {count - 1}"
             )
 
 
-def _is_token(array: Array, count: int) -> Array:
-    is_token: Array = (array >= 0) & (array < count) & (array == np.floor(array))
-    return is_token
-
-
-def for_tokens(shortcut: Callable[[Any], Any], count: int | None = None) -> Callable[[Any], Any]:
-    """With a `count`, the shortcut gives `None` unless all values are tokens, so that the long way says why."""
-    if count is None:
-        return shortcut
-
-    def checked(x: Any) -> Any:
-        found = shortcut(x)
-        return found if found is not None and _is_token(np.asarray(x), count).all() else None
-
-    return checked
+def is_token(array: Array, count: int) -> Array:
+    are_tokens: Array = (array >= 0) & (array < count) & (array == np.floor(array))
+    return are_tokens
 
 
 def numbered(value: Any, tokens: Sequence[str], one_each: bool = False) -> Any:

@@ -2,20 +2,19 @@
 
 import math
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from ctypes import c_int64, c_void_p
 from functools import cache, partial
-from typing import Any
 
 from nnspec.backends.native import target as targets
 from nnspec.backends.native.calls import address_of
 from nnspec.backends.native.linked import Linked, Workspace
 from nnspec.backends.native.planner import Prepared, plan
-from nnspec.backends.native.shortcut import shortcut
+from nnspec.backends.native.shortcut import Request, Shortcut, shortcut
 from nnspec.backends.native.tiles import Tile, Tiles
 from nnspec.backends.threads import preparing, together
 from nnspec.ir.program import Program
-from nnspec.typing import Array
+from nnspec.typing import Array, Shape
 
 _MOST_THREADS = 256
 
@@ -109,8 +108,12 @@ class NativeEngine:
 
         return run
 
-    def shortcut(self, as_list: bool = False) -> Callable[[Any], Any]:
-        return shortcut(self._program, self._for_one_call, as_list)
+    def shortcut(
+        self, shapes: Mapping[str, Shape], rows: int, wanted: Sequence[str], is_one: bool
+    ) -> Shortcut | None:
+        """For arrays like some that `bind` has taken, if one short call does it. See `Request`."""
+        linked = self._for_one_call(rows)
+        return shortcut(self._program, linked, Request(shapes, rows, wanted, is_one)) if linked else None
 
     def _for_one_call(self, rows: int) -> Linked | None:
         """`None` if so many rows are worth dividing among threads, or too long not to hear signals."""
