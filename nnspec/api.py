@@ -172,14 +172,17 @@ class Network(BaseNetwork):
         gradients: bool = False,
         digits: int = 6,
         rate: float | None = None,
+        worksheet: bool = False,
+        picture: bool | PathLike = False,
     ) -> "Explanation":
         """The worked sums for one row of `x`, or of the record. Rows count from 1, and neurons from 0.
 
-        A `rate` adds the gradients, and the step of gradient descent that follows from them.
+        A `rate` adds the gradients, and the step of gradient descent that follows from them. A `worksheet` leaves
+        the results blank. `picture` is an .svg or .png file to draw and refer to, or True for one within the Markdown.
         """
         from nnspec.views.explain import explain
 
-        return explain(self, x, target, row, layer, neuron, gradients, digits, rate)
+        return explain(self, x, target, row, layer, neuron, gradients, digits, rate, worksheet, picture)
 
     def draw(
         self,

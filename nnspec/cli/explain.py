@@ -22,6 +22,13 @@ from nnspec.cli.rows import RowArguments, row_options
 @click.option(
     "--rate", type=float, metavar="R", help="Add the backward pass and the weights' update at this rate."
 )
+@click.option("--worksheet", is_flag=True, help="Leave the results blank.")
+@click.option(
+    "--picture",
+    type=OUTPUT_PATH,
+    metavar="FILE",
+    help="Draw the network in this .svg or .png file, and include it. LaTeX needs a .png.",
+)
 @click.option("--digits", type=int, default=6, metavar="N", help="Significant digits. Default: 6.")
 @click.option(
     "--format",
@@ -42,6 +49,8 @@ def command(
     neuron: tuple[str, ...],
     gradients: bool,
     rate: float | None,
+    worksheet: bool,
+    picture: Path | None,
     digits: int,
     form: str | None,
     output: Path | None,
@@ -59,10 +68,10 @@ def command(
       nnspec explain example:mazur --input 0.05,0.1 --target 0.01,0.99 --gradients
     """
     network = loading.load(net, rows, seed=seed, loss=loss)
-    if output:
+    for path in filter(None, (output, picture)):
         from nnspec.cli.overwriting import check_output
 
-        check_output(output, network, [net, *rows.sources], force)
+        check_output(path, network, [net, *rows.sources], force)
     x, target = rows.around(network, row)
     explanation = network.explain(
         x,
@@ -73,6 +82,8 @@ def command(
         gradients=gradients,
         digits=digits,
         rate=rate,
+        worksheet=worksheet,
+        picture=picture or False,
     )
     if output is None:
         click.echo(getattr(explanation, form or "text")())

@@ -16,7 +16,7 @@ from nnspec.numerics.text import number_texts
 from nnspec.rows import free_shape_text
 from nnspec.views.explain.definitions import wording_of
 from nnspec.views.explain.example import ends_with_its_output
-from nnspec.wording import in_columns, one_line
+from nnspec.wording import counted, in_columns, one_line
 
 
 class Summary(str):
@@ -91,7 +91,7 @@ def info(network: BaseNetwork) -> str:
         "multiply-adds": _multiply_adds(network),
         "C export": _c_export(network),
         "record": network.record
-        and f"{len(network.record[table.inputs[0].name]):,} row(s), {len(network.record)} name(s)",
+        and f"{counted(len(network.record[table.inputs[0].name]), 'row')}, {counted(len(network.record), 'name')}",
         "fingerprint": network.fingerprint,
     }
     lines = [f"{key:<13} {one_line(str(value))}" for key, value in facts.items() if value is not None]

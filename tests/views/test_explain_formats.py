@@ -82,3 +82,14 @@ def test_saving_and_notebooks(tmp_path):
         explanation.save(tmp_path / "a.pdf")
     with pytest.raises(nnspec.NnspecError, match="did you mean 'latex'"):
         explanation.save(tmp_path / "a.txt", "late")
+
+
+@needs_latex
+def test_a_worksheet_compiles_with_its_picture(tmp_path):
+    pytest.importorskip("resvg_py")
+    sheet = nnspec.load("example:letters_recipe").explain(
+        rate=0.1, worksheet=True, picture=tmp_path / "a net_1.png"
+    )
+    sheet.save(tmp_path / "sheet.tex")
+    typeset((tmp_path / "sheet.tex").read_text("utf-8"), tmp_path)
+    assert b"/Subtype /Image" in (tmp_path / "page.pdf").read_bytes()

@@ -1,5 +1,6 @@
 """One row's way through a network, as a textbook would work it."""
 
+import base64
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ from nnspec import files
 from nnspec.errors import FileError, InputError, quoted, suggestion
 from nnspec.network import BaseNetwork
 from nnspec.views.explain.backward import Backward
-from nnspec.views.explain.document import Prose, Section
+from nnspec.views.explain.document import Image, Prose, Section
 from nnspec.views.explain.example import Candidates, Example
 from nnspec.views.explain.forward import input_sections, layer_section, output_sections
 from nnspec.views.explain.latex import as_latex
@@ -23,32 +24,46 @@ from nnspec.views.explain.timeline import Timeline
 from nnspec.views.explain.update import Update, require_rate
 
 _FORMATS = {".txt": "text", ".md": "markdown", ".tex": "latex"}
+_WRITERS = {"text": as_text, "markdown": as_markdown, "latex": as_latex}
 
 
 class Explanation:
     """It prints as text, and shows itself in a notebook."""
 
-    def __init__(self, sections: Sequence[Section]) -> None:
-        self._sections = sections
+    def __init__(
+        self, sections: Sequence[Section], picture: str = "", picture_path: Path | None = None
+    ) -> None:
+        """`picture` is SVG. It lies in a file if there is a path, and else within the Markdown."""
+        self._sections, self._picture, self._picture_path = sections, picture, picture_path
 
     def text(self) -> str:
-        return as_text(self._sections)
+        return as_text(self._whole())
 
     def markdown(self) -> str:
-        return as_markdown(self._sections)
+        return as_markdown(self._whole())
 
     def latex(self) -> str:
         """A whole document."""
-        return as_latex(self._sections)
+        return as_latex(self._whole())
 
     def save(self, path: str | os.PathLike[str], format: str | None = None) -> None:
         """Write `text`, `markdown` or `latex`: by default, the one that .txt, .md or .tex stands for."""
-        writers = {"text": self.text, "markdown": self.markdown, "latex": self.latex}
         if not (format := format or _FORMATS.get(Path(path).suffix.lower())):
             raise FileError(f"{path}: end the name in .txt, .md or .tex, or give a format")
-        if format not in writers:
-            raise InputError(f"there is no format {quoted(format)}; {suggestion(format, writers)}")
-        files.write_text(Path(path), writers[format]() + "\n")
+        if format not in _WRITERS:
+            raise InputError(f"there is no format {quoted(format)}; {suggestion(format, _WRITERS)}")
+        files.write_text(Path(path), _WRITERS[format](self._whole(Path(path).parent)) + "\n")
+
+    def _whole(self, folder: Path = Path()) -> Sequence[Section]:
+        """With the picture under the title, as a document in `folder` finds it."""
+        if self._picture_path:
+            address = Path(os.path.relpath(self._picture_path, folder)).as_posix()
+        elif self._picture:
+            address = "data:image/svg+xml;base64," + base64.b64encode(self._picture.encode()).decode()
+        else:
+            return self._sections
+        first, *others = self._sections
+        return [Section(first.title, [*first.blocks, Image(address)]), *others]
 
     __repr__ = text
     _repr_markdown_ = markdown
@@ -64,13 +79,17 @@ def explain(
     gradients: bool,
     digits: int,
     rate: float | None,
+    worksheet: bool,
+    picture: bool | str | os.PathLike[str],
 ) -> Explanation:
     if rate is not None:
         require_rate(rate)
         gradients = True
+    if worksheet and network.names.scalings:
+        raise InputError("a worksheet needs a network of reals, and this one has integer layers")
     rows = Candidates.of(network, x, target)
     selection = choose(rows.network, _listed(layer), _listed(neuron))
-    example = Example(rows, row, digits, gradients)
+    example = Example(rows, row, digits, gradients, worksheet)
     title = ", ".join(filter(None, [verbatim(network.spec.name or "Network"), example.caption]))
     about = selection.is_whole and network.spec.description
     sections = [Section(title, [Prose(verbatim(about, 1000))] if about else [])]
@@ -91,7 +110,15 @@ def explain(
         update = Update(example, selection, rate)
         layers = (update.layer_section(each) for each in selection.layers if isinstance(each, Shown))
         sections += [update.opening(), *(section for section in layers if section.blocks)]
-    return Explanation(sections)
+    if not picture:
+        return Explanation(sections)
+    from nnspec.views.draw.saving import save_picture
+    from nnspec.views.draw.scene import picture_of
+
+    markup, path = picture_of(rows, example), None if picture is True else Path(picture).absolute()
+    if path:
+        save_picture(markup, path)
+    return Explanation(sections, markup, path)
 
 
 def _listed(value: Any) -> list[Any]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from nnspec.arrays import index_text
 from nnspec.compiler.graph import Node
-from nnspec.ir.memory import Buffer
+from nnspec.ir.memory import Buffer, View
 from nnspec.ir.names import Input, qualified
 from nnspec.ir.steps import Dot, Map, operations
 from nnspec.layers.layer import Slot
@@ -32,6 +32,7 @@ from nnspec.views.explain.example import Example, slot_index
 from nnspec.views.explain.forward import input_symbol
 from nnspec.views.explain.layer_values import LayerValues
 from nnspec.views.explain.loss import Objective, objectives
+from nnspec.views.explain.matrix_form import MatrixForm
 from nnspec.views.explain.notation import abridged, as_symbol, verbatim
 from nnspec.views.explain.selection import MOST_NEURONS, MOST_TERMS, Selection, Shown
 from nnspec.views.explain.stages import Stage, onward, used_stages
@@ -48,11 +49,13 @@ class Path(NamedTuple):
 
     gradients: Array
     slopes: Array
+    are_given: bool
+    """Whether the slopes are plainly weights or inputs, which a worksheet shows."""
 
 
 class Backward:
     def __init__(self, example: Example, selection: Selection, timeline: Timeline) -> None:
-        self._example, self._selection, self._figure = example, selection, example.figure
+        self._example, self._selection, self._result = example, selection, example.result
         self._timeline = timeline
         nodes = example.network.graph.nodes
         self._values = cache(lambda name: LayerValues(example, nodes[name]))
@@ -77,12 +80,21 @@ class Backward:
         node = shown.node
         blocks = list(self._by_stages(shown) if self._stages(node.name) else self._by_neurons(shown))
         if self._selection.has_matrices:
-            gradients = {
-                f"∂L/∂{name}": slot.view.array(self._example.gradients[buffer].ravel())
-                for buffer, (name, slot) in self._trainable(node).items()
-            }
-            blocks += arrays(gradients, self._figure)
+            blocks += self._matrices(node)
         return Section(f"Gradients of layer {verbatim(node.name)}", blocks)
+
+    def _matrices(self, node: Node) -> Iterator[Block]:
+        trainable = self._trainable(node)
+        if self._wording(node.name).is_matrix_product and self._is_only_reader(
+            node, node.slots["weights"].view
+        ):
+            yield from MatrixForm(self._example, node).backwards(self._is_only_reader(node, node.inputs[0]))
+            del trainable[node.slots["weights"].view.buffer]
+        gradients = {f"∂L/∂{name}": self._example.gradient(slot.view) for name, slot in trainable.values()}
+        yield from arrays(gradients, self._result)
+
+    def _is_only_reader(self, node: Node, view: View) -> bool:
+        return self._readers[view.buffer] == [node] and not self._losses[view.buffer]
 
     def _by_neurons(self, shown: Shown) -> list[Block]:
         node, seen = shown.node, set[Cell]()
@@ -254,10 +266,10 @@ class Backward:
             return
         paths = self._paths_in(node, z, cell)
         if activation.is_elementwise:
-            working = worked_slope(
-                activation, *(self._figure(self._example.arrays[b].flat[cell]) for b in (z, a))
-            )
-            yield line(f"{activation.type}′({symbol})", working, self._figure(paths[0].slopes.sum()))
+            names = map(Term, self._symbols(node.name))
+            own = names if self._example.is_worksheet else (self._example.operand(b, cell) for b in (z, a))
+            slope = self._result(paths[0].slopes.sum())
+            yield line(f"{activation.type}′({symbol})", worked_slope(activation, *own), slope)
         terms = [*self._products(paths, True, self._selection.most_terms), *self._terms(z, cell)]
         yield line(f"∂L/∂{symbol}", total(terms), self._gradient(z, cell))
 
@@ -290,8 +302,17 @@ class Backward:
         stages = [stage.view for stage in self._stages(node.name)]
         results = [view.buffer for view in stages or node.parts.values()]
         reached = self._values(node.name).tangents.of(results, by, cell)
+        are_given = (
+            self._wording(node.name).is_weighted_sum
+            and by is not node.before_activation.buffer
+            and (by.role != "constant" or self._example.is_given(node.inputs[0].buffer))
+        )
         return [
-            Path(self._example.gradients[result].flat[reached[result].places], reached[result].slopes)
+            Path(
+                self._example.gradients[result].flat[reached[result].places],
+                reached[result].slopes,
+                are_given,
+            )
             for result in results
             if result in reached
         ]
@@ -300,16 +321,20 @@ class Backward:
         """A slope of 1 is written only where it may be a weight or an input."""
         if not paths:
             return []
-        gradients, slopes = map(np.concatenate, zip(*paths, strict=True))
+        gradients, slopes = (
+            np.concatenate([p.gradients for p in paths]),
+            np.concatenate([p.slopes for p in paths]),
+        )
+        figure = self._example.figure if all(path.are_given for path in paths) else self._result
 
         def term(at: int) -> Term:
-            gradient = self._figure(gradients[at])
-            return gradient * self._figure(slopes[at]) if keeps_ones or slopes[at] != 1 else gradient
+            gradient = self._result(gradients[at])
+            return gradient * figure(slopes[at]) if keeps_ones or slopes[at] != 1 else gradient
 
         return products(gradients, slopes, most_terms, term)
 
     def _gradient(self, buffer: Buffer, cell: int) -> Term:
-        return self._figure(self._example.gradients[buffer].flat[cell])
+        return self._result(self._example.gradients[buffer].flat[cell])
 
 
 def _other_than(symbol: str) -> str:

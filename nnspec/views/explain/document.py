@@ -56,7 +56,12 @@ class Display(NamedTuple):
     parts: list[Matrix | str]
 
 
-Block = Prose | Heading | Table | Workings | Display
+class Image(NamedTuple):
+    address: str
+    """A path from the document's folder, with forward slashes, or a `data:` address. It is not marked."""
+
+
+Block = Prose | Heading | Table | Workings | Display | Image
 
 
 class Section(NamedTuple):

@@ -1,6 +1,6 @@
 """The one row that is explained or drawn, with its trace."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple, Self
@@ -18,9 +18,9 @@ from nnspec.layers.layer import Slot
 from nnspec.network import BaseNetwork
 from nnspec.rows import free_shape_text
 from nnspec.trace import require_finite
-from nnspec.typing import Array
+from nnspec.typing import Array, Shape
 from nnspec.views.explain.notation import figure, verbatim
-from nnspec.views.explain.terms import Term, number
+from nnspec.views.explain.terms import BLANK, Term, number
 
 MOST_DIGITS = 17
 
@@ -120,6 +120,20 @@ class Example:
     def figure(self, value: Any) -> Term:
         return number(figure(value, self.digits))
 
+    def result(self, value: Any) -> Term:
+        """A figure that takes working out, which a worksheet leaves blank."""
+        return BLANK if self.is_worksheet else self.figure(value)
+
+    def figures(self, buffer: Buffer) -> Callable[[Any], Term]:
+        """How a buffer's values are written."""
+        return self.figure if self.is_given(buffer) else self.result
+
+    def operand(self, buffer: Buffer, cell: int) -> Term:
+        """A value of the trace within a sum. A worksheet calls an earlier result by its name."""
+        if self.is_worksheet and not self.is_given(buffer):
+            return Term(self.label(buffer, cell))
+        return self.figure(self.arrays[buffer].flat[cell])
+
     def is_given(self, buffer: Buffer) -> bool:
         """Whether it is an input, a target or a parameter, and so takes no working out."""
         name = self._names.get(buffer)
@@ -127,6 +141,9 @@ class Example:
 
     def array(self, view: View) -> Array:
         return view.array(self.arrays[view.buffer].ravel())
+
+    def gradient(self, view: View) -> Array:
+        return view.array(self.gradients[view.buffer].ravel())
 
     def interpreted(self, steps: Sequence[Step], constants: Mapping[Buffer, Array]) -> Interpreter:
         """Every value of some steps: the trace's own or, where a trace leaves it out, the interpreter's."""
@@ -179,13 +196,17 @@ def ends_with_its_output(network: BaseNetwork) -> bool:
 
 def slot_index(example: Example, slot: Slot, cell: int) -> tuple[int, ...]:
     """Where a cell of a parameter's buffer is, as one layer has that parameter."""
-    index = [int(at) for at in np.unravel_index(cell, example.network.names[slot.name].shape)]
+    index = list(unravel(cell, example.network.names[slot.name].shape))
     index[:2] = reversed(index[:2]) if slot.is_swapped else index[:2]
     return tuple(index)
 
 
-def place(cell: int, shape: tuple[int, ...]) -> str:
-    return index_text(tuple(map(int, np.unravel_index(cell, shape))))
+def unravel(cell: int, shape: Shape) -> Shape:
+    return (cell,) if len(shape) == 1 else tuple(map(int, np.unravel_index(cell, shape)))
+
+
+def place(cell: int, shape: Shape) -> str:
+    return index_text(unravel(cell, shape))
 
 
 def _count(arrays: Mapping[str, Array]) -> int:

@@ -3,11 +3,8 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 
-import numpy as np
-
 from nnspec.arrays import index_text, shape_text
 from nnspec.compiler.graph import Node
-from nnspec.ir.memory import View
 from nnspec.ir.names import OUT, Input, Output
 from nnspec.ir.steps import Dot, operations
 from nnspec.views.explain.definitions import Symbols, definition, wording_of
@@ -15,7 +12,6 @@ from nnspec.views.explain.document import (
     Block,
     Display,
     Line,
-    Matrix,
     Prose,
     Section,
     Working,
@@ -26,9 +22,10 @@ from nnspec.views.explain.document import (
     line,
     matrix,
 )
-from nnspec.views.explain.example import Example, ends_with_its_output, slot_index
+from nnspec.views.explain.example import Example, ends_with_its_output, slot_index, unravel
 from nnspec.views.explain.integers import IntegerSums, meaning, sums_of
 from nnspec.views.explain.layer_values import LayerValues
+from nnspec.views.explain.matrix_form import MatrixForm
 from nnspec.views.explain.notation import abridged, as_symbol, verbatim
 from nnspec.views.explain.selection import Selection, Shown
 from nnspec.views.explain.stagewise import Stagewise
@@ -63,16 +60,16 @@ def output_sections(example: Example) -> Iterator[Section]:
 
 
 def _values(example: Example, end: Input | Output, symbol: str) -> list[Block]:
-    values = example.values[end.name]
+    values, figure = example.values[end.name], example.figure if isinstance(end, Input) else example.result
     if isinstance(end, Input) and end.tokens:
         words = some(values.size, _MOST_NAMED_VALUES, lambda at: Term(verbatim(word(end, values.flat[at]))))
-        return [Prose(" ".join(map(str, words))), *arrays({symbol: values}, example.figure)]
+        return [Prose(" ".join(map(str, words))), *arrays({symbol: values}, figure)]
     if not (labels := end.labels):
-        return list(arrays({symbol: values}, example.figure))
+        return list(arrays({symbol: values}, figure))
     pairs = some(
         values.size,
         _MOST_NAMED_VALUES,
-        lambda i: Term(f"{verbatim(labels[i], 60)} = {example.figure(values.flat[i])}"),
+        lambda i: Term(f"{verbatim(labels[i], 60)} = {figure(values.flat[i])}"),
     )
     return [Prose(listed(pairs).text)]
 
@@ -133,9 +130,9 @@ def _picks(values: LayerValues, sums: Sums, shown: Shown, selection: Selection) 
             yield gap(picked.size // width, lines, "rows")
             continue
         ((_, cell),) = sums.of_layer(at * width).parameters
-        index = tuple(map(int, np.unravel_index(at, node.shape[:-1])))
+        index = unravel(at, node.shape[:-1])
         label = verbatim(word(given, example.values[given.name][index])) if given else ""
-        row = as_list(example.array(picked)[index], example.figure)
+        row = as_list(example.array(picked)[index], example.result)
         left = ("z" if node.pre else "a") + index_text(index)
         yield Working(label, [line(left, f"W[{slot_index(example, weights, cell)[0]}]", row)])
 
@@ -158,11 +155,9 @@ def _neurons(example: Example, shown: Shown, stages: Sequence[Callable[[int], Wo
 def _arrays(example: Example, node: Node, is_abridged: bool) -> Iterator[Block]:
     wording = wording_of(example.network, node)
     if wording.is_matrix_product and not node.layer.quantized:
-        yield _matrix_product(example, node)
+        yield MatrixForm(example, node).forwards()
         return
     named = {as_symbol(wording.symbol(field)): example.array(slot.view) for field, slot in node.slots.items()}
-    if (is_abridged or len(node.shape) > 1) and not (wording.parts or wording.is_lookup):
-        named[Symbols.of(node, wording).a] = example.array(node.out)
     if wording.parts:  # It has many, so they stand side by side.
         boxes = [
             matrix(symbol, values, example.figure) for symbol, values in named.items() if values.ndim == 2
@@ -171,23 +166,5 @@ def _arrays(example: Example, node: Node, is_abridged: bool) -> Iterator[Block]:
             yield Display([part for box in boxes for part in (box, "")][:-1])
         named = {symbol: values for symbol, values in named.items() if values.ndim != 2}
     yield from arrays(named, example.figure)
-
-
-def _matrix_product(example: Example, node: Node) -> Display:
-    """W·x + b with columns, or x·W + b with rows, as the spec's layout has it."""
-    is_in_out = node.slots["weights"].transposed
-    by_columns = not is_in_out and len(node.shape) == 1
-
-    def vectors(name: str, view: View) -> Matrix:
-        rows = example.array(view).reshape(-1, view.shape[-1])
-        return matrix(name, rows.T if by_columns else rows, example.figure)
-
-    w = example.array(node.slots["weights"].view)
-    x = vectors("x", node.inputs[0])
-    factor = matrix("W", w, example.figure) if is_in_out or by_columns else matrix("Wᵀ", w.T, example.figure)
-    parts: list[Matrix | str] = [factor, "·", x] if by_columns else [x, "·", factor]
-    if "bias" in node.slots:
-        parts += ["+", vectors("b", node.slots["bias"].view)]
-    if node.pre:
-        parts += ["=", vectors("z", node.pre)]
-    return Display([*parts, "→" if node.pre else "=", vectors("a", node.out)])
+    if (is_abridged or len(node.shape) > 1) and not (wording.parts or wording.is_lookup):
+        yield from arrays({Symbols.of(node, wording).a: example.array(node.out)}, example.result)

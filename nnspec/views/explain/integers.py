@@ -14,10 +14,10 @@ from nnspec.ir.names import OUT, Scaling, qualified
 from nnspec.ir.steps import Dot, Fold, Gather, Map
 from nnspec.numerics import basic, fixed_point
 from nnspec.views.explain.document import Line, line
-from nnspec.views.explain.example import Example
+from nnspec.views.explain.example import Example, unravel
 from nnspec.views.explain.layer_values import LayerValues
 from nnspec.views.explain.notation import MINUS
-from nnspec.views.explain.sums import Index, Sums, Walk, Worked, unravel
+from nnspec.views.explain.sums import Index, Sums, Walk, Worked
 from nnspec.views.explain.terms import TWO, Term, call, listed, names, products, total
 from nnspec.wording import first_few
 

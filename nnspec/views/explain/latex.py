@@ -5,7 +5,8 @@ import textwrap
 import unicodedata
 from collections.abc import Iterator, Sequence
 
-from nnspec.views.explain.document import Block, Display, Heading, Matrix, Prose, Section, Table
+from nnspec.errors import InputError
+from nnspec.views.explain.document import Block, Display, Heading, Image, Matrix, Prose, Section, Table
 from nnspec.views.explain.notation import translate
 
 _PREAMBLE = r"""\documentclass{article}
@@ -44,6 +45,7 @@ _GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ"
 _TYPESET_AS_THEY_ARE = "ßæÆœŒøØłŁı¡¿–—‘’“”"
 _MATHS = re.compile(
     r"∂(?P<top>\w+(?:\[\w\])?)/∂(?P<bottom>\w+(?:\[\w+\])*)"
+    r"|(?P<blank>_{4,})"
     r"|(?P<power>\^−?(?:\d[\d.]*|\w+))"
     r"|(?P<number>\d[\d.]*)e(?P<exponent>−?\d+)"
     r"|(?P<comma>(?<=\d),(?=\d))"
@@ -84,6 +86,13 @@ def _block(block: Block) -> Iterator[str]:
         yield rf"\matrices{{\begin{{array}}{{{columns}}} {head} \\ \hline {body} \end{{array}}}}"
     elif isinstance(block, Display):
         yield rf"\matrices{{{matrices(block)}}}"
+    elif isinstance(block, Image):
+        if not re.fullmatch(r"[\w ./:+-]+\.png", block.address):
+            raise InputError(
+                "LaTeX takes its picture from a .png file with a plain name, as in --picture net.png"
+            )
+        size = r"width=\linewidth,height=0.45\textheight,keepaspectratio"
+        yield rf"\begin{{center}}\includegraphics[{size}]{{{block.address}}}\end{{center}}"
     else:
         for label, lines in block.items:
             yield rf"\neuron{{{_prose(label)}}}" if label and lines else rf"\medskip {_prose(label)}\par"
@@ -115,6 +124,8 @@ def _maths(text: str) -> str:
     def written(found: re.Match[str]) -> str:
         if found["top"]:
             return rf"\dfrac{{\partial {_maths(found['top'])}}}{{\partial {_maths(found['bottom'])}}}"
+        if found["blank"]:
+            return r"\underline{\phantom{\Big(}\hspace{3em}}"
         if found["power"]:
             return f"^{{{_maths(found[0][1:])}}}"
         if found["number"]:

@@ -77,8 +77,8 @@ class OutputLoss(Objective):
     def _figures(self, cell: int | None) -> tuple[Term, Term, Term]:
         if cell is None:
             return Term("a"), Term("t"), Term("n")
-        figure = self._example.figure
-        return figure(self._a.flat[cell]), figure(self._t.flat[cell]), Term(str(self._a.size))
+        example = self._example
+        return example.operand(self.buffer, cell), example.figure(self._t.flat[cell]), Term(str(self._a.size))
 
     @cached_property
     def value(self) -> Term:
@@ -86,7 +86,7 @@ class OutputLoss(Objective):
         example = self._example
         steps = Builder(LOSS_ORIGIN, example.network.dtype)
         loss = lower_loss(steps, self.output, self._node, example.network.names.views)
-        return example.figure(example.interpreted(steps.steps, steps.constants)[loss].flat[0])
+        return example.result(example.interpreted(steps.steps, steps.constants)[loss].flat[0])
 
     def blocks(self, symbol: str, most_terms: int) -> Iterator[Block]:
         rules, target = self._rules, self._t
@@ -97,7 +97,8 @@ class OutputLoss(Objective):
         a, t, n = self._figures(None)
         rule = rules.whole(Term(f"Σ {rules.term(a, t).factor()}"), n)
         outputs = "n outputs" if rule.text.endswith("/ n") else "outputs"
-        yield from arrays({"a": self._a, "t": target}, self._example.figure)
+        shown = {"t": target} if self._example.is_worksheet else {"a": self._a, "t": target}
+        yield from arrays(shown, self._example.figure)
         yield formulas(
             [
                 Line(symbol, f"{rule}, over the {outputs}"),
@@ -140,8 +141,8 @@ def loss_sections(example: Example, most_terms: int) -> Iterator[Section]:
         title = f"Loss of output {verbatim(loss.output.key)}" if outputs[1:] else "Loss"
         yield Section(f"{title}: {verbatim(loss.name)}", list(loss.blocks(symbol, most_terms)))
     if losses[1:]:
-        sides = " + ".join(symbols), total([loss.value for loss in losses]), example.figure(example.loss)
+        sides = " + ".join(symbols), total([loss.value for loss in losses]), example.result(example.loss)
         yield Section("Loss", [formulas([line("L", *sides)])])
     if example.gradients and not losses:
-        output = line("L", example.figure(example.values[outputs[0].name].flat[0]))
+        output = line("L", example.result(example.values[outputs[0].name].flat[0]))
         yield Section("No loss", [Prose("The gradients are those of the output itself."), formulas([output])])

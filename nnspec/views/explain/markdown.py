@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 from itertools import groupby
+from urllib.parse import quote
 
-from nnspec.views.explain.document import Block, Display, Heading, Prose, Section, Table, Working
+from nnspec.views.explain.document import Block, Display, Heading, Image, Prose, Section, Table, Working
 from nnspec.views.explain.latex import matrices
 from nnspec.views.explain.notation import translate
 
@@ -28,6 +29,10 @@ def _block(block: Block) -> str:
         return "\n".join(f"| {' | '.join(row)} |" for row in (head, rule, *rows))
     if isinstance(block, Display):
         return f"$$\n{matrices(block)}\n$$"
+    if isinstance(block, Image):
+        return (
+            f"![The network]({block.address if block.address.startswith('data:') else quote(block.address)})"
+        )
     parts = []
     for is_listed, items in groupby(block.items, lambda item: bool(item.label)):
         lines = [line for item in items for line in _working(item)]

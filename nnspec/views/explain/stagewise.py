@@ -4,8 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
-import numpy as np
-
 from nnspec.arrays import index_text
 from nnspec.ir.names import OUT
 from nnspec.layers.wording import HEAD, KEY, STEP
@@ -22,6 +20,7 @@ from nnspec.views.explain.document import (
     gap,
     table,
 )
+from nnspec.views.explain.example import unravel
 from nnspec.views.explain.layer_values import LayerValues
 from nnspec.views.explain.notation import abridged, left_out, verbatim
 from nnspec.views.explain.selection import Selection, Shown
@@ -43,7 +42,7 @@ class Stagewise:
         self._others = [stage for stage in self._stages if stage not in self._in_turns]
         out = next(stage for stage in self._stages if stage.part.name == OUT)
         self._chosen = [
-            dict(zip(out.axes, map(int, np.unravel_index(cell, out.view.shape)), strict=True))
+            dict(zip(out.axes, unravel(cell, out.view.shape), strict=True))
             for cell in shown.cells
             if cell is not None and not selection.has_matrices
         ]
@@ -99,8 +98,8 @@ class Stagewise:
                 yield Prose("The mask is 0 here, so the state stays as it was.")
                 stages = [stage for stage in stages if stage.symbol in self._recurrence.states]
             elif not is_backward:
-                x = self._example.array(self._node.inputs[0])[row]
-                yield from arrays({"x": x}, self._example.figure)
+                x = self._node.inputs[0]
+                yield from arrays({"x": self._example.array(x)[row]}, self._example.figures(x.buffer))
             items = [
                 Working(stage.part.title, self._lines(stage, row, work))
                 for stage in (reversed(stages) if is_backward else stages)
@@ -113,7 +112,10 @@ class Stagewise:
             if row is None:
                 items.append(gap(math.prod(stage.view.shape[:-1]), rows, "rows"))
             else:
-                label = ", ".join(self._label(stage, axis, at) for axis, at in enumerate(row))
+                told = (
+                    axis for axis in range(len(row)) if stage.axes[axis] != HEAD or stage.view.shape[axis] > 1
+                )
+                label = ", ".join(self._label(stage, axis, row[axis]) for axis in told)
                 items += [Working(label, self._lines(stage, row, work)), *self._cell_gap(stage, row)]
         return Workings(items)
 
@@ -141,7 +143,7 @@ class Stagewise:
                 if number is None:
                     rows.append(None)
                     continue
-                index = [int(at) for at in np.unravel_index(number, free)]
+                index = list(unravel(number, tuple(free)))
                 if reverse:
                     index[-1] = shape[-1] - 1 - index[-1]
                 rows.append(tuple(chosen.get(axis, at) for axis, at in zip(stage.axes, index, strict=False)))
@@ -164,5 +166,5 @@ class Stagewise:
             if number is None:
                 yield Prose(f"… {left_out(count, shown, 'matrices')} …")
             else:
-                index = tuple(map(int, np.unravel_index(number, values.shape[:-2])))
-                yield table(stage.symbol + index_text(index), values[index], self._example.figure, labels)
+                index = unravel(number, values.shape[:-2])
+                yield table(stage.symbol + index_text(index), values[index], self._example.result, labels)

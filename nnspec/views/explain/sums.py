@@ -5,8 +5,6 @@ import operator
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, assert_never
 
-import numpy as np
-
 from nnspec.ir.memory import Buffer, View
 from nnspec.ir.steps import Dot, Fold, Gather, Map, Operation, RowSum, Scan, Scatter, Step, operations
 from nnspec.layers import masking
@@ -16,6 +14,7 @@ from nnspec.numerics.formula import Formula
 from nnspec.numerics.piecewise import choose
 from nnspec.views.explain.definitions import Symbols, wording_of
 from nnspec.views.explain.document import Line, line
+from nnspec.views.explain.example import place, unravel
 from nnspec.views.explain.expressions import written
 from nnspec.views.explain.layer_values import LayerValues
 from nnspec.views.explain.stages import stages_of
@@ -95,9 +94,10 @@ class Sums:
         symbol = self._symbols.z if node.pre else self._symbols.a
         walk, value = Walk([], []), self._value(result, cell)
         term = named = self._result(walk, result, cell)
-        if term == value or self._has_labels:
+        is_copy = term == self._example.figure(self._values.flat(result)[cell])
+        if is_copy or self._has_labels:
             named = self._result(Walk([], [], named=True), result, cell)
-        if term in (value, named):
+        if is_copy or term == named:
             return Worked(walk.statistics, [line(symbol, named, value)], walk.parameters)
         return Worked(walk.statistics, [line(symbol, named), line("", term, value)], walk.parameters)
 
@@ -108,7 +108,7 @@ class Sums:
         z, a = self._node.before_activation.buffer, self._node.out.buffer
         walk = Walk([], [], stop=z)
         term = (
-            call(activation.type, self._value(z, cell))
+            call(activation.type, self._read(walk, View.of(z, (z.size,)), (cell,)))
             if activation.is_elementwise
             else self._expand(walk, a, cell)
         )
@@ -126,7 +126,17 @@ class Sums:
         )
 
     def _value(self, buffer: Buffer, cell: int) -> Term:
-        return self._example.figure(self._values.flat(buffer)[cell])
+        return self._example.figures(buffer)(self._values.flat(buffer)[cell])
+
+    def _called(self, walk: Walk, buffer: Buffer, cell: int) -> Term | None:
+        """What a worksheet has in place of an earlier result's figure."""
+        if buffer in self._sources:
+            return self._example.operand(buffer, cell)
+        if buffer in self._stages:
+            return Term(self._stages[buffer].at(cell))
+        if buffer in self._statistic_names:
+            return Term(self._statistic_names[buffer])
+        return Term(self._symbols.z + place(cell, self._node.shape)) if buffer is walk.stop else None
 
     def _read(self, walk: Walk, view: View, index: Index) -> Term:
         buffer, cell = view.buffer, view.place(index)
@@ -136,11 +146,11 @@ class Sums:
             walk.parameters.append((buffer, cell))
         elif buffer in self._statistic_names:
             walk.statistics.extend(self._statistic(walk, buffer, cell))
-        elif (
-            buffer not in (walk.stop, *self._stages) and buffer not in self._sources and walk.depth < _DEEPEST
-        ):
-            return self._expand(walk._replace(depth=walk.depth + 1), buffer, cell)
-        return self._value(buffer, cell)
+        elif buffer not in (walk.stop, *self._stages) and buffer not in self._sources:
+            step = self._values.writer(buffer, cell)[0]
+            if walk.depth < _DEEPEST or (isinstance(step, Map) and step.formula.general is basic.copy):
+                return self._expand(walk._replace(depth=walk.depth + 1), buffer, cell)
+        return (self._example.is_worksheet and self._called(walk, buffer, cell)) or self._value(buffer, cell)
 
     def _expand(self, walk: Walk, buffer: Buffer, cell: int) -> Term:
         step, own = self._values.writer(buffer, cell)
@@ -235,10 +245,6 @@ class Sums:
 
 def _name(formula: Formula) -> str:
     return _FUNCTION_NAMES.get(formula.name, formula.name)
-
-
-def unravel(flat: int, shape: Index) -> Index:
-    return (flat,) if len(shape) == 1 else tuple(map(int, np.unravel_index(flat, shape)))
 
 
 def _statistic_buffers(steps: Sequence[Step]) -> dict[Buffer, str]:

@@ -70,6 +70,8 @@ class Term:
 
 
 ZERO, ONE, TWO = Term("0"), Term("1"), Term("2")
+BLANK = Term("______")
+"""Where a worksheet leaves out a figure."""
 
 
 def number(text: str) -> Term:

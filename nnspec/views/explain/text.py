@@ -8,6 +8,7 @@ from nnspec.views.explain.document import (
     Block,
     Display,
     Heading,
+    Image,
     Line,
     Matrix,
     Prose,
@@ -15,7 +16,7 @@ from nnspec.views.explain.document import (
     Table,
     Working,
 )
-from nnspec.views.explain.notation import translate
+from nnspec.views.explain.notation import printable, translate
 from nnspec.wording import display_width, left_aligned
 
 _WIDTH, _WIDEST_LABEL = 100, 24
@@ -46,6 +47,8 @@ def _block(block: Block) -> Iterator[str]:
         yield from _table(block)
     elif isinstance(block, Display):
         yield from _display(block)
+    elif isinstance(block, Image):
+        yield from () if block.address.startswith("data:") else [f"Picture: {printable(block.address)}"]
     else:
         yield from workings(block.items)
 

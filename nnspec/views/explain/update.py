@@ -25,6 +25,7 @@ from nnspec.views.explain.notation import abridged, as_symbol, verbatim
 from nnspec.views.explain.selection import MOST_TERMS, Selection, Shown
 from nnspec.views.explain.stages import stages_of
 from nnspec.views.explain.sums import Sums
+from nnspec.views.explain.terms import Term
 
 
 def require_rate(rate: object) -> None:
@@ -74,11 +75,12 @@ class Update:
                 if cell is None:
                     items.append(gap(old.size, cells, "values"))
                     continue
-                left = f"new {name}{index_text(slot_index(example, slot, cell))}"
-                step = figure(old[cell]) - figure(self._rate) * figure(slopes[cell])
+                own = name + index_text(slot_index(example, slot, cell))
+                slope = Term(f"∂L/∂{own}") if example.is_worksheet else figure(slopes[cell])
+                step = figure(old[cell]) - figure(self._rate) * slope
                 if not items or not items[-1].lines:
                     items.append(Working("", []))
-                items[-1].lines.append(line(left, step, figure(new[cell])))
+                items[-1].lines.append(line(f"new {own}", step, example.result(new[cell])))
         blocks: list[Block] = [Workings(items)] if items else []
-        blocks += arrays(results, figure) if self._selection.has_matrices else []
+        blocks += arrays(results, example.result) if self._selection.has_matrices else []
         return Section(f"Update of layer {verbatim(node.name)}", blocks)
