@@ -7,6 +7,12 @@ from nnspec.cli.loading import Loading, loading_options
 from nnspec.cli.rows import RowArguments, row_options
 
 
+def _picture(_: click.Context, __: click.Parameter, path: Path | None) -> Path | None:
+    if path and path.suffix.lower() not in (".svg", ".png"):
+        raise click.BadParameter("name an .svg or a .png file to draw it in, as in --picture net.png")
+    return path
+
+
 @click.command("explain")
 @network_argument()
 @row_options
@@ -27,6 +33,7 @@ from nnspec.cli.rows import RowArguments, row_options
     "--picture",
     type=OUTPUT_PATH,
     metavar="FILE",
+    callback=_picture,
     help="Draw the network in this .svg or .png file, and include it. LaTeX needs a .png.",
 )
 @click.option("--digits", type=int, default=6, metavar="N", help="Significant digits. Default: 6.")

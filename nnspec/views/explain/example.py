@@ -56,8 +56,9 @@ class Candidates:
                 target = {name: record[name] for name in table.targets}
         elif x is None:
             sizes = " and ".join(map(free_shape_text, network.inputs.values()))
+            wanted = "its words" if all(each.tokens for each in table.inputs) else f"{sizes} value(s) a row"
             raise InputError(
-                f"this network has no record to take the input from; give one (--input), with {sizes} value(s) a row"
+                f"this network has no record to take the input from; give one (--input), with {wanted}"
             )
         else:
             inputs = network.given_inputs(x)[0]

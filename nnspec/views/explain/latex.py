@@ -18,7 +18,8 @@ _PREAMBLE = r"""\documentclass{article}
 \setlength{\lineskiplimit}{1pt}
 \newcommand{\neuron}[1]{\smallskip\pagebreak[1]\textbf{#1}\par\nopagebreak}
 \newcommand{\working}[1]{\hangindent=4em\hspace*{1.5em}$#1$\par}
-\newcommand{\matrices}[1]{\sbox0{$#1$}\[\ifdim\wd0>\linewidth\resizebox{\linewidth}{!}{\usebox0}\else\usebox0\fi\]}
+\newcommand{\matrices}[1]{\sbox0{$#1$}\abovedisplayshortskip=8pt
+  \[\ifdim\wd0>\linewidth\resizebox{\linewidth}{!}{\usebox0}\else\usebox0\fi\]}
 \ifPDFTeX
 % pdflatex shows the letters of other scripts as their codes. To see them, use lualatex and a font that has them.
 DECLARATIONS\else
@@ -50,7 +51,7 @@ _MATHS = re.compile(
     r"|(?P<number>\d[\d.]*)e(?P<exponent>−?\d+)"
     r"|(?P<comma>(?<=\d),(?=\d))"
     r"|(?P<prose>(?<=,) (?:where|over|along|a product) .*?(?=; plus |$)|(?<=;) plus "
-    r"| (?:if|is|else|more terms|zero terms|more) )"
+    r"|^new | (?:if|is|else|more terms|zero terms|more) )"
     r"|(?P<base>[A-Za-z])_(?P<index>[A-Za-z]|prev|next|last)(?![A-Za-z_0-9])"
     r"|(?P<name>[A-Za-z][A-Za-z_0-9]+)"
     r"|(?P<symbol>[^ -~]|_)"
@@ -91,7 +92,7 @@ def _block(block: Block) -> Iterator[str]:
             raise InputError(
                 "LaTeX takes its picture from a .png file with a plain name, as in --picture net.png"
             )
-        size = r"width=\linewidth,height=0.45\textheight,keepaspectratio"
+        size = r"width=\linewidth,height=0.6\textheight,keepaspectratio"
         yield rf"\begin{{center}}\includegraphics[{size}]{{{block.address}}}\end{{center}}"
     else:
         for label, lines in block.items:
@@ -125,7 +126,7 @@ def _maths(text: str) -> str:
         if found["top"]:
             return rf"\dfrac{{\partial {_maths(found['top'])}}}{{\partial {_maths(found['bottom'])}}}"
         if found["blank"]:
-            return r"\underline{\phantom{\Big(}\hspace{3em}}"
+            return r"\underline{\hspace{3.5em}}\vphantom{\Big(}"
         if found["power"]:
             return f"^{{{_maths(found[0][1:])}}}"
         if found["number"]:
@@ -142,7 +143,11 @@ def _maths(text: str) -> str:
 
 
 def _prose(text: str) -> str:
-    return _escaped(translate(text))
+    def own(words: str) -> str:
+        pieces = re.split(r"(\b[A-Za-z]_[A-Za-z]+\b)", words)
+        return "".join(f"${_maths(each)}$" if odd % 2 else _escaped(each) for odd, each in enumerate(pieces))
+
+    return translate(text, own, _escaped)
 
 
 def _escaped(text: str) -> str:
