@@ -21,7 +21,7 @@ from nnspec.views.explain.selection import Neuron as Neuron
 from nnspec.views.explain.selection import Selection, Shown, choose
 from nnspec.views.explain.text import as_text
 from nnspec.views.explain.timeline import Timeline
-from nnspec.views.explain.update import Update, require_rate
+from nnspec.views.explain.update import require_rate, update_sections
 
 _FORMATS = {".txt": "text", ".md": "markdown", ".tex": "latex"}
 _WRITERS = {"text": as_text, "markdown": as_markdown, "latex": as_latex}
@@ -107,9 +107,7 @@ def explain(
         if selection.is_whole:
             sections += map(backward.input_section, rows.network.names.inputs)
     if rate is not None:
-        update = Update(example, selection, rate)
-        layers = (update.layer_section(each) for each in selection.layers if isinstance(each, Shown))
-        sections += [update.opening(), *(section for section in layers if section.blocks)]
+        sections += update_sections(example, selection, rate)
     if not picture:
         return Explanation(sections)
     from nnspec.views.draw.saving import save_picture

@@ -7,14 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from nnspec.arrays import index_text
 from nnspec.compiler.graph import Node
 from nnspec.ir.memory import Buffer, View
 from nnspec.ir.names import Input, qualified
 from nnspec.ir.steps import Dot, Map, operations
-from nnspec.layers.layer import Slot
 from nnspec.typing import Array
-from nnspec.views.explain.definitions import Symbols, activation_slope, wording_of, worked_slope
+from nnspec.views.explain.definitions import Symbols, activation_slope, trainable, wording_of, worked_slope
 from nnspec.views.explain.document import (
     Block,
     Heading,
@@ -24,16 +22,17 @@ from nnspec.views.explain.document import (
     Working,
     Workings,
     arrays,
+    each_shown,
     formulas,
     gap,
     line,
 )
-from nnspec.views.explain.example import Example, slot_index
+from nnspec.views.explain.example import Example, slot_place
 from nnspec.views.explain.forward import input_symbol
 from nnspec.views.explain.layer_values import LayerValues
 from nnspec.views.explain.loss import Objective, objectives
 from nnspec.views.explain.matrix_form import MatrixForm
-from nnspec.views.explain.notation import abridged, as_symbol, verbatim
+from nnspec.views.explain.notation import abridged, verbatim
 from nnspec.views.explain.selection import MOST_NEURONS, MOST_TERMS, Selection, Shown
 from nnspec.views.explain.stages import Stage, onward, used_stages
 from nnspec.views.explain.stagewise import Stagewise
@@ -64,6 +63,7 @@ class Backward:
         self._stages = cache(
             lambda name: [s for s in used_stages(example.network, nodes[name]) if s.part.name]
         )
+        self._trainable = cache(lambda name: trainable(example, nodes[name]))
         self._shared_paths = cache(self._paths)
         self._readers: defaultdict[Buffer, list[Node]] = defaultdict(list)
         """The layers that use a value or a parameter."""
@@ -84,13 +84,13 @@ class Backward:
         return Section(f"Gradients of layer {verbatim(node.name)}", blocks)
 
     def _matrices(self, node: Node) -> Iterator[Block]:
-        trainable = self._trainable(node)
+        trained = dict(self._trainable(node.name))
         if self._wording(node.name).is_matrix_product and self._is_only_reader(
             node, node.slots["weights"].view
         ):
             yield from MatrixForm(self._example, node).backwards(self._is_only_reader(node, node.inputs[0]))
-            del trainable[node.slots["weights"].view.buffer]
-        gradients = {f"∂L/∂{name}": self._example.gradient(slot.view) for name, slot in trainable.values()}
+            del trained[node.slots["weights"].view.buffer]
+        gradients = {f"∂L/∂{name}": self._example.gradient(slot.view) for name, slot in trained.values()}
         yield from arrays(gradients, self._result)
 
     def _is_only_reader(self, node: Node, view: View) -> bool:
@@ -98,51 +98,47 @@ class Backward:
 
     def _by_neurons(self, shown: Shown) -> list[Block]:
         node, seen = shown.node, set[Cell]()
-        sums, items = Sums(self._values(node.name), self._selection.most_terms), []
-        for cell in shown.cells:
-            if cell is None:
-                items.append(gap(node.out.size, shown.cells))
-                continue
+        sums = Sums(self._values(node.name), self._selection.most_terms)
+
+        def worked(cell: int) -> Iterator[Working]:
             parameters = [p for p in dict.fromkeys(sums.of_layer(cell).parameters) if p not in seen]
             seen.update(parameters)
-            lines = [
-                self._by_value(self._symbols(node.name).a, node.out.buffer, cell),
-                *self._by_sum(node, cell),
-                *self._by_parameters(node, parameters),
-            ]
-            items.append(Working(self._example.label(node.out.buffer, cell), lines))
-        return [formulas(self._rules(node)), Workings(items)]
+            own = self._by_value(self._symbols(node.name).a, node.out.buffer, cell)
+            lines = [own, *self._by_sum(node, cell), *self._by_parameters(node, parameters)]
+            yield Working(self._example.label(node.out.buffer, cell), lines)
+
+        return [formulas(self._rules(node)), each_shown(node.out.size, shown.cells, "neurons", worked)]
 
     def _by_stages(self, shown: Shown) -> Iterator[Block]:
         """A part's gradient comes from the parts that are made from it, in its own step and in the next."""
         node, values = shown.node, self._values(shown.node.name)
         sums, stages, used = Sums(values, self._selection.most_terms), self._stages(node.name), list[Cell]()
 
-        def worked(stage: Stage, cell: int) -> Line:
+        def worked(stage: Stage, cell: int) -> list[Line]:
             buffer = stage.view.buffer
             used.extend(sums.of_stage(buffer, cell).parameters)
             within = self._products(self._paths_in(node, buffer, cell), False, self._selection.most_terms)
             terms = total([*self._terms(buffer, cell), *within])
-            return line(f"∂L/∂{stage.at(cell)}", terms, self._gradient(buffer, cell))
+            return [line(f"∂L/∂{stage.at(cell)}", terms, self._gradient(buffer, cell))]
 
         def rule(symbol: str, buffer: Buffer, others: Iterable[str] = ()) -> Line:
             links = " + ".join(link.rule(symbol) for link in onward(node, stages, buffer))
             return Line(f"∂L/∂{symbol}", "; plus ".join(filter(None, [*others, links])) or "0")
 
-        trainable = self._trainable(node)
+        trained = self._trainable(node.name)
         if self._wording(node.name).recurrence:
             yield Prose("It goes back through time. A name that ends in _next is that value one turn later.")
         rules = [
             rule(stage.symbol, stage.view.buffer, self._sums_over(stage.view.buffer, stage.symbol))
             for stage in reversed(stages)
         ]
-        for buffer, (name, _) in trainable.items():
+        for buffer, (name, _) in trained.items():
             rules.append(self._shared_rule(name, buffer) or rule(name, buffer))
         yield formulas(rules)
         yield from Stagewise(values, shown, self._selection, self._timeline).backwards(worked)
         # Those that the lines above have shown the use of.
         items = []
-        for buffer, (name, _) in trainable.items():
+        for buffer, (name, _) in trained.items():
             cells = sorted({cell for own, cell in used if own is buffer})
             most = self._selection.most_lines[0] if self._selection.has_matrices else len(cells)
             kept = [(buffer, cells[at]) for at in abridged(len(cells), most) if at is not None]
@@ -155,24 +151,16 @@ class Backward:
 
     def input_section(self, given: Input) -> Section:
         table = self._example.network.names
-        buffer, x, items = table.views[given.name].buffer, input_symbol(self._example, given), []
-        for cell in (cells := abridged(buffer.size, MOST_NEURONS)):
-            if cell is None:
-                items.append(gap(buffer.size, cells, "inputs"))
-            else:
-                items.append(Working(self._example.label(buffer, cell), [self._by_value(x, buffer, cell)]))
+        buffer, x = table.views[given.name].buffer, input_symbol(self._example, given)
         title = f"Gradients of input {verbatim(given.key)}" if table.inputs[1:] else "Gradients of the input"
         if given.name in self._example.network.graph.tokens and not self._example.gradients[buffer].any():
             return Section(title, [Prose("A token only picks a row, so its gradient is 0.")])
-        return Section(title, [formulas([self._value_rule(x, buffer)]), Workings(items)])
 
-    def _trainable(self, node: Node) -> dict[Buffer, tuple[str, Slot]]:
-        """Each such parameter's symbol and slot."""
-        return {
-            slot.view.buffer: (as_symbol(self._wording(node.name).symbol(field)), slot)
-            for field, slot in node.slots.items()
-            if slot.view.buffer in self._example.gradients
-        }
+        def worked(cell: int) -> Iterator[Working]:
+            yield Working(self._example.label(buffer, cell), [self._by_value(x, buffer, cell)])
+
+        cells = each_shown(buffer.size, abridged(buffer.size, MOST_NEURONS), "inputs", worked)
+        return Section(title, [formulas([self._value_rule(x, buffer)]), cells])
 
     def _rules(self, node: Node) -> Iterator[Line]:
         activation, wording, symbols = (
@@ -193,7 +181,7 @@ class Backward:
                 else:
                     yield Line(f"∂L/∂{z}[i]", f"Σ ∂L/∂{a}[j] · ∂{a}[j]/∂{z}[i], over the neurons j{direct}")
         own = z if node.pre else a
-        for buffer, (name, slot) in self._trainable(node).items():
+        for buffer, (name, slot) in self._trainable(node.name).items():
             product, is_matrix_form = f"∂L/∂{own}", wording.is_matrix_product and len(node.shape) == 1
             if not wording.is_weighted_sum:
                 product += f" · ∂{own}/∂{name}"
@@ -274,16 +262,16 @@ class Backward:
         yield line(f"∂L/∂{symbol}", total(terms), self._gradient(z, cell))
 
     def _by_parameters(self, node: Node, parameters: Sequence[Cell]) -> Iterator[Line]:
-        trainable = self._trainable(node)
+        trained = self._trainable(node.name)
         for buffer, cell in parameters:
-            if buffer in trainable:
-                name, slot = trainable[buffer]
+            if buffer in trained:
+                name, slot = trained[buffer]
                 # A filter has many weights, each with a long sum, so they share the room.
                 most = max(self._selection.most_terms // len(parameters), MOST_TERMS)
                 paths = self._shared_paths if self._readers[buffer][1:] else self._paths
                 terms = self._products(paths(buffer, cell), _is_factor(node, buffer), most)
                 yield line(
-                    f"∂L/∂{name}{index_text(slot_index(self._example, slot, cell))}",
+                    f"∂L/∂{name}{slot_place(slot, cell)}",
                     total(terms),
                     self._gradient(buffer, cell),
                 )

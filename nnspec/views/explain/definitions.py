@@ -8,9 +8,10 @@ from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 from nnspec.compiler.graph import Node
+from nnspec.ir.memory import Buffer
 from nnspec.ir.names import OUT, PRE
 from nnspec.layers.activation import Activation
-from nnspec.layers.layer import Layer
+from nnspec.layers.layer import Layer, Slot
 from nnspec.layers.wording import Part, Placement, Wording
 from nnspec.network import BaseNetwork
 from nnspec.views.explain.document import Block, Line, Prose, formulas, line
@@ -57,6 +58,16 @@ class Symbols(NamedTuple):
     def put_in(self, formula: str) -> str:
         """A formula in z and a, in these symbols."""
         return filled(formula, {"z": Term(self.z), "a": Term(self.a)}).text
+
+
+def trainable(example: Example, node: Node) -> dict[Buffer, tuple[str, Slot]]:
+    """The symbol and the slot of each parameter that has a gradient."""
+    wording = wording_of(example.network, node)
+    return {
+        slot.view.buffer: (as_symbol(wording.symbol(field)), slot)
+        for field, slot in node.slots.items()
+        if slot.view.buffer in example.gradients
+    }
 
 
 def definition(example: Example, node: Node) -> Iterator[Block]:

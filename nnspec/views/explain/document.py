@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from nnspec.typing import Array
 from nnspec.views.explain.notation import abridged, left_out
 
 _LONGEST_LIST, _MOST_MATRIX_LINES, _MOST_MATRICES = 24, 10, 4
+Place = TypeVar("Place")
 
 
 class Line(NamedTuple):
@@ -76,6 +77,13 @@ def line(left: str, *sides: object) -> Line:
 
 def gap(size: int, cells: Sequence[object], what: str = "neurons") -> Working:
     return Working(f"… {left_out(size, cells, what)} …", [])
+
+
+def each_shown(
+    size: int, places: Sequence[Place | None], what: str, work: Callable[[Place], Iterable[Working]]
+) -> Workings:
+    """The workings of some of `size` places, with a remark where the others are left out."""
+    return Workings([w for at in places for w in ([gap(size, places, what)] if at is None else work(at))])
 
 
 def formulas(lines: Iterable[Line]) -> Workings:

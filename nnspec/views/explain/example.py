@@ -195,11 +195,16 @@ def ends_with_its_output(network: BaseNetwork) -> bool:
     return [output.source for output in network.names.outputs] == [qualified(network.layers[-1].name, OUT)]
 
 
-def slot_index(example: Example, slot: Slot, cell: int) -> tuple[int, ...]:
+def slot_index(slot: Slot, cell: int) -> Shape:
     """Where a cell of a parameter's buffer is, as one layer has that parameter."""
-    index = list(unravel(cell, example.network.names[slot.name].shape))
-    index[:2] = reversed(index[:2]) if slot.is_swapped else index[:2]
-    return tuple(index)
+    if not slot.is_swapped:
+        return unravel(cell, slot.shape)
+    second, first, *others = unravel(cell, slot.swapped().shape)
+    return (first, second, *others)
+
+
+def slot_place(slot: Slot, cell: int) -> str:
+    return index_text(slot_index(slot, cell))
 
 
 def unravel(cell: int, shape: Shape) -> Shape:

@@ -18,6 +18,7 @@ from nnspec.views.explain.document import (
     Workings,
     arrays,
     as_list,
+    each_shown,
     gap,
     line,
     matrix,
@@ -93,7 +94,7 @@ def layer_section(example: Example, shown: Shown, selection: Selection, timeline
     else:
         stages = [sums.of_layer, sums.of_activation]
         if wording.is_lookup:
-            blocks.append(Workings(list(_picks(values, sums, shown, selection))))
+            blocks.append(_picks(values, sums, shown, selection))
             stages = stages[selection.has_matrices :]
         # A softmax needs every neuron's sum before its first value.
         passes = [stages] if node.layer.activation.is_elementwise else [[stage] for stage in stages]
@@ -112,7 +113,7 @@ def summary(node: Node) -> str:
     )
 
 
-def _picks(values: LayerValues, sums: Sums, shown: Shown, selection: Selection) -> Iterator[Working]:
+def _picks(values: LayerValues, sums: Sums, shown: Shown, selection: Selection) -> Workings:
     """Which row of the weights each line of a layer's values is."""
     example, node, weights = values.example, values.node, values.node.slots["weights"]
     picked, width = node.pre or node.out, node.shape[-1]
@@ -125,16 +126,16 @@ def _picks(values: LayerValues, sums: Sums, shown: Shown, selection: Selection) 
         lines = abridged(picked.size // width, 2 * selection.most_lines[0])
     else:
         lines = list(dict.fromkeys(cell // width for cell in shown.cells if cell is not None))
-    for at in lines:
-        if at is None:
-            yield gap(picked.size // width, lines, "rows")
-            continue
+
+    def worked(at: int) -> Iterator[Working]:
         ((_, cell),) = sums.of_layer(at * width).parameters
         index = unravel(at, node.shape[:-1])
         label = verbatim(word(given, example.values[given.name][index])) if given else ""
         row = as_list(example.array(picked)[index], example.result)
         left = ("z" if node.pre else "a") + index_text(index)
-        yield Working(label, [line(left, f"W[{slot_index(example, weights, cell)[0]}]", row)])
+        yield Working(label, [line(left, f"W[{slot_index(weights, cell)[0]}]", row)])
+
+    return each_shown(picked.size // width, lines, "rows", worked)
 
 
 def _neurons(example: Example, shown: Shown, stages: Sequence[Callable[[int], Worked]]) -> Iterator[Working]:

@@ -16,6 +16,7 @@ from nnspec.views.explain.document import (
     Working,
     Workings,
     arrays,
+    each_shown,
     formulas,
     gap,
     table,
@@ -71,10 +72,7 @@ class Stagewise:
                 yield from self._matrices(stage)
             yield self._by_rows(stage, work)
 
-    def backwards(self, worked: Callable[[Stage, int], Line]) -> Iterator[Block]:
-        def work(stage: Stage, cell: int) -> list[Line]:
-            return [worked(stage, cell)]
-
+    def backwards(self, work: Work) -> Iterator[Block]:
         for stage in reversed(self._others):
             if stage.part.name:
                 yield from (Heading(stage.part.title.capitalize()), self._by_rows(stage, work))
@@ -107,17 +105,14 @@ class Stagewise:
             yield Workings([*items, *self._cell_gap(state, row)])
 
     def _by_rows(self, stage: Stage, work: Work) -> Workings:
-        items, rows = [], self._rows(stage)
-        for row in rows:
-            if row is None:
-                items.append(gap(math.prod(stage.view.shape[:-1]), rows, "rows"))
-            else:
-                told = (
-                    axis for axis in range(len(row)) if stage.axes[axis] != HEAD or stage.view.shape[axis] > 1
-                )
-                label = ", ".join(self._label(stage, axis, row[axis]) for axis in told)
-                items += [Working(label, self._lines(stage, row, work)), *self._cell_gap(stage, row)]
-        return Workings(items)
+        *leading, _ = shape = stage.view.shape
+        told = [axis for axis in range(len(leading)) if stage.axes[axis] != HEAD or shape[axis] > 1]
+
+        def worked(row: Index) -> list[Working]:
+            label = ", ".join(self._label(stage, axis, row[axis]) for axis in told)
+            return [Working(label, self._lines(stage, row, work)), *self._cell_gap(stage, row)]
+
+        return each_shown(math.prod(leading), self._rows(stage), "rows", worked)
 
     def _label(self, stage: Stage, axis: int, at: int) -> str:
         """A word, or else a number with what it counts."""

@@ -1,30 +1,21 @@
-"""The step of gradient descent that follows from one row's gradients."""
+"""The step of gradient descent that follows from one row's gradients.
+
+It has the bits of `train` with `sgd`, for a batch of this row alone.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
 
-from nnspec.arrays import index_text
 from nnspec.errors import InputError, quoted
 from nnspec.training.optimizers import Sgd
-from nnspec.typing import Array
-from nnspec.views.explain.definitions import wording_of
-from nnspec.views.explain.document import (
-    Block,
-    Line,
-    Prose,
-    Section,
-    Working,
-    Workings,
-    arrays,
-    formulas,
-    gap,
-    line,
-)
-from nnspec.views.explain.example import Example, slot_index
+from nnspec.views.explain.definitions import trainable, wording_of
+from nnspec.views.explain.document import Line, Prose, Section, Working, Workings, arrays, formulas, gap, line
+from nnspec.views.explain.example import Example, slot_place
 from nnspec.views.explain.layer_values import LayerValues
-from nnspec.views.explain.notation import abridged, as_symbol, verbatim
+from nnspec.views.explain.notation import abridged, verbatim
 from nnspec.views.explain.selection import MOST_TERMS, Selection, Shown
-from nnspec.views.explain.stages import stages_of
-from nnspec.views.explain.sums import Sums
+from nnspec.views.explain.sums import Cell, Sums
 from nnspec.views.explain.terms import Term
 
 
@@ -33,54 +24,38 @@ def require_rate(rate: object) -> None:
         raise InputError(f"the rate must be a positive number, such as 0.1, not {quoted(rate)}")
 
 
-class Update:
-    """It has the bits of `train` with `sgd`, for a batch of this row alone."""
-
-    def __init__(self, example: Example, selection: Selection, rate: float) -> None:
-        self._example, self._selection, self._rate = example, selection, example.network.dtype.type(rate)
-
-    def opening(self) -> Section:
-        rules = [Line("η", str(self._example.figure(self._rate))), Line("new p", "p − η · ∂L/∂p")]
-        return Section(
-            "A step of gradient descent", [Prose("For each parameter p that trains:"), formulas(rules)]
-        )
-
-    def layer_section(self, shown: Shown) -> Section:
-        example, node, figure = self._example, shown.node, self._example.figure
-        wording, items, results = wording_of(example.network, node), list[Working](), dict[str, Array]()
-        wanted = None
-        if not self._selection.has_matrices and not stages_of(node, wording):  # Only some neurons are shown.
-            sums = Sums(LayerValues(example, node), self._selection.most_terms)
-            wanted = {
-                each for cell in shown.cells if cell is not None for each in sums.of_layer(cell).parameters
-            }
-        for field, slot in node.slots.items():
-            if (buffer := slot.view.buffer) not in example.gradients:
-                continue
-            name, old, slopes = (
-                as_symbol(wording.symbol(field)),
-                example.arrays[buffer].ravel(),
-                example.gradients[buffer].ravel(),
-            )
-            new = old.copy()
+def update_sections(example: Example, selection: Selection, rate: float) -> Iterator[Section]:
+    eta = example.figure(rounded := example.network.dtype.type(rate))
+    rules = formulas([line("η", eta), Line("new p", "p − η · ∂L/∂p")])
+    yield Section("A step of gradient descent", [Prose("For each parameter p that trains:"), rules])
+    for shown in (each for each in selection.layers if isinstance(each, Shown)):
+        items, results, used = list[Working](), {}, _used(example, shown, selection)
+        for buffer, (name, slot) in trainable(example, shown.node).items():
+            old, slopes = example.arrays[buffer].ravel(), example.gradients[buffer].ravel()
             with np.errstate(over="ignore"):
-                Sgd(new, float(self._rate), momentum=0)(slopes.copy())
-            results[f"new {name}"] = slot.view.array(new)
-            cells = (
-                abridged(old.size, MOST_TERMS)
-                if wanted is None
-                else [*sorted(c for b, c in wanted if b is buffer)]
-            )
+                Sgd(new := old.copy(), float(rounded), momentum=0)(slopes.copy())
+            if selection.has_matrices:
+                results[f"new {name}"] = slot.view.array(new)
+            cells = abridged(old.size, MOST_TERMS) if used is None else [c for b, c in used if b is buffer]
             for cell in cells:
                 if cell is None:
                     items.append(gap(old.size, cells, "values"))
                     continue
-                own = name + index_text(slot_index(example, slot, cell))
-                slope = Term(f"∂L/∂{own}") if example.is_worksheet else figure(slopes[cell])
-                step = figure(old[cell]) - figure(self._rate) * slope
+                own = name + slot_place(slot, cell)
+                slope = Term(f"∂L/∂{own}") if example.is_worksheet else example.figure(slopes[cell])
                 if not items or not items[-1].lines:
                     items.append(Working("", []))
+                step = example.figure(old[cell]) - eta * slope
                 items[-1].lines.append(line(f"new {own}", step, example.result(new[cell])))
-        blocks: list[Block] = [Workings(items)] if items else []
-        blocks += arrays(results, example.result) if self._selection.has_matrices else []
-        return Section(f"Update of layer {verbatim(node.name)}", blocks)
+        if items:
+            title = f"Update of layer {verbatim(shown.node.name)}"
+            yield Section(title, [Workings(items), *arrays(results, example.result)])
+
+
+def _used(example: Example, shown: Shown, selection: Selection) -> list[Cell] | None:
+    """The parameters' cells in the sums of the neurons that were asked for, if any were."""
+    if selection.has_matrices or wording_of(example.network, shown.node).parts:
+        return None
+    sums = Sums(LayerValues(example, shown.node), selection.most_terms)
+    used = {each for cell in shown.cells if cell is not None for each in sums.of_layer(cell).parameters}
+    return sorted(used, key=lambda each: each[1])
