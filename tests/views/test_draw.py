@@ -167,10 +167,18 @@ def test_a_long_curve_keeps_its_spike(tmp_path):
     assert len(svg) < 50_000
 
 
-def test_the_readme_s_picture_is_current():
-    shipped = (Path(__file__).parents[2] / "docs" / "network.svg").read_text("utf-8")
-    fix = "run: nnspec draw example:divisible_by_3_trained --output docs/network.svg"
-    assert shipped == nnspec.load("example:divisible_by_3_trained").draw().svg(), fix
+@pytest.mark.parametrize(
+    ("name", "command"),
+    [
+        ("network.svg", "draw example:divisible_by_3_trained"),
+        ("gradients.svg", "draw example:mazur --gradients"),
+        ("plot.svg", "plot example:xor --layer hidden"),
+    ],
+)
+def test_the_manual_s_pictures_are_current(cli, name, command):
+    cli(*command.split(), "--output", name)
+    shipped = (Path(__file__).parents[2] / "docs" / name).read_text("utf-8")
+    assert shipped == Path(name).read_text("utf-8"), f"run: nnspec {command} --output docs/{name}"
 
 
 def drawn_cells(net):
