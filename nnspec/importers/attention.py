@@ -10,9 +10,20 @@ from typing import Any
 
 import numpy as np
 
+from nnspec import limits
 from nnspec.importers.arranging import arranged
 from nnspec.importers.draft import Draft
-from nnspec.importers.origins import Index, is_all_of, origin, places, plain_entry, unscaled, unshifted, whole
+from nnspec.importers.origins import (
+    Index,
+    is_all_of,
+    maker,
+    origin,
+    places,
+    plain_entry,
+    unscaled,
+    unshifted,
+    whole,
+)
 from nnspec.importers.scores import Scores
 from nnspec.importers.value import Value
 from nnspec.typing import Array, Shape
@@ -30,6 +41,7 @@ def attention(
     offsets: Value | Array | None = None,
 ) -> Value:
     """softmax(q·kᵀ·scale + offsets)·v, without the keys where `mask` is 0 or an offset is −∞."""
+    _check_size((*q.shape[:-1], k.shape[-2]), v.shape[-1], q.size)
     scores = Scores(draft, finds_product=False, causal=causal)
     if isinstance(mask, Value):
         scores.masks.append((mask.source, places(mask), False))
@@ -44,10 +56,11 @@ def attention(
 
 def recognised(draft: Draft, weights: Value, v: Value, name: str | None) -> Value | None:
     """`weights`·v as attention, if the weights are the softmax of a product that was only scaled and masked."""
-    source, index = origin(draft, weights.source, places(weights))
-    layer = plain_entry(draft, source, "activation")
+    layer = maker(draft, weights.source, "activation")
     if not layer or layer.layer.activation.type != "softmax" or min(len(v.shape), len(weights.shape)) < 2:
         return None
+    _check_size(weights.shape, v.shape[-1])
+    _, index = origin(draft, weights.source, places(weights))
     # Keras multiplies the keys by the queries, and transposes the weights afterwards.
     axis = layer.layer.activation.softmax_axis(layer.shape) - len(layer.shape)
     if axis < -2 or not is_all_of(index.swapaxes(axis, -1), layer.shape):
@@ -88,6 +101,11 @@ def projected(draft: Draft, x: Value, weights: Array, bias: Any) -> Value | None
     fields |= {"output_weights": weights, "output_bias": bias}
     y = draft.layer("attention", *read[:count], name=entry.name, **fields)
     return draft.reshape(y, (*x.shape[:-1], len(weights)))
+
+
+def _check_size(scores: Shape, width: int, given: int = 0) -> None:
+    """Following cells takes memory, so the limit comes first: for the scores, the weights and the result."""
+    limits.ROW_VALUES.check(given + math.prod(scores[:-1]) * (2 * scores[-1] + width), "its attention")
 
 
 def _layer(

@@ -17,7 +17,7 @@ from nnspec.typing import Array, DType
 
 _LONGEST = 100
 """A longer formula is easier to read, and to check in a trace, as two."""
-_STAGES = {
+STAGES: dict[str, tuple[tuple[str, str, int | None], ...]] = {
     "scale": (("factor", "*", 1), ("shift", "+", 0)),
     "normalize": (("mean", "-", 0), ("std", "/", 1)),
     "clip": (("min", "max", None), ("max", "min", None)),
@@ -88,10 +88,10 @@ def as_formula(entry: Entry, dtype: DType) -> Cellwise | None:
         return Cellwise(layer.tree, dict(layer.parameters or {}))
     if layer.type in ("activation", "add", "multiply"):
         return Cellwise(reduce(lambda a, b: call("+" if layer.type == "add" else "*", a, b), read), {})
-    if layer.type not in _STAGES:
+    if layer.type not in STAGES:
         return None
     tree, parameters = read[0], {}
-    for field, operation, idle in _STAGES[layer.type]:
+    for field, operation, idle in STAGES[layer.type]:
         value = getattr(layer, field)
         if isinstance(value, np.ndarray):
             name = {"min": "low", "max": "high"}.get(field, field)

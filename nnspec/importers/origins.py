@@ -24,22 +24,34 @@ _MOVES: dict[str, Callable[[Index, Any], Index]] = {
 }
 
 
+def _moves(draft: Draft, source: int) -> list[Entry]:
+    """The entries that only moved the cells of `source`, from the last to the first."""
+    found = []
+    while entry := plain_entry(draft, source, *_MOVES):
+        found.append(entry)
+        source = entry.sources[0]
+    return found
+
+
+def maker(draft: Draft, source: int, *types: str) -> Entry | None:
+    """The entry that computed the cells of `source`, if it is of such a type. Unlike `origin`, this is cheap."""
+    return plain_entry(draft, moved[-1].sources[0] if (moved := _moves(draft, source)) else source, *types)
+
+
 def origin(draft: Draft, source: int, index: Index) -> tuple[int, Index]:
     """The entry that computed these cells of `source`, before any were moved, and their places in it."""
-    while source >= 0 and not (entry := draft.entries[source]).part and entry.layer.type in _MOVES:
-        layer: Any = entry.layer
-        if not layer.activation.is_identity:
-            break
+    for entry in _moves(draft, source):
         shape = draft.shape_of(source := entry.sources[0])
-        index = _MOVES[layer.type](np.arange(math.prod(shape)).reshape(shape), layer).reshape(-1)[index]
+        cells = np.arange(math.prod(shape)).reshape(shape)
+        index = _MOVES[entry.layer.type](cells, entry.layer).reshape(-1)[index]
     return source, index
 
 
 def constant_cells(draft: Draft, x: Value) -> Any:
     """The cells of `x` if they are those of a `constant` layer, and else `None`."""
-    source, index = origin(draft, x.source, places(x))
-    if source < 0 or (entry := draft.entries[source]).layer.type != "constant":
+    if not (entry := maker(draft, x.source, "constant")):
         return None
+    _, index = origin(draft, x.source, places(x))
     return np.broadcast_to(entry.layer.given_parameters()["value"], entry.shape).reshape(-1)[index]
 
 

@@ -250,18 +250,20 @@ def test_integer_inputs_of_a_free_length_import_back(keys, tmp_path):
     )
 
 
-def test_another_rounding_is_not_exported_in_silence(tmp_path):
+def test_another_rounding_is_refused_with_its_fix(tmp_path):
     x = np.random.default_rng(0).random((50, 2), np.float32)
-    net = nnspec.load("example:xor").quantize(x)
-    with pytest.warns(nnspec.NnspecWarning, match="`rounding: tflite_micro` and `dtype: float64`"):
-        net.save(path := tmp_path / "xor.onnx")
+    net, path = nnspec.load("example:xor").quantize(x), tmp_path / "xor.onnx"
+    with pytest.raises(nnspec.FileError, match="set `rounding: onnx` and `dtype: float32`"):
+        net.save(path)
+    assert not path.exists()
     twin = net.derive(net.spec.replace(rounding="onnx", dtype="float32"))
+    twin.save(path)
     np.testing.assert_array_equal(session(path).run(None, {"input": x})[0], twin(x))
 
 
 @pytest.mark.parametrize(("flags", "product"), [([], "QLinearConv"), (["--qdq"], "Gemm")])
 def test_the_command_writes_either_form(flags, product, cli, tmp_path):
-    nnspec.load("example:xor").quantize([[0, 0], [1, 1]]).save(spec := tmp_path / "xor.yaml")
-    result = cli("convert", spec, path := tmp_path / "xor.onnx", *flags)
-    assert "can differ" in result.output
+    net = nnspec.Network(nnspec.load("example:xor").spec.replace(dtype="float32", record=None))
+    net.quantize([[0, 0], [1, 1]], rounding="onnx").save(spec := tmp_path / "xor.yaml")
+    cli("convert", spec, path := tmp_path / "xor.onnx", *flags)
     assert product in {node.op_type for node in onnx.load(path).graph.node}

@@ -362,6 +362,60 @@ def test_class_is_left_out_only_beside_its_own_scores(tmp_path):
     imported_with(g.model(winner, value), tmp_path, {"x": g.random(5, 4)})
 
 
+@pytest.mark.parametrize(
+    "build",
+    [
+        lambda g: g.Gather(g.random(4, 3), g.ArgMax("x", axis=1, keepdims=0)),
+        lambda g: g.Gather(g.random(4), g.ArgMax("x", axis=1)),
+        lambda g: g.Gather([5, 6, 7, 8], g.ArgMax(g.Neg("x"), axis=1)),
+    ],
+    ids=["a codebook", "reals", "other scores"],
+)
+def test_what_a_winner_looks_up_is_an_output_unless_it_is_a_class(build, tmp_path):
+    g = Graph(["N", 4])
+    net = imported_with(g.model(g.Softmax("x"), build(g)), tmp_path, {"x": g.random(5, 4)})
+    assert len(net.outputs) == 2
+
+
+def test_an_input_that_nothing_reads_keeps_its_place(tmp_path):
+    g = Graph(["N", 4])
+    model = g.model(g.Relu(g.input("read", ["N", 2])))
+    net = imported_with(model, tmp_path, {"x": g.random(3, 4), "read": g.random(3, 2)})
+    assert list(net.inputs) == ["x", "read"]
+    assert load(model, tmp_path, outputs=["output"]).inputs == {"input": (2,)}
+
+
+def test_entropy_clips_the_log_of_zero_at_the_lowest_float(tmp_path):
+    g = Graph(["N", 4])
+    p = g.Relu("x")
+    imported(g.model(g.Mul(g.Clip(g.Log(p), np.finfo(np.float32).min), p)), tmp_path)
+
+
+@pytest.mark.parametrize("real", [np.float32, np.float64])
+def test_a_shape_with_a_free_batch_is_scaled_in_its_own_precision(real, tmp_path):
+    g = Graph(["N", 1, 10])
+    shape = g.Cast(g.Shape("x"), to=helper.np_dtype_to_tensor_dtype(np.dtype(real)))
+    sizes = g.Cast(g.Mul(shape, np.float32([1, 1, 0.7]).astype(real)), to=TensorProto.INT64)
+    imported(g.model(g.Resize("x", "", "", sizes)), tmp_path)
+
+
+def test_integers_have_no_negative_zero(tmp_path):
+    g = Graph(["N", 2])
+    net = load(g.model(g.Cast("x", to=TensorProto.INT64)), tmp_path)
+    assert net([-0.5, -1.5]).tobytes() == np.float32([0, -1]).tobytes()
+
+
+def test_default_of_a_functions_attribute(tmp_path):
+    imports = 'opset_import: ["" : 17, "mine" : 1]'
+    model = onnx.parser.parse_model(
+        f"<ir_version: 9, {imports}> net (float[N, 3] x) => (float[N, 3] y)"
+        "{ h = mine.Leaky(x) y = mine.Leaky <slope = 3.0> (h) }"
+        f'<domain: "mine", {imports}> Leaky <slope: float = 0.5> (a) => (b)'
+        "{ b = LeakyRelu <alpha: float = @slope> (a) }"
+    )
+    imported(model, tmp_path)
+
+
 def test_node_that_no_output_depends_on(tmp_path):
     g = Graph(["N", 4])
     g.Asin("x")

@@ -31,6 +31,8 @@ DOUBLING = np.array([1, 1, 2, 2], np.float32)
         (lambda g: g.Multinomial(g.Flatten("x")), "draws random numbers"),
         (lambda g: g.Add(g.Cast("x", to=TensorProto.INT8), np.int8(1)), "int8 with values that may overflow"),
         (lambda g: g.Mul(g.ArgMax("x", axis=2), 2**23), "may pass 16,777,216"),
+        (lambda g: g.Gather([0, 2**24 + 1], g.ArgMax("x", axis=1)), "may pass 16,777,216"),
+        (lambda g: g.Where(g.IsNaN("x"), 2**24 + 1, 0), "may pass 16,777,216"),
         (lambda g: g.Equal(g.Cast("x", to=TensorProto.INT64), 2**24 + 1), "may pass 16,777,216"),
         (lambda g: g.Cast(g.Cast("x", to=TensorProto.INT64), to=TensorProto.UINT8), "may overflow"),
         (lambda g: g.Mod("x", 2.0, fmod=1), "remainder of integers"),
@@ -242,6 +244,8 @@ def nested_functions(levels, body="b = Relu(a)"):
 
 HUGE, ONE = [10**6, 10**6], numpy_helper.from_array(np.ones(1, np.int64))
 LONG = "x" * 200_000
+BODY = onnx.parser.parse_graph("step (float[1] a) => (float[1] b) { b = Identity(a) }")
+SCAN = {"body": BODY, "num_scan_inputs": 1, "scan_input_axes": [1], "scan_output_axes": [1]}
 PAST_A_LIMIT = {
     "filled": (lambda: built(lambda g: g.Add("x", g.ConstantOfShape(HUGE))), "parameters"),
     "filled integers": (
@@ -270,6 +274,17 @@ PAST_A_LIMIT = {
     "stretched": (lambda: built(lambda g: g.Expand("x", [1, 10**9]), ["N", 1]), "values a row"),
     "resized": (lambda: built(lambda g: g.Resize("x", "", [1.0, 1e9])), "values a row"),
     "evaluated": (lambda: built(lambda g: g.Add("x", g.Pow(g.random(5000, 1), g.random(5000)))), "computed"),
+    "slow constant": (
+        lambda: built(
+            lambda g: g.Add("x", g.MaxPool(g.ConstantOfShape([1, 1, 999, 999]), kernel_shape=[400] * 2))
+        ),
+        "computed",
+    ),
+    "steps": (lambda: built(lambda g: g.Scan("x", **SCAN), [1, 50_000]), "layers"),
+    "attended": (
+        lambda: built(lambda g: g.MatMul(g.Softmax(g.MatMul("x", g.Transpose("x"))), "x"), [9000, 1]),
+        "values a row",
+    ),
     "layers": (lambda: nested_functions(15), "layers"),
     "inlined": (lambda: nested_functions(14, f'b = Elu <note = "{LONG}"> (a)'), "bytes"),
     "texts": (lambda: built(lambda g: g.Add("x", np.array([LONG, *[""] * 10**4], object))), "computed"),

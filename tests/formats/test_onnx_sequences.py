@@ -313,3 +313,27 @@ def test_a_hopeless_offset_on_the_only_key_that_a_causal_query_sees(tmp_path):
     g = Graph(["N", 1, 4, 2], opset=23)
     padding = np.tile(np.float32([-1e9, 0, 0, 0]), (4, 1))
     imported(g.model(g.Attention("x", "x", "x", padding, is_causal=1)), tmp_path)
+
+
+def test_a_shift_after_a_linear_cell_is_not_its_bias(tmp_path):
+    g = Graph(["N", 5, 3])
+    linear = {"activations": ["Affine"], "activation_alpha": [1.0], "activation_beta": [0.0]}
+    steps = g.Transpose("x", perm=[1, 0, 2])
+    _, last = g.RNN(steps, g.random(1, 2, 3), g.random(1, 2, 2), hidden_size=2, outputs=2, **linear)
+    imported(g.model(g.Add(g.Squeeze(last, [0]), g.random(2))), tmp_path)
+
+
+def test_strides_that_shrink_short_sequences_to_one_step(tmp_path):
+    g = Graph(["N", 2, "length"])
+    y = g.Conv("x", g.random(3, 2, 3), strides=[32], pads=[1, 1])
+    model, x = g.model(g.ReduceSum(y, [2])), g.random(2, 2, 500)
+    assert_close(load(model, tmp_path)(x), session(model).run(None, {"x": x})[0])
+
+
+@pytest.mark.parametrize(
+    "build", [lambda g: g.Slice("x", [0], [2**62], [2], [300]), lambda g: g.Trilu("x", 300, upper=0)]
+)
+def test_what_only_long_sequences_meet_needs_a_shape(build, tmp_path):
+    g = Graph(["N", 2, "length"])
+    with pytest.raises(FreeShapes):
+        load(g.model(build(g)), tmp_path)

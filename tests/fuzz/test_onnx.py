@@ -183,12 +183,19 @@ def might_be_huge(model):
     return any(1000 < abs(size) < 2**62 for size in sizes)
 
 
+def might_quantize_nan(model):
+    """ONNX does not say which integer that gives."""
+    arrays = (numpy_helper.to_array(tensor) for tensor in model.graph.initializer)
+    quantizes = any(node.op_type == "QuantizeLinear" for node in model.graph.node)
+    return quantizes and any(array.dtype.kind == "f" and not np.isfinite(array).all() for array in arrays)
+
+
 def runtime_result(data):
     """None where the model is invalid or huge, or its result is too close to overflow to compare."""
     model = onnx.ModelProto.FromString(data)
     for rows in (3, 1):
         try:
-            if might_be_huge(model):
+            if might_be_huge(model) or might_quantize_nan(model):
                 return None
             onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
             x, y = run(model, rows)

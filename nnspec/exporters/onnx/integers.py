@@ -1,13 +1,11 @@
 """Integer layers as nodes. ONNX keeps weighted sums in integers, and computes all else on dequantized values."""
 
-import warnings
 from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
-from nnspec.errors import NnspecWarning
+from nnspec.errors import FileError
 from nnspec.exporters.onnx import windows
 from nnspec.exporters.onnx.functions import activate
 from nnspec.exporters.onnx.nodes import Nodes
@@ -15,26 +13,15 @@ from nnspec.ir.names import OUT, qualified
 from nnspec.network import BaseNetwork
 from nnspec.typing import Array
 
-N = TypeVar("N", bound=BaseNetwork)
 
-
-def as_onnx_computes(net: N, path: Path) -> N:
+def require_onnx_rounding(net: BaseNetwork, path: Path) -> None:
     """ONNX has one rounding, and quantizes float32 only."""
-    wanted = {"rounding": "onnx", "dtype": "float32"}
-    own = {"rounding": net.spec.rounding or "onnx", "dtype": net.dtype.name}
-    if not net.names.scalings or own == wanted:
-        return net
-    old, new = (
-        " and ".join(f"`{key}: {fields[key]}`" for key in own if own[key] != wanted[key])
-        for fields in (own, wanted)
-    )
-    warnings.warn(
-        f"{path}: ONNX has no integers with {old}, so the file's can differ from this network's; "
-        f"with {new} the network gives the file's",
-        NnspecWarning,
-        stacklevel=4,
-    )
-    return net.derive(net.spec.replace(**wanted, record=None))
+    own = {"rounding: onnx": net.spec.rounding in (None, "onnx"), "dtype: float32": net.dtype == np.float32}
+    if net.names.scalings and (lacking := [f"`{line}`" for line, holds in own.items() if not holds]):
+        raise FileError(
+            f"{path}: ONNX rounds in another way than this network, so the file would give other integers; "
+            f"set {' and '.join(lacking)} in its spec, or quantize a float32 network with --rounding onnx"
+        )
 
 
 def is_integer_layer(nodes: Nodes) -> bool:

@@ -9,7 +9,7 @@ from onnx import ModelProto, helper
 from nnspec import limits
 from nnspec.errors import FileError
 from nnspec.exporters.onnx.functions import activate
-from nnspec.exporters.onnx.integers import as_onnx_computes, integer_layer, is_integer_layer
+from nnspec.exporters.onnx.integers import integer_layer, is_integer_layer, require_onnx_rounding
 from nnspec.exporters.onnx.kinds import KINDS
 from nnspec.exporters.onnx.nodes import Export, Nodes
 from nnspec.files import replacing
@@ -26,7 +26,8 @@ _IR_VERSION = 9
 def write(contents: Contents, path: Path) -> None:
     if contents.record:
         raise FileError(f"{path}: an ONNX file has no place for a record; save it as .yaml or .npz")
-    model = _model(as_onnx_computes(contents.network, path), contents.qdq)
+    require_onnx_rounding(contents.network, path)
+    model = _model(contents.network, contents.qdq)
     model.graph.name = contents.name or model.graph.name
     limits.ONNX_BYTES.check(model.ByteSize(), path)
     with replacing(path) as file:

@@ -1,10 +1,11 @@
 """A classifier's winning class, where the file gives it beside the scores. It says nothing new, but may name them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any, NamedTuple
 
-from onnx import GraphProto, NodeProto
+from onnx import GraphProto, NodeProto, TensorProto
 
+_CLASS_TYPES = (TensorProto.INT32, TensorProto.INT64, TensorProto.STRING, TensorProto.BOOL)
 _CHOOSING = ("ArgMax", "Binarizer")
 _LOOKING_UP = ("ArrayFeatureExtractor", "Gather")
 _PASSING = (
@@ -31,13 +32,18 @@ def labels(graph: GraphProto) -> dict[str, Label]:
     """The outputs that are such classes."""
     makers = {name: node for node in graph.node for name in node.output}
     outputs = [output.name for output in graph.output]
-    choices = {name: choice for name in outputs if (choice := _choice(makers, name))}
+    stored = {tensor.name: tensor for tensor in graph.initializer}
+    stored |= {
+        name: a.t for name, node in makers.items() if node.op_type == "Constant" for a in node.attribute
+    }
+    lists = {name for name, t in stored.items() if len(t.dims) == 1 and t.data_type in _CLASS_TYPES}
+    choices = {name: choice for name in outputs if (choice := _choice(makers, name, lists))}
     others = [name for name in outputs if name not in choices]
     shown = {source: name for name in others for source in _chain(makers, name, _RESCORING)}
     found = {}
     for name, (scores, classes) in choices.items():
         beside = [shown[source] for source in _chain(makers, scores, _RESCORING) if source in shown]
-        if beside := beside or (others if classes and not others[1:] else []):
+        if beside:
             found[name] = Label(beside[0], classes)
     return found
 
@@ -47,10 +53,10 @@ def class_names(classes: list[Any]) -> list[str] | None:
     return names if all(name.strip() for name in names) and len(set(names)) == len(names) else None
 
 
-def _choice(makers: Mapping[str, NodeProto], name: str) -> Label | None:
+def _choice(makers: Mapping[str, NodeProto], name: str, lists: Container[str]) -> Label | None:
     *_, name = _chain(makers, name, _PASSING)
     classes, node = None, makers.get(name)
-    if node and node.op_type in _LOOKING_UP and len(node.input) == 2:
+    if node and node.op_type in _LOOKING_UP and len(node.input) == 2 and node.input[0] in lists:
         *_, name = _chain(makers, node.input[1], _PASSING)
         classes, node = node.input[0], makers.get(name)
     if node and node.op_type == "LinearClassifier" and node.output[1:] and name == node.output[0]:

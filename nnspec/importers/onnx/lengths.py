@@ -13,8 +13,8 @@ from onnx import NodeProto, ValueInfoProto
 from nnspec.errors import LimitError, SpecError, spec_error
 from nnspec.importers.lengths import with_free_lengths
 from nnspec.importers.onnx.node import Scope
-from nnspec.importers.onnx.operators.selection import ENDLESS
-from nnspec.importers.onnx.values import Flow
+from nnspec.importers.onnx.operators.selection import ENDLESS, cuts
+from nnspec.importers.onnx.values import Flow, Refused
 from nnspec.ir.names import Spelling
 from nnspec.typing import Shape
 
@@ -121,14 +121,21 @@ def _is_regular(node: NodeProto, short: Scope, long: Scope) -> bool:
     if not any(varies):
         return True
     options, operator = {a.name: a for a in node.attribute}, node.op_type
-    if operator == "Slice" and varies[0] and not all(_cuts_inside(node, each) for each in (given, other)):
+    results: list[Any] = [scope.tensors[node.output[0]] for scope in (short, long)]
+    if (
+        operator == "Slice"
+        and varies[0]
+        and (Refused in map(type, results) or not _cuts_alike(node, given, other))
+    ):
         return False
     if any(isinstance(x, Flow) for x in given):
         strided = "strides" in options and max(options["strides"].ints, default=1) > 1
         same = "auto_pad" in options and options["auto_pad"].s.startswith(b"SAME")
         follows_remainder = strided and (same or ("ceil_mode" in options and options["ceil_mode"].i))
-        return not follows_remainder and operator not in ("Resize", "Upsample")
-    result: Any = short.tensors[node.output[0]]
+        # Long strides can shrink both trials to one length, and then the layers after them seem not to follow it.
+        ends_alike = strided and not _differs(*results)
+        return not (follows_remainder or ends_alike or operator in ("Resize", "Upsample", "Trilu"))
+    result = results[0]
     if operator in _REGULAR:
         return True
     if operator in _COMPARING:
@@ -157,17 +164,22 @@ def _differs(a: Any, b: Any) -> bool:
     return bool(a.shape != b.shape) if isinstance(a, Flow) and isinstance(b, Flow) else type(a) is not type(b)
 
 
-def _cuts_inside(node: NodeProto, inputs: list[Any]) -> bool:
-    """A bound beyond a trial's length may lie inside a longer one."""
-    options = {a.name: list(a.ints) for a in node.attribute}
-    lists = zip(("starts", "ends", "axes"), inputs[1:], strict=False)
-    options |= {key: x.ravel().tolist() for key, x in lists if isinstance(x, np.ndarray)}
-    starts, ends = options.get("starts", []), options.get("ends", [])
-    return all(
-        not isinstance(bound, int) or not inputs[0].shape[axis] < abs(bound) < ENDLESS
-        for axis, *bounds in zip(options.get("axes") or range(len(starts)), starts, ends, strict=False)
-        for bound in bounds
-    )
+def _cuts_alike(node: NodeProto, given: list[Any], other: list[Any]) -> bool:
+    """A bound beyond a trial's length may lie inside a longer one, and a step may pass over both trials' ends."""
+    for inputs in (given, other):
+        options = {a.name: list(a.ints) for a in node.attribute}
+        lists = zip(("starts", "ends", "axes", "steps"), inputs[1:], strict=False)
+        options |= {key: x.ravel().tolist() for key, x in lists if isinstance(x, np.ndarray)}
+        for axis, *bounds, step in cuts(
+            options["starts"], options["ends"], *map(options.get, ("axes", "steps"))
+        ):
+            if given[0].shape[axis] == other[0].shape[axis]:
+                continue
+            if step != 1 or any(
+                isinstance(n, int) and inputs[0].shape[axis] < abs(n) < ENDLESS for n in bounds
+            ):
+                return False
+    return True
 
 
 def _compares_alike(operator: str, given: list[Any], other: list[Any]) -> bool:

@@ -5,14 +5,16 @@ from typing import Any
 import numpy as np
 
 from nnspec.importers.entries import Entry, Merge
+from nnspec.importers.fusing import STAGES
 from nnspec.layers.layer import Layer
 
-_HALVES: dict[str, dict[str, float | None]] = {
-    "scale": {"factor": 1, "shift": 0},
-    "normalize": {"mean": 0, "std": 1},
-    "clip": {"min": None, "max": None},
+_BIASES = {
+    "attention": ("output_weights", "output_bias", -1),
+    "conv": ("weights", "bias", 0),
+    "conv_transpose": ("weights", "bias", 0),
+    "dense": ("weights", "bias", -1),
 }
-"""The two steps of each cellwise kind, each with the value for which it does nothing."""
+"""The kinds that end in weighted sums: their fields, and the axis along which the bias varies."""
 
 
 def _is(value: Any, neutral: float | None) -> bool:
@@ -27,25 +29,13 @@ def _along(value: Any, entry: Entry, axis: int) -> bool:
 
 def _bias(host: Entry, entry: Entry) -> Layer | None:
     own, scale = vars(host.layer), vars(entry.layer)
-    if own.get("bias") is not False or entry.layer.type != "scale" or not _is(scale["factor"], 1):
+    if host.layer.type not in _BIASES or entry.layer.type != "scale":
         return None
-    axis = -1 if host.layer.type == "dense" else 0
-    if not _along(scale["shift"], entry, axis):
+    weights, bias, axis = _BIASES[host.layer.type]
+    lacks_bias = own[weights] is not False and own[bias] is False
+    if not (lacks_bias and _is(scale["factor"], 1) and _along(scale["shift"], entry, axis)):
         return None
-    return host.layer.model_copy(update={"bias": np.broadcast_to(scale["shift"], host.shape[axis])})
-
-
-def _output_bias(host: Entry, entry: Entry) -> Layer | None:
-    own, scale = vars(host.layer), vars(entry.layer)
-    if (host.layer.type, entry.layer.type) != ("attention", "scale") or own["output_weights"] is False:
-        return None
-    if (
-        own["output_bias"] is not False
-        or not _is(scale["factor"], 1)
-        or not _along(scale["shift"], entry, -1)
-    ):
-        return None
-    return host.layer.model_copy(update={"output_bias": np.broadcast_to(scale["shift"], host.shape[-1])})
+    return host.layer.model_copy(update={bias: np.broadcast_to(scale["shift"], host.shape[axis])})
 
 
 def _gamma_and_beta(host: Entry, entry: Entry) -> Layer | None:
@@ -73,9 +63,9 @@ def _gain(host: Entry, entry: Entry) -> Layer | None:
 
 def _halves(host: Entry, entry: Entry) -> Layer | None:
     """A cellwise layer has two steps. One that takes only the first is joined by one that takes the second."""
-    if host.layer.type != entry.layer.type or host.layer.type not in _HALVES:
+    if host.layer.type != entry.layer.type or host.layer.type not in STAGES:
         return None
-    (first, idle_first), (second, idle_second) = _HALVES[host.layer.type].items()
+    (first, _, idle_first), (second, _, idle_second) = STAGES[host.layer.type]
     own, later = vars(host.layer), vars(entry.layer)
     if not _is(own[second], idle_second) or not _is(later[first], idle_first):
         return None
@@ -107,4 +97,4 @@ def _longer_join(host: Entry, entry: Entry) -> Layer | None:
     return entry.layer if alike and len(host.sources) < 100 else None
 
 
-MERGES: tuple[Merge, ...] = (_bias, _output_bias, _gamma_and_beta, _gain, _halves, _padding, _longer_join)
+MERGES: tuple[Merge, ...] = (_bias, _gamma_and_beta, _gain, _halves, _padding, _longer_join)

@@ -34,6 +34,7 @@ def open_model(path: Path) -> ModelProto:
     limits.NODES.check(len(model.graph.node), path)
     if model.functions:
         _check_inlined(model, path)
+        _pass_defaults(model, path)
         with reading(path, "ONNX"):
             model = inliner.inline_local_functions(model)
     version, newest = opsets(model).get("", 1), onnx.defs.onnx_opset_version()
@@ -128,6 +129,24 @@ def _check_inlined(model: ModelProto, path: Path) -> None:
         total(lambda node: node.ByteSize() + largest * sum(bool(a.ref_attr_name) for a in node.attribute)),
         path,
     )
+
+
+def _pass_defaults(model: ModelProto, path: Path) -> None:
+    """The inliner forgets the defaults of a function's attributes, so each call states them."""
+    defaults = {}
+    for function in model.functions:
+        used = {a.ref_attr_name for node in nested(function.node) for a in node.attribute}
+        key = domain(function.domain), function.name, function.overload
+        defaults[key] = [a for a in function.attribute_proto if a.name in used]
+    for caller in (model.graph, *model.functions):
+        optional = set(getattr(caller, "attribute", ()))
+        for node in nested(caller.node):
+            given = {a.name: a for a in node.attribute}
+            for default in defaults.get((*_called(node), node.overload), ()):
+                if default.name not in given:
+                    node.attribute.append(default)
+                elif given[default.name].ref_attr_name in optional:
+                    raise FileError(f"{path}: a default behind another function's attribute is not supported")
 
 
 def _called(node: NodeProto) -> tuple[str, str]:

@@ -27,7 +27,7 @@ from nnspec.importers.onnx.values import (
     Refused,
     Tensor,
 )
-from nnspec.importers.onnx.whole_numbers import reach
+from nnspec.importers.onnx.whole_numbers import is_whole, reach, require_exact
 from nnspec.importers.value import Value
 from nnspec.layers.formulas.parser import parse
 from nnspec.layers.formulas.tree import Term, call, term
@@ -80,6 +80,20 @@ class Scope:
         if table is None or rows.strides != table.strides or rows.shape[1:] != table.shape[1:]:
             return None
         return table if len(rows) < len(table) else None
+
+    def real(self, values: Any, exact: bool = True) -> Constant:
+        """A constant as the network's floats. Unless it is only compared with, its integers must stay `exact`."""
+        array = np.asarray(values)
+        if array.dtype == object:
+            raise spec_error("it computes with the number of rows")
+        if array.dtype.kind not in "fiub":
+            raise spec_error("computing with text is not supported")
+        if array.dtype == self.draft.dtype:
+            return array
+        self.reserve(array.shape)
+        if exact and is_whole(array):
+            require_exact(reach(array), self.draft.dtype)
+        return rounded(array, self.draft.dtype)
 
     def reserve(self, shape: Sequence[int]) -> None:
         """Count a constant against the limit, before it is computed."""
@@ -177,7 +191,7 @@ class Node:
         flows = {key: self.with_rank(x, rank) for key, x in operands.items() if isinstance(x, Flow)}
         require_aligned(list(flows.values()))
         leader = next(iter(flows.values()))
-        arrays = {key: self.real(x) for key, x in operands.items() if key not in flows}
+        arrays = {key: self.scope.real(x) for key, x in operands.items() if key not in flows}
         for x in flows.values():
             arrays = {key: self.fitted(array, x) for key, array in arrays.items()}
         busy = [axis for array in arrays.values() for axis, n in enumerate(array.shape) if n > 1]
@@ -201,7 +215,7 @@ class Node:
 
     def constant(self, values: Constant, batch: int | None = None) -> Flow:
         """A layer that gives these values for every row."""
-        array = self.real(values)
+        array = self.scope.real(values)
         if not array.size:
             raise spec_error("its result is empty, which is not supported")
         row = array.reshape(array.shape[array.shape[:1] == (1,) :])
@@ -215,18 +229,6 @@ class Node:
             tree, arrays = _finite(parse("value"), {"value": row})
             found = self.draft.formula(tree, **arrays)
         return Flow(self.draft.reshape(found, array.shape), batch, values.dtype, reach(values))
-
-    def real(self, values: Any) -> Constant:
-        """A constant as floats."""
-        array = np.asarray(values)
-        if array.dtype == object:
-            raise spec_error("it computes with the number of rows")
-        if array.dtype.kind not in "fiub":
-            raise spec_error("computing with text is not supported")
-        if array.dtype == self.draft.dtype:
-            return array
-        self.scope.reserve(array.shape)
-        return rounded(array, self.draft.dtype)
 
     def activate(self, x: Flow, type: str, **options: Any) -> Flow:
         return self.unrow(x, self.draft.activate(self.row(x), {"type": type, **options} if options else type))

@@ -98,7 +98,7 @@ class _Reading:
         kept = [source for source in every if source.name in self.needed]
         if not kept:
             raise spec_error(f"its output {quoted(self.outputs[0])} does not depend on any input")
-        if self.wanted.outputs is None and len(kept) + len(self.outputs) > 2:
+        if self.wanted.outputs is None:
             kept = every  # Callers pass them by position, so one that nothing reads keeps its place.
         if shapes is not None and len(shapes) == len(every) > len(kept):
             shapes = tuple(shape for x, shape in zip(every, shapes, strict=True) if x.name in self.needed)
@@ -145,7 +145,7 @@ class _Reading:
         x = scope.tensors[output]
         lists = [scope.tensors.get(to.classes or "") for to in self.labels.values() if to.scores == output]
         for cells in lists:
-            if isinstance(cells, np.ndarray) and cells.dtype.kind != "f":
+            if isinstance(cells, np.ndarray):
                 return classes.class_names(cells.reshape(-1).tolist())
         return scope.classes.get(x.value) if isinstance(x, Flow) else None
 
@@ -180,7 +180,7 @@ def _output(scope: Scope, name: str, has_batch: bool) -> Value | Refused:
     if not isinstance(x, Flow):
         if x.dtype.kind not in "fiub" or not x.size or not np.isfinite(x).all():
             return Refused(spec_error(f"its output {quoted(name)} is a constant that a network cannot hold"))
-        return draft.constant(x.reshape(x.shape[has_batch and x.shape[:1] == (1,) :] or [1]))
+        return draft.constant(scope.real(x).reshape(x.shape[has_batch and x.shape[:1] == (1,) :] or [1]))
     if x.dtype.kind == "f" and x.dtype.itemsize < draft.dtype.itemsize:
         error = spec_error(f"its output {quoted(name)} is {x.dtype}, and a network gives float32 or float64")
         return Refused(error, OtherType())

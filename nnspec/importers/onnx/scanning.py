@@ -34,7 +34,7 @@ def unrolled(node: Node, inputs: list[Any], attributes: dict[str, Any], walk: Wa
         raise spec_error("damaged: its inputs differ in length, or its body lacks a state")
     steps, ends = lengths.pop(), [output.name for output in body.output]
     scope.unrolled_nodes += steps * (1 + len(list(nested(body.node))))
-    limits.NODES.check(scope.unrolled_nodes, "the model with its steps written out")
+    limits.LAYERS.check(scope.unrolled_nodes, "the model with one for each node of each step")
 
     needed, results = needed_for(body, ends), []
     tensors, makers = scope.tensors, scope.makers

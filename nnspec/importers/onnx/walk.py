@@ -177,12 +177,13 @@ def _folded(
 
 
 def _plain(values: Constant) -> Constant:
-    """A shape from which the batch has been dropped is plain numbers again."""
-    if values.dtype != object or any(isinstance(cell, Batch) for cell in values.flat):
+    """Beside a batch, a Python float stands for a float32. Without one, a shape is plain numbers again."""
+    if values.dtype != object:
         return values
-    return np.array(
-        values.tolist(), np.float32 if any(isinstance(c, float) for c in values.flat) else np.int64
-    )
+    cells = [float(np.float32(n)) if type(n) is float else n for n in values.flat]
+    kinds = {Batch: object, np.float64: np.float64, float: np.float32}
+    dtype = next((dtype for kind, dtype in kinds.items() if kind in map(type, cells)), np.int64)
+    return np.array(cells, dtype).reshape(values.shape)
 
 
 def _branch(node: Node, inputs: list[Any], attributes: dict[str, Any]) -> list[Tensor]:

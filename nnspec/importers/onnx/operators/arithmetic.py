@@ -12,6 +12,8 @@ from nnspec.importers.onnx.registry import layers
 from nnspec.importers.onnx.values import Constant, Flow, Operand
 from nnspec.importers.onnx.whole_numbers import bounded, is_whole, reach
 
+TOWARDS_ZERO = "sign({0}) * floor(abs({0})) + 0"
+"""The sum turns −0, which integers lack, into 0."""
 _COSH = "(exp(x) + exp(-x)) / 2"
 FUNCTIONS = {
     "Ceil": "-floor(-x)",
@@ -104,7 +106,7 @@ def _whole(node: Node, a: Operand, b: Operand) -> Flow:
         "Add": ("a + b", reach(a) + reach(b)),
         "Sub": ("a - b", reach(a) + reach(b)),
         "Mul": ("a * b", reach(a) * reach(b)),
-        "Div": ("sign(a / b) * floor(abs(a / b))", reach(a)),
+        "Div": (TOWARDS_ZERO.format("a / b"), reach(a)),
     }[node.operator]
     return bounded(node.formula(text, a=a, b=b), most, node.draft.dtype)
 
@@ -139,8 +141,8 @@ def clip(node: Node, x: Flow, min: Operand | None = None, max: Operand | None = 
         for side, bound in bounds.items():
             x = _limited(node, x, side, bound)
         return x
-    # Exporters write "no bound" as the largest float32.
-    largest = float(np.finfo(np.float32).max) if x.dtype == np.float32 else math.inf
+    # As an attribute, the largest float32 is the default, and stands for no bound.
+    largest = float(np.finfo(np.float32).max) if node.opset < 11 else math.inf
     low, high = (
         _number(bounds.get(side), default) for side, default in (("min", -math.inf), ("max", math.inf))
     )
@@ -168,10 +170,14 @@ def _limited(node: Node, x: Flow, side: str, bound: Operand) -> Flow:
             return node.activate(node.with_rank(x, bound.ndim), "relu")
     if not is_whole(x) and is_parameter(node, bound, x):
         return node.cellwise("clip", x, **{side: bound})
-    y = node.formula(
-        "max(x, low)" if side == "min" else "min(x, high)", x=x, **{"low" if side == "min" else "high": bound}
-    )
+    text, word = ("max(x, low)", "low") if side == "min" else ("min(x, high)", "high")
+    y = node.formula(text, x=x, **{word: compared(node, bound)})
     return replace(y, reach=max(reach(x), reach(bound)))
+
+
+def compared(node: Node, x: Operand) -> Operand:
+    """Rounding keeps the order, so a bound such as the largest integer need not be exact."""
+    return x if isinstance(x, Flow) else node.scope.real(x, exact=False)
 
 
 def _joined(node: Node, type: str, a: Flow, b: Flow) -> Flow:

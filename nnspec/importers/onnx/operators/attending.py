@@ -97,4 +97,4 @@ def _bias(node: Node, mask: Operand | None, scores: tuple[int, ...]) -> dict[str
     node.scope.reserve(scores[-2:])
     if mask.dtype == bool:
         return {"mask": mask.value if isinstance(mask, Flow) else mask}
-    return {"offsets": mask.value if isinstance(mask, Flow) else node.real(mask)}
+    return {"offsets": mask.value if isinstance(mask, Flow) else node.scope.real(mask)}

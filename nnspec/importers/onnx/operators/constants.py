@@ -24,7 +24,9 @@ def _quotient(a: Constant, b: Constant) -> Any:
 
 
 def _length_quotient(a: Any, b: Any) -> Any:
-    return a // b if Batch in (type(a), type(b)) else _quotient(np.array(a), np.array(b)).item()
+    if Batch in (type(a), type(b)):
+        return a // b
+    return a / b if isinstance(a, float) else _quotient(np.array(a), np.array(b)).item()
 
 
 def _equal(a: Constant, b: Constant) -> Any:

@@ -37,7 +37,7 @@ def _embedding(node: Node, table: Constant, tokens: Flow, axis: int) -> Flow:
     if node.traced and cast and cast.op_type == "Cast":  # An export of ours takes its tokens as floats.
         tokens = given if isinstance(given := node.scope.lookup(cast.input[0]), Flow) else tokens
     axis, draft = axis % table.ndim, node.draft
-    rows = np.moveaxis(node.real(table), axis, 0)
+    rows = np.moveaxis(node.scope.real(table), axis, 0)
     node.scope.reserve(rows.shape if axis else ())
     weights = rows.reshape(len(rows), -1)
     y = draft.layer("embedding", node.row(tokens), name=node.layer_name(), weights=weights)

@@ -111,7 +111,7 @@ def gemm(
     if beta != 1 and isinstance(c, Flow):
         c = multiply(node, c, np.array(beta))
     elif beta != 1 and not isinstance(c, Flow):
-        node.scope.reserve((c := node.real(c)).shape)
+        node.scope.reserve((c := node.scope.real(c)).shape)
         with np.errstate(all="ignore"):
             c = c * c.dtype.type(beta)
     return add(node, y, c)
@@ -134,7 +134,9 @@ def einsum(node: Node, *operands: Operand, equation: str) -> Flow:
     for x, term in sorted(pairs, key=lambda pair: not isinstance(pair[0], Flow)):
         shape = [n for a, n in zip(term, x.shape, strict=True) if a in long]
         tensor = (
-            draft.reshape(x.value, shape) if isinstance(x, Flow) else node.real(_reshaped(node, x, shape))
+            draft.reshape(x.value, shape)
+            if isinstance(x, Flow)
+            else node.scope.real(_reshaped(node, x, shape))
         )
         factors.append(Factor(tensor, [a for a in term if a in long]))
     (y, own), *others = factors

@@ -8,6 +8,7 @@ import numpy as np
 from nnspec.errors import spec_error
 from nnspec.importers.onnx.node import Node
 from nnspec.importers.onnx.operators.activations import as_one_axis
+from nnspec.importers.onnx.operators.arithmetic import compared
 from nnspec.importers.onnx.operators.reductions import reduced, without
 from nnspec.importers.onnx.registry import layers, views
 from nnspec.importers.onnx.values import Constant, Flow, Operand
@@ -27,9 +28,9 @@ TESTS = {
 
 @layers(*TESTS, whole=True)
 def compare(node: Node, a: Operand, b: Operand, *, broadcast: bool = False) -> Flow:
-    if is_whole(a):  # Rounding keeps the order, as long as it leaves one side alone.
+    if is_whole(a):  # One side may be rounded, but not both.
         require_exact(min(reach(a), reach(b)), node.draft.dtype)
-    return node.formula(TESTS[node.operator], bool, a=a, b=b)
+    return node.formula(TESTS[node.operator], bool, a=compared(node, a), b=compared(node, b))
 
 
 @views("Not", "IsNaN")
@@ -90,7 +91,7 @@ def hardmax(node: Node, x: Flow, *, axis: int | None = None) -> Flow:
 
 @layers("OneHot", whole=True)
 def one_hot(node: Node, x: Flow, depth: Constant, values: Constant, *, axis: int = -1) -> Flow:
-    if depth.size != 1 or values.shape != (2,) or not 1 <= node.real(depth).item() < math.inf:
+    if depth.size != 1 or values.shape != (2,) or not 1 <= node.scope.real(depth).item() < math.inf:
         raise spec_error("damaged: it needs a depth and two values")
     if not is_whole(x) or not -x.rank - 1 <= axis <= x.rank:
         raise spec_error("it needs integers, and an axis among theirs")

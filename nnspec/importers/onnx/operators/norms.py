@@ -72,7 +72,7 @@ def rms_normalization(
 def _affine(node: Node, x: Flow, gamma: Operand, beta: Operand) -> Flow:
     if isinstance(gamma, Flow) or isinstance(beta, Flow):
         return node.formula("x * gamma + beta", x=x, gamma=gamma, beta=beta)
-    return node.cellwise("scale", x, factor=node.real(gamma), shift=node.real(beta))
+    return node.cellwise("scale", x, factor=node.scope.real(gamma), shift=node.scope.real(beta))
 
 
 @layers("LpNormalization")

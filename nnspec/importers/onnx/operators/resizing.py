@@ -49,7 +49,7 @@ class _Axis(NamedTuple):
 
 @layers("Upsample", whole=True)
 def upsample(node: Node, x: Flow, scales: Floats, *, mode: str = "nearest") -> Flow:
-    return resize(node, x, node.real(scales).astype(np.float32), mode=mode)
+    return resize(node, x, node.scope.real(scales).astype(np.float32), mode=mode)
 
 
 @layers("Resize", whole=True)

@@ -144,7 +144,7 @@ def pad(
     if not node.traced and not any(map(any, border)):
         return x
     y = _zero_padded(node, x, border)
-    if value is None or not node.real(value).any():
+    if value is None or not node.scope.real(value).any():
         return y
     if value.size != 1:
         raise spec_error("damaged: its value is not a single number")

@@ -7,6 +7,7 @@ import numpy as np
 
 from nnspec.errors import Problem, spec_error
 from nnspec.importers.onnx.node import Node
+from nnspec.importers.onnx.operators.arithmetic import TOWARDS_ZERO
 from nnspec.importers.onnx.registry import folds, views
 from nnspec.importers.onnx.tensors import element_type
 from nnspec.importers.onnx.values import (
@@ -16,6 +17,7 @@ from nnspec.importers.onnx.values import (
     Length,
     MixesRows,
     NeedsOneRow,
+    Operand,
     OtherType,
     merged,
 )
@@ -25,7 +27,7 @@ from nnspec.typing import DType
 
 @views("Identity")
 @folds("Identity")
-def identity(node: Node, x: Flow | Constant) -> Flow | Constant:
+def identity(node: Node, x: Operand) -> Operand:
     return x
 
 
@@ -47,19 +49,15 @@ def dropout(
 
 @views("Cast")
 @folds("Cast")
-def cast(node: Node, x: Flow | Constant, *, to: int, saturate: bool = True, round_mode: str = "up") -> Any:
-    return (
-        converted(node, x, element_type(to))
-        if isinstance(x, Flow)
-        else _cast_constant(node, x, element_type(to))
-    )
+def cast(node: Node, x: Operand, *, to: int, saturate: bool = True, round_mode: str = "up") -> Operand:
+    return cast_like(node, x, np.empty(0, element_type(to)))
 
 
 @views("CastLike")
 @folds("CastLike")
 def cast_like(
-    node: Node, x: Flow | Constant, like: Flow | Constant, *, saturate: bool = True, round_mode: str = "up"
-) -> Any:
+    node: Node, x: Operand, like: Operand, *, saturate: bool = True, round_mode: str = "up"
+) -> Operand:
     dtype = np.dtype(np.int64) if like.dtype == object else like.dtype
     return converted(node, x, dtype) if isinstance(x, Flow) else _cast_constant(node, x, dtype)
 
@@ -68,7 +66,8 @@ def _cast_constant(node: Node, x: Constant, dtype: DType) -> Constant:
     if x.dtype == object:  # Older exporters carry shapes as floats on the way.
         if dtype.itemsize < 4:
             raise spec_error("it depends on the number of rows")
-        cells = [n if isinstance(n, Batch) else float(n) if dtype.kind == "f" else int(n) for n in x.flat]
+        plain: Any = {"float32": float, "float64": np.float64}.get(dtype.name, int)
+        cells = [n if isinstance(n, Batch) else plain(n) for n in x.flat]
         return np.array(cells, object).reshape(x.shape)
     if "U" in (x.dtype.kind, dtype.kind):
         raise spec_error("computing with text is not supported")
@@ -90,7 +89,7 @@ def converted(node: Node, x: Flow, dtype: DType) -> Flow:
     if dtype.kind == "b":
         return node.formula("x != 0", bool, x=x)
     if x.dtype.kind == "f":
-        return node.formula("sign(x) * floor(abs(x))", dtype, x=x)
+        return node.formula(TOWARDS_ZERO.format("x"), dtype, x=x)
     if dtype == np.int32 and x.dtype == np.int64 and x.value.source < 0:
         return replace(x, dtype=dtype)  # Tokens. An input too large for this is too large for any table.
     if not np.can_cast(x.dtype, dtype) and (dtype.kind == "u" or reach(x) > np.iinfo(dtype).max):
