@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from nnspec import limits
@@ -179,6 +180,7 @@ def _valid(foreign: str) -> str:
     return re.sub("_+", "_", "".join(c if _is_name(c) else "_" for c in text)).strip("_")
 
 
+@lru_cache
 def _is_name(text: str) -> bool:
     try:
         return checked_name(text) == text

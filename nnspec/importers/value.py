@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from nnspec.errors import spec_error
 from nnspec.layers.activation import checked_axis
@@ -21,7 +22,7 @@ class Value:
     def of(cls, source: int, shape: Sequence[int]) -> "Value":
         return cls(source, tuple(shape), tuple(range(len(shape))))
 
-    @property
+    @cached_property
     def shape(self) -> Shape:
         return tuple(self.view[axis] for axis in self.axes)
 

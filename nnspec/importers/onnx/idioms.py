@@ -8,7 +8,7 @@ import numpy as np
 from onnx import NodeProto, TensorProto
 
 from nnspec.importers import composites
-from nnspec.importers.onnx.node import Node, Scope
+from nnspec.importers.onnx.node import Node
 from nnspec.importers.onnx.operators.activations import over_axis, softmax
 from nnspec.importers.onnx.operators.arithmetic import binary, is_parameter
 from nnspec.importers.onnx.operators.linear import attended
@@ -24,6 +24,7 @@ from nnspec.importers.onnx.patterns import (
     times,
     variable,
 )
+from nnspec.importers.onnx.scope import Scope
 from nnspec.importers.onnx.values import Floats, Flow
 
 Build = Callable[[Node, Flow, Found], Flow | None]

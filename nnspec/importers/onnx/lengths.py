@@ -12,8 +12,8 @@ from onnx import NodeProto, ValueInfoProto
 
 from nnspec.errors import LimitError, SpecError, spec_error
 from nnspec.importers.lengths import with_free_lengths
-from nnspec.importers.onnx.node import Scope
 from nnspec.importers.onnx.operators.selection import ENDLESS, cuts
+from nnspec.importers.onnx.scope import Scope
 from nnspec.importers.onnx.values import Flow, Refused
 from nnspec.ir.names import Spelling
 from nnspec.typing import Shape

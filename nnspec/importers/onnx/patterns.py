@@ -8,7 +8,7 @@ import numpy as np
 from onnx import NodeProto
 
 from nnspec.importers.onnx.naming import traced
-from nnspec.importers.onnx.node import Scope
+from nnspec.importers.onnx.scope import Scope
 
 Found = dict[str, Any]
 """The tensor's name for each variable, and the node for each labelled operator."""

@@ -18,7 +18,8 @@ from nnspec.importers.onnx import classes, ends, metadata
 from nnspec.importers.onnx.lengths import TINY, TRIALS, Drafted, for_any_length
 from nnspec.importers.onnx.merging import MERGES
 from nnspec.importers.onnx.model import needed_for, open_model, opsets
-from nnspec.importers.onnx.node import Scope
+from nnspec.importers.onnx.scope import Scope
+from nnspec.importers.onnx.tensors import Store
 from nnspec.importers.onnx.values import Batch, Flow, Length, MixesRows, NeedsOneRow, OtherType, Refused
 from nnspec.importers.onnx.walk import walk
 from nnspec.importers.value import Value
@@ -37,7 +38,7 @@ def read_selected(path: Path, wanted: Selection) -> Stored:
 
 class _Reading:
     def __init__(self, path: Path, wanted: Selection) -> None:
-        self.path, self.wanted, self.model = path, wanted, open_model(path)
+        self.store, self.wanted, self.model = Store(path), wanted, open_model(path)
         graph, self.is_ours = self.model.graph, self.model.producer_name == "nnspec"
         self.labels = classes.labels(graph)
         self.keys = {output.name: self._key(output.name, OUTPUT) for output in graph.output}
@@ -120,7 +121,7 @@ class _Reading:
         """The spec, if the inputs are a batch of `rows` rows, or else a single row without such an axis."""
         draft = Draft(dtype, "onnx")
         scope = Scope(
-            draft, rows or 1, opsets(self.model), self.path, finds_positions=is_trial or self.is_ours
+            draft, rows or 1, opsets(self.model), self.store, finds_positions=is_trial or self.is_ours
         )
         for source in sources:
             is_batch = rows is not None and (rows != 1 or source.rows in (0, 1))

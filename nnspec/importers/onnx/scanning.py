@@ -9,10 +9,11 @@ from onnx import GraphProto
 from nnspec import limits
 from nnspec.errors import spec_error
 from nnspec.importers.onnx.model import needed_for, nested
-from nnspec.importers.onnx.node import Node, Scope
+from nnspec.importers.onnx.node import Node
 from nnspec.importers.onnx.operators.indexing import gather
 from nnspec.importers.onnx.operators.selection import concat
 from nnspec.importers.onnx.operators.shapes import unsqueeze
+from nnspec.importers.onnx.scope import Scope
 from nnspec.importers.onnx.values import Flow, Refused, Tensor
 
 Walk = Callable[[GraphProto, Scope, Container[str]], None]

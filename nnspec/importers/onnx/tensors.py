@@ -29,8 +29,21 @@ def cells(tensors: Iterable[TensorProto]) -> int:
     return sum(abs(math.prod(tensor.dims[: limits.NESTING.most])) for tensor in tensors)
 
 
-def array(tensor: TensorProto, file: Path) -> Constant:
-    """The values of a tensor of the model in `file`, once its size has been counted."""
+class Store:
+    """The tensors of the model in `file`. Each is decoded once, however often the graph is walked."""
+
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._decoded: dict[int, tuple[TensorProto, Constant]] = {}
+
+    def array(self, tensor: TensorProto) -> Constant:
+        """Its size must have been counted."""
+        if id(tensor) not in self._decoded:  # Holding the tensor keeps its id its own.
+            self._decoded[id(tensor)] = tensor, _array(tensor, self._file)
+        return self._decoded[id(tensor)][1]
+
+
+def _array(tensor: TensorProto, file: Path) -> Constant:
     if len(tensor.dims) > limits.NESTING.most or min(tensor.dims, default=0) < 0:
         raise spec_error(f"damaged: its shape is {quoted(list(tensor.dims))}")
     if tensor.data_location == TensorProto.EXTERNAL:

@@ -17,9 +17,10 @@ from nnspec.importers.onnx import registry
 from nnspec.importers.onnx.evaluating import evaluated
 from nnspec.importers.onnx.idioms import recognised
 from nnspec.importers.onnx.model import domain, in_order, needed_for
-from nnspec.importers.onnx.node import Node, Scope
+from nnspec.importers.onnx.node import Node
 from nnspec.importers.onnx.operators.quantized import drafted_among_integers
 from nnspec.importers.onnx.scanning import unrolled
+from nnspec.importers.onnx.scope import Scope
 from nnspec.importers.onnx.values import (
     Batch,
     Constant,

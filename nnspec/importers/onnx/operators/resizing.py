@@ -108,6 +108,7 @@ def resize(
         )
         kernel, radius = (_tent, 1) if mode == "linear" else (partial(_cubic, a=cubic_coeff_a), 2)
         side = math.ceil(radius / width)
+        limits.FORMULA_LENGTH.check(2 * side * len(" + x * w"), "the sum of its neighbours")
         node.scope.reserve([change.new, 2 * side])
         neighbours = np.floor(places).astype(np.int64) + np.arange(1 - side, side + 1)[:, None]
         weights = kernel(abs(neighbours - places) * width)
