@@ -20,6 +20,7 @@ from nnspec.importers.onnx.values import (
     Length,
     MixesRows,
     NeedsOneRow,
+    Operand,
     OtherType,
 )
 from nnspec.importers.onnx.whole_numbers import reach
@@ -70,9 +71,10 @@ class Node:
     def layer_name(self) -> str | None:
         return naming.from_node(str(self.proto.name), self.proto.op_type, self.parameter_name())
 
-    def lengths(self, x: Flow) -> list[Length]:
+    def lengths(self, x: Operand) -> list[Length]:
         """The shape of `x` for the whole batch."""
-        return [self.scope.rows * n if axis == x.batch else n for axis, n in enumerate(x.shape)]
+        batch = x.batch if isinstance(x, Flow) else None
+        return [self.scope.rows * n if axis == batch else n for axis, n in enumerate(x.shape)]
 
     def row(self, x: Flow) -> Value:
         """`x` as a layer should see it: without a leading axis of length 1."""
@@ -189,6 +191,12 @@ class Node:
                 shape[axis] //= rows
                 return replace(x, value=self.draft.reshape(x.value, shape), batch=axis, outer=outer)
         raise MixesRows
+
+    def reshape_any(self, x: Operand, lengths: Sequence[Length]) -> Operand:
+        if isinstance(x, Flow):
+            return self.reshape(x, lengths)
+        self.scope.reserve(() if x.flags.c_contiguous else x.shape)
+        return x.reshape(np.array(lengths, np.int64))
 
     def fitted(self, array: Constant, x: Flow, axes: Iterable[int] | None = None) -> Constant:
         """A constant with the axes of `x`, cut to one cell on each of `axes` along which only `x` varies."""

@@ -105,13 +105,10 @@ class Flow:
             raise MixesRows
         return self.axis(axis)
 
-    def transposed(self, axes: list[int]) -> "Flow":
+    def transpose(self, axes: list[int]) -> "Flow":
+        """As an array's, so that it serves for any operand."""
         value = self.value.transposed(axes)
         return replace(self, value=value, batch=None if self.batch is None else axes.index(self.batch))
-
-    def swapped(self) -> "Flow":
-        """With the last two axes exchanged."""
-        return self.transposed([*range(self.rank - 2), self.rank - 1, self.rank - 2])
 
 
 @dataclass(frozen=True)

@@ -34,14 +34,7 @@ from nnspec.importers.onnx.values import (
 from nnspec.ir.names import OUT
 
 _NUMPY_REFUSALS = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError)
-_RANDOM = (
-    "RandomNormal",
-    "RandomNormalLike",
-    "RandomUniform",
-    "RandomUniformLike",
-    "Bernoulli",
-    "Multinomial",
-)
+_RANDOM = ("Random", "Bernoulli", "Multinomial")
 _RUNTIME_ONLY = ("com.microsoft.", "SimplifiedLayerNormalization")
 """ONNX Runtime's own operators, of which the `onnx` package has no definitions."""
 _PLAIN = (
@@ -112,7 +105,7 @@ def _in_turns(node: Node, inputs: list[Any]) -> Any:
 def _applied(node: Node, inputs: list[Any]) -> Any:
     proto = node.proto
     name = ".".join(filter(None, map(str, (domain(proto.domain), proto.op_type))))
-    if name in _RANDOM:
+    if name.startswith(_RANDOM):
         raise spec_error(
             "it draws random numbers, and a network gives the same result every time; "
             "export the model without sampling, as with deterministic=True"

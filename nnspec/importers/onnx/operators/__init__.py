@@ -1,6 +1,6 @@
 """What each ONNX operator means, by family. Importing this package fills the tables in `registry`."""
 
-from nnspec.importers.onnx.operators import (
+from nnspec.importers.onnx.operators import (  # noqa: F401
     activations,
     arithmetic,
     attending,
@@ -19,23 +19,3 @@ from nnspec.importers.onnx.operators import (
     shapes,
     windows,
 )
-
-__all__ = [
-    "activations",
-    "arithmetic",
-    "attending",
-    "constants",
-    "fused",
-    "indexing",
-    "linear",
-    "logic",
-    "norms",
-    "quantized",
-    "recurrent",
-    "reductions",
-    "resizing",
-    "scikit",
-    "selection",
-    "shapes",
-    "windows",
-]

@@ -50,11 +50,7 @@ def signed(node: Node, x: Flow) -> Flow:
 def binary(node: Node, a: Operand, b: Operand, *, broadcast: bool = False, axis: int | None = None) -> Flow:
     if broadcast and axis is not None:  # Opset 6 says where in `a` the axes of `b` begin.
         after = [1] * (len(a.shape) - axis % max(len(a.shape), 1) - len(b.shape))
-        b = (
-            node.reshape(b, [*node.lengths(b), *after])
-            if isinstance(b, Flow)
-            else b.reshape([*b.shape, *after])
-        )
+        b = node.reshape_any(b, [*node.lengths(b), *after])
     if is_whole(a) or (is_whole(b) and node.operator != "Pow"):
         return _whole(node, a, b)
     return {"Add": add, "Sub": subtract, "Mul": multiply, "Div": divide, "Pow": power}[node.operator](

@@ -70,7 +70,7 @@ def attend(
     name = node.layer_name() or "attention"
     y = q.holding(attention(node.draft, q.value, *memory, scale, name, is_causal and not pasts, **bias))
     if len(Q.shape) == 3:
-        y = node.reshape(y.transposed([0, 2, 1, 3]), [node.lengths(y)[0], queries, heads * v.shape[3]])
+        y = node.reshape(y.transpose([0, 2, 1, 3]), [node.lengths(y)[0], queries, heads * v.shape[3]])
     return [y, k, v]
 
 
@@ -80,11 +80,9 @@ def _by_head(node: Node, x: Operand, heads: int) -> Operand:
         return x
     if len(x.shape) != 3 or heads < 1 or x.shape[2] % heads:
         raise spec_error("damaged: an input needs four axes, or three and a number of heads that divides it")
-    size = x.shape[2] // heads
     if isinstance(x, Flow):
         x.inner_axis(2)
-        return node.reshape(x, [*node.lengths(x)[:2], heads, size]).transposed([0, 2, 1, 3])
-    return x.reshape(*x.shape[:2], heads, size).swapaxes(1, 2)
+    return node.reshape_any(x, [*node.lengths(x)[:2], heads, x.shape[2] // heads]).transpose([0, 2, 1, 3])
 
 
 def _bias(node: Node, mask: Operand | None, scores: tuple[int, ...]) -> dict[str, Any]:

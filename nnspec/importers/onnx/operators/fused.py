@@ -8,7 +8,7 @@ from nnspec.errors import quoted, spec_error
 from nnspec.importers.onnx.node import Node
 from nnspec.importers.onnx.operators.activations import PLAIN, swish
 from nnspec.importers.onnx.operators.arithmetic import add, multiply
-from nnspec.importers.onnx.operators.linear import matmul, transposed
+from nnspec.importers.onnx.operators.linear import matmul
 from nnspec.importers.onnx.registry import apply, layers
 from nnspec.importers.onnx.values import Floats, Flow, Operand
 
@@ -36,10 +36,8 @@ def conv(
     **attributes: Any,
 ) -> Flow:
     y = _plus(node, apply(node, "Conv", x, weights, bias, **attributes), residual)
-    names, values = (
-        _OPTIONS.get(activation or "", ()),
-        [] if activation_params is None else activation_params.tolist(),
-    )
+    names = _OPTIONS.get(activation or "", ())
+    values = [] if activation_params is None else activation_params.tolist()
     if np.shape(values) != (len(names),) and activation in _OPTIONS:
         raise spec_error(f"damaged: its activation_params do not fit {activation}")
     return _activated(node, y, activation, dict(zip(names, values, strict=False)))
@@ -140,4 +138,4 @@ def _arranged(x: Operand, batch: bool, matrix: bool) -> Operand:
         return x
     first, *middle, last = range(len(x.shape))
     axes = [*middle, first, last] if batch else [first, *middle, last]
-    return transposed(x, [*axes[:-2], axes[-1], axes[-2]] if matrix else axes)
+    return x.transpose([*axes[:-2], axes[-1], axes[-2]] if matrix else axes)

@@ -43,7 +43,7 @@ def _embedding(node: Node, table: Constant, tokens: Flow, axis: int) -> Flow:
     y = draft.layer("embedding", node.row(tokens), name=node.layer_name(), weights=weights)
     found = Flow(draft.reshape(y, tokens.shape + rows.shape[1:]), tokens.batch, table.dtype, reach(table))
     own = range(tokens.rank, found.rank)
-    return found.transposed([*own[:axis], *range(tokens.rank), *own[axis:]])
+    return found.transpose([*own[:axis], *range(tokens.rank), *own[axis:]])
 
 
 def gather(node: Node, x: Flow, indices: Constant, *, axis: int = 0) -> Flow:
@@ -106,13 +106,9 @@ def _target(node: Node, values: Constant, updates: Operand) -> Flow:
 def _assigned(node: Node, x: Flow, depth: int, places: Constant, updates: Operand, reduction: str) -> Flow:
     """With its first `depth` axes taken as one, `x` is followed by the updates, and each place takes its cell."""
     own, old = node.lengths(x), _merged(node, x, depth)
-    given = node.lengths(updates) if isinstance(updates, Flow) else list(updates.shape)
-    if given != [*places.shape, *own[depth:]]:
+    if node.lengths(updates) != [*places.shape, *own[depth:]]:
         raise spec_error(f"its updates of shape {list(updates.shape)} do not fit its indices")
-    if isinstance(updates, Flow):
-        new: Operand = node.reshape(updates, [places.size, *own[depth:]])
-    else:
-        new = updates.reshape(places.size, *updates.shape[places.ndim :])
+    new = node.reshape_any(updates, [places.size, *own[depth:]])
     places = places.reshape(-1)
     if reduction != "none":
         if reduction not in _COMBINING or len(np.unique(places)) < places.size:

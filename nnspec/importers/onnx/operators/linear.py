@@ -1,7 +1,7 @@
 """Matrix products. One with a constant matrix is a `dense` layer."""
 
 import re
-from collections.abc import Sequence
+from typing import TypeVar, cast
 
 import numpy as np
 
@@ -17,7 +17,6 @@ from nnspec.importers.onnx.values import (
     Batch,
     Constant,
     Flow,
-    Length,
     MixesRows,
     NeedsOneRow,
     Operand,
@@ -25,6 +24,7 @@ from nnspec.importers.onnx.values import (
 from nnspec.importers.products import Factor, contracted
 from nnspec.importers.value import Value
 
+T = TypeVar("T", bound=Operand)
 _SUBSCRIPTS = re.compile(r"[a-zA-Z]{0,32}(\.\.\.[a-zA-Z]{0,32})?")
 
 
@@ -33,19 +33,19 @@ def matmul(node: Node, a: Operand, b: Operand) -> Flow:
     if not a.shape or not b.shape:
         raise spec_error("damaged: one of its inputs has no axes")
     if isinstance(a, Flow) and not isinstance(b, Flow) and _is_matrix(b):
-        return _dense(node, a, b.swapaxes(-1, -2) if b.ndim > 1 else b)
+        return _dense(node, a, _swapped(b))
     if isinstance(b, Flow) and not isinstance(a, Flow) and _is_matrix(a):
         if b.rank < 2:
             return _dense(node, b, a)
-        result = _dense(node, b.swapped(), a)
-        return result.swapped() if a.ndim > 1 else result
+        result = _dense(node, _swapped(b), a)
+        return _swapped(result) if a.ndim > 1 else result
     if isinstance(a, Flow) and isinstance(b, Flow) and (found := attended(node, a, b)):
         return found
     # A plain list is a row on the left and a column on the right.
     rank = max(2, len(a.shape), len(b.shape))
-    left, right = _lengths(node, a), [*_lengths(node, b), *[1] * (len(b.shape) == 1)]
+    left, right = node.lengths(a), [*node.lengths(b), *[1] * (len(b.shape) == 1)]
     y = _product(
-        node, *(_reshaped(node, x, [*[1] * (rank - len(n)), *n]) for x, n in ((a, left), (b, right)))
+        node, *(node.reshape_any(x, [*[1] * (rank - len(n)), *n]) for x, n in ((a, left), (b, right)))
     )
     return without(node, y, [axis for axis, x in ((rank - 2, a), (rank - 1, b)) if len(x.shape) == 1])
 
@@ -103,7 +103,7 @@ def gemm(
             a = node.reshape(a, [node.lengths(a)[0], -1])
         _require_matrix(a)
     _require_matrix(b)
-    y = matmul(node, _swapped(a) if transA and a.shape[1:] else a, _swapped(b) if transB else b)
+    y = matmul(node, _swapped(a) if transA and a.shape else a, _swapped(b) if transB else b)
     if alpha != 1:
         y = multiply(node, y, np.array(alpha))
     if c is None or beta == 0:
@@ -136,12 +136,13 @@ def einsum(node: Node, *operands: Operand, equation: str) -> Flow:
         tensor = (
             draft.reshape(x.value, shape)
             if isinstance(x, Flow)
-            else node.scope.real(_reshaped(node, x, shape))
+            else node.scope.real(node.reshape_any(x, shape))
         )
         factors.append(Factor(tensor, [a for a in term if a in long]))
     (y, own), *others = factors
-    for place, other in enumerate(others, 1):
-        later = {*wanted, *(a for factor in others[place:] for a in factor.labels)}
+    last_uses = {a: place for place, factor in enumerate(others) for a in factor.labels}
+    for place, other in enumerate(others):
+        later = {*wanted, *(a for a, last in last_uses.items() if last > place)}
         kept = [
             a for a in dict.fromkeys([*own, *other.labels]) if a in later or (a in own) != (a in other.labels)
         ]
@@ -166,28 +167,13 @@ def _subscripts(equation: str, ranks: list[int]) -> tuple[list[list[str]], list[
 
     hidden = [rank - len(text.replace("...", "")) for text, rank in zip(texts, ranks, strict=True)]
     terms = list(map(labels, texts, hidden))
-    once = sorted(letter for letter in given if letter.isalpha() and given.count(letter) == 1)
+    once = sorted(letter for letter in set(given) if letter.isalpha() and given.count(letter) == 1)
     wanted = labels(result if arrow else "..." + "".join(once), max(hidden))
     if list(map(len, terms)) != ranks or not set(wanted) <= {letter for term in terms for letter in term}:
         raise spec_error(f"damaged: the equation {quoted(equation)} does not fit its inputs")
     if any(len(set(term)) < len(term) for term in (*terms, wanted)):
         raise spec_error(f"the equation {quoted(equation)} takes a diagonal, which is not supported")
     return terms, wanted
-
-
-def transposed(x: Operand, axes: list[int]) -> Operand:
-    return x.transposed(axes) if isinstance(x, Flow) else x.transpose(axes)
-
-
-def _lengths(node: Node, x: Operand) -> Sequence[Length]:
-    return node.lengths(x) if isinstance(x, Flow) else x.shape
-
-
-def _reshaped(node: Node, x: Operand, lengths: Sequence[Length]) -> Operand:
-    if isinstance(x, Flow):
-        return node.reshape(x, lengths)
-    node.scope.reserve(x.shape)
-    return x.reshape(np.array(lengths, np.int64))
 
 
 def _is_matrix(weights: Constant) -> bool:
@@ -199,8 +185,10 @@ def _require_matrix(operand: Operand) -> None:
         raise spec_error(f"it needs matrices, but one input has shape {list(operand.shape)}")
 
 
-def _swapped(operand: Operand) -> Operand:
-    return operand.swapped() if isinstance(operand, Flow) else operand.swapaxes(-1, -2)
+def _swapped(x: T) -> T:
+    """With the last two axes exchanged. A plain list stays as it is."""
+    *others, last = range(len(x.shape))
+    return cast(T, x.transpose([*others[:-1], last, *others[-1:]]))
 
 
 def _dense(node: Node, x: Flow, weights: Constant) -> Flow:

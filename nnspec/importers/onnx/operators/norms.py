@@ -148,7 +148,7 @@ def standardized(
     """A `layernorm` or an `rmsnorm` over `axes`."""
     axes = sorted({x.inner_axis(axis) for axis in axes})
     order = [*(axis for axis in range(x.rank) if axis not in axes), *axes]
-    moved = x.transposed(order)
+    moved = x.transpose(order)
     staying = moved.shape[: x.rank - len(axes)]
     shape = (*staying[staying[:1] == (1,) :], x.value.size // math.prod(staying))
     out = node.draft.layer(type, node.draft.reshape(moved.value, shape), name=name, epsilon=epsilon)

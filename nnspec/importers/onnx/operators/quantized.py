@@ -303,8 +303,8 @@ def _on_images(
 ) -> Flow:
     if not channels_last:
         return apply(node, operator, x, *rest, **attributes)
-    y = apply(node, operator, x.transposed([0, x.rank - 1, *range(1, x.rank - 1)]), *rest, **attributes)
-    return y.transposed([0, *range(2, y.rank), 1])
+    y = apply(node, operator, x.transpose([0, x.rank - 1, *range(1, x.rank - 1)]), *rest, **attributes)
+    return y.transpose([0, *range(2, y.rank), 1])
 
 
 @layers(

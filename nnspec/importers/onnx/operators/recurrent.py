@@ -99,7 +99,7 @@ def recurrent(
         if lengths:
             y = draft.formula("where(m, y, 0)", y=y, m=draft.reshape(common["mask"], (*lead, steps, 1)))
         found = x.holding(draft.reshape(y, (x.shape[0], steps, sides, units)))
-        return found if layout else found.transposed([1, 2, 0, 3])
+        return found if layout else found.transpose([1, 2, 0, 3])
 
     def final(part: str) -> Flow:
         is_result = part == common["keep"]
@@ -107,7 +107,7 @@ def recurrent(
         if lengths and states:  # An empty sequence ends in zeros, whatever it starts from.
             y = draft.formula("where(length, y, 0)", y=y, length=length)
         found = x.holding(draft.reshape(y, (x.shape[0], sides, units)))
-        return found if layout else found.transposed([1, 0, 2])
+        return found if layout else found.transpose([1, 0, 2])
 
     parts = enumerate(("last", "last_cell")[: 1 + (kind == "LSTM")], 1)
     return [every() if node.is_read(0) else None, *(final(p) if node.is_read(n) else None for n, p in parts)]
@@ -131,14 +131,9 @@ def _by_sequence(
     order = [0, 1, 2] if layout else [1, 0, 2]
     if any(len(state.shape) != 3 for state in starts if state is not None):
         raise spec_error("damaged: an initial state needs three axes")
-    given = [
-        each if each is None else each.transposed(order) if isinstance(each, Flow) else each.transpose(order)
-        for each in (x, *starts)
-    ]
-    if isinstance(lengths, Flow):
-        given.append(node.reshape(lengths, [*node.lengths(lengths), 1, 1]))
-    elif lengths is not None:
-        given.append(lengths.reshape(-1, 1, 1))
+    given = [each if each is None else each.transpose(order) for each in (x, *starts)]
+    if lengths is not None:
+        given.append(node.reshape_any(lengths, [*node.lengths(lengths), 1, 1]))
     flows = as_flows(node, [each for each in given if each is not None])
     first = flows[0]
     first.inner_axis(1), first.inner_axis(2)

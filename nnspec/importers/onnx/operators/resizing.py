@@ -80,15 +80,13 @@ def resize(
         raise spec_error(f"nearest_mode = {quoted(nearest_mode)} is not supported")
     _Axis(1, 1, 1).places(np.zeros(1), placing)
     chosen = [x.axis(axis) for axis in axes or range(x.rank)]
-    if len(set(chosen)) != len(chosen) or len(chosen) != (
-        len(sizes or ()) if sizes or scales is None else scales.size
-    ):
+    count = len(sizes or ()) if sizes or scales is None else scales.size
+    if not len(set(chosen)) == len(chosen) == count:
         raise spec_error("damaged: it needs a scale or a size for each axis")
-    changes = (
-        _by_sizes(node, x, chosen, sizes, keep_aspect_ratio_policy)
-        if sizes
-        else _by_scales(x, chosen, scales)
-    )
+    policy = keep_aspect_ratio_policy
+    changes = _by_sizes(node, x, chosen, sizes, policy) if sizes else _by_scales(x, chosen, scales)
+    if any(change.new < 1 for change in changes.values()):
+        raise spec_error("its result is empty, which is not supported")
     if all(change.old == change.new for change in changes.values()):
         return x
     for axis, change in changes.items():
@@ -102,10 +100,8 @@ def resize(
             )
             x = node.take(x, np.clip(nearest, 0, change.old - 1).astype(np.int64), axis)
             continue
-        places, width = (
-            change.places(cells.astype(np.float64), placing),
-            min(change.scale, 1) if antialias else 1,
-        )
+        places = change.places(cells.astype(np.float64), placing)
+        width = min(change.scale, 1) if antialias else 1
         kernel, radius = (_tent, 1) if mode == "linear" else (partial(_cubic, a=cubic_coeff_a), 2)
         side = math.ceil(radius / width)
         limits.FORMULA_LENGTH.check(2 * side * len(" + x * w"), "the sum of its neighbours")
@@ -122,9 +118,10 @@ def _by_scales(x: Flow, axes: list[int], scales: Constant | None) -> dict[int, _
     if scales is None or scales.dtype != np.float32 or not ((scales > 0) & (scales < 2**31)).all():
         raise spec_error("damaged: its scales are not positive numbers")
     pairs = [(x.inner_axis(axis), scale) for axis, scale in zip(axes, scales.flat, strict=True) if scale != 1]
-    return _checked(
-        {axis: _Axis(x.shape[axis], int(scale * x.shape[axis]), float(scale)) for axis, scale in pairs}
-    )
+    return {
+        axis: _Axis(x.shape[axis], int(scale * np.float32(x.shape[axis])), float(scale))
+        for axis, scale in pairs
+    }
 
 
 def _by_sizes(node: Node, x: Flow, axes: list[int], sizes: list[Length], policy: str) -> dict[int, _Axis]:
@@ -142,12 +139,6 @@ def _by_sizes(node: Node, x: Flow, axes: list[int], sizes: list[Length], policy:
         changes = {axis: _Axis(n, int(scale * n + 0.5), scale) for axis, n in lengths.items()}
     elif policy != "stretch":
         raise spec_error(f"keep_aspect_ratio_policy = {quoted(policy)} is not supported")
-    return _checked(changes)
-
-
-def _checked(changes: dict[int, _Axis]) -> dict[int, _Axis]:
-    if any(change.new < 1 for change in changes.values()):
-        raise spec_error("its result is empty, which is not supported")
     return changes
 
 

@@ -124,7 +124,7 @@ def flatten(node: Node, x: Flow, *, axis: int = 1) -> Flow:
 @views("Transpose")
 def transpose(node: Node, x: Flow, *, perm: list[int] | None = None) -> Flow:
     axes = perm or list(reversed(range(x.rank)))
-    y = x.transposed(axes)
+    y = x.transpose(axes)
     return _as_layer(node, x, y, "transpose", axes=[axis - 1 for axis in axes[1:]]) if axes[:1] == [0] else y
 
 
