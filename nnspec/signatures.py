@@ -44,6 +44,7 @@ _SIGNATURES = (
     Signature(rb"GGUF", "a GGUF model, which is not supported"),
     Signature(rb"\x89PNG|\xff\xd8\xff|GIF8[79]a", "a picture", ("image", "picture")),
     Signature(rb"%PDF-", "a PDF document"),
+    Signature(rb"\xd0\xcf\x11\xe0", "an old or encrypted Excel file; save it as .xlsx without a password"),
     Signature(rb".{257}ustar", "a tar archive; unpack it"),
     Signature(GZIP, "packed with gzip; unpack it"),
     Signature(rb"BZh\d1AY", "packed with bzip2; unpack it"),

@@ -11,7 +11,7 @@ import openpyxl
 import polars as pl
 
 from nnspec.tables import table
-from nnspec.tables.sources import delimited, frames, text
+from nnspec.tables.sources import delimited, frames, opener, text
 
 
 def write(content, name="in.csv", encoding="utf-8"):
@@ -66,10 +66,11 @@ def npy_header(shape):
 
 
 @contextmanager
-def as_if_large(chunk_bytes=text.CHUNK_BYTES, block_values=table.BLOCK_VALUES, polars=True):
+def as_if_large(chunk_bytes=text.CHUNK_CHARACTERS, block_values=table.BLOCK_VALUES, polars=True):
     with (
         patch.object(delimited, "LARGE_FILE_BYTES", 0 if polars else 1 << 60),
-        patch.object(text, "CHUNK_BYTES", chunk_bytes),
+        patch.object(text, "CHUNK_CHARACTERS", chunk_bytes),
+        patch.object(opener, "HEAD_BYTES", max(chunk_bytes, 64)),
         patch.object(table, "BLOCK_VALUES", block_values),
         patch.object(frames, "FRAME_VALUES", block_values),
     ):

@@ -157,8 +157,8 @@ def _with_progress(reader: "Reader") -> Iterator["Rows"]:
     with ExitStack() as stack:
         bar = None
         for block in reader:
-            if bar is None and 0 < reader.done < 1:
+            if bar is None and 0 < block.done < 1:
                 bar = stack.enter_context(click.progressbar(length=_PROGRESS_STEPS, file=sys.stderr))
             yield block
             if bar is not None:
-                bar.update(round(reader.done * _PROGRESS_STEPS) - bar.pos)
+                bar.update(round(block.done * _PROGRESS_STEPS) - bar.pos)

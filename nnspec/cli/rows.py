@@ -196,7 +196,7 @@ class RowArguments:
         if self.targets:
             return self.beside(network, inputs)
         has_targets = all(name in record for name in names.targets)
-        return Rows(inputs, {name: record[name] for name in names.targets if has_targets})
+        return Rows(inputs | {name: record[name] for name in names.targets if has_targets})
 
 
 def _wanted(

@@ -19,9 +19,8 @@ _GROUPED = {
     mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other}{_GROUP_SIGNS}])\d{{3}}(\1\d{{3}})*([{mark}]\d+)?")
     for mark, other in _OTHER_MARK.items()
 }
-_MISSING = re.compile(
-    r"|n/?a|<na>|null|none|[-+]?(nan|inf|infinity)|[-?.]|#(n/a|[a-z/0]+[!?]|##+)", re.IGNORECASE
-)
+_NOT_FINITE = r"[-+]?(nan|inf|infinity)"
+_MISSING = rf"|n/?a|<na>|null|none|{_NOT_FINITE}|[-?.]|#(n/a|[a-z/0]+[!?]|##+)"
 
 
 class Figure(str):
@@ -71,17 +70,13 @@ class Notation(NamedTuple):
         """Why a cell gives no finite number."""
         if not cell.strip():
             return "the cell is empty"
-        if not math.isnan(self.number(cell)) or re.fullmatch(r"(?i)\s*[-+]?(nan|inf|infinity)\s*", cell):
+        if not math.isnan(self.number(cell)) or re.fullmatch(_NOT_FINITE, cell.strip().lower()):
             return f"{quoted(cell)} is not a finite {dtype} number"
-        if is_number(cell) and (
-            not self.mark or not math.isnan(Notation(self.mark, stated=True).number(cell))
-        ):
+        if not is_number(cell):
+            return f"{quoted(cell)} is not a number"
+        if not self.mark or not math.isnan(Notation(self.mark, stated=True).number(cell)):
             return _doubt(cell)
-        if is_number(cell):
-            return (
-                f"{quoted(cell)} is not a number with {self.mark!r} as the decimal mark (--decimal sets it)"
-            )
-        return f"{quoted(cell)} is not a number"
+        return f"{quoted(cell)} is not a number with {self.mark!r} as the decimal mark (--decimal sets it)"
 
 
 _BOTH = (Notation(".", stated=True), Notation(",", stated=True))
@@ -94,7 +89,7 @@ def is_number(cell: str) -> bool:
 
 def is_missing(cell: str) -> bool:
     """Whether the cell is empty, or what some program writes in place of a number."""
-    return bool(_MISSING.fullmatch(cell.strip()))
+    return bool(re.fullmatch(_MISSING, cell.strip().lower()))
 
 
 def find_notation(used: Iterable[str], others: Iterable[str], usual: str, subject: str) -> Notation:

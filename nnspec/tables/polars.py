@@ -4,7 +4,7 @@ import signal
 import sys
 
 from nnspec.errors import NnspecError
-from nnspec.tables.ahead import has_thread
+from nnspec.tables.threads import has_thread
 
 if not has_thread():
     raise NnspecError("Parquet needs threads, but the system will not start another; raise its limit on them")

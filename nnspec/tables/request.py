@@ -1,8 +1,9 @@
 """What a caller asks of the reader: which rows, and what the content of a file cannot settle."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,7 +12,6 @@ from nnspec.errors import InputError, quoted
 from nnspec.ir.names import INPUT, qualified
 from nnspec.layers.integers.fields import Quantization
 from nnspec.rows import free_shape_text
-from nnspec.tables.table import may_go_on
 from nnspec.typing import Array, DType, FreeShape, Shape
 
 _DELIMITER_WORDS = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
@@ -91,17 +91,16 @@ class Wanted:
         is_flat = len(_squeezed(found)) < 2 and not rest
         if is_flat and (shape.count(None) == 1 or size == self.size):
             return tuple(n or length for n in shape)
-        fix = "give an array or nested lists" if is_flat else "transpose or reshape it, or choose columns"
+        fix = "give an array or nested lists" if is_flat else "transpose or reshape it, with channels first"
         raise InputError(
             f"{subject}: a row is {shape_text(found)}, but the {self.title} is {self.shape_text}; {fix}"
         )
 
-    def is_whole_table(self, width: int, lines: int) -> bool:
-        """Whether a table of `width` columns is a single row. `lines` counts no further than its sample."""
-        if len(axes := self.axes) != 2 or (width == 1 and not self.is_free):
-            return width == 1 and (len(axes) == 1 or bool(axes and self.size))
-        is_as_high = axes[0] is None or not self.is_free or lines == axes[0] or may_go_on(lines, axes[0])
-        return is_as_high and axes[1] in (None, width)
+    def is_whole_table(self, width: int) -> bool:
+        """Whether a table of `width` columns is a single row, with a line for each step or each value."""
+        if len(axes := self.axes) == 2 and axes[1] in (None, width):
+            return True
+        return bool(axes) and width == (math.prod(filter(None, axes)) if self.is_free else 1)
 
 
 def together(ends: Sequence[Wanted]) -> Wanted:
@@ -111,6 +110,16 @@ def together(ends: Sequence[Wanted]) -> Wanted:
 
 def _squeezed(shape: Shape) -> Shape:
     return tuple(length for length in shape if length != 1)
+
+
+class Hints(NamedTuple):
+    """What helps to tell a header from data."""
+
+    header: bool | None = None
+    names: Collection[str] = ()
+    """Folded names that the caller will look for."""
+    labels: Collection[str] = ()
+    """Folded names of the classes that the cells may hold."""
 
 
 @dataclass(frozen=True)

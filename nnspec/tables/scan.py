@@ -2,18 +2,16 @@
 
 import math
 import re
-from collections.abc import Generator, Mapping, Sequence
-from contextlib import closing
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from nnspec import limits
 from nnspec.arrays import first_index, rounded
-from nnspec.errors import InputError
-from nnspec.ir.names import INPUT, TARGET
+from nnspec.errors import InputError, quoted
 from nnspec.rows.names import Classes
+from nnspec.tables.columns import Part
 from nnspec.tables.notation import Notation, find_notation, is_missing, is_number
 from nnspec.tables.request import Options, Wanted
 from nnspec.tables.rows import Rows
@@ -25,148 +23,118 @@ _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 _DROP = "--drop-missing skips such rows"
 
 
-class Part(NamedTuple):
-    """The columns of an input or a target."""
-
-    wanted: Wanted
-    columns: Sequence[int]
-
-    @property
-    def is_class(self) -> bool:
-        return self.wanted.classes and len(self.columns) == 1
-
-
 class Scan:
     """Its rows hold a class as its index, and NaN where they are to be dropped."""
 
     def __init__(
         self, table: Table, parts: Sequence[Part], kept: Mapping[str, int], options: Options
     ) -> None:
-        self.table, self._kept = table, kept
-        self._parts = sorted(parts, key=lambda part: part.is_class)  # As `_blocks` has their values.
-        plain = [part.columns for part in parts if not part.is_class]
-        self._numbers = numbers = plain[0] if len(plain) == 1 else [at for own in plain for at in own]
-        self._labels = [
-            (part.columns[0], Classes(part.wanted.size or 0, part.wanted.names))
-            for part in parts
-            if part.is_class
+        self.table, self._kept, self._options = table, kept, options
+        self.parts = sorted(parts, key=lambda part: part.is_class)  # The order of a block's values.
+        self._spans = [
+            slice(*span) for span in pairwise(accumulate((len(p.columns) for p in self.parts), initial=0))
         ]
-        self._dtype, self._drops = parts[0].wanted.dtype, options.drop_missing
-        self._quantizes = options.quantize or table.holds_reals
-        own = [part for part in parts if part.wanted.role == parts[0].wanted.role]
-        self._is_one_row = all(map(self._is_whole_table, own))
+        plain = [part.columns for part in parts if not part.is_class]
+        self._numbers = plain[0] if len(plain) == 1 else [at for own in plain for at in own]
+        self._labels = [
+            (p.columns[0], Classes(p.wanted.size or 0, p.wanted.names)) for p in parts if p.is_class
+        ]
+        self._dtype = parts[0].wanted.dtype
+        self._is_one_row = all(self._is_whole(p) for p in parts if p.wanted.role == parts[0].wanted.role)
+        self._shapes = [] if self._is_one_row else list(map(self._row_shape, self.parts))
         if options.decimal:
             self._notation = Notation(options.decimal, stated=True)
         else:
-            used = (row[at] for row in table.sample if len(row) >= table.width for at in numbers)
+            used = (row[at] for row in table.sample if len(row) >= table.width for at in self._numbers)
             every = (cell for row in table.sample for cell in row)
             self._notation = find_notation(used, every, table.usual_mark, table.name)
 
-    def _is_whole_table(self, part: Part) -> bool:
-        wanted, table = part.wanted, self.table
-        has_rows = wanted.is_free and len(table.row_shape or ()) >= len(wanted.axes)
-        return not (has_rows or part.is_class) and wanted.is_whole_table(len(part.columns), len(table.sample))
+    def _is_whole(self, part: Part) -> bool:
+        has_rows = part.wanted.is_free and len(self.table.row_shape or ()) >= len(part.wanted.axes)
+        return not (has_rows or part.is_class) and part.wanted.is_whole_table(len(part.columns))
 
-    def blocks(self) -> Generator[Rows, None, None]:
+    def _row_shape(self, part: Part) -> Shape:
+        table, width = self.table, len(part.columns)
+        shape = table.row_shape if table.row_shape and part.columns == range(table.width) else (width,)
+        return () if part.is_class else part.wanted.settled(shape, table.name)
+
+    def blocks(self) -> Iterator[Rows]:
         if self._is_one_row:
             yield self._one_row()
             return
-        shapes = [self._row_shape(part) for part in self._parts]
-        with closing(self._blocks()) as blocks:
-            for values, texts, done in blocks:
-                kept = {
-                    name: [text.strip() for text in own] for name, own in zip(self._kept, texts, strict=True)
-                }
-                yield replace(self._shared_out(values, len(values), shapes), kept=kept, done=done)
+        for values, texts in self._blocks():
+            kept = {name: list(map(str.strip, own)) for name, own in zip(self._kept, texts, strict=True)}
+            yield Rows(self._shared_out(values, len(values), self._shapes), kept, done=self.table.done)
 
-    def _row_shape(self, part: Part) -> Shape:
-        wanted, table, width = part.wanted, self.table, len(part.columns)
-        if part.is_class:
-            return ()
-        is_whole = wanted.is_free and table.row_shape and width == table.width
-        shape = wanted.settled(table.row_shape if table.row_shape and is_whole else (width,), table.name)
-        is_one_step = wanted.is_free and width == math.prod(filter(None, wanted.shape or ()))
-        if is_one_step and not table.row_shape and len(table.sample) > 1:
-            raise InputError(
-                f"{table.name}: each line would be a row of length 1, since the {wanted.title} is "
-                f"{wanted.shape_text}; give it as an array of that shape, or each row on a line"
+    def _shared_out(self, values: Array, rows: int, shapes: Sequence[Shape]) -> dict[str, Array]:
+        return {
+            wanted.name: np.ascontiguousarray(values[:, span], self._dtype if shape else None).reshape(
+                rows, *shape
             )
-        return shape
-
-    def _shared_out(self, values: Array, rows: int, shapes: Sequence[Shape]) -> Rows:
-        found: dict[str, dict[str, Array]] = {INPUT: {}, TARGET: {}}
-        start = 0
-        for (wanted, columns), shape in zip(self._parts, shapes, strict=True):
-            own = np.ascontiguousarray(
-                values[:, start : start + len(columns)], wanted.dtype if shape else None
-            )
-            found[wanted.role][wanted.name] = own.reshape(rows, *shape)
-            start += len(columns)
-        return Rows(found[INPUT], found[TARGET])
+            for (wanted, _), span, shape in zip(self.parts, self._spans, shapes, strict=True)
+        }
 
     def _one_row(self) -> Rows:
         """A table with a line for each value of a row, or for each of its steps."""
-        (wanted, columns), name = self._parts[0], self.table.name
+        (wanted, columns), name = self.parts[0], self.table.name
         if self._kept or self._labels:
             raise InputError(
-                f"{name}: the whole table is one row of the {wanted.title}, which is {wanted.shape_text}, "
-                f"so a column cannot {'be kept' if self._kept else 'hold its class'}"
+                f"{name}: has {counted(len(columns), 'column')} for the {wanted.title}, which is {wanted.shape_text}, "
+                "so the whole table is one row, and no column can be kept or hold its class"
             )
-        lines, count, most = [], 0, (wanted.size or 0) // len(columns)
-        with closing(self._blocks()) as blocks:
-            while (wanted.is_free or count <= most) and (block := next(blocks, None)):
-                lines.append(block[0])
-                count += len(block[0])
-                limits.ROW_VALUES.check(count * len(columns), name)
-        if not wanted.is_free and count != most:
+        lines, count = [], 0
+        for values, _ in self._blocks():
+            lines.append(values)
+            count += len(values)
+            limits.ROW_VALUES.check(count * len(columns), name)
+            if count * len(columns) > (wanted.size or math.inf):
+                break
+        if wanted.size not in (None, count * len(columns)):
+            amount = "more" if count * len(columns) > (wanted.size or 0) else "fewer"
             raise InputError(
-                f"{name}: has {counted(len(columns), 'column')} of {'more than ' * (count > most)}"
-                f"{counted(min(count, most), 'value')}, but the {wanted.title} needs {wanted.size:,} a row; "
-                "give each row a line, or give --delimiter if the cells are split wrongly"
+                f"{name}: has {counted(len(columns), 'column')} with {amount} values in all than the "
+                f"{wanted.size:,} that the {wanted.title} needs; give a column for each value"
             )
-        shapes = [part.wanted.settled((count, len(part.columns)), name) for part in self._parts]
-        return self._shared_out(np.concatenate(lines), 1, shapes)
+        shapes = [part.wanted.settled((count, len(part.columns)), name) for part in self.parts]
+        return Rows(self._shared_out(np.concatenate(lines), 1, shapes))
 
-    def _blocks(self) -> Generator[tuple[Array, list[list[str]], float], None, None]:
-        """The numbers and then the classes side by side, the kept texts, and the share that is read."""
+    def _blocks(self) -> Iterator[tuple[Array, list[list[str]]]]:
+        """The numbers and then the classes side by side, and the kept texts."""
         texts, kept = [*self._kept.values(), *(column for column, _ in self._labels)], len(self._kept)
-        last, ends_whole = None, False
+        last = None
         for cells in self.table.cells(self._numbers, texts, self._notation):
-            values = rounded(cells.numbers, self._dtype)
+            values, found = rounded(cells.numbers, self._dtype), cells.texts[:kept]
             if self._labels:
                 labels = zip(self._labels, cells.texts[kept:], strict=True)
                 values = np.column_stack([values, *(classes.indices(own) for (_, classes), own in labels)])
+            no_rows = self._look_again(cells, values)
+            for (wanted, columns), span in zip(self.parts, self._spans, strict=True):
+                self._make_integers(wanted, columns, values[:, span], cells)
             rows: Sequence[int] = range(len(values))
-            found = cells.texts[:kept]
-            if no_rows := self._look_again(cells, values):
+            if no_rows:
                 rows = [row for row in rows if row not in no_rows]
                 values, found = values[rows], [[column[row] for row in rows] for column in found]
-            self._require_integers(cells, values, rows)
             if rows:
-                last, ends_whole = (cells, rows[-1]), bool(np.isfinite(values[-1]).all())
-                yield values, found, cells.done
+                last = cells, rows[-1], np.isfinite(values[-1]).all()
+                yield values, found
         if last is None:
             raise InputError(f"{self.table.name}: holds no rows of data")
-        if ends_whole and self.table.sample:
-            self._refuse_totals(*last)
+        if last[2] and self.table.sample:
+            self._refuse_totals(*last[:2])
 
-    def _require_integers(self, cells: Cells, values: Array, rows: Sequence[int]) -> None:
-        start = 0
-        for wanted, columns in self._parts:
-            own, start = values[:, start : start + len(columns)], start + len(columns)
-            if (how := wanted.quantized) is None:
-                continue
-            if self._quantizes:
-                own[:] = np.where(np.isfinite(own), wanted.quantize(own), np.nan)
-            is_wrong = np.isfinite(own) & (own != np.clip(np.floor(own), how.low, how.high))
-            if is_wrong.any():
-                row, at = first_index(is_wrong)
-                line, _ = cells.line(rows[row]) or (0, [])
-                raise InputError(
-                    f"{self.table.place(line, columns[at])}: the {wanted.title} takes whole numbers from "
-                    f"{how.low} to {how.high}, not {own[row, at]:.7g}; --quantize turns a real number x into "
-                    f"round(x / {how.scale}) {'-' if how.zero_point < 0 else '+'} {abs(how.zero_point)}"
-                )
+    def _make_integers(self, wanted: Wanted, columns: Sequence[int], values: Array, cells: Cells) -> None:
+        if (how := wanted.quantized) is None:
+            return
+        if self._options.quantize or self.table.holds_reals:
+            values[:] = np.where(np.isfinite(values), wanted.quantize(values), np.nan)
+        if (is_wrong := np.isfinite(values) & (values != np.clip(np.floor(values), how.low, how.high))).any():
+            row, at = first_index(is_wrong)
+            line, _ = cells.line(row) or (0, [])
+            raise InputError(
+                f"{self.table.place(line, columns[at])}: the {wanted.title} takes whole numbers from "
+                f"{how.low} to {how.high}, not {values[row, at]:.7g}; --quantize turns a real number x into "
+                f"round(x / {how.scale}) {'-' if how.zero_point < 0 else '+'} {abs(how.zero_point)}"
+            )
 
     def _look_again(self, cells: Cells, values: Array) -> set[int]:
         """Settle each row that the quick parsers left in doubt. Returns those that turn out to be no rows."""
@@ -174,58 +142,43 @@ class Scan:
         for index in np.flatnonzero(~finite_rows(values)).tolist():
             if (line := cells.line(index)) is None:
                 no_rows.add(index)
-            elif self._has_width(*line, is_last=cells.done == 1 and index == len(values) - 1):
+            elif self.table.fits(line[1]):
                 values[index] = self._values(*line)
-            else:
+            elif len(line[1]) < self.table.width and self._options.drop_missing:
                 values[index] = np.nan
+            else:
+                raise self._wrong_width(*line)
         return no_rows
 
-    def _has_width(self, line: int, row: list[str], is_last: bool) -> bool:
+    def _wrong_width(self, line: int, row: list[str]) -> InputError:
         table = self.table
-        if table.fits(row):
-            return True
-        if len(row) < table.width and self._drops:
-            return False
-        counts = f"the row has {counted(len(row), 'cell')}, but "
-        counts += f"{'the header has' if table.header else 'the others have'} {table.width:,}"
-        if self._parts[0].wanted.is_free and not self._is_one_row:
-            raise InputError(
-                f"{table.place(line)}: {counts}; give rows of different lengths as JSON, or a file for each"
-            )
-        if len(row) < table.width:
-            counts += ", as if the file were cut short" * is_last
-            raise InputError(f"{table.place(line, len(row))}: {counts}; complete it, or {_DROP}")
-        raise InputError(
-            f"{table.place(line, table.width)}: {counts}; quote a cell that holds the delimiter, "
-            "and start a title with #"
+        if self.parts[0].wanted.is_free and not self._is_one_row:
+            fix = "give rows of different lengths as JSON, or a file for each"
+        elif len(row) < table.width:
+            fix = f"it ends with {quoted(row[-1] if row else '')}; complete or remove it, or {_DROP}"
+        else:
+            fix = "quote a cell that holds the delimiter, and start a title with #"
+        return InputError(
+            f"{table.place(line, min(len(row), table.width))}: the row has {counted(len(row), 'cell')}, but "
+            f"{'the header has' if table.header else 'the others have'} {table.width:,}; {fix}"
         )
 
     def _values(self, line: int, row: list[str]) -> Array:
         values = rounded(self._notation.numbers([row[at] for at in self._numbers]), self._dtype)
-        for at in np.flatnonzero(~np.isfinite(values)).tolist():
-            cell = row[self._numbers[at]]
+        for column in (self._numbers[at] for at in np.flatnonzero(~np.isfinite(values)).tolist()):
             # A number in another notation is not missing: to drop its row would lose data.
-            misspelt = is_number(cell) and math.isnan(self._notation.number(cell))
-            if misspelt or not self._drops:
-                cause = self._notation.complaint(cell, self._dtype) + self._fix(row, misspelt)
-                raise InputError(f"{self.table.place(line, self._numbers[at])}: {cause}")
+            misspelt = is_number(row[column]) and math.isnan(self._notation.number(row[column]))
+            if misspelt or not self._options.drop_missing:
+                cause, fix = self._notation.complaint(row[column], self._dtype), f"; correct it, or {_DROP}"
+                raise InputError(f"{self.table.place(line, column)}: {cause}{'' if misspelt else fix}")
         return np.append(values, [self._class(line, row, *label) for label in self._labels])
 
     def _class(self, line: int, row: list[str], column: int, classes: Classes) -> float:
         index, missing = classes.index(row[column]), is_missing(row[column])
-        if math.isnan(index) and not (missing and self._drops):
+        if math.isnan(index) and not (missing and self._options.drop_missing):
             cause = f"the class is missing; {_DROP}" if missing else classes.complaint(row[column])
             raise InputError(f"{self.table.place(line, column)}: {cause}")
         return index
-
-    def _fix(self, row: list[str], misspelt: bool) -> str:
-        if misspelt:
-            return ""
-        is_first = self.table.header and [row] == list(self.table.sample[:1])
-        cells = [row[at] for at in self._numbers]
-        if is_first and not any(map(is_number, cells)) and not all(map(is_missing, cells)):
-            return f"; if this row belongs to the header, remove it, or {_DROP}"
-        return f"; correct it, or {_DROP}"
 
     def _refuse_totals(self, cells: Cells, index: int) -> None:
         number, row = cells.line(index) or (0, [])

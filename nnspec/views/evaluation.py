@@ -138,7 +138,7 @@ class Evaluation:
     def _score(self, reals: Trace, rows: Rows, names: Names) -> None:
         for output, accuracy in list(self.accuracies.items()):
             sized = output._replace(shape=names[output.name].shape)
-            target = as_target(rows.targets[output.target], len(rows), sized, self._network.dtype)
+            target = as_target(rows.arrays[output.target], len(rows), sized, self._network.dtype)
             if are_classes(target, wanted := winners(target, sized)):
                 accuracy.right += int(np.count_nonzero(winners(reals[output.name], sized) == wanted))
                 accuracy.choices += wanted.size

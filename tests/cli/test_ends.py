@@ -109,8 +109,8 @@ def test_every_way_to_give_several_targets(run, rows):
     [
         ("picture=picture.npy", "the input speed is missing; add --input speed=..."),
         ("sped=1,2", "no input 'sped', and no file 'sped=1,2'; did you mean 'speed'?"),
-        ("1,2,3", "has 3 columns, but a row needs 4 for picture, 2 for speed, 1 for age"),
-        ("picture.npy", "--input picture=... --input speed=..."),
+        ("1,2,3", "has 3 columns, but the input picture needs 4, the input speed needs 2"),
+        ("picture.npy", "--input picture=X --input speed=X"),
         (
             "picture=picture.npy --input speed=1,2 --input age=1,2",
             "speed has 1 row(s), but the input picture",
@@ -142,13 +142,15 @@ def test_a_named_source_is_not_overwritten(run):
     assert "one of this command's inputs" in run(f"{line} --output rest.csv", status=2).stderr
 
 
-def test_sources_in_blocks_stay_side_by_side(run, monkeypatch):
+def test_sources_in_blocks_stay_side_by_side(run):
     rows = np.random.default_rng(0).integers(0, 99, (300, 7)).astype(float)
     np.save("picture.npy", rows[:, :4])
     rows[::7, 5] = np.nan
     pd.DataFrame(rows[:, 4:], columns=["vx", "vy", "age"]).assign(id=range(300)).to_csv("rest.csv")
-    as_if_large(monkeypatch)
-    found = results(run, "agent.yaml --input picture=picture.npy --input rest.csv --drop-missing --keep id")
+    with as_if_large(chunk_bytes=500, block_values=90):
+        found = results(
+            run, "agent.yaml --input picture=picture.npy --input rest.csv --drop-missing --keep id"
+        )
     assert found["id"] == [str(at) for at in range(300) if at % 7]
     assert found["output.seen"] == rows[~np.isnan(rows[:, 5])].tolist()
 
@@ -287,7 +289,7 @@ def test_an_array_is_read_as_python_takes_it(tmp_path_factory, shape, length, ro
     [
         ("[null, 2]", "1,2,3\n4,5,6", "", "a row is 3, but the input is ?×2"),
         ("[null, 2]", "[[1,2,3,4], [5,6,7,8]]", "", "a row is 2×4, but the input is ?×2"),
-        ("[2, null]", "1,2\n3,4\n5,6", "", "each line would be a row of length 1"),
+        ("[2, null]", "1,2\n3,4\n5,6", "", "a row is 3×2, but the input is 2×?"),
         ("[null]", "1,2\n3,4\n5,6,7", "", "give rows of different lengths as JSON"),
         ("[null]", "[[1], []]", "", "holds no values"),
         ("[null]", "[[1], [2, 3]]", "--output out.csv", "output is 2 in row 2, but 1 before it"),

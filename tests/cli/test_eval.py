@@ -179,7 +179,7 @@ def test_a_late_error_leaves_the_old_results(run, row, message):
         (r"--input Q:\absent.csv:a,b", r"Q:\absent.csv: cannot read it"),
         ("--input absent", "neither a file nor finite numbers"),
         ("--input 1,2 --gradients", "needs a target"),
-        ("--input 1,2 --target 1,0;1,0", "the target has 2 rows, but the input has 1"),
+        ("--input 1,2 --target 1,0;1,0", "the target has more rows, but the input has 1"),
         ("--input - --target -", "standard input can be read only once"),
         ("--keep id", "--keep copies columns from the file of --input"),
         ("--input in.csv --output in.csv", "is one of this command's inputs; add --force"),
@@ -236,8 +236,8 @@ def test_an_overflow_that_a_later_activation_hides(run, engine, monkeypatch):
 def test_the_engine_hears_of_a_whole_file_before_its_first_block(run, monkeypatch):
     heard = []
     monkeypatch.setattr(Runner, "expect", lambda self, calls, rows: heard.append(rows))
-    Path("rows.csv").write_text("1,2\n" * 2000, "utf-8")
-    with as_if_large(chunk_bytes=400, polars=False):
+    Path("rows.csv").write_text(f"1,2.{'0' * 395}\n" * 2000, "utf-8")
+    with as_if_large(chunk_bytes=200_000, polars=False):
         run("--input rows.csv")
     assert heard[0] == pytest.approx(2000, rel=0.05)
     assert heard[1] < 1000

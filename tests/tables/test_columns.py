@@ -28,7 +28,7 @@ def test_case_counts_where_nothing_else_tells_columns_apart():
 
 @pytest.mark.parametrize("header", ["length,height", "x,y"])
 def test_a_header_that_lacks_a_name_is_never_read_by_position(header):
-    with pytest.raises(InputError, match=r"has no column '\w+'.*--columns 1-2"):
+    with pytest.raises(InputError, match=r"has no column '\w+'.*--columns"):
         read_rows(write(f"{header}\n1,2\n"), names=["length", "width"])
 
 
@@ -46,12 +46,12 @@ def test_without_real_names_the_order_counts(text):
     assert read_rows(write(text), names=["length", "width"]).input.tolist() == [[1.5, 2]]
 
 
-def test_a_wrong_count_lists_the_columns_and_suggests_the_measurements():
+def test_a_wrong_count_lists_the_columns():
     with pytest.raises(InputError) as caught:
         read_rows(write("#Label\ta\tb\n0\t5.1\t3.5\n"), 2)
     assert str(caught.value) == (
-        "in.csv: has 3 columns, but the input needs 2; choose 2 in order, by name or number, "
-        "such as --columns 2-3. Its columns are 1 'Label', 2 'a', 3 'b'"
+        "in.csv: has 3 columns, but the input needs 2; choose them with --columns, in order, "
+        "by name or number. Its columns are 1 'Label', 2 'a', 3 'b'"
     )
 
 
@@ -75,7 +75,7 @@ def test_a_range_is_of_places_even_where_the_names_are_numbers():
         ("widht,4", "did you mean 'Width'"),
         ("0,1", "from 1 to 4"),
         ("4-5", "from 1 to 4"),
-        ("2", "you chose 1"),
+        ("1-3", "has 3 columns to use, of 4, but the input needs 2"),
     ],
 )
 def test_wrong_choices(columns, message):
@@ -114,7 +114,7 @@ def test_classes_that_are_called_by_numbers_are_never_indices():
         ("id", r"in\.csv:2: column 1 \('id'\): '007' is not a class index from 0 to 1"),
         ("rose;irs", "did you mean 'iris'"),
         ("rose", r"the target has 1 row\(s\), but the input has more"),
-        ("0;1;1", "the target has 3 rows, but the input has 2"),
+        ("0;1;1", "the target has more rows, but the input has 2"),
     ],
 )
 def test_wrong_targets(target, message):
@@ -165,7 +165,7 @@ def test_names_in_any_comment_above_the_rows(text):
     ],
 )
 def test_text_above_the_rows_that_speaks_against_their_order(text):
-    with pytest.raises(InputError, match="--columns 1-2"):
+    with pytest.raises(InputError, match="--columns"):
         read_rows(write(text), names=["a", "b"])
     assert read_rows("in.csv", names=["a", "b"], columns="2,1").input.tolist() == [[1, 2]]
 

@@ -49,14 +49,14 @@ def test_a_flat_list_is_one_row_unless_the_input_is_one_value():
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("[[1, 2],\n [3, 4],\n]", r"in\.json:[23]: column \d: .*comma"),
-        ("// rows\n[[1, 2]]", "a comment is not JSON"),
+        ("[[1, 2],\n [3, 4],\n]", r"in\.json:[23]: column \d: not JSON: .* near '.*,"),
+        ("// rows\n[[1, 2]]", "not JSON: .* near '// rows"),
         ('[{"a": 1, "b": 2, "a": 3}]', "the key 'a' twice"),
         ('[{"a": 1, "b": 2}, [3, 4]]', "row 2: rows must be all objects or all lists"),
         ("[[1, 2], [3]]", "row 2: column 2: the row has 1 cell"),
         ("[[[1], [2]], [[3], [4, 5]]]", r"row 2: .* shape \[2, 1\]"),
-        ('{"a": [1, 2], "b": [3]}', r"'a' has 2 value\(s\), but 'b' has 1"),
-        ('{"a": {"0": 1, "1": 2}, "b": {"0": 3}}', "'b' has no '1'"),
+        ('{"a": [1, 2], "b": [3]}', "'b' has no row 2"),
+        ('{"a": {"0": 1, "1": 2}, "b": {"0": 3}}', "'b' has no row '1'"),
         ('{"p": {"a": 1, "b": 2}, "q": {"a": 3, "b": 4}}', "may name rows or columns"),
         ("[]", "holds no rows"),
     ],
@@ -105,7 +105,7 @@ def test_a_sheet_with_a_title_a_margin_and_numbers_as_text():
 
 def test_several_sheets_that_fit_need_a_choice():
     write(xlsx(train=[[7, 7]], test=X), "in.xlsx")
-    with pytest.raises(InputError, match=r"'train', 'test' would all fit; .* in\.xlsx:train"):
+    with pytest.raises(InputError, match=r"'in\.xlsx:train', 'in\.xlsx:test' would all fit"):
         read_rows("in.xlsx", 2)
     with pytest.raises(InputError, match="did you mean 'test'"):
         read_rows("in.xlsx:tst", 2)
@@ -173,7 +173,7 @@ def test_images_need_their_channels_first():
     images = np.arange(24).reshape(2, 3, 2, 2)
     for array, expected in ((images, images), (images[0], images[:1]), (images.reshape(2, 12), images)):
         assert np.array_equal(read_rows(write(saved(np.save, array), "in.npy"), (3, 2, 2)).input, expected)
-    with pytest.raises(InputError, match="rows are 2×2×3, but the input is 3×2×2"):
+    with pytest.raises(InputError, match="a row is 2×2×3, but the input is 3×2×2"):
         read_rows(write(saved(np.save, images.transpose(0, 2, 3, 1)), "in.npy"), (3, 2, 2))
 
 

@@ -85,13 +85,10 @@ def test_every_bit_reads_back(format, dtype):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("largest", [1e12, np.inf])
 @pytest.mark.parametrize(("format", "width"), [("csv", 1), ("tsv", 3), ("csv", 40)])
-def test_a_number_has_the_same_text_in_small_and_large_results(monkeypatch, dtype, largest, format, width):
+def test_a_number_has_the_same_text_in_small_and_large_results(monkeypatch, dtype, format, width):
     values = awkward_numbers(dtype, 10_000).reshape(-1, 1)
-    if largest < np.inf:  # Then polars is given a float32 as it is. It spells some tiny ones otherwise.
-        size = np.abs(values[:, 0])
-        values = values[(size < largest) & (size >= (1e-5 if dtype is np.float32 else 0))]
+    values = values[~np.isin(np.abs(values[:, 0]), text.ODD_FLOAT32)]  # Their blocks never go to polars.
     values = values[len(values) % width :].reshape(-1, width)
     texts = []
     for many in (0, 10**12):

@@ -81,7 +81,7 @@ def test_text_that_begins_as_ascii_goes_on_as_utf8():
     text = "x,city\n" + "1,Oslo\n" * 100 + "2,Köln\n"
     with as_if_large(chunk_bytes=64):
         assert read_rows(write(text), 1, keep="city").kept["city"][-1] == "Köln"
-        with pytest.raises(FileError, match=r"in\.csv:102: this is not utf-8 .* save the file as UTF-8"):
+        with pytest.raises(FileError, match=r"in\.csv: .*K\\xf6ln.* is not utf-8 .* save the file as UTF-8"):
             read_rows(write(text, encoding="cp1252"), 1, keep="city")
 
 
@@ -184,8 +184,9 @@ def test_an_unusual_delimiter():
         (b"version https://git-lfs.github.com/spec/v1\n", "Git LFS pointer"),
         ("\n<!DOCTYPE html>\n<p>1,2", "a web page"),
         (b"BZh91AY&SY\0\1", "packed with bzip2"),
-        ("a,b\n1,2\n3", "as if the file were cut short"),
-        ("[[1, 2], [3", "as if the file were cut short"),
+        ("a,b\n1,2\n3", "the row has 1 cell"),
+        ("```csv\na,b\n1,2\n```\n", "it ends with '```'"),
+        ("[[1, 2], [3", "it is cut short"),
         (bytes(range(256)), "not text"),
     ],
     ids=lambda value: repr(value[:20]),
@@ -225,13 +226,13 @@ def test_a_comment_that_may_be_a_row(text, line):
 def test_one_row_with_a_value_on_each_line(text):
     assert read_rows(write(text), 3).input.tolist() == X[:1]
     assert read_rows("in.csv", 1).input.tolist() == [[1.5], [-2], [3]]
-    for size, count in ((2, "more than 2"), (4, "3")):
-        with pytest.raises(InputError, match=f"1 column of {count} values, but the input needs {size}"):
+    for size, count in ((2, "more"), (4, "fewer")):
+        with pytest.raises(InputError, match=f"1 column with {count} values in all than the {size}"):
             read_rows("in.csv", size)
 
 
 def test_a_missing_value_does_not_move_the_others_up():
-    with pytest.raises(InputError, match="more than 2"):
+    with pytest.raises(InputError, match="more values"):
         read_rows(write("1\nNA\n3\n"), 2, drop_missing=True)
 
 

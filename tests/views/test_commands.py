@@ -49,7 +49,7 @@ def test_the_rows_round_one_are_kept_whatever_the_blocks(margin):
     net = nnspec.loads("{input: 1, loss: mse, layers: [{type: scale}]}")
     numbers = np.arange(1, 21).reshape(-1, 1)
     for size, row in itertools.product([1, 3, 20], range(1, 21)):
-        kept, skipped = around(tables.Rows(numbers, -numbers).split(size), row, margin)
+        kept, skipped = around(tables.Rows({"input": numbers, "target": -numbers}).split(size), row, margin)
         rows = Candidates.of(net, Excerpt(kept.input, kept.target, skipped), None)
         for near in range(max(row - margin, 1), min(row + margin, 20) + 1):
             assert [array.item() for given in rows.one(near) for array in given.values()] == [near, -near]

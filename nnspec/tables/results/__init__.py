@@ -15,14 +15,9 @@ __all__ = ["Results", "file_format", "write_file", "write_stream"]
 
 _MODULES = {
     "table": "terminal",
-    "csv": "text",
-    "tsv": "text",
-    "json": "text",
-    "jsonl": "text",
-    "npy": "binary",
-    "npz": "binary",
+    **dict.fromkeys(("csv", "tsv", "json", "jsonl"), "text"),
+    **dict.fromkeys(("npy", "npz", "xlsx"), "binary"),
     "parquet": "parquet",
-    "xlsx": "binary",
 }
 _ANY_LENGTHS = ("table", "json", "jsonl")
 

@@ -13,7 +13,7 @@ from nnspec.ir.names import OUTPUT
 from nnspec.numerics.text import number_texts
 from nnspec.tables.results.block import Results
 from nnspec.tables.results.spool import Spool
-from nnspec.tables.sources.sheets import SHEET_COLUMNS, SHEET_ROWS
+from nnspec.tables.table import SHEET_COLUMNS, SHEET_ROWS
 from nnspec.typing import Array
 
 _LONGEST_CELL = 32_767

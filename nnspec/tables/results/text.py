@@ -1,23 +1,20 @@
-"""CSV, TSV, JSON and JSON Lines. Every number reads back exactly.
-
-Its text is the same at any size of result, except that polars spells some float32 values below 1e-5 its own way.
-"""
+"""CSV, TSV, JSON and JSON Lines. Every number reads back exactly, and has the same text at any size of result."""
 
 import io
 import json
 import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import IO
 
 import numpy as np
 
 from nnspec.ir.names import LOSS
-from nnspec.numerics.text import number_texts, shortest
-from nnspec.tables.ahead import has_thread
+from nnspec.numerics.text import number_texts
 from nnspec.tables.results.block import Results
 from nnspec.tables.results.spool import Spool
+from nnspec.tables.threads import has_thread
 from nnspec.typing import Array
 
 MANY_VALUES = 100_000
@@ -27,31 +24,21 @@ _MOST_COLUMNS = 32
 
 _FORMULA = re.compile(r"[=+@\t\r]|-(?![0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?\Z)")
 """What a spreadsheet may run. A negative number is left to be a number."""
-_FIFTH_PLACE = re.compile(r"(\d)\.?(\d*)e-05")
-_MISREAD_FLOAT32 = np.array(0x15AE43FD, np.uint32).view(np.float32)
-"""The one float32 whose shortest text, 7.038531e-26, rounds to its neighbour by way of float64."""
+ODD_FLOAT32 = np.array([7.0385307e-26, 2.0**-96, 2.0**87, 2.0**90], np.float32)
+"""polars gives these a digit fewer, and the first would then be read back, by way of float64, as its neighbour."""
 
 _dumps = partial(json.dumps, ensure_ascii=False)
 
 
-def _uses_polars(matrix: Array) -> bool:
-    return matrix.size >= (MANY_VALUES // 50 if "polars" in sys.modules else MANY_VALUES) and has_thread()
-
-
 def _number_lines(matrix: Array, delimiter: str) -> bytes:
     """A line for each row."""
-    width = matrix.shape[1]
-    if not _uses_polars(matrix):
-        texts = number_texts(matrix)
+    width, many = matrix.shape[1], MANY_VALUES // 50 if "polars" in sys.modules else MANY_VALUES
+    if matrix.size < many or not has_thread() or np.isin(np.abs(matrix), ODD_FLOAT32).any():
+        texts = _spelled(matrix.reshape(-1))
         text = "".join(delimiter.join(texts[at : at + width]) + "\n" for at in range(0, len(texts), width))
-        if "e-0" in text:  # Spelled as polars does.
-            text = _FIFTH_PLACE.sub(r"0.0000\1\2", text).replace("e-0", "e-")
-        return text.encode()
-
+        return text.replace("e-0", "e-").encode()
     from nnspec.tables.polars import pl
 
-    if matrix.dtype == np.float32 and (((size := np.abs(matrix)) == _MISREAD_FLOAT32) | (size >= 1e13)).any():
-        matrix = shortest(matrix)  # From 1e13 on, polars would spell a float32 with an exponent.
     buffer = io.BytesIO()
     if width <= _MOST_COLUMNS:
         pl.DataFrame(matrix, orient="row").write_csv(buffer, include_header=False, separator=delimiter)
@@ -60,6 +47,16 @@ def _number_lines(matrix: Array, delimiter: str) -> bytes:
     data = np.frombuffer(buffer.getbuffer(), np.uint8)
     data[np.flatnonzero(data == ord(delimiter))[width - 1 :: width]] = ord("\n")
     return data.tobytes()
+
+
+def _spelled(values: Array) -> list[str]:
+    """As polars does, which uses an exponent at other sizes than Python."""
+    texts, size = number_texts(values), np.abs(values)
+    small, large = (1e-6, 1e13) if values.dtype == np.float32 else (1e-5, np.inf)
+    for at in np.flatnonzero(((size >= small) & (size < 1e-4)) | (size >= large)):
+        spell = np.format_float_positional if size[at] < 1 else np.format_float_scientific
+        texts[at] = spell(float(texts[at]), trim="-")
+    return texts
 
 
 def _cells(texts: Sequence[object], delimiter: str) -> list[bytes]:
@@ -87,8 +84,7 @@ def write_csv(blocks: Iterator[Results], file: IO[bytes], delimiter: str = ",") 
         file.write(lines)
 
 
-def write_tsv(blocks: Iterator[Results], file: IO[bytes]) -> None:
-    write_csv(blocks, file, "\t")
+write_tsv = partial(write_csv, delimiter="\t")
 
 
 def _json_rows(array: Array) -> list[bytes]:
@@ -103,14 +99,14 @@ def _json_rows(array: Array) -> list[bytes]:
 
 
 def _json_columns(block: Results) -> dict[str, list[bytes]]:
-    def texts(columns: dict[str, Sequence[object]]) -> dict[str, list[bytes]]:
+    def texts(columns: Mapping[str, Sequence[object]]) -> dict[str, list[bytes]]:
         return {name: [_dumps(cell).encode() for cell in cells] for name, cells in columns.items()}
 
     numbers = {name: _json_rows(array) for name, array in block.values.items()}
-    return texts({**block.kept_by_key()}) | numbers | texts({**block.winners})
+    return texts(block.kept_by_key()) | numbers | texts(block.winners)
 
 
-def _json_members(values: dict[str, Array]) -> list[bytes]:
+def _json_members(values: Mapping[str, Array]) -> list[bytes]:
     return [b"%b: %b" % (_dumps(name).encode(), _json_rows(array[None])[0]) for name, array in values.items()]
 
 
@@ -137,5 +133,5 @@ def write_jsonl(blocks: Iterator[Results], file: IO[bytes]) -> None:
         keys = (_dumps(name).encode().replace(b"%", b"%%") for name in columns)
         template = b"{%b}\n" % b", ".join(key + b": %b" for key in keys)
         lines = [template % row for row in zip(*columns.values(), strict=True)]
-        lines[0] = b", ".join([lines[0][:-2], *_json_members(dict(block.gradients))]) + b"}\n"
+        lines[0] = b", ".join([lines[0][:-2], *_json_members(block.gradients)]) + b"}\n"
         file.write(b"".join(lines))

@@ -14,10 +14,10 @@ from nnspec.errors import FileError, InputError, optional_module, quoted, sugges
 from nnspec.files import reading
 from nnspec.ir.names import INPUT, TARGET
 from nnspec.rows.frames import by_name
-from nnspec.tables.notation import Figure, Notation
+from nnspec.tables.notation import Notation, cell_text
 from nnspec.tables.request import Wanted, together
 from nnspec.tables.table import Cells, Line, Opened, Table, block_rows
-from nnspec.typing import Array, DType
+from nnspec.typing import Array, DType, Shape
 from nnspec.wording import first_few
 
 _USUAL_NAMES = {INPUT: (INPUT, "inputs", "x"), TARGET: (TARGET, "targets", "y", "labels")}
@@ -25,12 +25,7 @@ _USUAL_NAMES = {INPUT: (INPUT, "inputs", "x"), TARGET: (TARGET, "targets", "y", 
 
 class ArrayTable(Table):
     def __init__(
-        self,
-        name: str,
-        shape: tuple[int, ...],
-        dtype: DType,
-        load: Callable[[], Array],
-        wanted: Wanted,
+        self, name: str, shape: Shape, dtype: DType, load: Callable[[], Array], wanted: Wanted
     ) -> None:
         limits.AXES.check(len(shape) - 1, name)
         if dtype.kind not in "fiubU" or not dtype.itemsize:
@@ -46,31 +41,26 @@ class ArrayTable(Table):
     def cells(self, numbers: Sequence[int], texts: Sequence[int], notation: Notation) -> Iterator[Cells]:
         step = block_rows(self.width)
         for start in range(0, self._rows, step):
-            array = self._load()
-            block = np.array(array if self._is_one_row else array[start : start + step], order="C")
-            block = block.reshape(-1, self.width)
-            del array
+            rows = ... if self._is_one_row else slice(start, start + step)
+            block = np.array(self._load()[rows], order="C").reshape(-1, self.width)
             values = block if numbers == range(self.width) else block[:, numbers]
             if block.dtype.kind == "U":
-                values = notation.numbers(_texts(values, self.name)).reshape(values.shape)
-            kept = [_texts(block[:, column], self.name) for column in texts]
-            line = partial(self._line, block.copy() if values is block else block, start)
-            yield Cells(values, kept, line, (start + len(block)) / self._rows)
+                _require_unicode(block, self.name)
+                values = notation.numbers(values.ravel().tolist()).reshape(values.shape)
+            kept = [list(map(str, block[:, column].tolist())) for column in texts]
+            self.done = (start + len(block)) / self._rows
+            yield Cells(values, kept, partial(self._line, block.copy() if values is block else block, start))
 
     def _line(self, block: Array, start: int, index: int) -> Line:
-        row = block[index]
-        if row.dtype.kind == "U":
-            return start + index + 1, _texts(row, self.name)
-        return start + index + 1, [Figure(repr(float(value))) for value in row]
+        return start + index + 1, list(map(cell_text, block[index].tolist()))
 
 
-def is_one_row(shape: tuple[int, ...], may_be_weights: bool, wanted: Wanted) -> bool:
+def is_one_row(shape: Shape, may_be_weights: bool, wanted: Wanted) -> bool:
     """Whether an array of this shape is a single row, without a row axis."""
     if shape == wanted.spelled_out:
         return True
-    if (
-        wanted.is_free
-    ):  # With as many axes as a row, it is rather one of a wrong shape than several flat ones.
+    if wanted.is_free:
+        # With as many axes as a row, it is rather one of a wrong shape than several flat ones.
         is_batch = len(shape) > len(wanted.shape or ()) or not wanted.fitted(shape)
         return len(shape) <= len(wanted.axes) or not is_batch
     if len(shape) != 1:
@@ -80,12 +70,10 @@ def is_one_row(shape: tuple[int, ...], may_be_weights: bool, wanted: Wanted) -> 
     return wanted.size != 1 and (wanted.size is not None or wanted.role == INPUT)
 
 
-def _texts(values: Array, name: str) -> list[str]:
-    if values.dtype.kind == "U":
-        codes = np.ascontiguousarray(values, values.dtype.newbyteorder("=")).view(np.uint32)
-        if ((codes > 0x10FFFF) | ((codes >= 0xD800) & (codes < 0xE000))).any():
-            raise FileError(f"{name}: damaged: its text is not Unicode")
-    return list(map(str, values.reshape(-1).tolist()))
+def _require_unicode(values: Array, name: str) -> None:
+    codes = values.astype(values.dtype.newbyteorder("=")).view(np.uint32)
+    if ((codes > 0x10FFFF) | ((codes >= 0xD800) & (codes < 0xE000))).any():
+        raise FileError(f"{name}: damaged: its text is not Unicode")
 
 
 def npy_table(path: Path, name: str, wanted: Wanted) -> Table:
@@ -128,14 +116,14 @@ def open_npz(path: Path, name: str, part: str, ends: Sequence[Wanted]) -> Opened
     own = [] if part else [_own_table(arrays, name, end) for end in ends]
     if any(own):
         members = (table or missing_member(name, end, arrays) for table, end in zip(own, ends, strict=True))
-        return Opened.of_members(name, [Opened(name, {"": table}) for table in members])
+        return Opened.of_members([Opened([table]) for table in members])
     usual = [key for key in arrays if key.lower() in _USUAL_NAMES[wanted.role]]
     numeric = [key for key, array in arrays.items() if array.dtype.kind in "fiub" and array.size]
     if not (keys := [part] if part else usual or numeric or list(arrays)):
         raise InputError(f"{name}: holds no arrays")
     if len(ends) > 1 and len(keys) > 1:
         missing_member(name, ends[0], arrays)
-    return Opened(name, {key: array_table(f"{name}:{key}", arrays[key], wanted) for key in keys})
+    return Opened([array_table(f"{name}:{key}", arrays[key], wanted) for key in keys])
 
 
 def _own_table(arrays: Mapping[str, Array], name: str, wanted: Wanted) -> Table | None:

@@ -6,78 +6,73 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 from itertools import chain, islice
 from typing import Any
 
 from nnspec import limits
 from nnspec.errors import InputError
-from nnspec.tables.ahead import has_thread
-from nnspec.tables.heading import Hints, is_data, read_heading
+from nnspec.tables.heading import is_data, read_heading
 from nnspec.tables.notation import Notation, is_number
-from nnspec.tables.request import Options
+from nnspec.tables.request import Hints, Options
 from nnspec.tables.sources.text import Chunk
-from nnspec.tables.table import SAMPLE_ROWS, Cells, Line, Table, block_rows, is_blank
+from nnspec.tables.table import SAMPLE_ROWS, Cells, Line, Table, is_blank
+from nnspec.tables.threads import has_thread
 
 LARGE_FILE_BYTES = 1 << 20
 """From here on, polars repays the time that it takes to import."""
 _MOST_POLARS_COLUMNS, _LONG_LINE_BYTES = 5_000, 1 << 17
 _DELIMITERS = ("\t", ";", ",", "|", " ")
-_EXCEL_HINT = re.compile(rb'"?sep=([\t;,| ])"?\n', re.IGNORECASE)
 _SNIFFED_CHARACTERS = 1_000
 
 
 class DelimitedTable(Table):
     row_word = ":"
 
-    def __init__(self, chunks: Iterator[Chunk], name: str, size: int, options: Options, hints: Hints) -> None:
-        self.name, self._is_large = name, size >= LARGE_FILE_BYTES
-        head = _head(chunks)
-        delimiter = options.delimiter
-        if hint := _EXCEL_HINT.match(head.data):
-            delimiter, head = delimiter or hint[1].decode(), _from_line(head, head.first_line + 1)
-        self._delimiter = delimiter or _find_delimiter(head.data, options.decimal)
+    def __init__(self, head: Chunk, rest: Iterator[Chunk], name: str, options: Options, hints: Hints) -> None:
+        self.name, self._is_large = name, len(head.data) >= LARGE_FILE_BYTES and has_thread()
+        self._delimiter = options.delimiter or _find_delimiter(head.data, options.decimal)
         self.usual_mark = "" if self._delimiter == ";" else "."
         self._unfinished: Chunk | None = None
-        lines = list(islice((line for line in self._parse(head) if _has_cells(line[1])), SAMPLE_ROWS))
+        lines = list(islice((line for line in self._parse(head) if not is_blank(line[1])), SAMPLE_ROWS))
         if not lines:
             self._require_end()
         start = read_heading(self, lines, hints, self._delimiter)
         self._fields = max(self.width, len(self.sample[-1]) if self.sample else 0)
-        self._chunks, self._unfinished = chain([_from_line(head, start)], chunks), None
+        self._chunks, self._unfinished = chain([_from_line(head, start)], rest), None
 
     def cells(self, numbers: Sequence[int], texts: Sequence[int], notation: Notation) -> Iterator[Cells]:
         for chunk in self._chunks:
-            if self._unfinished:
-                chunk, self._unfinished = _joined(self._unfinished, chunk), None
-            self._is_large |= len(chunk.data) >= LARGE_FILE_BYTES
-            if (
-                self._is_large
-                and has_thread()
-                and (cells := self._quick_cells(chunk, numbers, texts, notation))
-            ):
+            if before := self._unfinished:
+                chunk = Chunk(before.data + chunk.data, before.first_line, before.lines + chunk.lines)
+            self._unfinished = None
+            if self._is_large and (cells := self._quick_cells(chunk, numbers, texts, notation)):
                 yield cells
-                continue
-            lines = (line for line in self._parse(chunk) if self._is_row(line, numbers))
-            while block := list(islice(lines, block_rows(8 * self.width))):
-                yield self.gather(block, numbers, texts, notation, chunk.done)
+            else:
+                yield from self.gather(self._rows(chunk, numbers), numbers, texts, notation)
         self._require_end()
 
-    def _is_row(self, line: Line, numbers: Sequence[int]) -> bool:
-        # A lone "" is how an empty cell is written in a table of one column.
-        return is_data(self, line, numbers) if _has_cells(line[1]) else line[1] == [""] and self.width == 1
+    def _rows(self, chunk: Chunk, numbers: Sequence[int]) -> Iterator[Line]:
+        empty = [""] if self.width == 1 else None  # A lone "" is an empty cell, and no empty line.
+        lines = self._parse(chunk)
+        return (
+            line
+            for line in lines
+            if (line[1] == empty if is_blank(line[1]) else is_data(self, line, numbers))
+        )
 
     def _parse(self, chunk: Chunk) -> Iterator[Line]:
         """The chunk's rows. One that ends inside quotes is left for the next chunk."""
-        reader, start = _reader(self._lines(chunk), self._delimiter), 0
+        reader, start = _reader(self._lines(chunk), self._delimiter), chunk.first_line
         try:
             for row in reader:
-                yield chunk.first_line + start, row
-                start = reader.line_num
+                yield start, row
+                start = chunk.first_line + reader.line_num
         except csv.Error as error:
             if "unexpected end of data" not in str(error):
-                raise self._bad_quotes(chunk.first_line + start, error) from error
-            self._unfinished = _from_line(chunk, chunk.first_line + start)
-            limits.LINE_BYTES.check(len(self._unfinished.data), self.place(self._unfinished.first_line))
+                raise self._bad_quotes(start, error) from error
+            self._unfinished = _from_line(chunk, start)
+            limits.LINE_BYTES.check(len(self._unfinished.data), self.place(start))
 
     def _lines(self, chunk: Chunk) -> Iterator[str]:
         for number, line in enumerate(io.BytesIO(chunk.data), chunk.first_line):
@@ -96,25 +91,23 @@ class DelimitedTable(Table):
         self, chunk: Chunk, numbers: Sequence[int], texts: Sequence[int], notation: Notation
     ) -> Cells | None:
         """None for a chunk that polars would read differently, or not at all."""
-        data, delimiter = chunk.data, self._delimiter.encode()
-        if not data or not numbers or self._fields > _MOST_POLARS_COLUMNS or _is_irregular(data, delimiter):
+        data, delimiter = chunk.data, self._delimiter
+        if (
+            not data
+            or not numbers
+            or self._fields > _MOST_POLARS_COLUMNS
+            or _is_irregular(data, delimiter.encode())
+        ):
             return None
         from nnspec.tables.sources.frames import parse_chunk
 
-        parsed = parse_chunk(
-            data, chunk.lines, self._delimiter, self.width, self._fields, numbers, texts, notation
-        )
-        if parsed is None:
-            return None
-        lines: list[bytes] = []
+        lines = cache(lambda: data.splitlines(keepends=True))
 
         def line(index: int) -> Line | None:
-            if not lines:
-                lines.extend(data.split(b"\n"))
-            found = next(self._parse(Chunk(lines[index] + b"\n", chunk.first_line + index, 1, 0.0)), None)
-            return found if found and self._is_row(found, numbers) else None
+            return next(self._rows(Chunk(lines()[index], chunk.first_line + index, 1), numbers), None)
 
-        return Cells(*parsed, line, chunk.done)
+        parsed = parse_chunk(data, chunk.lines, delimiter, self.width, self._fields, numbers, texts, notation)
+        return parsed and Cells(*parsed, line)
 
 
 def _is_irregular(data: bytes, delimiter: bytes) -> bool:
@@ -123,7 +116,7 @@ def _is_irregular(data: bytes, delimiter: bytes) -> bool:
         return True  # polars would make a column for each of its cells before it refused them.
     if data.startswith(codecs.BOM_UTF8):
         return True  # polars would pass over it, but only where a chunk happens to start.
-    if any(sign in data and re.search(rb'(?m)^[ "]*' + sign, data) for sign in (b"#", b"`")):
+    if b"#" in data and re.search(rb'(?m)^[ "]*#', data):
         return True
     if delimiter == b" " and (data.startswith(b" ") or any(pad in data for pad in (b"\t", b"  ", b"\n "))):
         return True
@@ -131,10 +124,6 @@ def _is_irregular(data: bytes, delimiter: bytes) -> bool:
         return False
     edge = re.escape(delimiter) + rb"\n"
     return b'"' in re.sub(rb'"(?<![^%b]")[^"\n]*+(?:""[^"\n]*+)*+"(?=[%b])' % (edge, edge), b"", data)
-
-
-def _has_cells(row: list[str]) -> bool:
-    return bool(row) and (bool(row[0].strip()) or not is_blank(row))
 
 
 def _reader(lines: Iterable[str], delimiter: str) -> Any:
@@ -153,36 +142,22 @@ def _find_delimiter(data: bytes, decimal: str | None) -> str:
     """The delimiter that turns most of the text into numbers; among equals, the less common sign."""
     written = (line for line in io.BytesIO(data) if line.strip() and not line.startswith(b"# "))
     lines = [line[:-1].decode()[:_SNIFFED_CHARACTERS] for line in islice(written, SAMPLE_ROWS)]
-    numeric, splitting = {}, []
-    for delimiter in _DELIMITERS:
+
+    def merit(delimiter: str) -> tuple[float, bool, bool]:
         rows: list[list[str]] = []
         with suppress(csv.Error):
-            rows.extend(row for row in _reader(lines, delimiter) if _has_cells(row))
+            rows.extend(row for row in _reader(lines, delimiter) if not is_blank(row))
         figures = sum(len(cell.strip()) for row in rows if len(row) > 1 for cell in row if is_number(cell))
-        # Spaces are also found in labels and dates, and commas in numbers.
-        if delimiter != decimal or (figures and not any(map(is_number, lines))):
-            numeric[delimiter] = figures / 2 if delimiter == " " else figures
-        if rows and delimiter != " " and all(len(row) > 1 for row in rows):
-            splitting.append(delimiter)
-    best = max(numeric, key=numeric.__getitem__)
-    if numeric[best]:
-        return best
-    usual = ";" if decimal == "," else ","
-    return next((delimiter for delimiter in splitting if delimiter in numeric), usual)
+        if delimiter == decimal and (not figures or any(map(is_number, lines))):
+            return -1, False, False
+        if delimiter == " ":  # Spaces are also found in labels and dates.
+            return figures / 2, False, False
+        splits_text = not figures and bool(rows) and all(len(row) > 1 for row in rows)
+        return figures, splits_text, not figures and delimiter == (";" if decimal == "," else ",")
 
-
-def _head(chunks: Iterator[Chunk]) -> Chunk:
-    """Enough lines to find the header in, even if they are long."""
-    head = next(chunks)
-    while head.lines < 3 and len(head.data) < limits.LINE_BYTES.most // 2 and (chunk := next(chunks, None)):
-        head = _joined(head, chunk)
-    return head
-
-
-def _joined(first: Chunk, second: Chunk) -> Chunk:
-    return Chunk(first.data + second.data, first.first_line, first.lines + second.lines, second.done)
+    return max(_DELIMITERS, key=merit)
 
 
 def _from_line(chunk: Chunk, line: int) -> Chunk:
     skipped = min(line - chunk.first_line, chunk.lines)
-    return Chunk(chunk.data.split(b"\n", skipped)[-1], line, chunk.lines - skipped, chunk.done)
+    return Chunk(chunk.data.split(b"\n", skipped)[-1], line, chunk.lines - skipped)

@@ -58,14 +58,10 @@ def as_numbers(frame: pl.DataFrame, columns: Sequence[int], notation: Notation) 
 
 
 def _numbers(series: pl.Series, notation: Notation) -> pl.Series:
-    if (dtype := series.dtype) == pl.Float64:
-        return series
-    if dtype.is_float() or dtype.is_integer() or dtype == pl.Boolean:
+    if (dtype := series.dtype).is_float() or dtype.is_integer() or dtype == pl.Boolean:
         return series.cast(pl.Float64)
-    if dtype.is_decimal():
-        return series.cast(pl.String).cast(pl.Float64)
     text = _texts(series).str.strip_chars(" ")
-    if notation.mark != ".":
+    if notation.mark != "." and not dtype.is_decimal():
         text = text.str.replace(".", "?", literal=True)
     if notation.mark == ",":
         text = text.str.replace(",", ".", literal=True)

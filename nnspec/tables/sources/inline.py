@@ -1,8 +1,8 @@
 """Rows typed on the command line: `0,1,1;1,0,1`; and lines of words, there or in a file."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, groupby
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 from nnspec.errors import InputError, quoted
 from nnspec.ir.names import INPUT
@@ -34,25 +34,20 @@ def are_words(text: str, wanted: Wanted) -> bool:
 
 def open_words(lines: Iterable[tuple[int, str]], name: str, wanted: Wanted, row_word: str = ":") -> Opened:
     """A row for each numbered line that is not empty."""
-    tokens = wanted.tokens or ()
-    convert = numbering(tokens)
+    convert = numbering(tokens := wanted.tokens or ())
 
-    def rows() -> Iterator[Line]:
-        for number, line in lines:
-            if line.strip() or line[:1] in tokens:
-                try:
-                    cells = list(map(str, convert(line)))
-                    if wanted.size not in (None, len(cells)):
-                        raise InputError(
-                            f"has {counted(len(cells), 'token')}, but the {wanted.title} needs {wanted.size:,}"
-                        )
-                except InputError as error:
-                    raise InputError(f"{name}{row_word}{number}: {error}") from None
-                yield number, cells
+    def row(number: int, line: str) -> Line:
+        try:
+            cells = list(map(str, convert(line)))
+            if wanted.size not in (None, len(cells)):
+                raise InputError(
+                    f"has {counted(len(cells), 'token')}, but the {wanted.title} needs {wanted.size:,}"
+                )
+        except InputError as error:
+            raise InputError(f"{name}{row_word}{number}: {error}") from None
+        return number, cells
 
-    if (first := next(found := rows(), None)) is None:
-        raise InputError(f"{name}: holds no rows")
-    return Opened.of_runs(name, _runs(chain([first], found), name, wanted))
+    return _in_runs((row(*line) for line in lines if line[1].strip() or line[1][:1] in tokens), name, wanted)
 
 
 def open_inline(text: str, ends: Sequence[Wanted], options: Options) -> Opened:
@@ -66,9 +61,7 @@ def open_inline(text: str, ends: Sequence[Wanted], options: Options) -> Opened:
 
         return open_document(text, name, ends)
     rows = _split(text, options.decimal != ",", not wanted.classes or is_numbers(text))
-    if not rows:
-        raise InputError(f"{name}: there are no values in {quoted(text)}")
-    if not wanted.classes and re.fullmatch(r"[^\W\d][^,;]*", text) and not is_numbers(text):
+    if not rows or (not wanted.classes and re.fullmatch(r"[^\W\d][^,;]*", text) and not is_numbers(text)):
         raise InputError(f"{name}: {quoted(text)} is neither a file nor finite numbers")
     if wanted.name != INPUT and len(rows) == 1 and (wanted.size == 1 or wanted.classes):
         is_one_row = len(rows[0]) == wanted.size and is_numbers(text)
@@ -76,21 +69,25 @@ def open_inline(text: str, ends: Sequence[Wanted], options: Options) -> Opened:
     if "[" in text and wanted.size == sum(map(len, rows)):  # The nested lists of a single image.
         rows = [[cell for row in rows for cell in row]]
     width = len(rows[0])
-    has_steps = len(wanted.axes) == 2 if width > 1 else wanted.is_free and (wanted.shape or ())[-1] == 1
-    is_one_row = has_steps and wanted.is_whole_table(width, len(rows))
-    fits = is_one_row or wanted.size in (None, width) or (wanted.classes and width == 1)
-    if not (fits or options.columns or options.keep):
+    has_steps = wanted.is_whole_table(width) and (
+        width > 1 or (wanted.is_free and (wanted.shape or ())[-1] == 1)
+    )
+    if wanted.is_free and not has_steps:
+        return _in_runs(enumerate(rows, 1), name, wanted)
+    if not (
+        has_steps
+        or wanted.size in (None, width)
+        or (wanted.classes and width == 1)
+        or options.columns
+        or options.keep
+    ):
         raise InputError(
             f"{name}: row 1 has {width} value(s), but the {wanted.title} needs {wanted.size:,}; "
             "put commas between values and semicolons between rows"
         )
-    if not wanted.is_free or is_one_row:
-        return Opened(name, {"": ListedTable(name, width, lambda _: 1.0).fill(enumerate(rows, 1))})
-    return Opened.of_runs(name, _runs(enumerate(rows, 1), name, wanted))
+    return Opened([ListedTable(name, enumerate(rows, 1))])
 
 
-def _runs(rows: Iterable[Line], name: str, wanted: Wanted) -> Iterator[Table]:
-    for width, lines in groupby(rows, lambda line: len(line[1])):
-        table = ListedTable(name, width, lambda _: 1.0).fill(lines)
-        table.row_shape = wanted.settled((width,), name)
-        yield table
+def _in_runs(rows: Iterable[Line], name: str, wanted: Wanted) -> Opened:
+    runs = groupby(rows, lambda line: len(line[1]))
+    return Opened.of_runs(name, (ListedTable(name, lines) for _, lines in runs), wanted)

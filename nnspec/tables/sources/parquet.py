@@ -7,7 +7,6 @@ from pathlib import Path
 
 from nnspec.errors import FileError
 from nnspec.files import reading
-from nnspec.tables.heading import name_columns
 from nnspec.tables.notation import Notation, cell_text
 from nnspec.tables.polars import pl
 from nnspec.tables.sources.frames import as_floats_or_texts, as_numbers, as_texts, frame_values
@@ -26,7 +25,7 @@ class ParquetTable(Table):
             self._frame = pl.scan_parquet(path.absolute(), glob=False, hive_partitioning=False)
             names = self._frame.collect_schema().names()
         self.width = len(names)
-        name_columns(self, names)
+        self.set_header(names)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -47,7 +46,8 @@ class ParquetTable(Table):
                 kept = as_texts(frame, [used[column] for column in texts])
             if frame.height != rows:
                 raise FileError(f"{self.name}: damaged: it has fewer rows than it says")
-            yield Cells(values, kept, self._lines(frame, list(used), start), (start + rows) / total)
+            self.done = (start + rows) / total
+            yield Cells(values, kept, self._lines(frame, list(used), start))
             start += rows
 
     def _lines(self, frame: pl.DataFrame, columns: list[int], start: int) -> Callable[[int], Line]:

@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -27,16 +26,14 @@ def picture_table(path: Path, name: str, words: Sequence[str], wanted: Wanted) -
     if unknown := choices - {"255", "bgr"}:
         raise InputError(f"{name}: a picture takes 255 or bgr after its colon, not {quoted(min(unknown))}")
     pixels = _decoded(path, name, wanted)
-    height, width = pixels.shape[:2]
-    wanted = _sized(wanted, width, height, name) if wanted.is_free else wanted
-    count, is_last = _layout(width, height, name, wanted)
+    count, is_last = _layout(pixels.shape[0], pixels.shape[1], name, wanted)
     pixels = _channels(pixels, count, name)
     order = _CHANNELS[count := pixels.shape[2]]
     if "bgr" in choices and count > 1:
         pixels, order = pixels[..., [2, 1, 0, 3][:count]], order.replace("RGB", "BGR")
     top = 255 if "255" in choices else 1
     values = (pixels if is_last else pixels.transpose(2, 0, 1)) / (np.iinfo(pixels.dtype).max // top)
-    table = array_table(name, values.reshape(1, *filter(None, wanted.shape or values.shape)), wanted)
+    table = array_table(name, values.reshape(1, *(wanted.fitted(values.shape) or [-1])), wanted)
     place = "" if count == 1 else f", channels {'last' if is_last else 'first'}"
     hint = "" if choices else "; FILE:255 reads 0 to 255" + ", and FILE:bgr the other order" * (count > 1)
     table.holds_reals = top == 1
@@ -58,7 +55,7 @@ def _decoded(path: Path, name: str, wanted: Wanted) -> Array:
         width, height = picture.size
         limits.ROW_VALUES.check(width * height * len(picture.getbands()), name)
         if wanted.size and wanted.size not in (width * height * count for count in _CHANNELS):
-            raise _misfit(width, height, name, wanted)
+            raise _misfit(height, width, name, wanted)
         is_deep = is_png and start[_PNG_DEPTH] == 16
         is_plain_grey = picture.mode.startswith("I") and "transparency" not in picture.info
         if (
@@ -76,27 +73,18 @@ def _decoded(path: Path, name: str, wanted: Wanted) -> Array:
         return np.stack([grey, grey, grey, np.full_like(grey, 0xFFFF)], axis=-1)
 
 
-def _sized(wanted: Wanted, width: int, height: int, name: str) -> Wanted:
-    """With the free lengths that the picture settles."""
-    layouts = [shape for n in _CHANNELS for shape in ((n, height, width), (height, width, n))]
-    fits = {wanted.fitted(shape) for shape in layouts} - {None}
+def _layout(height: int, width: int, name: str, wanted: Wanted) -> tuple[int | None, bool]:
+    """How many channels the network takes, and whether they come last."""
+    if wanted.shape is None or (wanted.size and len(wanted.axes) == 1):
+        return wanted.size and wanted.size // (height * width), False
+    last = {wanted.fitted((height, width, count)): (count, True) for count in _CHANNELS}
+    fits = last | {wanted.fitted((count, height, width)): (count, False) for count in _CHANNELS}
+    fits.pop(None, None)
     if len(fits) > 1:
         raise InputError(f"{name}: the picture fits {wanted.shape_text} in several ways; choose with --shape")
     if not fits:
-        raise _misfit(width, height, name, wanted)
-    return replace(wanted, shape=fits.pop())
-
-
-def _layout(width: int, height: int, name: str, wanted: Wanted) -> tuple[int | None, bool]:
-    """How many channels the network takes, and whether they come last."""
-    if wanted.size is None:
-        return None, False
-    count = wanted.size // (width * height)
-    if len(wanted.axes) == 1 or wanted.fitted((count, height, width)):
-        return count, False
-    if wanted.fitted((height, width, count)):
-        return count, True
-    raise _misfit(width, height, name, wanted)
+        raise _misfit(height, width, name, wanted)
+    return fits.popitem()[1]
 
 
 def _channels(pixels: Array, count: int | None, name: str) -> Array:
@@ -109,7 +97,7 @@ def _channels(pixels: Array, count: int | None, name: str) -> Array:
     return pixels[..., : count or fewest]
 
 
-def _misfit(width: int, height: int, name: str, wanted: Wanted) -> InputError:
+def _misfit(height: int, width: int, name: str, wanted: Wanted) -> InputError:
     return InputError(
         f"{name}: the picture is {height} high and {width} wide, but the {wanted.title} is "
         f"{wanted.shape_text}; resize or crop it"

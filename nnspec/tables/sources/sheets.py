@@ -4,7 +4,7 @@ import re
 import warnings
 import zipfile
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from itertools import chain, compress, count, islice, repeat
 from operator import is_not
@@ -12,59 +12,62 @@ from pathlib import Path
 from typing import Any
 from xml.etree.ElementTree import iterparse
 
-from nnspec import limits
-from nnspec.errors import FileError, InputError, optional_module, quoted, suggestion
-from nnspec.files import reading
-from nnspec.tables.heading import Hints, is_data, read_heading
-from nnspec.tables.notation import Figure, Notation, cell_text, is_number
-from nnspec.tables.table import SAMPLE_ROWS, Cells, Line, ListedTable, Table, is_blank
+from openpyxl import load_workbook
+from openpyxl.utils import coordinate_to_tuple, get_column_letter
 
-SHEET_ROWS, SHEET_COLUMNS = 1 << 20, 1 << 14
-"""The size of a sheet in Excel."""
+from nnspec import limits
+from nnspec.errors import FileError, InputError, quoted, suggestion
+from nnspec.files import reading
+from nnspec.tables.heading import is_data, read_heading
+from nnspec.tables.notation import Figure, Notation, cell_text, is_number
+from nnspec.tables.request import Hints
+from nnspec.tables.table import SAMPLE_ROWS, SHEET_ROWS, Cells, Line, Table, is_blank
+
 _UNCOMPUTED = Figure("inf")
 """In place of a formula without a saved value: a number, so that its row is not taken for a header."""
 _FORMULA_TAG = re.compile(rb"[<:]f[ >/]")
 
 
-class _Sheet(ListedTable):
+class _Sheet(Table):
+    def __init__(self, name: str, head: list[Line], rest: Iterator[Line], height: int, hints: Hints) -> None:
+        self.name, self._height, width = name, height, max(len(row) for _, row in head)
+        lines = ((number, row + [""] * (width - len(row))) for number, row in chain(head, rest))
+        start = read_heading(self, padded := list(islice(lines, len(head))), hints)
+        self._lines = (line for line in chain(padded, lines) if line[0] >= start)
+
     def cells(self, numbers: Sequence[int], texts: Sequence[int], notation: Notation) -> Iterator[Cells]:
-        self._lines = self._checked(self._lines, numbers, [*numbers, *texts])
-        return super().cells(numbers, texts, notation)
+        return self.gather(self._rows(numbers, [*numbers, *texts]), numbers, texts, notation)
 
-    def _checked(self, lines: Iterator[Line], numbers: Sequence[int], used: list[int]) -> Iterator[Line]:
-        for number, row in (line for line in lines if is_data(self, line, numbers)):
+    def _rows(self, numbers: Sequence[int], used: list[int]) -> Iterator[Line]:
+        for number, row in (line for line in self._lines if is_data(self, line, numbers)):
             if _UNCOMPUTED in row and (columns := [column for column in used if row[column] is _UNCOMPUTED]):
-                from openpyxl.utils import get_column_letter
-
                 raise InputError(
                     f"{self.place(number, columns[0])}: the formula in {get_column_letter(columns[0] + 1)}{number} "
                     "has no saved value; open the file in a spreadsheet program, and save it again"
                 )
+            self.done = min(1.0, number / self._height)
             yield number, row
 
 
-def sheet_tables(path: Path, name: str, part: str, hints: Hints, files: ExitStack) -> dict[str, Table]:
+def sheet_tables(path: Path, name: str, part: str, hints: Hints, files: ExitStack) -> list[Table]:
     """The sheet that `part` names, or else the visible ones that hold numbers."""
-    openpyxl = optional_module("openpyxl", "excel")
     with _reading(path):
-        book = openpyxl.load_workbook(files.enter_context(path.open("rb")), read_only=True, data_only=True)
+        book = load_workbook(files.enter_context(path.open("rb")), read_only=True, data_only=True)
         files.enter_context(closing(book))
         sheets = {sheet.title: sheet for sheet in book.worksheets if part or sheet.sheet_state == "visible"}
     if part and part not in sheets:
         raise InputError(f"{name}: there is no sheet {quoted(part)}; {suggestion(part, sheets)}")
-    heads = {}
+    heads = []
     for title in [part] if part else sheets:
-        height = sheets[title].max_row or SHEET_ROWS
-        lines = _lines(sheets[title], path, f"{name}:{title}")
-        if first := list(islice(lines, SAMPLE_ROWS)):
-            _check_size(sheets[title], max(len(row) for _, row in first), path, f"{name}:{title}")
-            heads[title] = first, lines, height
+        sheet, place = sheets[title], f"{name}:{title}"
+        height, lines = sheet.max_row or SHEET_ROWS, _lines(sheet, path, place)
+        if head := list(islice(lines, SAMPLE_ROWS)):
+            _check_size(sheet, max(len(row) for _, row in head), path, place)
+            heads.append((place, head, lines, height))
     if not heads:
         raise InputError(f"{name}: holds no rows")
-    numeric = [
-        title for title, (first, *_) in heads.items() if any(any(map(is_number, row)) for _, row in first)
-    ]
-    return {title: _table(f"{name}:{title}", *heads[title], hints) for title in numeric or heads}
+    numeric = [each for each in heads if any(is_number(cell) for _, row in each[1] for cell in row)]
+    return [_Sheet(*each, hints) for each in numeric or heads]
 
 
 def _check_size(sheet: Any, width: int, path: Path, name: str) -> None:
@@ -76,18 +79,6 @@ def _check_size(sheet: Any, width: int, path: Path, name: str) -> None:
         while piece := source.read(1 << 20):
             rows += piece.count(b"</row>")
             limits.SHEET_CELLS.check(rows * width, name)
-
-
-def _table(name: str, first: list[Line], rest: Iterator[Line], height: int, hints: Hints) -> Table:
-    width = max(len(row) for _, row in first)
-
-    def padded(lines: Iterable[Line]) -> Iterator[Line]:
-        return ((number, row + [""] * (width - len(row))) for number, row in lines)
-
-    table = _Sheet(name, width, lambda line: min(1.0, line / height))
-    start = read_heading(table, list(padded(first)), hints)
-    body = padded(chain(first, rest))
-    return table.fill(line for line in body if line[0] >= start)
 
 
 def _lines(sheet: Any, path: Path, name: str) -> Iterator[Line]:
@@ -119,8 +110,6 @@ def _lines(sheet: Any, path: Path, name: str) -> Iterator[Line]:
 
 def _uncomputed(sheet: Any, path: Path) -> dict[int, list[int]]:
     """By row, the columns of formulas without a saved value, which openpyxl gives as empty cells."""
-    from openpyxl.utils import coordinate_to_tuple
-
     with sheet._get_source() as source:
         pieces = iter(lambda: source.read(1 << 20) + source.peek(3)[:3], b"")
         if not any(map(_FORMULA_TAG.search, pieces)):

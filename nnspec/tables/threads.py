@@ -24,11 +24,7 @@ def ahead(items: Iterator[T]) -> Generator[T, None, None]:
     from concurrent.futures import ThreadPoolExecutor
 
     with ThreadPoolExecutor(1) as pool:
-        try:
-            coming = pool.submit(next, items, None)
-        except RuntimeError:  # The system has no thread to spare.
-            yield from items
-            return
+        coming = pool.submit(next, items, None)
         while (item := coming.result()) is not None:
             coming = pool.submit(next, items, None)
             yield item
