@@ -4,15 +4,14 @@ import platform
 import sys
 import tempfile
 from importlib.metadata import version
-from pathlib import Path
 
 import llvmlite.binding as llvm
 
 PARTS = ("batches", "models", "traces", "files", "tables", "training", "everything")
 LIBRARIES = ("numpy", "llvmlite", "onnxruntime", "torch", "polars", "pandas", "scikit-learn", "pyyaml")
 
-files = [Path(word) for word in sys.argv[1:] if word.endswith((".onnx", ".tflite"))]
-chosen = [word for word in sys.argv[1:] if Path(word) not in files] if sys.argv[1:] else PARTS
+files = [word for word in sys.argv[1:] if word.partition("@")[0].endswith((".onnx", ".tflite"))]
+chosen = [word for word in sys.argv[1:] if word not in files] if sys.argv[1:] else PARTS
 if unknown := set(chosen) - set(PARTS):
     sys.exit(f"there is no part {unknown.pop()}; choose from {', '.join(PARTS)}")
 
