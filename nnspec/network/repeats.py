@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
-from numpy import ndarray
+from numpy import frombuffer, ndarray
 
 from nnspec.arrays import rounded
 from nnspec.backends import Runner
@@ -17,37 +17,44 @@ from nnspec.rows.ends import Part, shared_out
 from nnspec.rows.tokens import is_token
 from nnspec.typing import Array, DType
 
-_FLOATS = (np.dtype(np.float64), np.dtype(np.float32))
+_OTHER_WIDTH: dict[DType, DType] = {np.dtype(a): np.dtype(b) for a, b in ("fd", "df")}
 _MOST_CONVERTED = 1 << 16
+"""Floats of the other width take the long way in a larger array, where that costs nothing."""
 
 
 class Repeats:
     def __init__(self, dtype: DType, most: int) -> None:
         """`dtype` is that of the first input, and `most` is how many kinds of call are remembered."""
-        self._dtype, self._most = dtype, most
-        self._calls: dict[Hashable, Callable[[Any], Any]] = {}
+        self.dtype, self._is_real, self._most = dtype, dtype.kind == "f", most
+        self._other_width = _OTHER_WIDTH.get(dtype)
+        self.by_kind: dict[Hashable, Callable[[Any], Any]] = {}
+        """The kind of an array of `dtype` is its shape."""
 
     def run(self, x: Any) -> Any:
         """`None` unless the call is like one that has been learned."""
-        if type(x) is ndarray and x.dtype is self._dtype:
-            call = self._calls.get(x.shape)
-        elif self._calls:
-            kind, x = self._kind(x)
-            call = self._calls.get(kind)
-        else:
-            return None
+        kind, x = self._kind(x) if self.by_kind else (None, x)
+        call = self.by_kind.get(kind)
         return call and call(x)
 
     def _kind(self, x: Any) -> tuple[Hashable, Any]:
         """What calls have in common that go the same way, if anything; and the array or the list of them."""
-        if type(x) is dict or type(x) is tuple:
-            keys, arrays = (tuple(x), list(x.values())) if type(x) is dict else (None, list(x))
-            if not arrays or not all(type(each) is ndarray for each in arrays):
+        form, dtype = type(x), self.dtype
+        if form is ndarray:
+            if x.dtype is not self._other_width or x.size > _MOST_CONVERTED:
+                return (x.shape if x.dtype == dtype else None), x
+            if x.ndim != 1 or x.size > 64:
+                return x.shape, rounded(x, dtype)
+            form, x = list, x.tolist()
+        if form is list and self._is_real and x and type(x[0]) in (float, int):
+            try:  # Unlike NumPy, this takes nothing but numbers, and does not warn of one that becomes infinite.
+                return (len(x),), frombuffer(array(dtype.char, x), dtype)
+            except (TypeError, OverflowError):
                 return None, x
-            return (keys, *[(each.shape, each.dtype) for each in arrays]), arrays if arrays[1:] else arrays[0]
-        if type(x) is not ndarray or x.dtype != self._dtype:
-            x = _converted(x, self._dtype)
-        return (None if x is None else x.shape), x
+        if form is dict or form is tuple:
+            keys, arrays = (tuple(x), list(x.values())) if form is dict else (None, list(x))
+            if arrays and all(type(each) is ndarray for each in arrays):
+                return (keys, *[(a.shape, a.dtype) for a in arrays]), arrays if arrays[1:] else arrays[0]
+        return None, x
 
     def learn(
         self,
@@ -73,9 +80,9 @@ class Repeats:
             return
         if call := runner.native.shortcut({name: own.shape for name, own in pairs}, rows, wanted, is_one):
             counts = [tokens.get(name) for name in names]
-            if len(self._calls) >= self._most:
-                self._calls.clear()
-            self._calls[kind] = _wrapped(call, counts, finish) if tokens or finish else call
+            if len(self.by_kind) >= self._most:
+                self.by_kind.clear()
+            self.by_kind[kind] = _wrapped(call, counts, finish) if tokens or finish else call
 
 
 def _names(x: Any, parts: Sequence[Part]) -> list[str]:
@@ -100,19 +107,3 @@ def _wrapped(
         return finish(call(x)) if finish else call(x)
 
     return wrapped
-
-
-def _converted(x: Any, dtype: DType) -> Array | None:
-    """A flat list of numbers, or floats of the other width. All else needs the checks of the long way."""
-    if dtype not in _FLOATS:
-        return None
-    if type(x) is list and x and type(x[0]) in (float, int):
-        try:
-            return np.frombuffer(array(dtype.char, x), dtype)
-        except (TypeError, OverflowError):
-            return None
-    if type(x) is not ndarray or x.dtype not in _FLOATS or x.size > _MOST_CONVERTED:
-        return None
-    if x.ndim == 1 and x.size < 64:  # Unlike NumPy, this does not warn of a number that becomes infinite.
-        return np.frombuffer(array(dtype.char, x.tolist()), dtype)
-    return rounded(x, dtype)

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy import ndarray
 
 from nnspec.arrays import rounded
 from nnspec.backends import Runner
@@ -84,7 +85,10 @@ class BaseNetwork(Structure):
                     f"the network takes one input, not {1 + len(others)}; pass its rows as one array"
                 )
             x = (x, *others)
-        output = self._calls.run(x)
+        calls = self._calls
+        # The usual case is looked up here, since another call in between would add a tenth to the time.
+        call = calls.by_kind.get(x.shape) if type(x) is ndarray and x.dtype is calls.dtype else None
+        output = call(x) if call else calls.run(x)
         return self._outputs(x) if output is None else output
 
     def _outputs(self, x: Any) -> Any:

@@ -12,6 +12,7 @@ import numpy as np
 
 from nnspec.backends.native.control import CALLS, GIVE_WAY, TILE, Driver, Help, Repeat, Share, give_way
 from nnspec.backends.native.kernels import Kernel
+from nnspec.backends.native.moving import Borrow
 from nnspec.backends.native.target import Target
 from nnspec.ir.allocation import Block, allocate
 from nnspec.typing import Array, Shape
@@ -82,6 +83,8 @@ class Calls:
         self._arguments[TILE] = tile
         self._count = CALLS
         """Which argument counts the calls that are being added."""
+        self._borrowed: dict[Any, int] = {}
+        """For each such block, where the arguments for its table are."""
         self._advancing: list[tuple[int, int]] = []
         self._kernels: dict[Kernel, list[int]] = {}
         self._arrays: list[Array] = []
@@ -112,6 +115,11 @@ class Calls:
             if argument.advance:
                 self._advancing.append((len(arguments), argument.advance))
             arguments.append(argument.offset)
+
+    def borrow(self, array: Address, block: Address, row_bytes: int) -> None:
+        """Later calls only read the block, and find an input's rows in it."""
+        self.add(Borrow(), (array, block, row_bytes, 0, 0))
+        self._borrowed[block.base] = len(self._arguments) - 2
 
     @contextmanager
     def repeat(self, turns: int) -> Iterator[None]:
@@ -148,6 +156,9 @@ class Calls:
             arguments[GIVE_WAY] = give_way()
         for kernel, places in self._kernels.items():
             arguments[places] = addresses[kernel]
+        for base, at in self._borrowed.items():
+            readers = np.array(self._relative[base][1:], np.int64)
+            arguments[at : at + 2] = len(readers), self.hold(np.column_stack([readers, arguments[readers]]))
 
         uses = {base: places for base, places in self._relative.items() if isinstance(base, int)}
         blocks = [

@@ -3,7 +3,6 @@
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from ctypes import c_int64, c_void_p
 from functools import cache, partial
 
 from nnspec.backends.native import target as targets
@@ -80,7 +79,7 @@ class NativeEngine:
                 used.append(workspace := linked.workspace())
                 workspace.point_at(addresses)
                 for first in _taken(starts):
-                    workspace.driver(workspace.address, first, min(chunk, stop - first))
+                    workspace.run(first, min(chunk, stop - first))
 
             def cancel() -> None:
                 starts.clear()
@@ -101,10 +100,10 @@ class NativeEngine:
             return None
         workspace = Workspace(linked)
         workspace.point_at({name: address_of(array) for name, array in arrays.items()})
-        arguments = (c_void_p(workspace.address), c_int64(0), c_int64(rows))
+        bound = workspace.bound(0, rows)
 
         def run(alive: object = (workspace, arrays)) -> None:
-            workspace.driver(*arguments)
+            bound()
 
         return run
 

@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from nnspec.backends.native.calls import Calls, address_of, aligned_bytes
 from nnspec.backends.native.control import STOP
@@ -9,7 +10,6 @@ from nnspec.backends.native.target import Target
 from nnspec.backends.threads import lend
 from nnspec.typing import Array
 
-_DRIVER = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 _READ_AHEAD = 512
 """The bytes that `Skipping` may read past the last block."""
 
@@ -17,7 +17,7 @@ _READ_AHEAD = 512
 class Linked:
     def __init__(self, calls: Calls, target: Target) -> None:
         self.calls, self.code = calls, calls.link(target)
-        self.driver = _DRIVER(self.code.driver)
+        self.driver = _function(self.code.driver)
         self.idle: list[Workspace] = []
 
     def workspace(self) -> "Workspace":
@@ -41,11 +41,24 @@ class Workspace:
             (name, place, int(code.arguments[place])) for name, own in code.in_arrays.items() for place in own
         ]
         self._addresses: Mapping[str, int] | None = None
-        self.address = address_of(self._array)
-        self.driver: Callable[..., None] = linked.driver
-        """Takes `address`, the first row and the number of rows."""
-        if code.helper:
-            self.driver = _with_helpers(linked, code.helper, self._array, self._scratch)
+        self._address = address_of(self._array)
+        self._driver = linked.driver
+        self._call_helpers = code.helper and _calling_helpers(linked, code.helper, self._array, self._scratch)
+
+    def run(self, first: int, rows: int) -> None:
+        self.bound(first, rows)()
+
+    def bound(self, first: int, rows: int) -> Callable[[], None]:
+        """`run` with its arguments converted once, which saves a small call a tenth of its time."""
+        run, call_helpers = partial(self._driver, *_converted(self._address, first, rows)), self._call_helpers
+        if not call_helpers:
+            return run
+
+        def with_helpers() -> None:
+            call_helpers()
+            run()
+
+        return with_helpers
 
     def point_at(self, addresses: Mapping[str, int]) -> None:
         if addresses is not self._addresses:
@@ -58,16 +71,21 @@ class Workspace:
         self._array[STOP] = 1
 
 
-def _with_helpers(linked: Linked, helper: int, arguments: Array, scratch: Array) -> Callable[..., None]:
-    driver, kernel, address = linked.driver, _DRIVER(helper), address_of(arguments)
+def _calling_helpers(linked: Linked, helper: int, arguments: Array, scratch: Array) -> Callable[[], None]:
+    kernel, own = _function(helper), _converted(address_of(arguments), 0, 0)
 
     def help_out(alive: object = (linked.calls, arguments, scratch)) -> None:
-        kernel(address, 0, 0)
+        kernel(*own)
 
-    count = linked.calls.most_parts - 1
+    return partial(lend, help_out, linked.calls.most_parts - 1)
 
-    def run(*own: object) -> None:
-        lend(help_out, count)
-        driver(*own)
 
-    return run
+def _function(address: int) -> Callable[..., None]:
+    """It takes `_converted` arguments, and does not check them."""
+    function = ctypes.CFUNCTYPE(None)(address)
+    function.argtypes = None  # type: ignore[assignment]
+    return function
+
+
+def _converted(arguments: int, first: int, rows: int) -> tuple[object, ...]:
+    return ctypes.c_void_p.from_param(arguments), *map(ctypes.c_int64.from_param, (first, rows))

@@ -3,32 +3,48 @@
 from dataclasses import dataclass
 
 from nnspec.backends.native.code import Code, Operand, Vector
+from nnspec.backends.native.control import TILE
 
 
 @dataclass(frozen=True)
 class Copy:
-    """Moves whole rows between an array and a tile in which they lie one after another.
+    """Moves rows from a tile in which they lie one after another to an array.
 
     Arguments: the array's address; how far one row on moves it; the tile's address; the bytes of a row.
     """
 
-    inwards: bool
+    def write(self, code: Code) -> None:
+        array, advance, tile, size = (code.argument(kind) for kind in ("ptr", "i64") * 2)
+        _copy(code, tile, code.at(array, "%row", advance), code.times(size, "%rows"))
+
+
+@dataclass(frozen=True)
+class Borrow:
+    """Has later calls read a whole tile's rows in the array itself. Fewer rows are copied, as the calls read on.
+
+    Arguments: the array's address; the tile's; the bytes of a row; the length and address of a table of the
+    arguments that point into the tile, and how far.
+    """
 
     def write(self, code: Code) -> None:
-        array, advance, tile, size = (
-            code.argument("ptr"),
-            code.argument(),
-            code.argument("ptr"),
-            code.argument(),
+        array, tile, size, count, table = (
+            code.argument(kind) for kind in ("ptr", "ptr", "i64", "i64", "ptr")
         )
-        array, size = code.at(array, "%row", advance), code.times(size, "%rows")
-        source, target = (array, tile) if self.inwards else (tile, array)
-        done: Operand = 0
-        for length in (64, 4, 1):
-            stop, piece = code(f"and i64 {size}, {-length}"), Vector(length, 1, is_whole=True)
-            with code.each(done, stop, length) as place:
-                code.store(piece, code.load(piece, code.at(source, place)), code.at(target, place))
-            done = stop
+        array, is_whole = code.at(array, "%row", size), code(f"icmp eq i64 %rows, {code.word('%stop', TILE)}")
+        _copy(code, array, tile, code(f"select i1 {is_whole}, i64 0, i64 {code.times(size, '%rows')}"))
+        rows = code(f"select i1 {is_whole}, ptr {array}, ptr {tile}")
+        with code.each(0, count) as index:
+            place, offset = code.entry(table, index, 2)
+            code.do(f"store ptr {code.at(rows, offset)}, ptr {code.at('%stop', place, 8)}")
+
+
+def _copy(code: Code, source: str, target: str, size: str) -> None:
+    done: Operand = 0
+    for length in (64, 4, 1):
+        stop, piece = code(f"and i64 {size}, {-length}"), Vector(length, 1, is_whole=True)
+        with code.each(done, stop, length) as place:
+            code.store(piece, code.load(piece, code.at(source, place)), code.at(target, place))
+        done = stop
 
 
 @dataclass(frozen=True)

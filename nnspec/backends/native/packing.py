@@ -20,6 +20,8 @@ class Packing(NamedTuple):
     column_axis: int
     """The axes before it count the matrices, and those after it the terms."""
     lanes: int
+    is_narrow: bool
+    """Whether each word is two terms, which the copy has in a byte each."""
 
 
 _copies: dict[int, dict[Packing, dict[int, Array]]] = {}
@@ -35,7 +37,7 @@ def copies_of(values: Array, packing: Packing) -> dict[int, Array]:
 
 def packed(values: Array, packing: Packing, columns: Array) -> Array:
     """A copy of (matrices, blocks, terms, columns of a block). `columns` lists those of each block."""
-    start, lengths, strides, axis, _ = packing
+    start, lengths, strides, axis, _, is_narrow = packing
     cells = np.ndarray(lengths, values.dtype, values, start, strides)
     cells = cells.reshape(math.prod(lengths[:axis]), lengths[axis], -1)
     shape = (len(cells), len(columns), cells.shape[2], columns.shape[1])
@@ -43,4 +45,9 @@ def packed(values: Array, packing: Packing, columns: Array) -> Array:
     step = _PIECE_BYTES // copy[:, 0].nbytes + 1  # In one piece, indexing would make another whole copy.
     for first in range(0, len(columns), step):
         copy[:, first : first + step] = cells[:, columns[first : first + step]].swapaxes(2, 3)
-    return copy
+    return copy.view(np.int16).astype(np.int8) if is_narrow else copy
+
+
+def fits_bytes(words: Array) -> bool:
+    halves = words.view(np.int16)
+    return bool(halves.min() >= -128 and halves.max() < 128)

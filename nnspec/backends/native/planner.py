@@ -175,12 +175,14 @@ class _Planner:
         lanes, itemsize = min(self._lanes, self._tile), buffer.dtype.itemsize
         advance = buffer.size * itemsize if isinstance(array.base, str) else 0
         tile = self._address(View.of(buffer, (buffer.size,)))
-        if not self._in_lanes:
-            self.calls.add(Copy(inwards), (array, advance, tile, buffer.size * itemsize))
-            return
-        narrow = buffer.size if buffer.size < lanes else None
-        kernel = Transfer(Vector(lanes, itemsize).holding(buffer.dtype), inwards, narrow)
-        self.calls.add(kernel, (array, advance, tile, self._tile * itemsize, buffer.size))
+        if self._in_lanes:
+            narrow = buffer.size if buffer.size < lanes else None
+            kernel = Transfer(Vector(lanes, itemsize).holding(buffer.dtype), inwards, narrow)
+            self.calls.add(kernel, (array, advance, tile, self._tile * itemsize, buffer.size))
+        elif inwards:
+            self.calls.borrow(array, tile, advance)
+        else:
+            self.calls.add(Copy(), (array, advance, tile, buffer.size * itemsize))
 
     # Steps
 

@@ -48,6 +48,12 @@ class Sums:
     """What each sum goes through before it is stored."""
     in_pairs: bool = False
     """Whether each lane of a factor holds two terms of 16 bits."""
+    is_narrow: bool = False
+    """Whether the columns' terms are stored in 8 bits all the same."""
+
+    @property
+    def column_bytes(self) -> int:
+        return self.vector.bytes // (2 if self.is_narrow else 1)
 
     def write(self, code: Code) -> None:
         bases = [code.argument("ptr") for _ in range(4)]
@@ -60,7 +66,7 @@ class Sums:
                 own_columns = code.at(columns.address, column, 24)
                 rights = [code.at(by_column, code.word(own_columns, 3 * i)) for i in range(self.width)]
                 if self.is_adjacent:
-                    rights = [code.at(rights[0], i * self.vector.bytes) for i in range(self.width)]
+                    rights = [code.at(rights[0], i * self.column_bytes) for i in range(self.width)]
                 with code.each(0, lines.length, self.height) as line:
                     own_lines = code.at(lines.address, line, 24)
                     lefts = [code.at(by_line, code.word(own_lines, 3 * i)) for i in range(self.height)]
@@ -76,7 +82,7 @@ class Sums:
             in_line, in_column = (
                 offset if step is None else code.times(term, step) for offset, step in listed
             )
-            rights = [code.load(vector, code.at(start, in_column), self.strides[1]) for start in columns]
+            rights = [self._right(code, code.at(start, in_column)) for start in columns]
             updated: list[str] = []
             for start in lines:
                 for right in rights:
@@ -94,6 +100,14 @@ class Sums:
 
         turns = code(f"udiv i64 {count}, {self.at_once}")
         return code.accumulate(turns, vector, ["zeroinitializer"] * (self.height * self.width), add_terms)
+
+    def _right(self, code: Code, place: str) -> str:
+        if not self.is_narrow:
+            return code.load(self.vector, place, self.strides[1])
+        stored, halves = (Vector(2 * self.vector.lanes, size, is_whole=True) for size in (1, 2))
+        return code(
+            f"bitcast {halves} {code(f'sext {stored} {code.load(stored, place)} to {halves}')} to {self.vector}"
+        )
 
     def _product(self, code: Code, left: str, right: str) -> str:
         vector = self.vector

@@ -3,7 +3,6 @@
 Finding an array's address costs more than copying a small one, so few rows pass through prepared arrays.
 """
 
-import ctypes
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -45,7 +44,7 @@ def _wanted(program: Program, request: Request, arrays: Mapping[str, Array]) -> 
 
 
 def _copying(program: Program, linked: Linked, request: Request) -> Shortcut:
-    idle, first, rows = list[Any](), ctypes.c_int64(0), ctypes.c_int64(request.rows)
+    idle = list[Any]()
 
     def prepare() -> tuple[Any, ...]:
         inputs = {
@@ -55,13 +54,8 @@ def _copying(program: Program, linked: Linked, request: Request) -> Shortcut:
         workspace.point_at({name: address_of(array) for name, array in arrays.items()})
         inside, wanted = list(inputs.values()), _wanted(program, request, arrays)
         collect = wanted[0].copy if len(wanted) == 1 else partial(_copies, wanted)
-        return (
-            inside[0] if len(inside) == 1 else _Each(inside),
-            workspace.driver,
-            ctypes.c_void_p(workspace.address),
-            collect,
-            (workspace, arrays),
-        )
+        filled = inside[0] if len(inside) == 1 else _Each(inside)
+        return filled, workspace.bound(0, request.rows), collect, (workspace, arrays)
 
     def call(x: Any) -> Any:
         require_ieee_mode()
@@ -69,9 +63,9 @@ def _copying(program: Program, linked: Linked, request: Request) -> Shortcut:
             prepared = idle.pop()
         except IndexError:
             prepared = prepare()
-        inside, driver, arguments, collect, _ = prepared
+        inside, run, collect, _ = prepared
         inside[...] = x
-        driver(arguments, first, rows)
+        run()
         found = collect()
         idle.append(prepared)
         return found
@@ -91,7 +85,7 @@ class _Each:
 
 
 def _copies(arrays: list[Array]) -> list[Array]:
-    return [array.copy() for array in arrays]
+    return list(map(np.ndarray.copy, arrays))
 
 
 def _pointing(program: Program, linked: Linked, request: Request) -> Shortcut:
@@ -106,7 +100,7 @@ def _pointing(program: Program, linked: Linked, request: Request) -> Shortcut:
             arrays[name] = array if flags.c_contiguous and flags.aligned else array.copy()
         workspace = linked.workspace()
         workspace.point_at({name: address_of(array) for name, array in arrays.items()})
-        workspace.driver(workspace.address, 0, request.rows)
+        workspace.run(0, request.rows)
         linked.idle.append(workspace)
         wanted = zip(_wanted(program, request, arrays), are_new, strict=True)
         found = [array if is_new else array.copy() for array, is_new in wanted]

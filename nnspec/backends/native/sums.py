@@ -10,7 +10,7 @@ import numpy as np
 
 from nnspec.backends.native.calls import Address, Calls, offsets
 from nnspec.backends.native.code import Vector
-from nnspec.backends.native.packing import Packing, copies_of, packed
+from nnspec.backends.native.packing import Packing, copies_of, fits_bytes, packed
 from nnspec.backends.native.products import Sums, Varies
 from nnspec.backends.native.skipping import (
     Marks,
@@ -60,6 +60,13 @@ class Geometry(NamedTuple):
 class How(NamedTuple):
     finish: Formula | None
     in_pairs: bool
+
+
+class _Block(NamedTuple):
+    """What is settled beforehand of a block's size, in vectors."""
+
+    height: int | None = None
+    width: int | None = None
 
 
 class _Planned(NamedTuple):
@@ -113,21 +120,20 @@ class SumPlanner:
         *others, axis = geometry.axes
         matrices, vector = [other for other in others if other.right], self._vector(axis.length)
         axes = [*matrices, axis, *geometry.terms]
+        # With one line, the time goes to reading the weights.
+        is_narrow = how.in_pairs and len(matrices) == len(others) and fits_bytes(values)
         lengths, strides = tuple(a.length for a in axes), tuple(a.right for a in axes)
-        copies = copies_of(values, packing := Packing(start, lengths, strides, len(matrices), vector.lanes))
-        marks = self._marks(geometry.terms) if has_zeros and not matrices else None
-        if marks:
-            kernel, tables = self._packed(
-                geometry, skipping_width(axis.length, vector, self._target.registers), 1
-            )
+        packing = Packing(start, lengths, strides, len(matrices), vector.lanes, is_narrow)
+        copies = copies_of(values, packing)
+        if marks := self._marks(geometry.terms) if has_zeros and not matrices else None:
+            block = _Block(1, skipping_width(axis.length, vector, self._target.registers))
         else:  # The best width follows the number of lines, but is not worth another copy of large weights.
-            width = next(iter(copies), None) if values.nbytes > _LARGE_BYTES else None
-            kernel, tables = self._packed(geometry, width, None)
+            block = _Block(None, next(iter(copies), None) if values.nbytes > _LARGE_BYTES else None)
+        kernel, tables = self._packed(geometry, block, is_narrow)
         if kernel.width not in copies:
-            columns = _padded(_starts(axis.length, vector.lanes), kernel.width)[:, None] + np.arange(
-                vector.lanes
-            )
-            copies[kernel.width] = packed(values, packing, columns.reshape(-1, kernel.width * vector.lanes))
+            starts = _padded(_starts(axis.length, vector.lanes), kernel.width)
+            columns = (starts[:, None] + np.arange(vector.lanes)).reshape(-1, kernel.width * vector.lanes)
+            copies[kernel.width] = packed(values, packing, columns)
         left, _, out, bias = addresses
         right = Address(None, self._calls.hold(copies[kernel.width]))
         arguments: list[int | Address] = [left, right, out, bias, *tables]
@@ -162,38 +168,27 @@ class SumPlanner:
                 matrices = (matrices[:, None] + starts).reshape(-1, 4)
             else:
                 columns = (columns[:, None] + starts).reshape(-1, 4)
-        kernel = self._kernel(vector, lane, lines, columns)
+        kernel = self._kernel(vector, lane, lines, columns, _Block())
         return self._with_tables(kernel, matrices, lines, columns, _offsets(geometry.terms))
 
-    def _plan_packed(self, geometry: Geometry, width: int | None, height: int | None) -> _Planned:
+    def _plan_packed(self, geometry: Geometry, block: _Block, is_narrow: bool) -> _Planned:
         *others, axis = geometry.axes
         vector = self._vector(axis.length)
         matrices = _offsets([other for other in others if other.right])
         lines, terms = _offsets([other for other in others if not other.right]), _offsets(geometry.terms)
         columns = _starts(axis.length, vector.lanes)[:, None] * axis[1:]
-        kernel = self._kernel(vector, axis._replace(right=self._itemsize), lines, columns, width, height)
-        columns = _padded(columns, kernel.width)
-        block, within = np.divmod(np.arange(len(columns)), kernel.width)
-        columns[:, 1] = (block * len(terms) * kernel.width + within) * vector.bytes
-        terms[:, 1] = np.arange(len(terms)) * kernel.width * vector.bytes
-        matrices[:, 1] = np.arange(len(matrices)) * len(columns) * len(terms) * vector.bytes
+        kernel = self._kernel(vector, axis._replace(right=self._itemsize), lines, columns, block)
+        kernel = replace(kernel, is_narrow=is_narrow)
+        columns, each = _padded(columns, kernel.width), kernel.column_bytes
+        number, within = np.divmod(np.arange(len(columns)), kernel.width)
+        columns[:, 1] = (number * len(terms) * kernel.width + within) * each
+        terms[:, 1] = np.arange(len(terms)) * kernel.width * each
+        matrices[:, 1] = np.arange(len(matrices)) * len(columns) * len(terms) * each
         return self._with_tables(kernel, matrices, lines, columns, terms)
 
-    def _kernel(
-        self,
-        vector: Vector,
-        lane: Axis | None,
-        lines: Array,
-        columns: Array,
-        width: int | None = None,
-        height: int | None = None,
-    ) -> Sums:
-        height, width = _block(
-            height or len(lines),
-            len(columns),
-            self._target.registers // math.ceil(vector.lanes / self._lanes),
-            width,
-        )
+    def _kernel(self, vector: Vector, lane: Axis | None, lines: Array, columns: Array, block: _Block) -> Sums:
+        registers = self._target.registers // math.ceil(vector.lanes / self._lanes)
+        height, width = _best_block(block.height or len(lines), len(columns), registers, block.width)
         left, right, _, bias = (stride // self._itemsize for stride in lane[1:]) if lane else (1,) * 4
         varies = Varies(bool(lines[:, 3].any()), bool(columns[:, 3].any()), bool(bias))
         shares = self._target.shares_broadcasts or vector.bytes < 64
@@ -209,7 +204,7 @@ class SumPlanner:
             kernel,
             steps=steps,
             at_once=2 if len(terms) % 2 == 0 and len(terms) > 16 else 1,
-            is_adjacent=bool((gaps == kernel.vector.bytes).all()),
+            is_adjacent=bool((gaps == kernel.column_bytes).all()),
         )
         tables = (
             matrices,
@@ -233,7 +228,7 @@ def _adapted(kernel: Sums, how: How) -> Sums:
 
 
 @cache
-def _block(lines: int, columns: int, registers: int, width: int | None = None) -> tuple[int, int]:
+def _best_block(lines: int, columns: int, registers: int, width: int | None) -> tuple[int, int]:
     """The height and width that fit the registers and waste least on padding, waiting and loading."""
 
     def cost(block: tuple[int, int]) -> float:
@@ -254,7 +249,7 @@ def _block(lines: int, columns: int, registers: int, width: int | None = None) -
 def _step(terms: Array, vector: Vector) -> int | None:
     """The even distance between the terms, if it is so usual that it is worth a kernel of its own."""
     step = int(terms[-1]) // max(1, len(terms) - 1)
-    is_usual = step == vector.itemsize or (step % vector.bytes == 0 and 0 < step <= 8 * vector.bytes)
+    is_usual = step == vector.itemsize or (2 * step % vector.bytes == 0 and 0 < step <= 8 * vector.bytes)
     return step if is_usual and (np.diff(terms) == step).all() else None
 
 

@@ -65,7 +65,7 @@ class Tiles:
         most = min((max(_LARGEST_TILE_BYTES, w.shared * itemsize) // w.own_bytes for w in works), default=1)
         self._times = {
             tile: sum(work.time(tile, lanes) * n for work, n in works.items())
-            + ends * (5 if tile.in_lanes else 3)
+            + ends * (5 if tile.in_lanes else 1)
             for tile in tiles
             if tile.rows <= max(1, most)
         }
