@@ -8,7 +8,8 @@ from functools import cache, partial
 from nnspec.backends.native import target as targets
 from nnspec.backends.native.calls import address_of
 from nnspec.backends.native.linked import Linked, Workspace
-from nnspec.backends.native.planner import Prepared, plan
+from nnspec.backends.native.planner import plan
+from nnspec.backends.native.rewriting import Rewritten
 from nnspec.backends.native.shortcut import Request, Shortcut, shortcut
 from nnspec.backends.native.tiles import Tile, Tiles
 from nnspec.backends.threads import preparing, together
@@ -33,7 +34,7 @@ class NativeEngine:
         has_totals = any(view.buffer.role == "total" for view in program.outputs.values())
         self._threads = 1 if has_totals else min(threads, _MOST_THREADS)
         self._linked: dict[tuple[Tile, int], Linked] = {}
-        self._prepared = cache(partial(Prepared, program, target=self._target))
+        self._rewritten = cache(partial(Rewritten, program, target=self._target))
         self._tiles = Tiles(program, self._target)
         self._row_work = self._tiles.row_work
 
@@ -141,7 +142,7 @@ class NativeEngine:
             with preparing:
                 if (tile, threads) not in self._linked:
                     self._linked[tile, threads] = Linked(
-                        plan(self._prepared(tile.in_lanes), tile, threads, self._target), self._target
+                        plan(self._rewritten(tile.in_lanes), tile, threads, self._target), self._target
                     )
         return self._linked[tile, threads]
 

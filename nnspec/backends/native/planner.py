@@ -1,54 +1,37 @@
 """From a program's steps to kernel calls for a tile of some number of rows.
 
-In a large tile, the rows of each value lie side by side, so every step gains a last axis that fills the SIMD lanes.
-In a tile of few rows they lie one after another, and neurons or positions fill the lanes instead.
+Where layers are narrow, the rows of each value lie side by side, so every step gains a last axis that fills the SIMD
+lanes. Otherwise the rows lie one after another, and neurons or positions fill the lanes.
 """
 
-import math
 from collections.abc import Iterable
 from contextlib import nullcontext
-from functools import cache
 from typing import NamedTuple, assert_never
 
 import numpy as np
 
 from nnspec.backends.native.calls import Address, Calls, aligned_bytes
 from nnspec.backends.native.code import Vector
-from nnspec.backends.native.fusion import Finished, Joined, Turns, fused
-from nnspec.backends.native.integers import Span
+from nnspec.backends.native.fusion import Finished, Joined, Turns
 from nnspec.backends.native.kernels import Action
-from nnspec.backends.native.layout import laid_out
 from nnspec.backends.native.loops import Loop, LoopPlanner
 from nnspec.backends.native.moving import Copy, Transfer
+from nnspec.backends.native.rewriting import Rewritten
 from nnspec.backends.native.sharing import parts
-from nnspec.backends.native.skipping import rectified
 from nnspec.backends.native.sums import Geometry, How, SumPlanner
 from nnspec.backends.native.target import Target
 from nnspec.backends.native.tiles import Tile
-from nnspec.backends.native.widening import is_in_pairs, widened
+from nnspec.backends.native.widening import is_in_pairs
 from nnspec.ir.memory import Buffer, View
-from nnspec.ir.program import Program
-from nnspec.ir.steps import Dot, Fold, Gather, Map, RowSum, Scatter, operations
+from nnspec.ir.steps import Dot, Fold, Gather, Map, RowSum, Scatter
 from nnspec.numerics import basic
 from nnspec.numerics.formula import Formula
 from nnspec.typing import DType, Shape
 
 
-class Prepared:
-    """A program as it is rewritten for all tiles of one way round."""
-
-    def __init__(self, program: Program, in_lanes: bool, target: Target) -> None:
-        if not in_lanes and not program.is_training:
-            program = laid_out(program, target.vector_bytes // program.dtype.itemsize)
-        self.program, self.spans = widened(program, in_lanes)
-        self.steps, self.rectified = fused(self.program), rectified(program.steps)
-        self.is_finite = cache(lambda buffer: bool(np.isfinite(program.constants[buffer]).all()))
-        self.read = {view.buffer for step in operations(program.steps) for view in step.operands}
-
-
-def plan(prepared: Prepared, tile: Tile, threads: int, target: Target) -> Calls:
+def plan(rewritten: Rewritten, tile: Tile, threads: int, target: Target) -> Calls:
     """With several `threads`, large steps are cut into parts that they can run at once."""
-    return _Planner(prepared, tile, threads, target).calls
+    return _Planner(rewritten, tile, threads, target).calls
 
 
 class _Orientation(NamedTuple):
@@ -60,10 +43,9 @@ class _Orientation(NamedTuple):
 
 
 class _Planner:
-    def __init__(self, prepared: Prepared, layout: Tile, threads: int, target: Target) -> None:
-        program, (tile, self._in_lanes) = prepared.program, layout
-        self._known, self._rectified = prepared.spans, prepared.rectified
-        self._is_finite = prepared.is_finite
+    def __init__(self, rewritten: Rewritten, layout: Tile, threads: int, target: Target) -> None:
+        program, (tile, self._in_lanes) = rewritten.program, layout
+        self._rewritten = rewritten
         self.calls, self._threads = Calls(tile), threads
         self._tile, self._itemsize = tile, program.dtype.itemsize
         self._lanes = target.vector_bytes // self._itemsize
@@ -87,11 +69,11 @@ class _Planner:
         """The first axis of a view that a call loops over: 1 in a scan, whose turns move the addresses instead."""
 
         for name, view in program.inputs.items():
-            if view.buffer in prepared.read:
+            if view.buffer in rewritten.read:
                 self._transfer(view.buffer, Address(name), inwards=True)
         # A result leaves as soon as it is whole, while it is in the cache.
-        last = {each.out.buffer: step for step in prepared.steps for each in _body(step)}
-        for step in prepared.steps:
+        last = {each.out.buffer: step for step in rewritten.steps for each in _body(step)}
+        for step in rewritten.steps:
             if isinstance(step, Turns):
                 self._scan(step)
             else:
@@ -203,7 +185,7 @@ class _Planner:
             shape,
             strides,
             _dtypes(views),
-            self._spans(operands),
+            self._rewritten.spans(operands),
             operands[0].shape[rank:],
             start,
             choices,
@@ -237,7 +219,7 @@ class _Planner:
             out.shape,
             tuple(strides),
             _dtypes((out, *operands)),
-            self._spans(operands),
+            self._rewritten.spans(operands),
             (self._tile,),
         )
         self._loops.add(loop, addresses)
@@ -259,8 +241,8 @@ class _Planner:
         ]
         how = How(finish, is_in_pairs(step))
         if is_packed:
-            values, fewest = self._constants[right.buffer], self._rectified.get(left.buffer, math.inf)
-            has_zeros = geometry.axes[-1].length >= fewest * self._lanes and self._is_finite(right.buffer)
+            values, vectors = self._constants[right.buffer], geometry.axes[-1].length // self._lanes
+            has_zeros = self._rewritten.may_skip(left.buffer, right.buffer, vectors)
             sums.add_packed(geometry, values, right.offset * values.itemsize, addresses, how, has_zeros)
         else:
             sums.add(geometry, addresses, how)
@@ -270,13 +252,6 @@ class _Planner:
             return False
         # Weights that can still change are being trained, and a packed copy would go stale.
         return not self._constants[view.buffer].flags.writeable
-
-    def _spans(self, views: Iterable[View]) -> tuple[Span | None, ...]:
-        def span(buffer: Buffer) -> Span:
-            known = self._known.get(buffer) or Span.of(self._constants.get(buffer, buffer.dtype))
-            return known.coarse(buffer.dtype)
-
-        return tuple(None if view.buffer.dtype.kind == "f" else span(view.buffer) for view in views)
 
 
 def _orient(sums: SumPlanner, geometry: Geometry, may_pack: tuple[bool, ...]) -> _Orientation:

@@ -4,35 +4,47 @@ That keeps the bits: a weight is finite, so such a product is ±0, and a sum tha
 """
 
 import math
-from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import lru_cache, partial
 from typing import NamedTuple
+
+import numpy as np
 
 from nnspec.backends.native.code import Code, Vector
 from nnspec.backends.native.products import Sums, Table
 from nnspec.ir.memory import Buffer
-from nnspec.ir.steps import Fold, Map, Step
-from nnspec.numerics import activations, basic
+from nnspec.ir.program import Program
+from nnspec.ir.steps import Fold, Map
+from nnspec.numerics import basic
+from nnspec.numerics.formula import Formula
 
 LINES = 64
 """How many lines take their turn while one piece of the weights is in the nearest cache."""
 _WIDEST_BYTES = 384
 """The most that a block may take of each term's weights, for such a piece to fit."""
 _CACHE_LINE = 64
-_HANDING_ON = (basic.copy, basic.maximum, basic.minimum)
+_AFTER_A_RELU, _AFTER_POOLING = 4, 8
 
 
-def rectified(steps: Iterable[Step]) -> dict[Buffer, int]:
+def rectified(program: Program) -> dict[Buffer, int]:
     """The buffers that are likely to hold many zeros, each with the vectors of neurons that repay skipping them."""
     found: dict[Buffer, int] = {}
-    for step in steps:
-        if not isinstance(step, Map | Fold):
-            continue
-        if step.formula is activations.relu:
-            found[step.out.buffer] = 4
-        elif step.formula in _HANDING_ON and (before := found.get(step.operands[0].buffer)):
-            found[step.out.buffer] = 8 if isinstance(step, Fold) else before  # Pooling leaves fewer.
+    for step in program.steps:
+        if isinstance(step, Fold) and step.formula is basic.maximum and step.operands[0].buffer in found:
+            found[step.out.buffer] = _AFTER_POOLING
+        elif isinstance(step, Map) and "integer" not in step.formula.kinds:
+            first, *others = step.operands
+            if first.buffer.role == "row" and all(view.buffer.role == "constant" for view in others):
+                settings = (float(program.constants[view.buffer].flat[0]) for view in others)
+                of_negative, of_zero = _gives_zero(step.formula, *settings)
+                if vectors := _AFTER_A_RELU if of_negative else of_zero and found.get(first.buffer):
+                    found[step.out.buffer] = vectors
     return found
+
+
+@lru_cache(256)
+def _gives_zero(formula: Formula, *settings: float) -> list[bool]:
+    return [bool(result == 0) for result in formula.evaluate(np.array([-0.5, 0.0]), *settings)]
 
 
 def skipping_width(columns: int, vector: Vector, registers: int) -> int:
@@ -69,7 +81,7 @@ class Skipping:
     marks: Marks
 
     def scratch_bytes(self, terms: int) -> int:
-        return LINES * (self._line_bytes + 8 * -(-terms // self._terms))
+        return LINES * (self._line_bytes + 8 * math.ceil(terms / self._terms))
 
     @property
     def _line_bytes(self) -> int:
@@ -112,24 +124,18 @@ class Skipping:
 
     def _mark(self, code: Code, left: str, lines: Table, terms: Table, word: str, marks: str) -> None:
         """Bit `channel` · `window` + `cell` is set where that term is not zero."""
-        values = Vector(max(8, self.marks.channels), self.block.vector.itemsize)
-        cells = [code.word(terms.address, 2 * cell) for cell in range(self.marks.window)]
+        channels, window = self.marks
+        values = Vector(max(8, channels), self.block.vector.itemsize)
+        cells = [code.word(terms.address, 2 * cell) for cell in range(window)]
         remaining = code.least(self._terms, code.minus(terms.length, code.times(word, self._terms)))
         wanted = code(f"lshr i64 -1, {code.minus(64, remaining)}")
         # Copy i of the bits is window − 1 places on from the last, so its bit i falls on place i · window.
-        copies, places = (
-            sum(1 << i * gap for i in range(self.marks.channels))
-            for gap in (self.marks.window - 1, self.marks.window)
-        )
+        copies, places = (sum(1 << i * gap for i in range(channels)) for gap in (window - 1, window))
         with code.each(0, lines.length) as line:
-            start, found = code.at(left, code.word(lines.address, code.times(line, 3))), "0"
+            start, found = code.at(left, code.entry(lines.address, line, 3)[0]), "0"
             for cell, offset in enumerate(cells):
-                truths = code(
-                    f"fcmp une {values} {code.load(values, code.at(start, offset))}, zeroinitializer"
-                )
-                bits = code(f"bitcast {values.of('truth')} {truths} to i{values.lanes}")
-                bits = bits if values.lanes == 64 else code(f"zext i{values.lanes} {bits} to i64")
-                if self.marks.window > 1:
+                bits = _not_zero(code, values, code.at(start, offset))
+                if window > 1:
                     bits = code(f"shl i64 {code(f'and i64 {code.times(bits, copies)}, {places}')}, {cell}")
                 found = code(f"or i64 {found}, {bits}")
             code.do(f"store i64 {code(f'and i64 {found}, {wanted}')}, ptr {code.at(marks, line, 8)}")
@@ -138,28 +144,29 @@ class Skipping:
         self, code: Code, left: str, lines: Table, terms: Table, weights: str, marks: str, so_far: str
     ) -> None:
         vector = self.block.vector
+
+        def add_term(start: str, term: str, sums: list[str]) -> list[str]:
+            listed, even = code.entry(terms.address, term, 2)[0], code.times(term, vector.itemsize)
+            value = code.load(vector, code.at(start, listed if self.marks.window > 1 else even), 0)
+            rights = (code.load(vector, place) for place in self._vectors(code, weights, term))
+            products = (code(f"fmul {vector} {value}, {right}") for right in rights)
+            return [code(f"fadd {vector} {a}, {b}") for a, b in zip(sums, products, strict=True)]
+
         with code.each(0, lines.length) as line:
-            start, places = (
-                code.at(left, code.word(lines.address, code.times(line, 3))),
-                self._vectors(code, so_far, line),
-            )
+            # Each line fetches a little of the next piece, which no processor would foresee.
             coming = code.at(weights, code.plus(line, self._terms), self._line_bytes)
             for offset in range(0, self._line_bytes, _CACHE_LINE):
                 code.prefetch(code.at(coming, offset))
-
-            def add_term(term: str, sums: list[str], start: str = start) -> list[str]:
-                is_listed = self.marks.window > 1
-                offset = (
-                    code.word(terms.address, code.times(term, 2))
-                    if is_listed
-                    else code.times(term, vector.itemsize)
-                )
-                value = code.load(vector, code.at(start, offset), 0)
-                rights = (code.load(vector, place) for place in self._vectors(code, weights, term))
-                products = (code(f"fmul {vector} {value}, {right}") for right in rights)
-                return [code(f"fadd {vector} {a}, {b}") for a, b in zip(sums, products, strict=True)]
-
+            start = code.at(left, code.entry(lines.address, line, 3)[0])
+            places = self._vectors(code, so_far, line)
             before = [code.load(vector, place) for place in places]
-            sums = code.for_each_bit(code.word(marks, line), vector, before, add_term)
+            sums = code.for_each_bit(code.word(marks, line), vector, before, partial(add_term, start))
             for total, place in zip(sums, places, strict=True):
                 code.store(vector, total, place)
+
+
+def _not_zero(code: Code, values: Vector, place: str) -> str:
+    """A word with a bit for each of the values."""
+    truths = code(f"fcmp une {values} {code.load(values, place)}, zeroinitializer")
+    bits = code(f"bitcast {values.of('truth')} {truths} to i{values.lanes}")
+    return bits if values.lanes == 64 else code(f"zext i{values.lanes} {bits} to i64")

@@ -52,7 +52,7 @@ class Tiles:
 
     def __init__(self, program: Program, target: Target) -> None:
         itemsize = program.dtype.itemsize
-        lanes, works, sparse = target.vector_bytes // itemsize, Counter[_Work](), rectified(program.steps)
+        lanes, works, sparse = target.vector_bytes // itemsize, Counter[_Work](), rectified(program)
         for step in program.steps:
             turns, body = (step.turns, step.body) if isinstance(step, Scan) else (1, (step,))
             for operation in body:
