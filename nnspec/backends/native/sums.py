@@ -200,6 +200,9 @@ class SumPlanner:
         columns = _padded(columns, kernel.width)
         gaps = np.diff(columns[:, 1].reshape(-1, kernel.width))
         steps = _step(terms[:, 0], kernel.vector), _step(terms[:, 1], kernel.vector)
+        # Depthwise layers would each have a step, and so a kernel, of their own.
+        if None in steps and kernel.strides[0]:
+            steps = None, None
         kernel = replace(
             kernel,
             steps=steps,
