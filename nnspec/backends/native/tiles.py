@@ -41,7 +41,7 @@ class _Work(NamedTuple):
         if tile.in_lanes:
             work = self.cost * (1 + 0.3 * (lanes / tile.rows) ** 2)
         else:
-            waiting = max(1, 5 / (tile.rows * self.vectors)) * (1.05 if tile.rows % 6 else 1)
+            waiting = max(1, 5 / (tile.rows * self.vectors)) * (1.1 if tile.rows % 6 else 1.05)
             reading = min(self.shared, self.cost) / tile.rows
             work = max(self.cost * self.slowness * waiting, 2.3 * reading) + 0.2 * reading
         return work * (1.2 if self.own_bytes * tile.rows > _CACHE_BYTES else 1) + _CALL / tile.rows
