@@ -94,6 +94,53 @@ def test_near_miss_of_an_idiom(build, tmp_path):
     assert outline(imported(g.model(build(g)), tmp_path)).endswith("formula")
 
 
+def resized(g, size, **options):
+    return g.Resize("x", "", "", [size], axes=[2], **options)
+
+
+def masked(g):
+    mask = g.Expand(np.float32([0, -np.inf, 0, 0, 1]), g.Shape("x"))
+    return g.Exp(g.Concat("x", mask, axis=1))
+
+
+CORNERS = {
+    "a bound from the input": (18, lambda g: g.Clip("x", "", g.ReduceMean(g.Abs("x"), keepdims=0))),
+    "clipped integers": (18, lambda g: g.Clip(g.Cast("x", to=TensorProto.INT64), -1, 2**63 - 1)),
+    "an infinite bound": (18, lambda g: g.Min(g.Max("x", -np.inf), np.inf)),
+    "bounds as attributes": (10, lambda g: g.Clip("x", min=0.0, max=float(np.finfo(np.float32).max))),
+    "truth of reals": (18, lambda g: g.Where(g.Cast(g.Relu("x"), to=TensorProto.BOOL), "x", 7.0)),
+    "a gain from the input": (18, lambda g: g.LayerNormalization("x", g.Tanh("x"), g.random(5))),
+    "a gain for each group": (
+        18,
+        lambda g: g.GroupNormalization("x", g.random(2), g.random(2), num_groups=2),
+    ),
+    "counted padding and an overhang": (
+        19,
+        lambda g: g.AveragePool(
+            "x", kernel_shape=[3], strides=[2], pads=[1, 0], ceil_mode=1, count_include_pad=1
+        ),
+    ),
+    "symmetric": (
+        19,
+        lambda g: resized(g, 8, mode="linear", coordinate_transformation_mode="half_pixel_symmetric"),
+    ),
+    "aspect": (
+        19,
+        lambda g: g.Resize("x", "", "", [7, 7], axes=[1, 2], keep_aspect_ratio_policy="not_larger"),
+    ),
+    "a mask for each row": (18, masked),
+    "NaN is not shrunk": (18, lambda g: g.Shrink(g.Log("x"))),
+    "NaN is below a threshold": (18, lambda g: g.ThresholdedRelu(g.Log("x"), alpha=0.0)),
+}
+
+
+@pytest.mark.parametrize("corner", CORNERS)
+def test_corner(corner, tmp_path):
+    opset, build = CORNERS[corner]
+    g = Graph([2 if "bound from" in corner else "N", 4, 5], opset)
+    imported(g.model(build(g)), tmp_path)
+
+
 def test_steep_maximum_is_no_leaky_relu(tmp_path):
     g = Graph(["N", 4])
     assert "leaky_relu" not in outline(imported(g.model(g.Max("x", g.Mul("x", 2.0))), tmp_path))

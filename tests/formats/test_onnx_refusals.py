@@ -46,6 +46,7 @@ DOUBLING = np.array([1, 1, 2, 2], np.float32)
             "activation = 'Mish'",
         ),
         (lambda g: g.FusedConv("x", KERNEL, strides=0.5, domain="com.microsoft"), "`strides`"),
+        (lambda g: g.Imputer("x", imputed_value_floats=[1.0] * 4, domain="ai.onnx.ml"), "of a table"),
         (lambda g: g.Gelu("x"), "opset 17 has no such operator"),
         (lambda g: g.Relu("x", cap=6.0), "attribute 'cap'"),
         (lambda g: g.Elu("x", alpha=1), "attribute alpha has the wrong type"),

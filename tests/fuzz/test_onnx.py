@@ -183,11 +183,9 @@ def might_be_huge(model):
     return any(1000 < abs(size) < 2**62 for size in sizes)
 
 
-def might_quantize_nan(model):
+def quantizes_nan(net, rows):
     """ONNX does not say which integer that gives."""
-    arrays = (numpy_helper.to_array(tensor) for tensor in model.graph.initializer)
-    quantizes = any(node.op_type == "QuantizeLinear" for node in model.graph.node)
-    return quantizes and any(array.dtype.kind == "f" and not np.isfinite(array).all() for array in arrays)
+    return net.names.scalings and any(np.isnan(values).any() for values in net.trace(rows).values())
 
 
 def runtime_result(data):
@@ -195,7 +193,7 @@ def runtime_result(data):
     model = onnx.ModelProto.FromString(data)
     for rows in (3, 1):
         try:
-            if might_be_huge(model) or might_quantize_nan(model):
+            if might_be_huge(model):
                 return None
             onnx.shape_inference.infer_shapes(model, check_type=True, strict_mode=True)
             x, y = run(model, rows)
@@ -222,6 +220,8 @@ def check(random, path):
         return False
     x, y = result
     rows = x if None in net.input_shape else x.reshape(-1, *net.input_shape)
+    if quantizes_nan(net, rows):
+        return False
     assert_close(net(rows).reshape(y.shape), y, 1e-3)
     return True
 

@@ -91,7 +91,7 @@ def gated(node: Node, gate: Flow, x: Operand, **attributes: Any) -> Flow:
 
 @layers("Shrink")
 def shrink(node: Node, x: Flow, *, bias: float = 0.0, lambd: float = 0.5) -> Flow:
-    text = "where(x < -margin, x + bias, where(x <= margin, 0, x - bias))"
+    text = "where(x < -margin, x + bias, where(x > margin, x - bias, 0))"
     return node.formula(text, x=x, margin=lambd, bias=bias)
 
 
@@ -102,7 +102,7 @@ def mish(node: Node, x: Flow) -> Flow:
 
 @layers("ThresholdedRelu")
 def thresholded_relu(node: Node, x: Flow, *, alpha: float = 1.0) -> Flow:
-    return node.composite(composites.above, x, alpha)
+    return node.formula("where(x > threshold, x, 0)", x=x, threshold=alpha)
 
 
 @layers("HardSigmoid")

@@ -159,11 +159,9 @@ def _number(bound: Operand | None, default: float) -> float:
 
 def _limited(node: Node, x: Flow, side: str, bound: Operand) -> Flow:
     """`x` with `bound` for its "min" or its "max"."""
-    if not isinstance(bound, Flow) and bound.size == 1 and not is_whole(x) and not node.traced:
-        if bound.item() == (-math.inf if side == "min" else math.inf):
-            return node.with_rank(x, bound.ndim)
-        if side == "min" and bound.item() == 0:
-            return node.activate(node.with_rank(x, bound.ndim), "relu")
+    is_zero = not isinstance(bound, Flow) and bound.size == 1 and bound.item() == 0
+    if side == "min" and is_zero and not is_whole(x) and not node.traced:
+        return node.activate(node.with_rank(x, len(bound.shape)), "relu")
     if not is_whole(x) and is_parameter(node, bound, x):
         return node.cellwise("clip", x, **{side: bound})
     text, word = ("max(x, low)", "low") if side == "min" else ("min(x, high)", "high")

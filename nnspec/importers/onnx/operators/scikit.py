@@ -39,8 +39,8 @@ def features(node: Node, x: Flow, indices: Constant) -> Flow:
 @layers("ai.onnx.ml.Imputer")
 def imputer(node: Node, x: Flow, *, imputed_value_floats: Floats, replaced_value_float: float = 0.0) -> Flow:
     is_missing = "x != x" if math.isnan(replaced_value_float) else "x == missing"
-    if imputed_value_floats.shape not in ((1,), x.shape[-1:]):
-        raise spec_error("it needs one value to impute, or one for each column")
+    if imputed_value_floats.shape not in ((1,), x.shape[x.rank > 1 :]):
+        raise spec_error("it needs one value to impute, or one for each column of a table")
     return node.formula(
         f"where({is_missing}, fill, x)", x=x, fill=imputed_value_floats, missing=replaced_value_float
     )
