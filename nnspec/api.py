@@ -243,6 +243,7 @@ def load(
     *,
     seed: int | None = None,
     loss: str | None = None,
+    rounding: str | None = None,
     outputs: str | Sequence[str] | None = None,
     shapes: Sequence[Sequence[int]] | None = None,
     engine: str | None = None,
@@ -250,7 +251,7 @@ def load(
 ) -> Network:
     """Read a network from a file, whose suffix gives its format, or `example:NAME`.
 
-    `seed` and `loss` override the spec's, and drop the recorded values that they would change. `outputs`
+    `seed`, `loss` and `rounding` override the spec's, and drop the recorded values that they would change. `outputs`
     keeps only those. `shapes` fixes free axes: each input's as the file's own runtime takes it, for a batch of one.
     """
     path, wanted = resolve(source), loading.selection(outputs, shapes)
@@ -258,9 +259,8 @@ def load(
         stored = suffixes.read(path, wanted)
     with loading.located(path, stored.text):
         folder = Path(os.path.realpath(path)).parent
-        network = loading.build(
-            Network, stored, folder, {"seed": seed, "loss": loss}, Settings(engine, threads)
-        )
+        overrides = {"seed": seed, "loss": loss, "rounding": rounding if "rounding" in stored.data else None}
+        network = loading.build(Network, stored, folder, overrides, Settings(engine, threads))
     return network if stored.is_selected else loading.selected(network, wanted)
 
 

@@ -1,13 +1,14 @@
-"""The options that say what to load of a network: --only-output and --shape."""
+"""The options that say how to load a network: --only-output, --shape and --rounding."""
 
 import re
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import click
 
 import nnspec
-from nnspec.cli.common import complete_output, gathered
+from nnspec.cli.common import complete_output, complete_word, gathered
 from nnspec.errors import FreeShapes
 
 if TYPE_CHECKING:
@@ -39,6 +40,12 @@ _OPTIONS = [
         callback=_shapes,
         help="Fix free lengths: a shape for a batch of one. Give one for each input.",
     ),
+    click.option(
+        "--rounding",
+        metavar="NAME",
+        shell_complete=complete_word("nnspec.layers.integers.fields", "ROUNDINGS"),
+        help="Round integers as tflite_micro, litert, litert_reference or onnx does.",
+    ),
 ]
 
 
@@ -46,18 +53,19 @@ _OPTIONS = [
 class Loading:
     outputs: tuple[str, ...]
     shapes: list[tuple[int, ...]]
+    rounding: str | None
 
     def load(
         self, source: str, rows: "RowArguments | None" = None, keep: tuple[str, ...] = (), **overrides: Any
     ) -> "nnspec.Network":
         """`rows` settle the shapes that a foreign file leaves free. `keep` names columns that are no input."""
-        outputs = self.outputs or None
+        load = partial(nnspec.load, source, outputs=self.outputs or None, rounding=self.rounding, **overrides)
         try:
-            return nnspec.load(source, outputs=outputs, shapes=self.shapes or None, **overrides)
+            return load(shapes=self.shapes or None)
         except FreeShapes as error:
             if self.shapes or not (shapes := rows and rows.shapes(error.inputs, keep)):
                 raise
-        return nnspec.load(source, outputs=outputs, shapes=shapes, **overrides)
+        return load(shapes=shapes)
 
 
 loading_options = gathered(Loading, "loading", _OPTIONS)

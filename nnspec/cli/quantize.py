@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from nnspec.cli.common import OUTPUT_PATH, complete_word, force_option, network_argument, seed_option
+from nnspec.cli.common import OUTPUT_PATH, force_option, network_argument, seed_option
 from nnspec.cli.loading import Loading, loading_options
 from nnspec.cli.rows import RowArguments, row_options
 from nnspec.errors import InputError
@@ -12,23 +12,17 @@ from nnspec.errors import InputError
 @network_argument()
 @row_options
 @click.option("--save", type=OUTPUT_PATH, metavar="OUT", required=True, help="Write the quantized network.")
-@click.option(
-    "--rounding",
-    metavar="NAME",
-    default="tflite_micro",
-    shell_complete=complete_word("nnspec.layers.integers.fields", "ROUNDINGS"),
-    help="tflite_micro (the default), litert_reference, litert or onnx.",
-)
 @loading_options
 @seed_option
 @force_option
 def command(
-    net: str, rows: RowArguments, save: Path, rounding: str, loading: Loading, seed: int | None, force: bool
+    net: str, rows: RowArguments, save: Path, loading: Loading, seed: int | None, force: bool
 ) -> None:
     """Make a network of 8-bit integers from a float one.
 
     The scales are fitted to the rows of --input, which has no default here. Shows each layer's range and
-    signal-to-noise ratio, how many classes changed and, with --target, the accuracy.
+    signal-to-noise ratio, how many classes changed and, with --target, the accuracy. The rounding is
+    tflite_micro's unless --rounding gives another.
 
     \b
     Example:
@@ -38,7 +32,7 @@ def command(
     from nnspec.cli.overwriting import check_replace
     from nnspec.quantizing import quantize, require_integer_form
 
-    network = loading.load(net, rows, seed=seed)
+    network, rounding = loading.load(net, rows, seed=seed), loading.rounding or "tflite_micro"
     check_replace(save, network, [net, *rows.sources], force)
     require_integer_form(network, rounding)
     if not rows.inputs:

@@ -1,6 +1,7 @@
 import glob
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 
 import click
 
@@ -34,7 +35,7 @@ def command(nets: tuple[str, ...], require: tuple[str, ...], loading: Loading) -
     status = 0
     for source in expanded(nets):
         try:
-            result = loading.load(source).verify(require=require or None)
+            result = _with_record(source, loading).verify(require=require or None)
         except nnspec.NnspecError as error:
             report(error)
             status = BAD_INPUT
@@ -42,6 +43,15 @@ def command(nets: tuple[str, ...], require: tuple[str, ...], loading: Loading) -
             click.echo(f"{source}: {'ok' if result else 'MISMATCH' if result.first else 'FAILED'}: {result}")
             status = max(status, 0 if result else MISMATCH)
     sys.exit(status)
+
+
+def _with_record(source: str, loading: Loading) -> "nnspec.Network":
+    """Another rounding would drop the very values that are to be checked under it."""
+    network = loading.load(source)
+    if loading.rounding is None:
+        return network
+    record = replace(loading, rounding=None).load(source).spec.record
+    return network.derive(network.spec.replace(record=record))
 
 
 def expanded(patterns: tuple[str, ...]) -> Iterator[str]:
