@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -13,7 +14,8 @@ from nnspec.backends.source.c.printer import Printer
 from nnspec.backends.source.lowering import lower
 from nnspec.backends.source.tree import Variable
 from nnspec.backends.source.variables import Variables
-from nnspec.errors import FileError, NnspecError
+from nnspec.compiler.graph import Node
+from nnspec.errors import FileError, NnspecError, SpecError
 from nnspec.exporters.c import guards, selftest
 from nnspec.exporters.c.entry import (
     Entry,
@@ -164,6 +166,8 @@ def _sized(network: BaseNetwork, record: Mapping[str, Array] | None) -> tuple[Ba
 
 def _stream(network: BaseNetwork, has_shapes: bool) -> Stream | None:
     """Without shapes it is all that there is to export."""
+    if not network.spec.has_free_lengths and not any(map(_may_keep_state, network.layers)):
+        return None
     try:
         return Stream(network, has_shapes)
     except NnspecError as error:
@@ -175,6 +179,16 @@ def _stream(network: BaseNetwork, has_shapes: bool) -> Stream | None:
             f"C needs fixed shapes, and the network has a free length; give one, as in `{options}` or "
             f"`load(..., shapes={shapes})`. A stream would need none, but {error}"
         ) from None
+
+
+def _may_keep_state(node: Node) -> bool:
+    """Asking the layers spares most networks the search for an axis of steps, which compiles them many times."""
+    shapes = [x.shape for x in node.inputs]
+    for axis in range(max(map(len, shapes), default=0)):
+        with suppress(SpecError):
+            if node.layer.keeps_state(shapes, [axis] * len(shapes)):
+                return True
+    return False
 
 
 def _about(network: BaseNetwork, has_shapes: bool) -> list[str]:
