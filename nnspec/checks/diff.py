@@ -1,10 +1,8 @@
 """How two networks differ, whichever formats and layouts they came in."""
 
-import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import partial
-from numbers import Real
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,6 +11,7 @@ from nnspec.arrays import index_text, shape_text
 from nnspec.backends import require_ieee_mode
 from nnspec.checks.behaviour import Behaviour, behaviour
 from nnspec.checks.pairing import by_neuron, like_values, paired_keys, partners_of, shape_of
+from nnspec.checks.requirements import check_tolerance
 from nnspec.compiler.fingerprint import structure
 from nnspec.compiler.graph import Node
 from nnspec.errors import InputError, quoted
@@ -117,8 +116,7 @@ def diff(
 ) -> Difference:
     """`blocks` are rows with their targets, for the one of the two that is `leading`."""
     require_ieee_mode()  # Or a subnormal weight would equal 0.
-    if tolerance is not None and not (isinstance(tolerance, Real) and 0 <= tolerance < math.inf):
-        raise InputError(f"the tolerance must be a finite number, 0 or more, not {quoted(tolerance)}")
+    check_tolerance(tolerance)
     if not isinstance(new, BaseNetwork):
         raise InputError(f"diff takes a network or its file, not {type(new).__name__}")
     partners = partners_of(old, new)
@@ -259,15 +257,16 @@ def _layer_changes(
         is_tie = isinstance(first, dict)
         if (first | {"same_as": _renamed(first["same_as"], names)} if is_tie else first) != second:
             is_turned = field in new.slots and new.slots[field].transposed
-            texts = (_parameter_text(parameter, is_turned) for parameter in (first, second))
-            yield Change(new.name, f"{field} {' -> '.join(texts)}")
+            was, now = (_parameter_text(parameter, is_turned) for parameter in (first, second))
+            alone = "added" if now else "removed"
+            yield Change(new.name, f"{field} {was} -> {now}" if was and now else f"{field} {alone}")
 
 
 def _parameter_text(parameter: Any, is_turned: bool) -> str:
     """Its shape, in the new layout, or what it is shared with."""
     if isinstance(parameter, dict):
         return f"same as {parameter['same_as']}" + (", transposed" if parameter["transpose"] else "")
-    return "none" if parameter is None else shape_text(parameter[::-1] if is_turned else parameter)
+    return "" if parameter is None else shape_text(parameter[::-1] if is_turned else parameter)
 
 
 def _value_change(node: Node, field: str, before: Array, after: Array) -> list[ValueChange]:

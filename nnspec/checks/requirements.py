@@ -1,12 +1,19 @@
-"""What a dump or a record must hold in order to count."""
+"""What a caller asks of a check: the names that must be there, and a tolerance."""
 
+import math
 from collections.abc import Container, Iterable
+from numbers import Real
 
 from nnspec.errors import InputError, quoted, suggestion
 from nnspec.ir.names import OUT, Names, gradient_of, qualified
 
 Required = str | Iterable[str]
 """Names of a trace or of layers, `all` or `gradients`; in a list, or with commas between them."""
+
+
+def check_tolerance(tolerance: float | None) -> None:
+    if tolerance is not None and not (isinstance(tolerance, Real) and 0 <= tolerance < math.inf):
+        raise InputError(f"the tolerance must be a finite number, 0 or more, not {quoted(tolerance)}")
 
 
 def required_names(require: Required, names: Names) -> list[str]:

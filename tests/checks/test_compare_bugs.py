@@ -28,7 +28,7 @@ IN_C = {
     "POOL_STRIDE": ("pool", "wrong_stride", "1 in place of 2"),
     "POOL_SUM": ("pool", "wrong_scale", "not divided"),
     "POOL_HALF": ("pool", "unknown", "all 2 times the right ones"),
-    "POOL_MAX": ("pool", "unknown", "takes the largest value of each window"),
+    "POOL_MAX": ("pool", "wrong_formula", "takes the largest value of each window"),
     "LAST_NEURON": ("hidden", "unknown", "only in neuron 11 (the last); the wrong values are all 0"),
     "STALE_NEURON": ("hidden", "stale_sum", "starts from the one before"),
     "STALE_ROW": ("hidden", "stale_sum", "the row before"),
@@ -43,7 +43,7 @@ IN_C = {
     "BIAS_TWICE": ("hidden", "double_bias", "twice"),
     "BIAS_SUBTRACTED": ("hidden", "unknown", "hidden.bias were negated"),
     "INT_SUM": ("hidden", "unknown", "hidden.pre were cut to whole numbers"),
-    "LATE_BIAS": ("hidden", "unknown", "adds the bias after tanh"),
+    "LATE_BIAS": ("hidden", "wrong_formula", "adds the bias after tanh"),
     "FAST_TANH": ("hidden", "unknown", "follows from hidden.pre alone"),
     "WRONG_BUFFER": ("last", "unknown", "hidden.out were replaced by the start of"),
     "EXP2": ("last", "unknown", "last.pre were 0.693 times"),
@@ -110,8 +110,8 @@ def sequence_model(bug=None):
             i, f, g, o = np.split(w["a.weights"] @ step + w["a.recurrent_weights"] @ h + w["a.bias"], 4)
             i, f, g, o = (i, g, o, f) if bug == "onnx gates" else (i, f, g, o)
             i, f, g, o = sigmoid(i), sigmoid(f + (bug == "forget bias")), np.tanh(g), sigmoid(o)
-            c = f * c + i * g
-            h = o * (c if bug == "no tanh of the cell" else np.tanh(c))
+            old, c = c, f * c + i * g
+            h = o * (c if bug == "no tanh of the cell" else np.tanh(old if bug == "old cell" else c))
             steps.append([i, f, g, o, c, h])
     parts = ("input_gate", "forget_gate", "candidate", "output_gate", "cell", "out")
     v = {f"a.{part}": np.reshape(steps, (3, 5, 6, 4))[:, :, at] for at, part in enumerate(parts)}
@@ -149,6 +149,7 @@ IN_SEQUENCES = {
     "onnx gates": ("a", "gate_order", "order iofg"),
     "forget bias": ("a", "unknown", "wrong only in a.forget_gate"),
     "no tanh of the cell": ("a", "missing_activation", "for the cell"),
+    "old cell": ("a", "update_order", "cell of the step before"),
     "reset before": ("b", "gate_order", "reset gate is applied before"),
     "swapped blend": ("b", "gate_order", "update gate and 1 minus it"),
     "unscaled": ("c", "wrong_scale", "scaled by 1 in"),
@@ -156,7 +157,7 @@ IN_SEQUENCES = {
     "no mask": ("c", "missing_mask", "later ones"),
     "heads not moved back": ("c", "flatten_order", "joined by a reshape"),
     "no residual": ("d", "dropped_term", "b is not added"),
-    "sample variance": ("e", "unknown", "n − 1 = 5"),
+    "sample variance": ("e", "wrong_formula", "n − 1 = 5"),
     "no norm": ("e", "skipped_layer", "passed on"),
 }
 
@@ -224,7 +225,7 @@ IN_GRADIENTS = {
     "itself": ("b", "wrong_activation", "in place of its derivative"),
     "mask of the gradient": ("a", "wrong_activation", "at the gradient"),
     "inverted mask": ("a", "wrong_activation", "inverted"),
-    "updated first": ("b", "unknown", "updated, at a rate of 0.5"),
+    "updated first": ("b", "update_order", "updated, at a rate of 0.5"),
     "z for a": ("b", "unknown", "a.out were replaced by a.pre"),
     "last row": ("b", "dropped_term", "only the last row"),
     "mean again": ("b", "wrong_scale", "once too often"),
@@ -267,3 +268,22 @@ def test_autocast_is_low_precision(is_full):
             values[f"{node.name}.out"] = (h := h.relu() if node.pre else h).float()
     result = net.compare(values if is_full else only(values, "input", "dense2.out"))
     assert {cause for _, cause in causes(result)} == {"low_precision"} and "bfloat16" in str(result)
+
+
+@pytest.mark.parametrize("order", ["figo", "fiog", "gifo", "ogfi", "ofig"])
+def test_later_gates_settle_an_order_that_the_first_leaves_open(order):
+    net = chain([1, 3], {"type": "lstm", "units": 4}, layout="out_in")
+    x = rows(net, 3)
+    z = dict(zip(order, np.split(x @ net.weights["a.weights"].T + net.weights["a.bias"], 4, -1), strict=True))
+    i, f, g, o = sigmoid(z["i"]), sigmoid(z["f"]), np.tanh(z["g"]), sigmoid(z["o"])
+    gates = {"a.input_gate": i, "a.forget_gate": f, "a.candidate": g, "a.output_gate": o}
+    (finding,) = net.compare({"input": x, **gates, "output": o * np.tanh(i * g)}).findings
+    assert finding.detail == f"the gates are taken in the order {order}, but the weights have them as ifgo"
+
+
+def test_a_small_error_is_not_likened_to_half_precision():
+    net = chain([8, 3], {"type": "lstm", "units": 8}, dtype="float32")
+    x, weights = rows(net, 2), net.weights["a.recurrent_weights"].copy()
+    weights.flat[::7] = 0
+    output = net.replace(weights={"a.recurrent_weights": weights})(x)
+    assert "float16" not in str(result := net.compare({"input": x, "output": output})) and not result

@@ -213,3 +213,15 @@ def test_several_dumps_get_a_line_each(cli, tmp_path):
     cli("compare", "example:mazur", "cut", "cut", "--require", "hidden")
     reports = json.loads(cli("compare", "example:mazur", "none", "good", "--format", "json", status=2).stdout)
     assert ["error" in report for report in reports] == [True, False]
+
+
+@pytest.mark.parametrize("end", ["0", "0.", "0.7", "0.7729", "7.729285e-0"])
+def test_a_log_that_ends_inside_a_number_blames_no_layer(end):
+    with pytest.raises(nnspec.InputError, match="cut off inside the last number of output"):
+        MAZUR.compare(Text(f"hidden.out: {HIDDEN}\noutput: 0.75136507 {end}", "log"))
+
+
+@pytest.mark.parametrize("output", ["0.75136507 0.7\n", "0.75136507 0.6", "0.51234567 0.7"])
+def test_a_short_last_number_may_be_a_mistake(output):
+    (finding,) = MAZUR.compare(Text(f"hidden.out: {HIDDEN}\noutput: {output}", "log")).findings
+    assert finding.layer == "output"

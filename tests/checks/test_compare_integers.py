@@ -75,7 +75,7 @@ def test_a_sound_port_agrees_in_integers_and_in_their_real_values():
         ("c", "bias", "missing_bias", "not added"),
         ("a", "padding", "wrong_padding", "counts as 0"),
         ("a", "one scale", "wrong_scale", "first weight_scale"),
-        ("c", "zero point", "unknown", "zero point is not subtracted"),
+        ("c", "zero point", "wrong_zero_point", "zero point is not subtracted"),
         ("c", "no offset", "unknown", "off by"),
     ],
 )
@@ -86,3 +86,22 @@ def test_bugs(layer, bug, cause, words):
         cause,
         "unknown",
     }
+
+
+def test_the_option_that_mends_a_rounding_is_named_and_does_so(cli):
+    NET.save("net.yaml")
+    np.savez("port.npz", **port("all", "floats"))
+    assert "it agrees with --rounding onnx" in cli("compare", "net.yaml", "port.npz", status=1).output
+    assert "the port agrees" in cli("compare", "net.yaml", "port.npz", "--rounding", "onnx").output
+
+
+def test_a_rounding_that_only_the_outputs_show_clears_no_layer():
+    result = NET.compare(only(port("all", "floats"), "input", "output"))
+    assert result.findings and all("--rounding onnx" in finding.detail for finding in result.findings)
+    assert not any(line.startswith("ok") for line in result.layers.values())
+
+
+def test_a_record_is_verified_under_another_rounding_and_not_dropped(cli):
+    NET.save("net.yaml", record=NET.trace(X))
+    assert "MISMATCH" in cli("verify", "net.yaml", "--rounding", "onnx", status=1).output
+    assert "5 recorded values" in cli("verify", "example:mazur", "--rounding", "onnx").output

@@ -76,7 +76,7 @@ def test_the_last_bit_and_the_sign_of_zero_count():
             "hidden: activation sigmoid -> leaky_relu (slope 0.01)",
         ),
         ("name: hidden", "name: middle", "middle: renamed from hidden"),
-        ("bias: 0.6", "bias: false", "output: bias 2 -> none"),
+        ("bias: 0.6", "bias: false", "output: bias removed"),
         ("i2", "j2", "input names: 'i2' -> 'j2'"),
     ],
 )

@@ -2,13 +2,12 @@
 
 Each dumped name is replayed from the nearest dumped names before it (`slicing`), so one mistake does not hide the
 next. Where rounding cannot explain the difference (`judge`), the usual mistakes (`mistakes`) are tried (`diagnosis`),
-and one that fits is named if the values could have refuted it (`evidence`). Any other is described (`explanation`).
+and one that fits is named if the values could have refuted it (`proof`). Any other is described (`explanation`).
 """
 
 import math
 from collections.abc import Callable
 from functools import cache, partial
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -21,13 +20,14 @@ from nnspec.checks.compare.judge import Judge
 from nnspec.checks.compare.localization import Localizer
 from nnspec.checks.compare.precision import arithmetic, precisions
 from nnspec.checks.compare.report import Comparison, Finding
+from nnspec.checks.compare.runtimes import with_roundings
 from nnspec.checks.compare.slicing import Slicer
-from nnspec.checks.requirements import Required, missing_names, required_names
-from nnspec.errors import InputError, quoted
-from nnspec.ir.names import LOSS, ROW_COUNT, gradient_of
+from nnspec.checks.requirements import Required, check_tolerance, missing_names, required_names
+from nnspec.errors import InputError
+from nnspec.ir.names import ROW_COUNT, gradient_of
 from nnspec.network import BaseNetwork
 
-__all__ = ["LOSS", "Comparison", "compare"]
+__all__ = ["Comparison", "compare"]
 
 _MOST_DIAGNOSED = 3
 
@@ -40,8 +40,7 @@ def compare(
     tolerance: float | None = None,
     require: Required | None = None,
 ) -> Comparison:
-    if tolerance is not None and not (isinstance(tolerance, Real) and 0 <= tolerance < math.inf):
-        raise InputError(f"the tolerance must be a finite number, 0 or more, not {quoted(tolerance)}")
+    check_tolerance(tolerance)
     required = (
         [o.name for o in network.names.outputs] if require is None else required_names(require, network.names)
     )
@@ -53,10 +52,15 @@ def compare(
         by_row = [
             n for n in map(gradient_of, network.names.trainable) if n in values and len(values[n].array) > 1
         ]
-        slicers = cache(partial(Slicer, network, ROW_COUNT in values, by_row=by_row))
+        slicers = cache(partial(Slicer, gradients=ROW_COUNT in values, by_row=by_row))
 
-        def localize(reading: Reading, diagnoses: bool = True, most_failures: float = math.inf) -> Localizer:
-            slicer = slicers(reading.outer)
+        def localize(
+            reading: Reading,
+            diagnoses: bool = True,
+            most_failures: float = math.inf,
+            of: BaseNetwork = network,
+        ) -> Localizer:
+            slicer = slicers(of, outer=reading.outer)
             for exact_or_rounded in precisions(reading.values):
                 judge = Judge(exact_or_rounded, rows, dtype, tolerance, reading.means)
                 (localizer := Localizer(slicer, exact_or_rounded, judge, diagnoses)).run(most_failures)
@@ -70,11 +74,12 @@ def compare(
 
         added = (name for name in values if values[name].is_given and name not in dump.values)
         plain = Reading(values, frozenset([*added, *dump.channels_last]), dump.channels_last)
-        reading, localizer = _best_reading(conventions(plain, network.graph, inputs), localize)
+        reading, localizer = _best_reading(conventions(plain, dump, inputs), localize)
+        localizer.findings = with_roundings(localizer, network, partial(localize, reading, False))
     if not localizer.checked:
         raise InputError(f"{dump.source}: nothing to check: {localizer.obstacles[0]}")
 
-    is_printed = any(digits.significant < 15 for found in values.values() for digits in found.digits)
+    is_printed = any(digits.significant < 15 for own in values.values() for digits in own.digits)
     precision = f"as {dtype} with the digits given" if is_printed else f"as {dtype}"
     if values.keys() <= network.names.scalings.keys():
         precision = "as integers"
@@ -110,7 +115,7 @@ def _best_reading(candidates: list[Reading], localize: Callable[..., Localizer])
             if not localizer.failed:
                 return reading, localizer
             counts.append(len(localizer.failed))
-        candidates = [found for found, count in zip(candidates, counts, strict=True) if count == min(counts)]
+        candidates = [each for each, count in zip(candidates, counts, strict=True) if count == min(counts)]
     diagnosed = []
     for reading in candidates[:_MOST_DIAGNOSED]:
         diagnosed.append((reading, localizer := localize(reading)))

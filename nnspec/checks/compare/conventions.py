@@ -1,6 +1,5 @@
 """Ways in which a sound port may write its values down other than a trace does."""
 
-import math
 from collections import Counter
 from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -8,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from nnspec.checks.compare.entries import dump_entries, images
+from nnspec.checks.compare.dump import Dump
+from nnspec.checks.compare.entries import channels_first
 from nnspec.checks.compare.precision import Values
 from nnspec.compiler.graph import Graph
 from nnspec.ir.names import LOSS, OUT, PRE, ROW_COUNT, gradient_of, qualified
 from nnspec.layers.recurrent import Recurrent
-from nnspec.typing import Array, Shape
 from nnspec.wording import first_few
 
 
@@ -43,9 +42,10 @@ class Reading:
         return replace(self, remarks=(*self.remarks, remark), **changes)
 
 
-def conventions(plain: Reading, graph: Graph, known_inputs: Container[str]) -> list[Reading]:
+def conventions(plain: Reading, dump: Dump, known_inputs: Container[str]) -> list[Reading]:
     """The plain reading, and then each other one that would make a difference."""
-    readings = list(_orders(_without_masked_scores(_in_integers(plain, graph), graph), graph, known_inputs))
+    graph = dump.network.graph
+    readings = list(_orders(_without_masked_scores(_in_integers(plain, graph), graph), dump, known_inputs))
     for others in (_gradients, _outer_gradients, _foldings):
         readings += [other for reading in readings for other in others(reading, graph)]
     return readings
@@ -64,7 +64,7 @@ def _in_integers(plain: Reading, graph: Graph) -> Reading:
             steps = np.broadcast_to(scalings[name].scale, graph.names[name].shape).ravel()
             slack = float(np.floor(np.max((own.radius(array) + 2.0**-23 * np.abs(array)) / steps) + 0.5))
             array = np.rint(array / steps) + scalings[name].zero_point
-        values[name] = Values(array, is_given=own.is_given, is_discrete=not slack, slack=slack)
+        values[name] = replace(own, array=array, digits=(), padded=False, is_discrete=not slack, slack=slack)
     remark = f"with real values for the integers: {first_few(real, 8)}"
     return plain.noting(remark, values=values) if real else replace(plain, values=values)
 
@@ -83,8 +83,8 @@ def _without_masked_scores(plain: Reading, graph: Graph) -> Reading:
     return plain
 
 
-def _orders(plain: Reading, graph: Graph, known_inputs: Container[str]) -> Iterator[Reading]:
-    entries, shapes, values = dump_entries(graph), image_shapes(graph), plain.values
+def _orders(plain: Reading, dump: Dump, known_inputs: Container[str]) -> Iterator[Reading]:
+    entries, shapes, values = dump.entries, dump.images, plain.values
     movable = tuple(name for name in values if name in shapes and name not in plain.in_order)
     results = tuple(name for name in movable if not (values[name].is_given and entries[name].kind == "input"))
     # An input that alone fits channels last may as well be one that the port indexes wrongly.
@@ -142,20 +142,3 @@ def _foldings(reading: Reading, graph: Graph) -> Iterator[Reading]:
         if all(np.array_equal(values[way[name]].array, reading.values[name].array) for name in way):
             remark = f"with batch norms folded into the layers before: {first_few(list(way), 8)}"
             yield reading.noting(remark, values=values, standing_for=way)
-
-
-def channels_first(array: Array, shape: Shape) -> Array:
-    """Rows that hold values of this shape with the first axis last, in the right order."""
-    return np.moveaxis(array.reshape(-1, *shape[1:], shape[0]), -1, 1).reshape(len(array), -1)
-
-
-def image_shapes(graph: Graph) -> dict[str, Shape]:
-    """Of the names that have channels."""
-    owners = images(graph)
-    layers = {name: output.layer for output in graph.names.outputs for name in (output.name, output.target)}
-    return {
-        name: entry.shape
-        for name, entry in dump_entries(graph).items()
-        if entry.has_rows and layers.get(name, entry.owner) in owners
-        if len(entry.shape) > 1 and 1 < entry.shape[0] < math.prod(entry.shape)
-    }

@@ -9,7 +9,6 @@ import numpy as np
 
 from nnspec.arrays import index_text
 from nnspec.checks.compare.judge import Mismatch, distance
-from nnspec.checks.compare.precision import HALVES
 from nnspec.typing import Array
 
 _SURE = 20
@@ -47,11 +46,6 @@ class Sample:
         port, expected = self.port[self.wrong], self.expected[self.wrong]
         ratio = float(np.vdot(port, expected) / np.vdot(expected, expected))
         return ratio if ratio and self.matches(ratio * self.expected, ratio)[self.wrong].all() else None
-
-    @property
-    def size(self) -> float:
-        """The errors' typical size, beside that of the values."""
-        return float(np.linalg.norm(self.port - self.expected) / np.linalg.norm(self.expected))
 
 
 def places(sample: Sample) -> str:
@@ -205,9 +199,6 @@ def _trends(sample: Sample) -> Iterator[str]:
         own, right = (np.moveaxis(v, axis, 0).reshape(port.shape[axis], -1) for v in (port, expected))
         if _is_line_by_line(own, right, slack):
             yield f"each {word} is off by a factor and an offset of its own"
-    for bits, name in sorted((bits, name) for name, bits in HALVES.items()):
-        if 0.1 < sample.size * 2**bits < 4 and sample.wrong.sum() > 0.3 * np.count_nonzero(expected) > 1:
-            yield f"the errors are about {sample.size:.1g} of the values, the size of {name} rounding"
     for axis, word in enumerate(sample.axes):
         sizes = np.moveaxis(errors, axis, 0).reshape(errors.shape[axis], -1).mean(axis=1)
         ranks = np.corrcoef(sizes.argsort().argsort(), np.arange(len(sizes)))[0, 1] if len(sizes) > 3 else 0

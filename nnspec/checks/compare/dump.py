@@ -15,8 +15,13 @@ import numpy as np
 
 from nnspec import limits
 from nnspec.arrays import read_npy, read_npz
-from nnspec.checks.compare.conventions import channels_first, image_shapes
-from nnspec.checks.compare.entries import dump_entries, gradient_aliases, output_values
+from nnspec.checks.compare.entries import (
+    channels_first,
+    dump_entries,
+    gradient_aliases,
+    image_shapes,
+    output_values,
+)
 from nnspec.checks.compare.precision import Values, is_padded, printed_digits, shortest_texts
 from nnspec.checks.compare.printed import Printed, read_printed
 from nnspec.compiler.graph import Graph
@@ -50,6 +55,9 @@ class Dump:
     source: str
     network: BaseNetwork
     """With its free lengths as the port's rows have them."""
+    entries: Mapping[str, Entry]
+    images: Mapping[str, Shape]
+    """The shapes of the names that have channels."""
     values: dict[str, Values]
     rows: int | None
     """Unknown if it holds only totals."""
@@ -69,25 +77,22 @@ def standard_input() -> Text:
 def read_dump(source: Source, network: BaseNetwork, inputs: Mapping[str, Array]) -> Dump:
     """`inputs` are the caller's, if any."""
     subject, contents = _contents(source, network.names.outputs)
-    texts: dict[str, list[str]] = {}
     if not isinstance(contents, str):
         contents = {unicodedata.normalize("NFC", str(name)): value for name, value in contents.items()}
         for end in (end for end in network.names.inputs if end.tokens and end.name in contents):
             contents[end.name] = numbered(contents[end.name], end.tokens or (), one_each=not end.shape)
     network = network.sized_for(inputs) if inputs else _sized(network, contents, subject)
     graph, entries = network.graph, dump_entries(network.graph)
-    found: dict[str, Any]
-    if isinstance(contents, str):
-        printed = read_printed(contents, {name: math.prod(e.shape) for name, e in entries.items()}, subject)
-        found = {name: np.frombuffer(entry.values) for name, entry in printed.items()}
-        texts = {name: entry.texts for name, entry in printed.items()}
-    else:
-        found = contents
+    is_text = isinstance(contents, str)
+    sizes = {name: math.prod(entry.shape) for name, entry in entries.items()}
+    found: dict[str, Any] = (
+        read_printed(contents, sizes, subject) if isinstance(contents, str) else dict(contents)
+    )
     for alias, name in gradient_aliases(graph).items():
         if alias in found:
             found.setdefault(name, found.pop(alias))
-            if texts:
-                texts.setdefault(name, texts.pop(alias))
+    printed: dict[str, Printed] = dict(found) if is_text else {}
+    found |= {name: np.frombuffer(entry.values) for name, entry in printed.items()}
     ignored = _ignored(found, entries, network, subject)
 
     targets = {output: found.pop(output.target) for output in graph.names.outputs if output.target in found}
@@ -96,7 +101,7 @@ def read_dump(source: Source, network: BaseNetwork, inputs: Mapping[str, Array])
         if name in found and not (is_series(found[name]) and math.prod(entries[name].shape) == 1):
             found[name] = by_name(found[name], labels, name)
     arrays = {name: _numbers(found[name], name, subject) for name in entries if name in found}
-    images = image_shapes(graph)
+    images = image_shapes(graph, entries)
     moved = tuple(name for name in arrays if name in images and _is_channels_last(arrays[name], images[name]))
     for name in moved:
         arrays[name] = channels_first(arrays[name].reshape(-1, math.prod(images[name])), images[name])
@@ -111,12 +116,19 @@ def read_dump(source: Source, network: BaseNetwork, inputs: Mapping[str, Array])
             array = _numbers(target, output.target, subject)
             arrays[output.target] = _rows(array, entries[output.target], subject)
 
-    written = {name: texts[name] if texts else shortest_texts(array) for name, array in arrays.items()}
-    digits = printed_digits(written, bool(texts), given)
-    values = {n: Values(array, digits[n], is_padded(written[n]), n in given) for n, array in arrays.items()}
+    written = {
+        name: printed[name].texts if is_text else shortest_texts(array) for name, array in arrays.items()
+    }
+    digits = printed_digits(written, is_text, given)
+    values = {
+        n: Values(
+            array, digits[n], is_padded(written[n]), n in given, last=printed[n].last if is_text else ""
+        )
+        for n, array in arrays.items()
+    }
     require_tokens({name: array for name, array in arrays.items() if name in given}, graph.tokens)
     unread = {output.target: target for output, target in targets.items()}
-    return Dump(subject, network, values, rows, unread, ignored, moved)
+    return Dump(subject, network, entries, images, values, rows, unread, ignored, moved)
 
 
 def _sized(network: BaseNetwork, contents: str | Mapping[str, Any], subject: str) -> BaseNetwork:

@@ -1,9 +1,14 @@
 """The names that a dump may hold: those of a trace, and a few that only ports have."""
 
+import math
 from collections import Counter
+from collections.abc import Mapping
+
+import numpy as np
 
 from nnspec.compiler.graph import Graph, Node
 from nnspec.ir.names import LOSS, OUT, PRE, Entry, gradient_of, qualified
+from nnspec.typing import Array, Shape
 
 ROW_LOSS = "each row's loss"
 """Stands for a dumped loss that has a number for each row."""
@@ -52,6 +57,23 @@ def images(graph: Graph) -> set[str]:
         if "stride" in options or (keeps_axes and len(node.shape) > 1 and ends & found):
             found |= ends
     return found
+
+
+def channels_first(array: Array, shape: Shape) -> Array:
+    """Rows that hold values of this shape with the first axis last, in the right order."""
+    return np.moveaxis(array.reshape(-1, *shape[1:], shape[0]), -1, 1).reshape(len(array), -1)
+
+
+def image_shapes(graph: Graph, entries: Mapping[str, Entry]) -> dict[str, Shape]:
+    """Of the names that have channels."""
+    owners = images(graph)
+    layers = {name: output.layer for output in graph.names.outputs for name in (output.name, output.target)}
+    return {
+        name: entry.shape
+        for name, entry in entries.items()
+        if entry.has_rows and layers.get(name, entry.owner) in owners
+        if len(entry.shape) > 1 and 1 < entry.shape[0] < math.prod(entry.shape)
+    }
 
 
 def output_values(graph: Graph) -> dict[str, str]:

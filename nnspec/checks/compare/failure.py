@@ -1,6 +1,7 @@
 """A dumped name that is wrong, and the findings that can be made of it without replaying a mistake."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -16,6 +17,7 @@ from nnspec.checks.compare.judge import Judge, Mismatch
 from nnspec.checks.compare.precision import HALVES, Values, half_type
 from nnspec.checks.compare.report import UNKNOWN, Finding
 from nnspec.checks.compare.slicing import Slicer, has_integers
+from nnspec.errors import InputError
 from nnspec.ir.memory import Buffer
 from nnspec.ir.names import LOSS
 from nnspec.ir.program import Program
@@ -45,6 +47,25 @@ class Failure:
 
     def finding(self, cause: str, detail: str, **facts: Any) -> Finding:
         return Finding(self.layers[-1], cause, detail, self.facts | facts | {"suspects": list(self.layers)})
+
+    def refuse_cut_off(self) -> None:
+        """A log that ends inside a number leaves that one wrong, with the right value's first digits."""
+        last, mismatch, rows = (
+            self.values[self.name].last,
+            self.mismatch,
+            self.judge.finite_rows(self.program),
+        )
+        if not last or mismatch.row != rows[-1] or mismatch.wrong[:-1].any():
+            return
+        digits = re.sub(r"[eE].*|\D", "", last).lstrip("0")
+        ends = abs(mismatch.expected[-1]) + np.array([-1, 0, 1]) * mismatch.allowed[-1]
+        low, right, high = (f"{end:.17e}".replace(".", "")[: len(digits)] for end in ends)
+        is_start = digits == right or (ends[0] > 0 and low <= digits <= high)
+        if is_start and not (len(rows) > 1 and self.judge.verdict(self.program, rows[:-1]).mismatch):
+            raise InputError(
+                f"the dump seems cut off inside the last number of {shown(self.name)}, which reads {last}; "
+                "if it is whole, end it with a line break"
+            )
 
     def in_half_precision(self) -> "Failure | Finding":
         """For values of a 16-bit type: the finding that its rounding is all, or else the failure as judged in it."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from nnspec.checks.compare.descriptions import worst, worst_text
 from nnspec.checks.compare.dump import Dump
-from nnspec.checks.compare.entries import ROW_LOSS, discrete_names, dump_entries, output_values
+from nnspec.checks.compare.entries import ROW_LOSS, discrete_names, output_values
 from nnspec.checks.compare.judge import Mismatch, distance
 from nnspec.checks.compare.precision import Values
 from nnspec.checks.compare.report import UNKNOWN, Finding
@@ -42,7 +42,7 @@ def completed(dump: Dump, inputs: Mapping[str, Array], target: Any) -> tuple[dic
         if (values[name].array % 1 == 0).all():
             values[name] = replace(values[name], digits=(), is_discrete=True)
 
-    entries = dump_entries(network.graph)
+    entries = dump.entries
     scored = [name for name in values if entries[name].needs_loss]
     if not scored:
         return {name: found for name, found in values.items() if entries[name].kind != "target"}, rows

@@ -24,7 +24,7 @@ _RUNGS = (4, 12, 112)
 _REACH, _MARGIN = 2.0, 1.25
 """A bound is the furthest that a probe with `_REACH` times the errors strays, times `_MARGIN`."""
 _FAR = 10
-_BLOCK_CELLS = 1 << 17
+_BLOCK_CELLS, _MOST_TURNS = 1 << 17, 16
 _MANY_ROWS, _SAMPLE_ROWS = 512, 32
 
 
@@ -193,7 +193,7 @@ class Judge:
         if not has_integers(program):
             runner = _compiled(program, len(rows)) if self._tolerance is None else _runner(program)
         ends = max(view.size for view in (*program.inputs.values(), *program.outputs.values()))
-        for block in _blocks(len(rows), _BLOCK_CELLS // (ends if runner else _width(program))):
+        for block in _blocks(len(rows), _block_cells(program) // (ends if runner else _width(program))):
             some = rows[block]
             yield some, self._by_engine(runner, some) if runner else self.expected(program, some)
 
@@ -228,7 +228,7 @@ class Judge:
         is_far = rung >= enough and (distance(port, expected[0]) > _FAR * allowed).any()
         if is_far or rung == len(_RUNGS) or self._tolerance is not None:
             return Mismatch(int(rows[0]), port, expected[0], allowed)
-        most = _BLOCK_CELLS // (_RUNGS[rung] * _width(program))
+        most = _block_cells(program) // (_RUNGS[rung] * _width(program))
         for block in [slice(1), *_blocks(len(rows), most, start=1)] if rung else _blocks(len(rows), most):
             some, centre = rows[block], expected[block]
             wider = np.maximum(spread[block], self._spread(program, some, centre, _RUNGS[rung]))
@@ -243,7 +243,7 @@ class Judge:
     def _spread(self, program: Program, rows: Array, expected: Array, probes: int) -> Array:
         spread = np.zeros(expected.shape)
         each = self.cells(program, rows)
-        at_once = 2 * max(1, _BLOCK_CELLS // (2 * each))
+        at_once = 2 * max(1, _block_cells(program) // (2 * each))
         for done in range(0, probes, at_once):
             strayed = np.abs(self._run(program, rows, min(at_once, probes - done), self._unit, {}) - expected)
             spread = np.fmax(spread, np.where(np.isfinite(strayed), strayed, 0).max(axis=0))
@@ -331,6 +331,12 @@ def _name(program: Program) -> str:
 def _is_total(program: Program) -> bool:
     """Whether the result is over all rows, in which case it counts as row 0."""
     return program.outputs[_name(program)].buffer.role == "total"
+
+
+def _block_cells(program: Program) -> int:
+    """How many values a step may hold at once. A scan works on one turn's share, which must repay a call."""
+    turns = max((step.turns for step in program.steps if isinstance(step, Scan)), default=1)
+    return _BLOCK_CELLS * min(turns, _MOST_TURNS)
 
 
 def _width(program: Program) -> int:

@@ -1,25 +1,28 @@
 """Going through a dump name by name, and deciding which layer each difference is to be laid at."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from nnspec.checks.compare.diagnosis import Diagnoser, Diagnosis, Guess
+from nnspec.checks.compare.diagnosis import Diagnoser
 from nnspec.checks.compare.entries import shown
 from nnspec.checks.compare.failure import Failure
 from nnspec.checks.compare.judge import Judge, Mismatch
 from nnspec.checks.compare.mistakes import mistakes
 from nnspec.checks.compare.mutations import Mutation, mutated
 from nnspec.checks.compare.precision import Values
-from nnspec.checks.compare.report import UNKNOWN, Finding
+from nnspec.checks.compare.proof import hidden
+from nnspec.checks.compare.report import ROUNDING_RULE, UNKNOWN, Finding
 from nnspec.checks.compare.slicing import Slicer, forward_layers
+from nnspec.checks.compare.trials import Guess
 from nnspec.errors import InputError
 from nnspec.ir.memory import Buffer
 from nnspec.ir.names import LOSS
 from nnspec.ir.program import Program
 from nnspec.ir.steps import Operation, operations
+from nnspec.typing import Array
 
 
 class Localizer:
@@ -33,6 +36,9 @@ class Localizer:
         self._dumped = [name for name in slicer.entries if name in values and not values[name].is_given]
         self._known: dict[Buffer, str] = {}
         self._mutations: defaultdict[str, list[Mutation]] = defaultdict(list)
+        self._open: dict[str, list[Guess]] = {}
+        """For a wrong name, the guesses that all values so far allow. The first is the one in `_mutations`."""
+        self._facts: dict[str, dict[str, Any]] = {}
         self.failed: set[str] = set()
         self._doubtful_steps: dict[Operation, str] = {}
         """The steps of which one is wrong in an unknown way, with the name that showed it."""
@@ -61,6 +67,7 @@ class Localizer:
         for name in self._dumped:
             if len(self.failed) <= most_failures:
                 self._check(name)
+        self.findings[:0] = (found for name in self._open for found in self._named(name))
 
     def _trust(self, name: str) -> None:
         """Replay what follows from the port's own values under this name."""
@@ -73,7 +80,6 @@ class Localizer:
         if entry.gradient_of:
             layers = slicer.backward_layers(entry.gradient_of, self._with_gradients)
             layers = [layer for layer in layers[:-1] if layer not in self._passed_back] + layers[-1:]
-        known = tuple(mutation for layer in forward for mutation in self._mutations.get(layer, ()))
         if missing := [source for source in program.inputs if source not in self._values]:
             reason = (
                 f"{shown(name)} needs the {missing[0]}; dump it, or give --{slicer.entries[missing[0]].kind}"
@@ -84,6 +90,8 @@ class Localizer:
         elif not len(rows := self._judge.finite_rows(program)):
             self._pass_over(layers, f"the values before {name} are not finite")
         else:
+            self._rule_out(program, forward, rows)
+            known = self._made_in(forward)
             mismatch, difference, is_telling, _ = self._judge.verdict(
                 mutated(program, known), rows, is_guess=not self._diagnoses
             )
@@ -102,6 +110,27 @@ class Localizer:
                     layers, f"rounding alone could hide a mistake in {name}; dump more digits or layers"
                 )
         self._trust(name)
+
+    def _made_in(self, layers: Sequence[str]) -> Guess:
+        return tuple(mutation for layer in layers for mutation in self._mutations.get(layer, ()))
+
+    def _rule_out(self, program: Program, layers: Sequence[str], rows: Array) -> None:
+        """Of the guesses that earlier values left open, keep those that give these values too, if any does."""
+        for name, guesses in self._open.items():
+            if len(guesses) == 1 or not any(mutation.layer in layers for mutation in guesses[0]):
+                continue
+            rest = tuple(mutation for mutation in self._made_in(layers) if mutation not in guesses[0])
+            verdicts = (self._judge.verdict(mutated(program, rest + guess), rows) for guess in guesses)
+            if left := [guess for guess, found in zip(guesses, verdicts, strict=True) if not found.mismatch]:
+                for mutation in guesses[0]:
+                    self._mutations[mutation.layer].remove(mutation)
+                self._assume(name, left)
+
+    def _assume(self, name: str, guesses: list[Guess]) -> None:
+        self._open[name] = guesses
+        for mutation in guesses[0]:
+            self._mutations[mutation.layer].append(mutation)
+            self._doubtful_layers.setdefault(mutation.layer, name)
 
     def _holds_without_failed(self, name: str, program: Program, difference: float) -> bool:
         """Whether it is right after all, because a wrong value before it was only printed wrong."""
@@ -134,9 +163,9 @@ class Localizer:
     def _witness(self, name: str, program: Program, layers: Sequence[str]) -> None:
         """Clear those of the layers whose mistakes would show in the values that `program` reproduces."""
         sites = {layer: found for layer, found in self._slicer.sites(program).items() if layer in layers}
-        hidden = set(self._diagnoser.hidden(program, sites))
+        unseen = set(hidden(self._judge, program, sites))
         for layer in layers:
-            if layer not in hidden:
+            if layer not in unseen:
                 self._witnesses.setdefault(layer, name)
                 self._hidden.pop(layer, None)
             elif layer not in self._witnesses:
@@ -155,6 +184,8 @@ class Localizer:
         cause, diagnosis = next(filter(None, earlier), None), None
         context = (slicer, self._judge, self._values, self._known)
         failure = Failure(name, mutated(program, known), layers, mismatch, *context)
+        if self._diagnoses:
+            failure.refuse_cut_off()
         if isinstance(found := failure.in_half_precision() if self._diagnoses else failure, Finding):
             self._name_described(failure, program, found)
             return
@@ -163,33 +194,39 @@ class Localizer:
             catalogue = mistakes(slicer, found.judge, program, layers)
             diagnosis = diagnoser.diagnose(program, known, catalogue, slicer.sites(program), found.mismatch)
         if diagnosis and diagnosis.mutations:
-            self._witness(name, mutated(program, known + diagnosis.mutations), layers)
-            self._name_mistakes(name, diagnosis, failure.facts)
+            self._facts[name] = failure.facts
+            self._assume(name, [diagnosis.mutations, *diagnosis.alternatives])
+            if any(mutation.cause == ROUNDING_RULE for mutation in diagnosis.mutations):
+                # A port rounds all its layers in one way, and most differences of 1 are lost further on.
+                self._doubt(name, layers, but={mutation.layer for mutation in diagnosis.mutations})
+            else:
+                self._witness(name, mutated(program, known + diagnosis.mutations), layers)
         elif cause:
             self._pass_over(layers, f"{shown(name)} depends on the mistake that {shown(cause)} shows")
         else:
             finding = failure.described(diagnosis) if self._diagnoses else failure.finding(UNKNOWN, "")
             self._name_described(failure, program, finding)
 
-    def _name_mistakes(self, name: str, found: Diagnosis, facts: dict[str, Any]) -> None:
-        details = {mutation.detail for mutation in found.mutations}
-        rivals = (guess for guess in found.alternatives if {m.detail for m in guess} != details)
+    def _named(self, name: str) -> Iterator[Finding]:
+        first, *rest = self._open[name]
+        rivals = (guess for guess in rest if {m.detail for m in guess} != {m.detail for m in first})
         others = [", ".join(f"{m.layer}: {m.detail}" for m in guess[:3]) for guess in rivals]
-        for mutation in found.mutations:
-            self._mutations[mutation.layer].append(mutation)
-            self._doubtful_layers.setdefault(mutation.layer, name)
-            extra = {**facts, **mutation.facts} | ({"alternatives": others} if others else {})
+        for mutation in first:
+            facts = {**self._facts[name], **mutation.facts} | ({"alternatives": others} if others else {})
             other = others and others[0].removeprefix(f"{mutation.layer}: ")
-            hint = f" (or, as far as {shown(name)} shows, {other})" if other else ""
-            self.findings.append(Finding(mutation.layer, mutation.cause, mutation.detail + hint, extra))
+            hint = f" (or, as far as the dump shows, {other})" if other else ""
+            yield Finding(mutation.layer, mutation.cause, mutation.detail + hint, facts)
 
     def _name_described(self, failure: Failure, program: Program, finding: Finding) -> None:
         """For a mistake that cannot be replayed, and that any of the layers may hold."""
         self._doubtful_steps |= dict.fromkeys(operations(program.steps), failure.name)
         self._doubtful_layers |= dict.fromkeys(failure.layers, failure.name)
-        for layer in (layer for layer in failure.layers if layer != finding.layer):
-            self._doubts[layer] = f"not cleared: the mistake that {shown(failure.name)} shows may be here"
+        self._doubt(failure.name, failure.layers, but={finding.layer})
         self.findings.append(finding)
+
+    def _doubt(self, name: str, layers: Sequence[str], but: Container[str]) -> None:
+        for layer in (layer for layer in layers if layer not in but):
+            self._doubts[layer] = f"not cleared: the mistake that {shown(name)} shows may be here"
 
     def lines(self) -> dict[str, str]:
         found: defaultdict[str, list[str]] = defaultdict(list)

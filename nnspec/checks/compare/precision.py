@@ -49,6 +49,8 @@ class Values:
     """Whether they are tokens or a mask, which rounding leaves alone."""
     slack: float = 0.0
     """How far off they may be beside that, if they were worked out from others."""
+    last: str = ""
+    """The last one as it was printed, if the log ends there without a line break."""
 
     def rows(self, rows: Array | slice) -> Array:
         return np.asarray(self.array[rows], np.float64)

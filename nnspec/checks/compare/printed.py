@@ -24,6 +24,7 @@ _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _POINT = re.compile(r"[:=][\s\[({]*-?\d+\.\d+(?:e[-+]?\d+)?[ \t]*(?:$|[-\d,\]])", re.MULTILINE)
 _DECIMAL_COMMA = re.compile(r"[:=][\s\[({]*-?\d+,(?:\d{3,}(?!,\d)|\d+[ \t;]+-?\d+,\d)")
 _TWO_DECIMAL_COMMAS = re.compile(r"[:=][\s\[({]*-?\d+,\d{3,}[ \t;]+-?\d+,\d{3,}\s")
+_LAST_NUMBER = re.compile(r"-?\d+\.?\d*(?:[eE][-+]?\d+)?\Z")
 _ALSO_IN_PROSE = (INPUT, TARGET, LOSS)
 
 
@@ -39,6 +40,8 @@ class Printed:
     """How many times the name stood before some."""
     openings: Counter[int] = field(default_factory=Counter)
     """How many times so many brackets opened at once."""
+    last: str = ""
+    """The last number as it was written, if the whole text ends with it."""
 
     def rows(self, rank: int, step: int) -> int:
         """How many rows they are, for a shape of this rank whose free length has `step` values to a step."""
@@ -94,6 +97,9 @@ def read_printed(text: str, sizes: Mapping[str, int], source: str) -> dict[str, 
                 label = _LABEL.search(line, len(line) - len(rest)) if rest else None
         except (ValueError, OverflowError):
             raise InputError(f"{source}:{number}: this line holds a malformed number") from None
+    last = _LAST_NUMBER.search(text[-40:])
+    if last and name and list(found[name].values[-1:]) == [float(last[0])]:
+        found[name].last = last[0]
     for name, printed in found.items():
         if not printed.values and name not in _ALSO_IN_PROSE:
             raise InputError(

@@ -9,6 +9,7 @@ from nnspec.wording import counted, display_width, escaped, first_few, left_alig
 
 UNKNOWN = "unknown"
 """The cause of a finding that has none."""
+ROUNDING_RULE = "rounding_rule"
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ from nnspec.checks.compare.mistakes import (
     gradients,
     integers,
     orders,
-    overwrites,
     parameters,
     sequences,
     sums,
+    updates,
     windows,
 )
 from nnspec.checks.compare.mistakes.suspect import Suspect
@@ -26,29 +26,12 @@ from nnspec.ir.program import Program
 
 _FORWARDS = (
     *(parameters.rearranged, parameters.offsets, parameters.epsilons, orders.reshapes, sums.skipped),
-    *(
-        sequences.gates,
-        sequences.masks,
-        sequences.scales,
-        sequences.heads,
-        windows.paddings,
-        windows.strides,
-        orders.channels,
-    ),
+    *(sequences.gates, sequences.masks, sequences.scales, sequences.heads),
+    *(windows.paddings, windows.strides, orders.channels),
     *(activations.others, activations.of_cells, activations.of_one_gate, activations.over_rows),
-    *(
-        sums.dropped_terms,
-        sums.stale_sums,
-        sums.undivided,
-        sequences.stale_states,
-        parameters.narrowed,
-        formulas.described,
-        windows.sizes,
-        windows.runs,
-        sequences.reset_biases,
-        sequences.zeroed_scores,
-        overwrites.in_place,
-    ),
+    *(sums.dropped_terms, sums.stale_sums, sums.undivided, sequences.stale_states, parameters.narrowed),
+    *(formulas.others, windows.sizes, windows.runs, sequences.reset_biases, sequences.zeroed_scores),
+    *(updates.in_place, updates.old_states),
 )
 _BACKWARDS = (
     gradients.derivatives,

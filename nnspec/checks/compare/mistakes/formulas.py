@@ -1,4 +1,4 @@
-"""One operation of a layer's formula in place of another. These have no cause's name, but can be put in words."""
+"""One operation of a layer's formula in place of another."""
 
 import itertools
 import math
@@ -9,7 +9,6 @@ import numpy as np
 
 from nnspec.checks.compare.mistakes.suspect import Suspect
 from nnspec.checks.compare.mutations import Mutation, Rewrite, Rewriter, changing, substitute
-from nnspec.checks.compare.report import UNKNOWN
 from nnspec.checks.compare.slicing import on_buffers
 from nnspec.ir.steps import Dot, Fold, Map, Step
 from nnspec.numerics import basic
@@ -56,12 +55,14 @@ _FOLDS = {
 }
 
 
-def described(suspect: Suspect) -> Iterator[Mutation]:
+def others(suspect: Suspect) -> Iterator[Mutation]:
     """Only where the layer is certain, since they are many."""
     if suspect.is_alone:
         for find in (_operations, _variances, _reductions, _parameters, _activations):
             for how, rewrite in find(suspect):
-                yield Mutation(suspect.node.name, UNKNOWN, f"the port {how}", rewrite, how, is_rare=True)
+                yield Mutation(
+                    suspect.node.name, "wrong_formula", f"the port {how}", rewrite, how, is_rare=True
+                )
 
 
 def _operations(suspect: Suspect) -> Iterator[tuple[str, Rewrite]]:

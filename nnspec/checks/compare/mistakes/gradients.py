@@ -9,7 +9,6 @@ from nnspec.checks.compare.mistakes.activations import in_place_of
 from nnspec.checks.compare.mistakes.parameters import rearrangements
 from nnspec.checks.compare.mistakes.suspect import Suspect
 from nnspec.checks.compare.mutations import Mutation, Rewrite, Rewriter, available, changing, substitute
-from nnspec.checks.compare.report import UNKNOWN
 from nnspec.ir.memory import View
 from nnspec.ir.names import OUT, PRE, gradient_of, qualified
 from nnspec.ir.steps import Map, RowSum, Scatter, Step, with_views
@@ -149,7 +148,7 @@ def early_updates(suspect: Suspect) -> Iterator[Mutation]:
         )
         detail = f"the weights are updated, at a rate of {rate:g}, before the gradient goes back through them"
         return Mutation(
-            suspect.node.name, UNKNOWN, detail, rewrite, "update", {}, rate, with_rate, is_rare=True
+            suspect.node.name, "update_order", detail, rewrite, "update", {}, rate, with_rate, is_rare=True
         )
 
     yield from map(with_rate, (0.01, 0.1, 0.5, 1.0))

@@ -10,7 +10,7 @@ import numpy as np
 from nnspec.checks.compare.mistakes.parameters import rearrangements
 from nnspec.checks.compare.mistakes.suspect import Suspect
 from nnspec.checks.compare.mutations import Lower, Mutation
-from nnspec.checks.compare.report import UNKNOWN
+from nnspec.checks.compare.report import ROUNDING_RULE
 from nnspec.ir.memory import View
 from nnspec.ir.names import qualified
 from nnspec.layers.activation import Activation
@@ -41,6 +41,10 @@ class _Rule(Formula):
         return self._function(first)
 
 
+def rounds_as(rounding: str, own: str | None) -> str:
+    return f"it rounds as {rounding} does, and not as {own}"
+
+
 def roundings(suspect: Suspect) -> Iterator[Mutation]:
     own = suspect.slicer.rounding
 
@@ -49,8 +53,9 @@ def roundings(suspect: Suspect) -> Iterator[Mutation]:
         return usual(context, layer, inputs)
 
     for other in (other for other in ROUNDINGS if other != own):
-        detail = f"it rounds as {other} does, where the spec has `rounding: {own}`"
-        mutation = suspect.variant("rounding_rule", detail, partial(lower, other), facts={"rounding": other})
+        mutation = suspect.variant(
+            ROUNDING_RULE, rounds_as(other, own), partial(lower, other), facts={"rounding": other}
+        )
         yield replace(mutation, is_rare=False)
 
 
@@ -79,9 +84,9 @@ def rescalings(suspect: Suspect) -> Iterator[Mutation]:
 
     for how, rule in _PLAIN_RULES.items():
         detail = f"the scaled sums are {how}, which no runtime does"
-        yield suspect.variant("rounding_rule", detail, partial(lower, partial(held, rule)))
+        yield suspect.variant(ROUNDING_RULE, detail, partial(lower, partial(held, rule)))
     detail = f"results beyond {to.dtype} wrap round, and are not held at its ends"
-    yield suspect.variant(UNKNOWN, detail, partial(lower, wrapped), "rounding_rule")
+    yield suspect.variant("wrong_formula", detail, partial(lower, wrapped), ROUNDING_RULE)
 
 
 def parameters(suspect: Suspect) -> Iterator[Mutation]:
@@ -103,4 +108,4 @@ def parameters(suspect: Suspect) -> Iterator[Mutation]:
     zero = suspect.slicer.scalings[node.source_names[0]].zero_point
     for times, how in ((1, "not subtracted"), (2, "added in place of subtracted")) if zero else ():
         offsets = (0 if bias is None else bias) + float(times * zero) * sums
-        yield suspect.with_options(UNKNOWN, f"the input's zero point is {how}", bias=offsets)
+        yield suspect.with_options("wrong_zero_point", f"the input's zero point is {how}", bias=offsets)

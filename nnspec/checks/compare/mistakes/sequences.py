@@ -11,7 +11,6 @@ import numpy as np
 
 from nnspec.checks.compare.mistakes.suspect import Suspect, row_before
 from nnspec.checks.compare.mutations import Lower, Mutation, Rewriter, each_operation, mutated
-from nnspec.checks.compare.report import UNKNOWN
 from nnspec.ir.memory import View
 from nnspec.ir.program import needed
 from nnspec.ir.steps import Dot, Map, Step, operations, with_views
@@ -38,7 +37,7 @@ def gates(suspect: Suspect) -> Iterator[Mutation]:
         yield suspect.with_options("gate_order", detail, "reset", reset_after=not options["reset_after"])
     if "reverse" in options:
         detail = f"the steps are taken from the {'first to the last' if options['reverse'] else 'last to the first'}"
-        yield suspect.with_options(UNKNOWN, detail, "reverse", reverse=not options["reverse"])
+        yield suspect.with_options("wrong_option", detail, "reverse", reverse=not options["reverse"])
 
 
 def reset_biases(suspect: Suspect) -> Iterator[Mutation]:
@@ -91,7 +90,9 @@ def masks(suspect: Suspect) -> Iterator[Mutation]:
             "missing_mask", "each step sees the later ones too", "causal", causal=False
         )
     elif "causal" in options:
-        yield suspect.with_options(UNKNOWN, "each step sees only those up to itself", "causal", causal=True)
+        yield suspect.with_options(
+            "wrong_option", "each step sees only those up to itself", "causal", causal=True
+        )
     if options.get("mask"):
         yield suspect.variant("missing_mask", f"the mask {options['mask']} is not applied", unmasked)
 
@@ -122,7 +123,7 @@ def heads(suspect: Suspect) -> Iterator[Mutation]:
         for count in (n for n in range(1, 17) if n != own and units % n == 0):
             detail = f"there {'is 1 head' if count == 1 else f'are {count} heads'} in place of {own}"
             for scale in dict.fromkeys([options["scale"], (options["units"] // count) ** -0.5]):
-                yield suspect.with_options(UNKNOWN, detail, "heads", heads=count, scale=scale)
+                yield suspect.with_options("wrong_option", detail, "heads", heads=count, scale=scale)
     projections = {node.parts[part].buffer for part in ("query", "key", "value")}
 
     def reshaped(splits: bool, joins: bool, rewriter: Rewriter, step: Step) -> None:

@@ -8,7 +8,6 @@ import numpy as np
 
 from nnspec.checks.compare.mistakes.suspect import Suspect
 from nnspec.checks.compare.mutations import Lower, Mutation, substitute
-from nnspec.checks.compare.report import UNKNOWN
 from nnspec.ir.memory import View, row_major
 from nnspec.ir.steps import Fold
 from nnspec.layers.layer import Context
@@ -61,7 +60,7 @@ def sizes(suspect: Suspect) -> Iterator[Mutation]:
         for other in (other for other in dict.fromkeys(others) if other != own):
             detail = f"the window's size is {_text(other)} in place of {_text(own)}"
             yield suspect.variant(
-                UNKNOWN, detail, partial(_slid, suspect.node.shape, {"size": other}), "size"
+                "wrong_option", detail, partial(_slid, suspect.node.shape, {"size": other}), "size"
             )
 
 
@@ -78,7 +77,7 @@ def runs(suspect: Suspect) -> Iterator[Mutation]:
                 f"each window is {cells.size // step.out.size} consecutive values, as from a reshape alone"
             )
             rewrite = partial(substitute, step, step._replace(operands=(flat,)))
-            yield Mutation(suspect.node.name, UNKNOWN, detail, rewrite, "size", is_rare=True)
+            yield Mutation(suspect.node.name, "wrong_formula", detail, rewrite, "size", is_rare=True)
 
 
 def paddings(suspect: Suspect) -> Iterator[Mutation]:

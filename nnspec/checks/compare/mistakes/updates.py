@@ -1,4 +1,4 @@
-"""One array for a matrix's input and its result, so that later neurons read what earlier ones wrote."""
+"""Values that are read after they were overwritten, or before they were updated."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -7,10 +7,11 @@ import numpy as np
 
 from nnspec.checks.compare.mistakes.suspect import Suspect
 from nnspec.checks.compare.mutations import Mutation, Rewriter, each_operation
-from nnspec.checks.compare.report import UNKNOWN
-from nnspec.ir.steps import Dot, Step, operations
+from nnspec.ir.memory import View
+from nnspec.ir.steps import Dot, Map, Step, operations
 from nnspec.layers.activation import Activation
 from nnspec.layers.recurrent import Recurrent
+from nnspec.numerics import basic
 from nnspec.numerics.activations import ELEMENTWISE
 from nnspec.numerics.piecewise import choose
 
@@ -18,7 +19,31 @@ _MOST_TURNS = 512
 """The neurons are replayed one at a time."""
 
 
+def old_states(suspect: Suspect) -> Iterator[Mutation]:
+    """A turn that goes on from a state as it found it, as with an LSTM's h = o·tanh(c) before c is updated."""
+    node = suspect.node
+    states = {
+        node.parts[name].buffer: name for name in getattr(node.layer, "states", ()) if name in node.parts
+    }
+    for step in operations(suspect.steps):
+        # The new value is copied to a history, which has the one that the turn started from a place earlier.
+        if isinstance(step, Map) and step.formula is basic.copy and step.operands[0].buffer in states:
+            (new,), old = step.operands, step.out._replace(offset=0)
+            if step.out.offset and any(
+                new in other.operands for other in operations(suspect.steps) if other != step
+            ):
+                detail = f"the output is worked out from the {states[new.buffer]} of the step before, not the new one"
+                rewrite = each_operation(partial(_reading, old, new))
+                yield Mutation(node.name, "update_order", detail, rewrite, "state", is_rare=True)
+
+
+def _reading(old: View, new: View, steps: Rewriter, step: Step) -> None:
+    if isinstance(step, Map) and step.out.buffer is not old.buffer and new in step.operands:
+        steps.steps.append(step._replace(operands=tuple(old if x == new else x for x in step.operands)))
+
+
 def in_place(suspect: Suspect) -> Iterator[Mutation]:
+    """One array for a matrix's input and its result, so that later neurons read what earlier ones wrote."""
     layer = suspect.node.layer
     is_recurrent = isinstance(layer, Recurrent) and layer.gate_count == 1
     slot = suspect.slots.get("recurrent_weights" if is_recurrent else "weights")
@@ -37,7 +62,7 @@ def in_place(suspect: Suspect) -> Iterator[Mutation]:
     for how, activation in ways.items():
         detail = f"{how}, so each neuron reads the new values of those before it"
         rewrite = each_operation(partial(_in_turn, dot, activation))
-        yield Mutation(suspect.node.name, UNKNOWN, detail, rewrite, "terms", is_rare=True)
+        yield Mutation(suspect.node.name, "update_order", detail, rewrite, "terms", is_rare=True)
 
 
 def _in_turn(dot: Dot, activation: Activation, steps: Rewriter, step: Step) -> None:
