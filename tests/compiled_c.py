@@ -7,7 +7,11 @@ import subprocess
 import numpy as np
 import pytest
 
-from nnspec.exporters.c.entry import source
+from nnspec.backends.source.c.printer import Printer, has_integers
+from nnspec.backends.source.lowering import lower
+from nnspec.backends.source.variables import Variables
+from nnspec.exporters.c import guards
+from nnspec.exporters.c.entry import Entry, functions, real_dtype
 
 
 def compiled(programs, folder, *flags):
@@ -38,3 +42,19 @@ def _caller(library, name, program):
         return outputs
 
     return call
+
+
+def source(programs):
+    """C for any programs of one dtype. Each becomes a function of its name, with `NAME_bytes` of workspace.
+
+    A call computes one row, and adds it to any totals.
+    """
+    real = real_dtype(programs.values())
+    printer, pieces = Printer(real, guards.NAMES), [guards.opening(real)]
+    for name, program in programs.items():
+        entry = Entry(printer, name, lower(program, Variables({}), lends=True))
+        pieces += functions(printer, entry.routine, name, lambda origin: origin.layer, entry.calls)
+        count = 1 if has_integers(entry.routine) else sum(entry.routine.workspace.values())
+        size = f"const long {name}_bytes = {count} * sizeof({entry.work_type});\n"
+        pieces += [entry.work_definition(), entry.definition(), size]
+    return "".join(pieces) + guards.closing(real)

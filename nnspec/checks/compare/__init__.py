@@ -85,7 +85,7 @@ def compare(
         precision = "as integers"
     if tolerance is not None:
         precision = f"within {tolerance:g}"
-    lines = localizer.lines()
+    lines = localizer.standing.lines(localizer.findings)
     places = {layer: place for place, layer in enumerate(lines)}
     findings: dict[tuple[str, str], Finding] = {}
     for finding in localizer.findings:
@@ -97,7 +97,7 @@ def compare(
         notes += (
             f"with the record's {', '.join(assumed)}; if the port ran on other rows, dump them or give --input",
         )
-    checked, unchecked = tuple(localizer.checked), tuple(localizer.unchecked())
+    checked, unchecked = tuple(localizer.checked), tuple(localizer.standing.unchecked(localizer.findings))
     present = {shown(name) for name in checked} | {n for n in values if values[n].is_given}
     present |= {name for name, other in reading.standing_for.items() if other in present}
     missing = tuple(missing_names(required, present, network.names))

@@ -1,6 +1,6 @@
 """What can be said of wrong values without knowing their cause: where they lie, and how they differ."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -52,7 +52,7 @@ def places(sample: Sample) -> str:
     """Where the wrong values lie, if that is not everywhere."""
     wrong, found = sample.wrong, []
     for axis, word in enumerate(sample.axes):
-        hit = np.flatnonzero(np.moveaxis(wrong, axis, 0).reshape(wrong.shape[axis], -1).any(axis=1))
+        hit = np.flatnonzero(_lines(wrong, axis).any(axis=1))
         # A neuron that is 0 in any case is not known to be right.
         spared = np.delete(sample.expected, hit, axis)
         if spared.any() and (text := _indices(word, hit if axis else sample.rows[hit], wrong.shape[axis])):
@@ -68,6 +68,11 @@ def places(sample: Sample) -> str:
     return f"wrong only in {', '.join(found)}" if found else ""
 
 
+def _lines(values: Array, axis: int) -> Array:
+    """One for each place on the axis."""
+    return np.moveaxis(values, axis, 0).reshape(values.shape[axis], -1)
+
+
 def _indices(word: str, hit: Array, length: int) -> str:
     first, last, gaps = int(hit[0]), int(hit[-1]), set(np.diff(hit).tolist())
     words = f"{word[:-1]}ies" if word.endswith("ry") else f"{word}s"
@@ -80,43 +85,42 @@ def _indices(word: str, hit: Array, length: int) -> str:
     return f"{words} {', '.join(map(str, hit[:-1]))} and {last}" if len(hit) <= min(4, length // 2) else ""
 
 
-def rule(sample: Sample, known: Mapping[str, Array] | None = None) -> str:
+def rule(sample: Sample, known: Mapping[str, Array]) -> str:
     """What the wrong values are, in terms of the right ones or of other `known` values."""
-    return next(_rules(sample, known or {}), "")
-
-
-def _rules(sample: Sample, known: Mapping[str, Array]) -> Iterator[str]:
     wrong = sample.wrong
     port, expected, slack = sample.port[wrong], sample.expected[wrong], 2 * sample.allowed.max()
     if not np.isfinite(port).all():
-        yield f"{np.count_nonzero(~np.isfinite(sample.port)):,} of {sample.port.size:,} values are not finite"
+        return (
+            f"{np.count_nonzero(~np.isfinite(sample.port)):,} of {sample.port.size:,} values are not finite"
+        )
     if not port.any() or (sample.is_clear and np.abs(port).max() <= slack):
-        yield "the wrong values are all 0"
+        return "the wrong values are all 0"
     if not sample.is_clear:
-        return
+        return ""
     for name, values in known.items():
         if sample.matches(values)[wrong].all():
-            yield f"the wrong values equal {name}"
+            return f"the wrong values equal {name}"
     if np.ptp(port) <= slack:
         is_limit = port[0] * (expected - port[0]).min() > 0 < port[0] * (expected - port[0]).max()
-        yield (
+        return (
             f"the values are cut off at {port[0]:.4g}"
             if is_limit and not wrong.all()
             else f"the wrong values are all {port[0]:.4g}"
         )
     if np.ptp(np.abs(port)) <= slack and (np.abs(expected) > np.abs(port)).all():
-        yield f"the values are cut off at ±{abs(port[0]):.4g}"
+        return f"the values are cut off at ±{abs(port[0]):.4g}"
     if (factor := sample.factor) is not None:
-        yield f"the wrong values are all {ratio_text(factor)} times the right ones"
+        return f"the wrong values are all {ratio_text(factor)} times the right ones"
     if np.ptp(port - expected) <= slack:
-        yield f"the wrong values are all off by {np.mean(port - expected):+.3g}"
+        return f"the wrong values are all off by {np.mean(port - expected):+.3g}"
     flat = [np.sort(values.reshape(len(values), -1)) for values in (sample.port, sample.expected)]
     if (np.abs(flat[0] - flat[1]) <= slack).all():
-        yield f"they are the right values in another order{_order(sample)}"
+        return f"they are the right values in another order{_order(sample)}"
     if len(np.unique(expected)) > 3 and np.isfinite(expected).all():
         gain, offset = np.polyfit(expected, port, 1)
         if sample.matches(gain * sample.expected + offset, gain)[wrong].all():
-            yield f"the wrong values are all {ratio_text(gain)} times the right ones, plus {offset:.3g}"
+            return f"the wrong values are all {ratio_text(gain)} times the right ones, plus {offset:.3g}"
+    return ""
 
 
 def _order(sample: Sample) -> str:
@@ -176,35 +180,29 @@ def usual_shift(sample: Sample) -> str:
 
 def trend(sample: Sample) -> str:
     """What is left to say where no rule gives the wrong values."""
-    return next(_trends(sample), "")
-
-
-def _trends(sample: Sample) -> Iterator[str]:
     port, expected, slack = sample.port, sample.expected, 2 * sample.allowed.max()
     errors = np.abs(port - expected)
     for axis, word in enumerate(sample.axes if sample.is_clear else ()):
         if np.ptp(port, axis).max() <= slack < np.ptp(expected, axis).max() / _SURE:
-            yield f"every {word} has the same values"
+            return f"every {word} has the same values"
     for axis, word in enumerate(sample.axes if sample.is_clear else ()):
-        own, right = (np.moveaxis(v, axis, 0).reshape(port.shape[axis], -1) for v in (port, expected))
+        own, right = _lines(port, axis), _lines(expected, axis)
         if len(own) > 1 and np.count_nonzero(right, axis=1).max() > 1:
-            ratios = np.nan_to_num(
-                (own * right).sum(1, keepdims=True) / (right * right).sum(1, keepdims=True)
-            )
             if np.ptp(own - right, axis=1).max() <= slack:
-                yield f"each {word} is off by an amount of its own: {_few((own - right).mean(1))}"
-            if (np.abs(own - ratios * right) <= slack * (1 + np.abs(ratios))).all():
-                yield f"each {word} is off by a factor of its own: {_few(ratios[:, 0])}"
+                return f"each {word} is off by an amount of its own: {_few((own - right).mean(1))}"
+            if _is_scaled(own, right, slack):
+                return f"each {word} is off by a factor of its own: {_few(_gains(own, right)[:, 0])}"
     for axis, word in enumerate(sample.axes if sample.is_clear else ()):
-        own, right = (np.moveaxis(v, axis, 0).reshape(port.shape[axis], -1) for v in (port, expected))
+        own, right = _lines(port, axis), _lines(expected, axis)
         if _is_line_by_line(own, right, slack):
-            yield f"each {word} is off by a factor and an offset of its own"
+            return f"each {word} is off by a factor and an offset of its own"
     for axis, word in enumerate(sample.axes):
-        sizes = np.moveaxis(errors, axis, 0).reshape(errors.shape[axis], -1).mean(axis=1)
+        sizes = _lines(errors, axis).mean(axis=1)
         ranks = np.corrcoef(sizes.argsort().argsort(), np.arange(len(sizes)))[0, 1] if len(sizes) > 3 else 0
-        is_widespread = np.moveaxis(sample.wrong, axis, 0).reshape(len(sizes), -1).any(axis=1).mean() > 0.5
+        is_widespread = _lines(sample.wrong, axis).any(axis=1).mean() > 0.5
         if is_widespread and ranks > (0.99 if len(sizes) < 6 else 0.85) and sizes[-1] > 2 * sizes[0]:
-            yield f"the error grows from {word} to {word}"
+            return f"the error grows from {word} to {word}"
+    return ""
 
 
 def _is_line_by_line(port: Array, expected: Array, slack: float) -> bool:
@@ -214,10 +212,17 @@ def _is_line_by_line(port: Array, expected: Array, slack: float) -> bool:
         (v - (v * kept).sum(1, keepdims=True) / np.fmax(kept.sum(1, keepdims=True), 1)) * kept
         for v in (port, expected)
     )
-    gains = np.nan_to_num((own * right).sum(1, keepdims=True) / (right * right).sum(1, keepdims=True))
-    return bool(
-        kept.sum() > 4 * len(port) and (np.abs(own - gains * right) <= slack * (1 + np.abs(gains))).all()
-    )
+    return bool(kept.sum() > 4 * len(port)) and _is_scaled(own, right, slack)
+
+
+def _gains(port: Array, expected: Array) -> Array:
+    gains: Array = (port * expected).sum(1, keepdims=True) / np.square(expected).sum(1, keepdims=True)
+    return np.nan_to_num(gains)
+
+
+def _is_scaled(port: Array, expected: Array, slack: float) -> bool:
+    gains = _gains(port, expected)
+    return bool((np.abs(port - gains * expected) <= slack * (1 + np.abs(gains))).all())
 
 
 def curve(sample: Sample, name: str, values: Array) -> str:

@@ -306,7 +306,7 @@ class Explainer:
         text = f"solved for, the port has {', '.join(examples)}"
         if count <= 3:
             return text
-        pattern = ", and ".join(filter(None, [places(solved) * is_whole, rule(solved)]))
+        pattern = ", and ".join(filter(None, [places(solved) * is_whole, rule(solved, {})]))
         return f"{text} and {count - 3:,} more that differ" + f" ({pattern})" * bool(pattern)
 
 

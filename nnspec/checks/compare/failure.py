@@ -58,6 +58,12 @@ class Failure:
         if not last or mismatch.row != rows[-1] or mismatch.wrong[:-1].any():
             return
         digits = re.sub(r"[eE].*|\D", "", last).lstrip("0")
+        results = (values for values in self.values.values() if not values.is_given)
+        if (
+            all(usual.significant <= len(digits) for values in results for usual in values.digits)
+            and "e" not in last.lower()
+        ):
+            return
         ends = abs(mismatch.expected[-1]) + np.array([-1, 0, 1]) * mismatch.allowed[-1]
         low, right, high = (f"{end:.17e}".replace(".", "")[: len(digits)] for end in ends)
         is_start = digits == right or (ends[0] > 0 and low <= digits <= high)

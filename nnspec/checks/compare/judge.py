@@ -3,20 +3,31 @@
 import math
 from collections.abc import Callable, Container, Iterator, Mapping
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
-from typing import NamedTuple, assert_never
+from typing import NamedTuple
 
 import numpy as np
 
 from nnspec.arrays import rounded
-from nnspec.backends import Runner, Settings
+from nnspec.backends import Runner
 from nnspec.checks.compare.precision import Values
+from nnspec.checks.compare.replaying import (
+    BLOCK_CELLS,
+    MANY_ROWS,
+    block_cells,
+    blocks,
+    exact_runner,
+    is_total,
+    result_name,
+    seconds,
+    wide_runner,
+    width,
+)
 from nnspec.checks.compare.rounding import Distortions, Probes
-from nnspec.checks.compare.slicing import has_integers, on_buffers
-from nnspec.ir.memory import View
+from nnspec.checks.compare.slicing import has_integers
 from nnspec.ir.program import Program
-from nnspec.ir.steps import Dot, Fold, Gather, Map, Operation, RowSum, Scan, Scatter, operations, work
+from nnspec.ir.steps import operations
 from nnspec.typing import Array, DType
 
 _RUNGS = (4, 12, 112)
@@ -24,8 +35,7 @@ _RUNGS = (4, 12, 112)
 _REACH, _MARGIN = 2.0, 1.25
 """A bound is the furthest that a probe with `_REACH` times the errors strays, times `_MARGIN`."""
 _FAR = 10
-_BLOCK_CELLS, _MOST_TURNS = 1 << 17, 16
-_MANY_ROWS, _SAMPLE_ROWS = 512, 32
+_SAMPLE_ROWS = 32
 
 
 @dataclass(frozen=True)
@@ -103,13 +113,13 @@ class Judge:
         finite = np.ones(self.rows, bool)
         for name in program.inputs:
             finite &= np.isfinite(self._values[name].array).all(axis=1)
-        return np.flatnonzero(finite.all(keepdims=True) if _is_total(program) else finite)
+        return np.flatnonzero(finite.all(keepdims=True) if is_total(program) else finite)
 
     def dumped(self, name: str) -> Array | None:
         return self._values[name].array if name in self._values else None
 
     def port(self, program: Program, rows: Array) -> Array:
-        return self._values[_name(program)].rows(rows)
+        return self._values[result_name(program)].rows(rows)
 
     def expected(self, program: Program, rows: Array) -> Array:
         return np.asarray(self.distorted(program, rows, 1, {})[0])
@@ -126,7 +136,7 @@ class Judge:
 
     def variants(self, program: Program, rows: Array) -> Callable[[Program], Array]:
         """`expected` for programs that begin as this one does. What they share with it is run only once."""
-        if _is_total(program):
+        if is_total(program):
             return partial(self.expected, rows=rows)
         first = Probes(program, 1, 0.0, self._noise, _REACH, {})
         given = {
@@ -149,16 +159,16 @@ class Judge:
 
     def cells(self, program: Program, rows: Array) -> int:
         """The most values that a step holds in a replay of these rows."""
-        return _width(program) * (self.rows if _is_total(program) else len(rows))
+        return width(program) * (self.rows if is_total(program) else len(rows))
 
     def seconds(self, program: Program, rows: int, overhead: float = 1e-4) -> float:
         """About how long a replay of so many rows takes."""
-        return seconds(program, rows * (self.rows if _is_total(program) else 1), overhead)
+        return seconds(program, rows * (self.rows if is_total(program) else 1), overhead)
 
     def verdict(self, program: Program, rows: Array, is_guess: bool = False) -> Verdict:
         """Where values are far off, fewer probes will do for a guess, or for a program that is slow to probe."""
         enough = 1 if is_guess else 2 if self.seconds(program, 3 * _RUNGS[-1]) > 0.5 else len(_RUNGS)
-        is_many = len(rows) > _MANY_ROWS and self._tolerance is None
+        is_many = len(rows) > MANY_ROWS and self._tolerance is None
         usual = self._usual_spread(program, rows) if is_many else 0.0
         pending: list[tuple[Array, ...]] = []
         difference = squares = signal = 0.0
@@ -191,20 +201,20 @@ class Judge:
         # A tolerance may be 0, so it is measured from nnspec's own bits.
         runner = None
         if not has_integers(program):
-            runner = _compiled(program, len(rows)) if self._tolerance is None else _runner(program)
+            runner = wide_runner(program, len(rows)) if self._tolerance is None else exact_runner(program)
         ends = max(view.size for view in (*program.inputs.values(), *program.outputs.values()))
-        for block in _blocks(len(rows), _block_cells(program) // (ends if runner else _width(program))):
+        for block in blocks(len(rows), block_cells(program) // (ends if runner else width(program))):
             some = rows[block]
             yield some, self._by_engine(runner, some) if runner else self.expected(program, some)
 
     def _by_engine(self, runner: Runner, rows: Array) -> Array:
         program = runner.program
-        chosen = slice(None) if _is_total(program) else rows
+        chosen = slice(None) if is_total(program) else rows
         inputs = {name: rounded(self._values[name].array[chosen], program.dtype) for name in program.inputs}
-        count = self.rows if _is_total(program) else len(rows)
+        count = self.rows if is_total(program) else len(rows)
         inputs = {name: inputs[name].reshape(count, *view.shape) for name, view in program.inputs.items()}
-        result = runner.run(inputs, count)[_name(program)]
-        result = rounded(result / count if _name(program) in self._means else result, program.dtype)
+        result = runner.run(inputs, count)[result_name(program)]
+        result = rounded(result / count if result_name(program) in self._means else result, program.dtype)
         return result.reshape(len(rows), -1).astype(np.float64)
 
     def _allowed(self, program: Program, port: Array, expected: Array) -> Array:
@@ -214,8 +224,8 @@ class Judge:
             # The shortest text of a float32 stands for that float32.
             text = np.where(rounded(port, program.dtype) == expected, distance(port, expected), 0)
             return np.asarray(np.maximum(self._tolerance * np.maximum(1, size), text))
-        printing = self._values[_name(program)].radius(np.where(np.isfinite(port), port, 0))
-        if program.outputs[_name(program)].buffer.dtype.kind != "f":
+        printing = self._values[result_name(program)].radius(np.where(np.isfinite(port), port, 0))
+        if program.outputs[result_name(program)].buffer.dtype.kind != "f":
             return np.full(port.shape, 0.49 + np.max(printing))
         return np.asarray(printing + 2 * self._unit * size + float(self._float.tiny))
 
@@ -228,8 +238,8 @@ class Judge:
         is_far = rung >= enough and (distance(port, expected[0]) > _FAR * allowed).any()
         if is_far or rung == len(_RUNGS) or self._tolerance is not None:
             return Mismatch(int(rows[0]), port, expected[0], allowed)
-        most = _block_cells(program) // (_RUNGS[rung] * _width(program))
-        for block in [slice(1), *_blocks(len(rows), most, start=1)] if rung else _blocks(len(rows), most):
+        most = block_cells(program) // (_RUNGS[rung] * width(program))
+        for block in [slice(1), *blocks(len(rows), most, start=1)] if rung else blocks(len(rows), most):
             some, centre = rows[block], expected[block]
             wider = np.maximum(spread[block], self._spread(program, some, centre, _RUNGS[rung]))
             port = self.port(program, some)
@@ -243,7 +253,7 @@ class Judge:
     def _spread(self, program: Program, rows: Array, expected: Array, probes: int) -> Array:
         spread = np.zeros(expected.shape)
         each = self.cells(program, rows)
-        at_once = 2 * max(1, _block_cells(program) // (2 * each))
+        at_once = 2 * max(1, block_cells(program) // (2 * each))
         for done in range(0, probes, at_once):
             strayed = np.abs(self._run(program, rows, min(at_once, probes - done), self._unit, {}) - expected)
             spread = np.fmax(spread, np.where(np.isfinite(strayed), strayed, 0).max(axis=0))
@@ -269,85 +279,11 @@ class Judge:
     def _run(self, program: Program, rows: Array, count: int, unit: float, distortions: Distortions) -> Array:
         probes = Probes(program, count, unit, self._noise, _REACH, distortions)
 
-        total = np.arange(self.rows if _is_total(program) else 0)
-        blocks = _blocks(len(total), 4 * _BLOCK_CELLS // (count * _width(program))) if len(total) else []
-        for chosen in [total[block] for block in blocks] or [rows]:
+        total = np.arange(self.rows if is_total(program) else 0)
+        parts = blocks(len(total), 4 * BLOCK_CELLS // (count * width(program))) if len(total) else []
+        for chosen in [total[block] for block in parts] or [rows]:
             inputs = {name: self._values[name].rows(chosen) for name in program.inputs}
             radii = {name: self._radius(name, x) if unit else 0.0 for name, x in inputs.items()}
             probes.replay({name: (x, radii[name]) for name, x in inputs.items()}, len(chosen))
         result = probes.result(self.rows)
-        return result / self.rows if _name(program) in self._means else result
-
-
-def seconds(program: Program, rows: int, overhead: float = 1e-4) -> float:
-    each = sum(work(step) * _seconds_each(step) for step in operations(program.steps))
-    weights = sum(buffer.size for buffer in program.constants)
-    calls = sum(step.turns * len(step.body) if isinstance(step, Scan) else 1 for step in program.steps)
-    return rows * each + overhead * (calls + weights / 1e5)
-
-
-def _seconds_each(step: Operation) -> float:
-    match step:
-        case Dot() | RowSum():  # These go to BLAS.
-            return 4e-10
-        case Map() | Fold() | Gather() | Scatter():
-            return 5e-9
-        case _:
-            assert_never(step)
-
-
-def _runner(program: Program) -> Runner:
-    return Runner(program, *Settings().resolved())
-
-
-def _compiled(program: Program, rows: int) -> Runner | None:
-    """The program as machine code in float64, if so many rows repay that."""
-    if rows <= _MANY_ROWS or len(program.steps) <= 3:  # NumPy keeps up over a single layer.
-        return None
-    runner = _runner(_in_float64(program))
-    runner.expect(calls=0, rows=rows // 4)  # Probes are faster than the NumPy engine, which this estimates.
-    return runner if runner.native else None
-
-
-def _in_float64(program: Program) -> Program:
-    dtype = np.dtype(np.float64)
-    views = [*program.inputs.values(), *(step.out for step in operations(program.steps))]
-    wide = {
-        buffer: replace(buffer, dtype=dtype) for buffer in (*program.constants, *(v.buffer for v in views))
-    }
-
-    def ends(views: Mapping[str, View]) -> dict[str, View]:
-        return {name: view.on(wide[view.buffer]) for name, view in views.items()}
-
-    constants = {wide[buffer]: values.astype(dtype) for buffer, values in program.constants.items()}
-    steps = [on_buffers(step, wide) for step in program.steps]
-    return Program(dtype, ends(program.inputs), constants, steps, ends(program.outputs))
-
-
-def _name(program: Program) -> str:
-    return next(iter(program.outputs))
-
-
-def _is_total(program: Program) -> bool:
-    """Whether the result is over all rows, in which case it counts as row 0."""
-    return program.outputs[_name(program)].buffer.role == "total"
-
-
-def _block_cells(program: Program) -> int:
-    """How many values a step may hold at once. A scan works on one turn's share, which must repay a call."""
-    turns = max((step.turns for step in program.steps if isinstance(step, Scan)), default=1)
-    return _BLOCK_CELLS * min(turns, _MOST_TURNS)
-
-
-def _width(program: Program) -> int:
-    """The most values that a step holds for one row."""
-    views = (view for step in operations(program.steps) for view in (step.out, *step.operands))
-    rows = (view for view in views if view.buffer.role == "row")
-    return max(
-        (math.prod(n for n, gap in zip(v.shape, v.strides, strict=True) if gap) for v in rows), default=1
-    )
-
-
-def _blocks(count: int, size: int, start: int = 0) -> list[slice]:
-    size = max(size, 1)
-    return [slice(first, first + size) for first in range(start, count, size)]
+        return result / self.rows if result_name(program) in self._means else result

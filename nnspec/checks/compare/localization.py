@@ -1,7 +1,7 @@
 """Going through a dump name by name, and deciding which layer each difference is to be laid at."""
 
 from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from nnspec.checks.compare.precision import Values
 from nnspec.checks.compare.proof import hidden
 from nnspec.checks.compare.report import ROUNDING_RULE, UNKNOWN, Finding
 from nnspec.checks.compare.slicing import Slicer, forward_layers
+from nnspec.checks.compare.standing import Standing
 from nnspec.checks.compare.trials import Guess
 from nnspec.errors import InputError
 from nnspec.ir.memory import Buffer
@@ -43,14 +44,9 @@ class Localizer:
         self._doubtful_steps: dict[Operation, str] = {}
         """The steps of which one is wrong in an unknown way, with the name that showed it."""
         self._doubtful_layers: dict[str, str] = {}
-        self._differences: dict[str, float] = {}
-        self._witnesses: dict[str, str] = {}
-        """For a layer whose own values are not dumped, the later name that clears it."""
-        self._hidden: dict[str, str] = {}
-        """For a layer whose mistakes no value would show, the first name that agrees all the same."""
+        self.standing = Standing(slicer)
         self._passed_back: set[str] = set()
         """The layers through which a gradient has come back right, as that of an earlier parameter shows."""
-        self._doubts: dict[str, str] = {}
         self.findings: list[Finding] = []
         self.checked: list[str] = []
         self.obstacles: list[str] = []
@@ -104,7 +100,7 @@ class Localizer:
                 if entry.kind != "output":  # It only repeats its layer's value, which is dumped too.
                     self._clear(name, mutated(program, known), layers, 0.0 if mismatch else difference)
             else:
-                if layers[-1] in self._differences:  # All but its activation has been checked.
+                if layers[-1] in self.standing.differences:  # All but its activation has been checked.
                     self.checked.append(name)
                 self._pass_over(
                     layers, f"rounding alone could hide a mistake in {name}; dump more digits or layers"
@@ -147,29 +143,19 @@ class Localizer:
 
     def _pass_over(self, layers: Sequence[str], reason: str) -> None:
         self.obstacles.append(reason)
-        for layer in layers:
-            if layer == layers[-1] or not self._agreement(layer):
-                self._doubts.setdefault(layer, f"not checked: {reason}")
+        self.standing.pass_over(layers, reason)
 
     def _clear(self, name: str, program: Program, layers: Sequence[str], difference: float) -> None:
         self._witness(name, program, layers)
         if self._slicer.entries[name].kind == "parameter":
-            self._passed_back |= {
-                n for n in layers[:-1] if self._slicer.has_one_way_back(n)
-            } - self._hidden.keys()
-        if layers[-1] not in self._hidden:
-            self._differences[layers[-1]] = max(difference, self._differences.get(layers[-1], 0.0))
+            passed = {layer for layer in layers[:-1] if self._slicer.has_one_way_back(layer)}
+            self._passed_back |= passed - self.standing.hidden.keys()
+        self.standing.agree(layers[-1], difference)
 
     def _witness(self, name: str, program: Program, layers: Sequence[str]) -> None:
         """Clear those of the layers whose mistakes would show in the values that `program` reproduces."""
         sites = {layer: found for layer, found in self._slicer.sites(program).items() if layer in layers}
-        unseen = set(hidden(self._judge, program, sites))
-        for layer in layers:
-            if layer not in unseen:
-                self._witnesses.setdefault(layer, name)
-                self._hidden.pop(layer, None)
-            elif layer not in self._witnesses:
-                self._hidden.setdefault(layer, name)
+        self.standing.witness(name, layers, set(hidden(self._judge, program, sites)))
 
     def _blame(
         self, name: str, program: Program, layers: Sequence[str], known: Guess, mismatch: Mismatch
@@ -198,7 +184,7 @@ class Localizer:
             self._assume(name, [diagnosis.mutations, *diagnosis.alternatives])
             if any(mutation.cause == ROUNDING_RULE for mutation in diagnosis.mutations):
                 # A port rounds all its layers in one way, and most differences of 1 are lost further on.
-                self._doubt(name, layers, but={mutation.layer for mutation in diagnosis.mutations})
+                self.standing.doubt(name, layers, but={mutation.layer for mutation in diagnosis.mutations})
             else:
                 self._witness(name, mutated(program, known + diagnosis.mutations), layers)
         elif cause:
@@ -221,36 +207,5 @@ class Localizer:
         """For a mistake that cannot be replayed, and that any of the layers may hold."""
         self._doubtful_steps |= dict.fromkeys(operations(program.steps), failure.name)
         self._doubtful_layers |= dict.fromkeys(failure.layers, failure.name)
-        self._doubt(failure.name, failure.layers, but={finding.layer})
+        self.standing.doubt(failure.name, failure.layers, but={finding.layer})
         self.findings.append(finding)
-
-    def _doubt(self, name: str, layers: Sequence[str], but: Container[str]) -> None:
-        for layer in (layer for layer in layers if layer not in but):
-            self._doubts[layer] = f"not cleared: the mistake that {shown(name)} shows may be here"
-
-    def lines(self) -> dict[str, str]:
-        found: defaultdict[str, list[str]] = defaultdict(list)
-        for finding in self.findings:
-            found[finding.layer].append(str(finding))
-        seen = {*found, *self._doubts, *self._witnesses, *self._differences}
-        inputs = [name for name, entry in self._slicer.entries.items() if entry.is_given]
-        layers = [n for n in (*inputs, *self._slicer.nodes, LOSS) if n in self._slicer.nodes or n in seen]
-        return {layer: "; ".join(found[layer]) or self._line(layer) for layer in layers}
-
-    def unchecked(self) -> list[str]:
-        """The layers in which a mistake could have gone unseen."""
-        seen = {*self._differences, *self._witnesses, *(finding.layer for finding in self.findings)}
-        return list(self._doubts | dict.fromkeys(name for name in self._slicer.nodes if name not in seen))
-
-    def _line(self, layer: str) -> str:
-        if line := "; ".join(filter(None, (self._agreement(layer), self._doubts.get(layer)))):
-            return line
-        if layer in self._hidden:
-            reason = f"{shown(self._hidden[layer])} is too saturated or coarse to show a mistake here"
-            return f"not checked: {reason}; dump more rows, digits or layers"
-        return "not in the dump"
-
-    def _agreement(self, layer: str) -> str:
-        if (difference := self._differences.get(layer)) is not None:
-            return f"ok, within {difference:.2g}" if difference else "ok"
-        return f"ok, as far as {shown(self._witnesses[layer])} shows" if layer in self._witnesses else ""

@@ -5,8 +5,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from nnspec.checks.compare.judge import Judge, Mismatch, distance, seconds
+from nnspec.checks.compare.judge import Judge, Mismatch, distance
 from nnspec.checks.compare.mutations import Mutation, mutated
+from nnspec.checks.compare.replaying import seconds
 from nnspec.ir.program import Program
 from nnspec.typing import Array
 

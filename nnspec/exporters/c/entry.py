@@ -7,11 +7,8 @@ from itertools import chain
 from nnspec.arrays import shape_text
 from nnspec.backends.source.c import text
 from nnspec.backends.source.c.printer import Printer, has_integers, type_name
-from nnspec.backends.source.lowering import lower
 from nnspec.backends.source.tree import Routine, Title
-from nnspec.backends.source.variables import Variables
 from nnspec.compiler.graph import Graph
-from nnspec.exporters.c import guards
 from nnspec.ir.memory import Buffer
 from nnspec.ir.names import INPUT, OUTPUT, Names
 from nnspec.ir.program import Program
@@ -145,19 +142,3 @@ def functions(
         name = printer.names.new("_".join(words + ["backward"] * origin.backward))
         yield from printer.function(name, describe(origin), function, len(routine.functions) > _FEW_FUNCTIONS)
         calls.append(printer.call(name, function, routine, work))
-
-
-def source(programs: Mapping[str, Program]) -> str:
-    """C for any programs of one dtype. Each becomes a function of its name, with `NAME_bytes` of workspace.
-
-    A call computes one row, and adds it to any totals.
-    """
-    real = real_dtype(programs.values())
-    printer, pieces = Printer(real, guards.NAMES), [guards.opening(real)]
-    for name, program in programs.items():
-        entry = Entry(printer, name, lower(program, Variables({}), lends=True))
-        pieces += functions(printer, entry.routine, name, lambda origin: origin.layer, entry.calls)
-        count = 1 if has_integers(entry.routine) else sum(entry.routine.workspace.values())
-        size = f"const long {name}_bytes = {count} * sizeof({entry.work_type});\n"
-        pieces += [entry.work_definition(), entry.definition(), size]
-    return "".join(pieces) + guards.closing(real)

@@ -77,7 +77,7 @@ def of_one_gate(suspect: Suspect) -> Iterator[Mutation]:
             yield replace(mutation, is_rare=True)
         if step.formula is sigmoid:
             detail = f"the {part} and 1 minus it have changed places"
-            yield Mutation(node.name, "gate_order", detail, applying(step, _complement), part, is_rare=True)
+            yield suspect.rare("gate_order", detail, applying(step, _complement), part)
 
 
 @Formula

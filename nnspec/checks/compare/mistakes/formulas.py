@@ -60,9 +60,7 @@ def others(suspect: Suspect) -> Iterator[Mutation]:
     if suspect.is_alone:
         for find in (_operations, _variances, _reductions, _parameters, _activations):
             for how, rewrite in find(suspect):
-                yield Mutation(
-                    suspect.node.name, "wrong_formula", f"the port {how}", rewrite, how, is_rare=True
-                )
+                yield suspect.rare("wrong_formula", f"the port {how}", rewrite, how)
 
 
 def _operations(suspect: Suspect) -> Iterator[tuple[str, Rewrite]]:

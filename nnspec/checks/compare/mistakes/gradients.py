@@ -147,9 +147,7 @@ def early_updates(suspect: Suspect) -> Iterator[Mutation]:
             _backward, changing([slot.view.buffer], lambda w: w.ravel() - rate * gradient.sum(0))
         )
         detail = f"the weights are updated, at a rate of {rate:g}, before the gradient goes back through them"
-        return Mutation(
-            suspect.node.name, "update_order", detail, rewrite, "update", {}, rate, with_rate, is_rare=True
-        )
+        return suspect.rare("update_order", detail, rewrite, "update", number=rate, with_number=with_rate)
 
     yield from map(with_rate, (0.01, 0.1, 0.5, 1.0))
 
@@ -187,7 +185,7 @@ def of_parameter(suspect: Suspect) -> Iterator[Mutation]:
     for which, kept in kinds.items() if len(rows) > 1 else ():
         inputs = suspect.given(which, kept[:, None].astype(float), View.new(which, (), suspect.program.dtype))
         detail, counted = f"the sum over the rows has {which}", partial(weighted, next(iter(inputs.values())))
-        yield Mutation(layer, "dropped_term", detail, counted, "rows", is_rare=True, inputs=inputs)
+        yield suspect.rare("dropped_term", detail, counted, "rows", inputs=inputs)
 
 
 def lost_repeats(suspect: Suspect) -> Iterator[Mutation]:
@@ -213,6 +211,4 @@ def lost_repeats(suspect: Suspect) -> Iterator[Mutation]:
             inputs = suspect.given(f"last uses in {where}", kept.astype(float), whole)
             detail = f"a token that is repeated in {where} gets only the gradient of its last use"
             rewrite = partial(weighted, indices.on(next(iter(inputs.values())).buffer))
-            yield Mutation(
-                suspect.node.name, "dropped_term", detail, rewrite, "rows", is_rare=True, inputs=inputs
-            )
+            yield suspect.rare("dropped_term", detail, rewrite, "rows", inputs=inputs)

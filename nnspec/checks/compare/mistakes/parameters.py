@@ -89,4 +89,4 @@ def narrowed(suspect: Suspect) -> Iterator[Mutation]:
     for what, buffers in groups.items():
         for name, bits in HALVES.items() if buffers else ():
             detail, rewrite = f"the {what} are rounded to {name}", changing(buffers, partial(to_bits, bits))
-            yield Mutation(suspect.node.name, "low_precision", detail, rewrite, "precision", is_rare=True)
+            yield suspect.rare("low_precision", detail, rewrite, "precision")

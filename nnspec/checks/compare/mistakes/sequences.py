@@ -57,9 +57,7 @@ def reset_biases(suspect: Suspect) -> Iterator[Mutation]:
 
     if biases:
         detail = "the candidate's recurrent_bias is added outside the reset gate, which should multiply it"
-        yield Mutation(
-            suspect.node.name, "gate_order", detail, each_operation(rewrite), "reset", is_rare=True
-        )
+        yield suspect.rare("gate_order", detail, each_operation(rewrite), "reset")
 
 
 def zeroed_scores(suspect: Suspect) -> Iterator[Mutation]:
@@ -71,7 +69,7 @@ def zeroed_scores(suspect: Suspect) -> Iterator[Mutation]:
 
     if any(isinstance(step, Map) and step.formula is kept_power for step in suspect.steps):
         detail = "masked scores are set to 0 in place of −∞, so they still have a weight"
-        yield Mutation(suspect.node.name, "missing_mask", detail, rewrite, "causal", is_rare=True)
+        yield suspect.rare("missing_mask", detail, rewrite, "causal")
 
 
 def masks(suspect: Suspect) -> Iterator[Mutation]:
@@ -146,7 +144,7 @@ def heads(suspect: Suspect) -> Iterator[Mutation]:
     ways = {"split": (True, False), "joined": (False, True), "split and joined": (True, True)}
     for verb, way in ways.items() if own > 1 else ():
         detail = f"the heads are {verb} by a reshape alone, without the transpose of heads and steps"
-        yield Mutation(node.name, "flatten_order", detail, partial(reshaped, *way), "heads", is_rare=True)
+        yield suspect.rare("flatten_order", detail, partial(reshaped, *way), "heads")
 
 
 def stale_states(suspect: Suspect) -> Iterator[Mutation]:

@@ -27,9 +27,7 @@ def skipped(suspect: Suspect) -> Iterator[Mutation]:
         return inputs[0]
 
     whole = Variant(node, lower, activates=False)
-    yield Mutation(
-        node.name, "skipped_layer", "the input is passed on as it is", whole, "activation", is_rare=True
-    )
+    yield suspect.rare("skipped_layer", "the input is passed on as it is", whole, "activation")
     if not (node.layer.activation.is_identity or node.layer.has_own_activation):
         yield suspect.variant("skipped_layer", "the input goes straight to the activation", lower)
 
@@ -59,7 +57,7 @@ def dropped_terms(suspect: Suspect) -> Iterator[Mutation]:
                 else step._replace(operands=tuple(kept))
             )
             detail, rewrite = f"the {which} {word} is left out", partial(substitute, step, new)
-            yield Mutation(node.name, "dropped_term", detail, rewrite, "terms", is_rare=True)
+            yield suspect.rare("dropped_term", detail, rewrite, "terms")
 
 
 def _without_input(place: int, usual: Lower, context: Context, layer: Any, inputs: list[View]) -> View:
@@ -76,7 +74,7 @@ def undivided(suspect: Suspect) -> Iterator[Mutation]:
                     substitute, step, step._replace(formula=basic.copy, operands=step.operands[:1])
                 )
                 detail = "the sum is not divided by the number of its terms"
-                yield Mutation(suspect.node.name, "wrong_scale", detail, rewrite, "mean", is_rare=True)
+                yield suspect.rare("wrong_scale", detail, rewrite, "mean")
 
 
 def stale_sums(suspect: Suspect) -> Iterator[Mutation]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from nnspec.checks.compare.judge import Judge
-from nnspec.checks.compare.mutations import Lower, Mutation, Variant
+from nnspec.checks.compare.mutations import Lower, Mutation, Rewrite, Variant
 from nnspec.checks.compare.slicing import Slicer, read_by
 from nnspec.compiler.graph import Node
 from nnspec.ir.memory import Buffer, View
@@ -60,6 +60,11 @@ class Suspect:
         rows = self.judge.rows
         return self.is_alone and rows > 1 and self.judge.seconds(self.program, rows) < _MOST_ROWS_SECONDS
 
+    def rare(
+        self, cause: str, detail: str, change: Rewrite | Variant, aspect: str, **fields: Any
+    ) -> Mutation:
+        return Mutation(self.node.name, cause, detail, change, aspect, is_rare=True, **fields)
+
     def variant(
         self,
         cause: str,
@@ -70,7 +75,7 @@ class Suspect:
     ) -> Mutation:
         given = [self.slicer.quantizations.get(name) for name in self.node.source_names]
         change = Variant(self.node, lower, rounding=self.slicer.rounding, given=given)
-        return Mutation(self.node.name, cause, detail, change, aspect or cause, is_rare=True, **fields)
+        return self.rare(cause, detail, change, aspect or cause, **fields)
 
     def with_options(self, cause: str, detail: str, aspect: str | None = None, **options: Any) -> Mutation:
         def lower(usual: Lower, context: Context, layer: Any, inputs: list[View]) -> View:

@@ -34,7 +34,7 @@ def old_states(suspect: Suspect) -> Iterator[Mutation]:
             ):
                 detail = f"the output is worked out from the {states[new.buffer]} of the step before, not the new one"
                 rewrite = each_operation(partial(_reading, old, new))
-                yield Mutation(node.name, "update_order", detail, rewrite, "state", is_rare=True)
+                yield suspect.rare("update_order", detail, rewrite, "state")
 
 
 def _reading(old: View, new: View, steps: Rewriter, step: Step) -> None:
@@ -62,7 +62,7 @@ def in_place(suspect: Suspect) -> Iterator[Mutation]:
     for how, activation in ways.items():
         detail = f"{how}, so each neuron reads the new values of those before it"
         rewrite = each_operation(partial(_in_turn, dot, activation))
-        yield Mutation(suspect.node.name, "update_order", detail, rewrite, "terms", is_rare=True)
+        yield suspect.rare("update_order", detail, rewrite, "terms")
 
 
 def _in_turn(dot: Dot, activation: Activation, steps: Rewriter, step: Step) -> None:

@@ -77,7 +77,7 @@ def runs(suspect: Suspect) -> Iterator[Mutation]:
                 f"each window is {cells.size // step.out.size} consecutive values, as from a reshape alone"
             )
             rewrite = partial(substitute, step, step._replace(operands=(flat,)))
-            yield Mutation(suspect.node.name, "wrong_formula", detail, rewrite, "size", is_rare=True)
+            yield suspect.rare("wrong_formula", detail, rewrite, "size")
 
 
 def paddings(suspect: Suspect) -> Iterator[Mutation]:
