@@ -4,25 +4,12 @@ import copy
 
 import numpy as np
 import pytest
+from exported_graphs import TRANSFORMER
 
 import nnspec
 from nnspec import InputError, SpecError
 
 RANDOM = "seed: 7\ninit: {bias: normal}\ndtype: float32\n"
-TRANSFORMER = """
-input: {shape: [null], tokens: abcde}
-layers:
-  - {type: embedding, name: words, tokens: 5, units: 6}
-  - {type: embedding, name: places, of: positions, tokens: 70, units: 6}
-  - {type: add, from: [words, places]}
-  - type: block
-    repeat: 2
-    layers:
-      - {type: layernorm}
-      - {type: attention, name: look, heads: 2, causal: true}
-      - {type: formula, formula: input + gelu(look)}
-  - {weights: {same_as: words.weights}, activation: softmax}
-"""
 SEQUENCES = {
     "rnn": "input: [null, 3]\nlayers: [{type: rnn, units: 4}, {type: scale}, {units: 2, activation: softmax}]",
     "stacked": "input: [null, 3]\nlayers: [{type: lstm, units: 5}, {type: gru, units: 4, recurrent_bias: normal}]",
@@ -38,8 +25,9 @@ layers:
   - {type: reshape, shape: [-1, 2, 2]}
   - {type: reduce, by: max, axes: 1}
 """,
-    "transformer": TRANSFORMER,
 }
+SEQUENCES = {name: RANDOM + text for name, text in SEQUENCES.items()}
+SEQUENCES["transformer"] = TRANSFORMER.replace("tokens: 20", "tokens: 70")
 
 
 def load(text, engine=None):
@@ -53,9 +41,9 @@ def sequences(net, rows=3, steps=70):
 
 @pytest.mark.parametrize("name", SEQUENCES)
 def test_a_stream_has_the_bits_of_the_whole_sequence(name, engine):
-    net = load(SEQUENCES[name], engine)
+    net = nnspec.loads(SEQUENCES[name], engine=engine)
     x, stream = sequences(net), net.stream()
-    whole = load(SEQUENCES[name], "numpy")(x)
+    whole = nnspec.loads(SEQUENCES[name], engine="numpy")(x)
     assert np.stack([stream(frame) for frame in x[0]]).tobytes() == whole[0].tobytes()
     stream.reset()
     assert np.stack([stream(x[:, step]) for step in range(40)], 1).tobytes() == whole[:, :40].tobytes()
@@ -63,7 +51,7 @@ def test_a_stream_has_the_bits_of_the_whole_sequence(name, engine):
 
 @pytest.mark.parametrize("name", ["stacked", "conv", "transformer"])
 def test_a_causal_position_has_the_same_bits_at_any_length(name, engine):
-    net = load(SEQUENCES[name], engine)
+    net = nnspec.loads(SEQUENCES[name], engine=engine)
     whole = net(x := sequences(net))
     for steps in (1, 2, 17):
         assert net(x[:, :steps]).tobytes() == whole[:, :steps].tobytes()
@@ -123,7 +111,7 @@ def test_what_cannot_stream(layers, cause):
 
 
 def test_tokens():
-    net = load(TRANSFORMER)
+    net = nnspec.loads(TRANSFORMER)
     expected = net([1, 0, 4]).tobytes()
     assert {net(x).tobytes() for x in ("bae", "b a e", "b,a,e", ["b", "a", "e"], ["bae"])} == {expected}
     stream = net.stream()
@@ -136,8 +124,8 @@ def test_tokens():
     ):
         with pytest.raises(InputError, match=cause):
             net(bad)
-    with pytest.raises(InputError, match="70 positions, too few for 71 steps"):
-        net([0] * 71)
+    with pytest.raises(InputError, match="20 positions, too few for 21 steps"):
+        net([0] * 21)
     computed = load("input: 1\nlayers: [{type: scale, factor: 2}, {type: embedding, tokens: 3, units: 1}]")
     with pytest.raises(InputError, match=r"scale1\.out holds 4"):
         computed([2])
@@ -155,12 +143,25 @@ def test_a_masked_position_never_changes_a_result(layer, junk, engine):
     assert net(padded, keep)[keep == 1].tobytes() == net(x, np.ones(5)).tobytes()
 
 
+@pytest.mark.parametrize("junk", [np.inf, np.nan])
+@pytest.mark.parametrize("kind", ["rnn, units: 2", "lstm, units: 2", "gru, units: 2", "attention"])
+def test_a_masked_position_never_changes_a_gradient(kind, junk, engine):
+    layers = f"{{type: {kind}, from: x, mask: keep}}, {{type: slice, start: -1}}, {{type: reduce}}"
+    net = load(f"inputs: {{x: [null, 3], keep: [null]}}\nlayers: [{layers}]", engine)
+    x, keep = sequences(net, 1, 5)[0], np.insert(np.ones(5), [0, 2], 0)
+    padded = net.trace({"x": np.insert(x, [0, 2], junk, axis=0), "keep": keep}, gradients=True)
+    plain = net.trace({"x": x, "keep": np.ones(5)}, gradients=True)
+    for name in net.weights:
+        assert padded[f"{name}.grad"].tobytes() == plain[f"{name}.grad"].tobytes()
+    assert padded["input.x.grad"].tolist() == np.insert(plain["input.x.grad"], [0, 2], 0, axis=1).tolist()
+
+
 def test_the_order_of_given_gates_is_never_guessed():
     with pytest.raises(SpecError, match="add `gates`: ifgo for PyTorch"):
         nnspec.loads(
             "{input: [2, 1], layers: [{type: lstm, weights: [[1], [2], [3], [4]], recurrent_weights: 0}]}"
         )
-    seeded = load(SEQUENCES["stacked"])
+    seeded = nnspec.loads(SEQUENCES["stacked"])
     assert nnspec.loads(seeded.dumps(explicit=True)).fingerprint == seeded.fingerprint
 
 
@@ -174,7 +175,7 @@ def test_options_must_fit_the_dtype(layer):
 
 
 def test_steps_do_not_grow_with_the_length():
-    counts = [len(load(SEQUENCES["stacked"].replace("null", n)).graph.steps) for n in ("2", "100000")]
+    counts = [len(nnspec.loads(SEQUENCES["stacked"].replace("null", n)).graph.steps) for n in ("2", "100000")]
     assert counts[0] == counts[1]
 
 

@@ -1,4 +1,4 @@
-"""A softmax over some of its scores. What is left out changes nothing, even if it is infinite or NaN."""
+"""Masks. What is left out changes nothing, even if it is infinite or NaN."""
 
 import math
 
@@ -39,6 +39,11 @@ def if_finite(x: Value) -> Value:
 
 
 if_finite.gradient("x")(lambda dy, y, x: dy)
+
+
+def defused(steps: Builder, x: View, kept: View) -> View:
+    """With 0 for what is left out and not finite, since even a gradient of 0 times that would be NaN."""
+    return steps.map(choose, kept, x, steps.map(if_finite, x))
 
 
 def causal(steps: Builder, queries: int, keys: int) -> View:

@@ -10,6 +10,7 @@ from pydantic import model_validator
 from nnspec.errors import spec_error
 from nnspec.ir.memory import View
 from nnspec.ir.names import OUT
+from nnspec.layers import masking
 from nnspec.layers.activation import Activation, ActivationField
 from nnspec.layers.fields import Count, Flag, Text, choice
 from nnspec.layers.layer import Context, Layer, Reference, References, listed
@@ -129,7 +130,8 @@ class Recurrent(Layer):
             context.parts[part] = context.new(shape)
             return in_turns(context.parts[part])
 
-        mask = in_turns(_fitted(inputs[-1], (*x.shape[:-1], 1), "mask")) if self.mask else None
+        kept = _fitted(inputs[-1], (*x.shape[:-1], 1), "mask") if self.mask else None
+        mask = kept and in_turns(kept)
         turns, one = x.shape[axis], (*x.shape[:axis], units)
         histories = {state: context.new((turns + 1, *one)) for state in self.states}
         for place, history in enumerate(histories.values()):
@@ -147,6 +149,7 @@ class Recurrent(Layer):
             context.copy(out, out=history.narrow(0, 1, turns))
             return out
 
+        x = masking.defused(context, x, kept) if kept else x
         driven = in_turns(context.dot(weights, x.repeat(axis + 1, (1,)), bias))
         before = [history.narrow(0, 0, turns) for history in histories.values()]
         self.advance(Cell(context, driven, recurrent, recurrent_bias, traced, commit), before)

@@ -10,7 +10,7 @@ from nnspec.arrays import in_one_array
 from nnspec.backends import require_ieee_mode
 from nnspec.errors import InputError, quoted, suggestion
 from nnspec.network import BaseNetwork
-from nnspec.rows.ends import Part, as_inputs
+from nnspec.rows.ends import as_inputs
 from nnspec.rows.tokens import require_tokens
 from nnspec.streaming.frames import Frames
 from nnspec.typing import Array
@@ -23,10 +23,9 @@ class Stream:
 
     def __init__(self, network: BaseNetwork) -> None:
         self._frames = frames = Frames(network)
-        self._network, names = frames.network, frames.network.names
+        self._network = frames.network
         self._parts = [
-            Part(each.key, each.name, frames.shapes[each.name], None, each.tokens, names[each.name].dtype)
-            for each in names.inputs
+            part._replace(shape=frames.shapes[part.name], labels=None) for part in frames.network.input_parts
         ]
         self._arrays: dict[str, Array] = {}
         self._usual_place: Array = np.empty(0)

@@ -120,21 +120,17 @@ class Attention(Layer):
     def lower(self, context: Context, inputs: list[View]) -> View:
         assert self.units and self.value_units and self.output_units and self.scale is not None
         widths = {"query": self.units, "key": self.units, "value": self.value_units}
-        for (name, width), place in zip(
-            widths.items(), self._sequences([x.shape for x in inputs]), strict=True
-        ):
-            context.parts[name] = self._project(context, name, inputs[place], width) or context.copy(
-                inputs[place]
-            )
-        named = dict(
-            zip(
-                (f for f in self.reference_fields if getattr(self, f)),
-                inputs[len(inputs) - len(self.references) :],
-                strict=True,
-            )
-        )
-        queries, keys, values = (context.parts[name] for name in widths)
+        fields = [field for field in self.reference_fields if getattr(self, field)]
+        named = dict(zip(fields, inputs[len(inputs) - len(fields) :], strict=True))
+        sequences = [inputs[place] for place in self._sequences([x.shape for x in inputs])]
         mask = named.get("mask")
+        if mask and mask.size == mask.shape[-1] == sequences[1].shape[0]:
+            by_step = mask.reshape((mask.size, 1))
+            padded = {x: masking.defused(context, x, by_step) for x in dict.fromkeys(sequences[1:])}
+            sequences = [padded.get(x, x) for x in sequences]
+        for (name, width), x in zip(widths.items(), sequences, strict=True):
+            context.parts[name] = self._project(context, name, x, width) or context.copy(x)
+        queries, keys, values = (context.parts[name] for name in widths)
         if stream := context.stream:
             keys, values = (
                 stream.recent(context, keys.transpose((1, 0)), 1),
