@@ -26,17 +26,14 @@ N = TypeVar("N", bound=BaseNetwork)
 
 def plain_layers(network: BaseNetwork, parameters: Mapping[str, Any]) -> list[Layer]:
     """The spec's layers with its blocks written out, and with something else standing for some parameters."""
-    layers, before = [], None
-    has_blocks = not all(isinstance(entry, Layer) for entry in network.spec.layers)
-    for node, placed in zip(network.layers, network.wiring.layers, strict=True):
-        layer = node.given.with_parameters(
-            {f: parameters[s.name] for f, s in node.own_slots.items() if s.name in parameters}
-        )
-        if has_blocks:  # Names that were counted, or a block's `from`, would now mean something else.
-            moved = placed.previous != before and before is not None and layer.from_ is None
-            layer = _spelled_out(layer, node.name, node.sources if moved or before is None else None)
-        layers.append(layer)
-        before = node.name
+    layers = []
+    for node in network.layers:
+        own = {
+            field: parameters[slot.name] for field, slot in node.own_slots.items() if slot.name in parameters
+        }
+        layer = node.given.with_parameters(own)
+        # Without the blocks, names that were counted would come out otherwise.
+        layers.append(_named(layer, node.name) if network.wiring.blocks else layer)
     return layers
 
 
@@ -53,9 +50,8 @@ def plain_spec(network: BaseNetwork, parameters: Mapping[str, Any], **changes: A
     )
 
 
-def _spelled_out(layer: Layer, name: str, sources: tuple[str, ...] | None) -> Layer:
-    own = layer.model_copy(update={"name": name})
-    return own if sources is None else own.reading(sources)
+def _named(layer: Layer, name: str) -> Layer:
+    return layer.model_copy(update={"name": name})
 
 
 def replace(network: N, weights: Mapping[str, Any]) -> N:
@@ -222,7 +218,7 @@ def _rewired(network: BaseNetwork, name: str, kept: Collection[str], keys: Mappi
         for source, value in zip(node.sources, node.source_names, strict=True)
         if value in keys
     }
-    layer = _spelled_out(node.given, name, node.sources).renamed(lambda source: renamed.get(source, source))
+    layer = _named(node.given, name).reading(node.sources).renamed(lambda source: renamed.get(source, source))
     return layer.with_parameters(orphans)
 
 
@@ -270,7 +266,7 @@ def _without_output_layer(
     node = network.graph.nodes[OUTPUT]
     name = next(name for n in count(1) if (name := f"{OUTPUT}_{n}") not in network.graph.nodes)
     values = {field: numbers(slot.array(network.weights)) for field, slot in node.own_slots.items()}
-    last = _spelled_out(layers[-1].with_parameters(values), name, None)
+    last = _named(layers[-1].with_parameters(values), name)
     ends = {
         key: end | {"from": with_owner(end["from"], lambda owner: name if owner == OUTPUT else owner)}
         for key, end in outputs.items()

@@ -19,6 +19,7 @@ class Limit:
 
 PARAMETERS = Limit(200_000_000, "parameters")
 ROW_VALUES = Limit(100_000_000, "values a row")
+WORKING_VALUES = Limit(1_000_000_000, "values at once for a row")
 ROW_WORK = Limit(200_000_000_000, "operations a row")
 LAYERS = Limit(20_000, "layers")
 STEPS = Limit(1_000_000, "steps")

@@ -1,6 +1,7 @@
 """Input past a limit is refused before anything is allocated for it."""
 
 import io
+import json
 import tracemalloc
 import zipfile
 from pathlib import Path
@@ -22,8 +23,17 @@ def assert_refused(action, unit):
         tracemalloc.stop()
 
 
+def block(layer, turns):
+    return f"input: 1\nlayers: [{{type: block, repeat: {turns}, layers: [{layer}]}}]"
+
+
 def repeated(formula, turns):
-    return f"input: 1\nlayers: [{{type: block, repeat: {turns}, layers: [{{type: formula, formula: {formula}}}]}}]"
+    return block(f"{{type: formula, formula: {formula}}}", turns)
+
+
+def blocks_of_aliases(levels):
+    blocks = (f"- &a{n + 1} {{type: block, layers: [{f'*a{n}, ' * 10}]}}\n" for n in range(levels))
+    return "input: 1\nlayers:\n- &a0 {type: scale}\n" + "".join(blocks)
 
 
 def aliases(leaf, levels):
@@ -46,6 +56,14 @@ def aliases(leaf, levels):
         ("input: 1\nlayers:\n" + "- {units: 1}\n" * 500_000, "layers"),
         (repeated("+".join("x" * 5000), 20_000), "steps"),
         (repeated("+".join(["x**63"] * 10), 20_000), "steps"),
+        (repeated(f'"max({"x, " * 3000} input)"', 20_000), "steps"),
+        (block("{type: add, from: [" + "input, " * 5000 + "]}", 20_000), "steps"),
+        (blocks_of_aliases(7), "layers"),
+        (
+            "input: 10000000\nlayers: [{type: scale, name: s}]\n"
+            f"outputs: {{{', '.join(f'o{n}: s' for n in range(11))}}}",
+            "values a row",
+        ),
         ("input: " + "[" * 50_000, "levels of nesting"),
         ("a0: &a0 [1]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(99)), "levels of nesting"),
         (aliases("x" * 1000, 9), "bytes of text"),
@@ -55,6 +73,49 @@ def aliases(leaf, levels):
 )
 def test_yaml(text, unit):
     assert_refused(lambda: nnspec.loads(text), unit)
+
+
+def test_values_on_the_way_count_while_they_are_needed():
+    def runner(formula):
+        net = nnspec.loads(f"input: 40000000\nlayers: [{{type: formula, formula: {formula}}}]")
+        return net.runner(("input",), ("output",))
+
+    assert runner("+".join(["sin(x)"] * 30)).program.most_at_once() == 3 * 40_000_000
+    assert_refused(lambda: runner("sin(x) + (" * 30 + "x" + ")" * 30), "values at once for a row")
+
+
+def test_a_stream_of_attention_cannot_grow_for_ever(monkeypatch):
+    monkeypatch.setattr(limits, "WORKING_VALUES", limits.Limit(2000, "values at once for a row"))
+    stream = nnspec.loads("{seed: 1, input: [null, 4], layers: [{type: attention, causal: true}]}").stream()
+    assert_refused(lambda: [stream(np.ones(4)) for _ in range(500)], "values at once for a row")
+    assert stream.steps > 32
+
+
+def test_quantizing_counts_each_use_of_a_shared_parameter():
+    turns = "{type: block, repeat: 999, layers: [{weights: {same_as: a.weights}}]}"
+    net = nnspec.loads(f"input: 500\nlayers: [{{name: a, units: 500, weights: 1}}, {turns}]")
+    assert_refused(lambda: net.quantize(np.ones(500)), "parameters")
+
+
+def test_overlapping_slices_of_a_file_each_count(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "PARAMETERS", limits.Limit(5_000_000, "parameters"))
+    np.save(tmp_path / "w.npy", np.ones(1_000_000, np.float32))
+    layers = "".join(f"- {{type: constant, value: {{file: w.npy, slice: '{n}:'}}}}\n" for n in range(50))
+    text = f"input: 1\nlayers:\n{layers}outputs: {{{', '.join(f'o{n}: constant{n + 1}' for n in range(50))}}}"
+    assert_refused(lambda: nnspec.loads(text, folder=tmp_path), "parameters")
+
+
+def test_long_keys_of_a_json_file_count_for_each_list(tmp_path, monkeypatch):
+    monkeypatch.setattr(limits, "TEXT_BYTES", limits.Limit(10**6, "bytes of text"))
+    (tmp_path / "w.json").write_text(json.dumps({"k" * 50_000: dict.fromkeys(range(5000), (1,))}))
+    text = "input: 1\nlayers: [{type: constant, value: {file: w.json, key: a}}]"
+    assert_refused(lambda: nnspec.loads(text, folder=tmp_path), "bytes of text")
+
+
+def test_a_name_must_fit_a_file_with_its_block_written_out():
+    layers = f"[{{type: block, name: {'a' * 150}, layers: [{{type: scale, name: {'b' * 50}}}]}}]"
+    with pytest.raises(nnspec.SpecError, match="with its blocks' names, a name has at most 200"):
+        nnspec.loads(f"input: 1\nlayers: {layers}")
 
 
 def test_a_text_file_is_measured_before_it_is_read(tmp_path, monkeypatch):

@@ -205,6 +205,7 @@ class _Compiler:
                     layer = f"layer {output.layer}" if end.key else "the last layer"
                     raise spec_error(f"has {len(end.labels)} name(s), but {layer} has {size} values", "names")
         self._problems.raise_any()
+        limits.ROW_VALUES.check(sum(math.prod(each.shape) for each in names.outputs), "the outputs")
         for end, output in zip(outputs, names.outputs, strict=True):
             with self._problems.at(*(end.location if end.key else ()), "loss"):
                 if output.loss:

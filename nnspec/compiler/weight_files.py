@@ -33,7 +33,7 @@ class WeightFiles:
         self.folder = Path(os.path.realpath(folder))
         self._files: dict[Path, dict[str, Any]] = {}
         self._used: dict[tuple[Path, str], dict[str | None, Array]] = {}
-        self._values_read = 0
+        self._values_read = self._values_taken = 0
 
     def path(self, reference: FileReference) -> Path:
         if (path := inside(self.folder, reference.file)) is None:
@@ -54,11 +54,13 @@ class WeightFiles:
         used = self._used.setdefault((path, key), {})
         if reference.slice not in used:
             try:
-                used[reference.slice] = numbers(_part(stored[key], reference))
+                used[reference.slice] = np.atleast_1d(numbers(_part(stored[key], reference)))
             except Invalid as error:
                 raise spec_error(
                     f"{reference.file}: {key}{arrays.index_text(error.location)}: {error}"
                 ) from None
+            self._values_taken += used[reference.slice].size  # Slices are copies, and may overlap.
+            limits.PARAMETERS.check(self._values_taken, "the network up to here")
         return used[reference.slice]
 
     def _stored(self, path: Path, reference: FileReference) -> dict[str, Any]:
@@ -90,7 +92,11 @@ class WeightFiles:
         if suffix == ".json":
             text = read_text(path)
             with reading(path, "JSON"):
-                return dict(_by_path(json.loads(text), ""))
+                found, spelled = {}, 0
+                for key, values in _by_path(json.loads(text), ""):
+                    found[key], spelled = values, spelled + len(key)
+                    limits.TEXT_BYTES.check(spelled, f"{reference.file}, with its keys written out")
+                return found
         return (arrays.read_npz if suffix == ".npz" else arrays.read_safetensors)(path, admit)
 
     def _admit(self, headers: arrays.Headers, subject: str) -> None:
@@ -146,7 +152,7 @@ def _part(stored: Any, reference: FileReference) -> Any:
     is_inside = all(abs(end or 0) <= n for own, n in zip(ends, array.shape, strict=False) for end in own)
     with suppress(IndexError, ValueError):
         if is_inside:
-            return np.atleast_1d(array[index])
+            return np.asarray(array[index])
     raise spec_error(f"{reference.slice!r} is no part of an array of shape {list(array.shape)}", "slice")
 
 

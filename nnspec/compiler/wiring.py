@@ -7,6 +7,7 @@ from typing import NamedTuple
 from nnspec.compiler.problems import Problems
 from nnspec.errors import Location, spec_error, suggestion
 from nnspec.ir.names import INPUT, LOSS, OUTPUT, TARGET, Spelling, with_owner
+from nnspec.layers.fields import LONGEST_NAME
 from nnspec.spec.blocks import Block, Placed, layer_names, place
 from nnspec.spec.model_spec import ModelSpec
 
@@ -34,7 +35,8 @@ def wire(spec: ModelSpec) -> Wiring:
     if not spec.layers:
         raise spec_error("a network needs at least one layer", "layers")
     earlier = {key or INPUT: None for key in spec.every_input}
-    layers, blocks = place(spec.layers, next(iter(earlier)) if len(earlier) == 1 else None)
+    before = next(iter(earlier)) if len(earlier) == 1 else None
+    layers, blocks = place(spec.layers, before)
     problems, every, sources = Problems(), {placed.name for placed in layers}, []
     taken = {INPUT, *earlier}
     for index, name in enumerate(layer_names(spec.layers) if blocks else ()):
@@ -45,15 +47,18 @@ def wire(spec: ModelSpec) -> Wiring:
                         f"an input or a block is called {name!r} too; choose another name", "name"
                     )
             taken.add(name)
-    for placed in layers:
+    for index, placed in enumerate(layers):
         with problems.at(*placed.location, layer=placed.name):
             may_be_output = placed is layers[-1] and spec.outputs is None
             _check_name(placed.name, spec, earlier, blocks, may_be_output)
         with problems.at(*placed.location, layer=placed.name):
+            if placed.previous != before:  # A block's `from` becomes the layer's own, as when written out.
+                spelled = placed.layer.reading(placed.layer.sources(placed.previous, earlier))
+                layers[index] = placed = placed._replace(layer=spelled)
             sources.append(placed.layer.sources(placed.previous, earlier))
             for source in sources[-1]:
                 _check_source(source, earlier, every, placed.layer.field_of(source))
-        earlier[placed.name] = None
+        earlier[before := placed.name] = None
     outputs = _outputs(spec, layers[-1].name, blocks)
     for output in outputs:
         with problems.at(*output.location):
@@ -90,6 +95,8 @@ def _outputs(spec: ModelSpec, last: str, blocks: dict[str, str]) -> list[End]:
 def _check_name(
     name: str, spec: ModelSpec, earlier: Collection[str], blocks: Collection[str], may_be_output: bool
 ) -> None:
+    if len(name) > LONGEST_NAME:  # Once its block is written out, the file could not be read.
+        raise spec_error(f"with its blocks' names, a name has at most {LONGEST_NAME} characters", "name")
     if name in (INPUT, TARGET, LOSS) or (name == OUTPUT and spec.outputs):
         raise spec_error(f"{name!r} is taken by the trace; choose another name", "name")
     if name == OUTPUT and not may_be_output:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from nnspec.arrays import rounded
 from nnspec.ir.memory import View
 from nnspec.typing import Array, DType, Shape
 
@@ -91,7 +92,7 @@ class Scaling(NamedTuple):
     zero_point: int = 0
 
     def real(self, values: Array, dtype: DType) -> Array:
-        return np.asarray((values.astype(np.float64) - self.zero_point) * self.scale).astype(dtype)
+        return rounded(np.asarray((values.astype(np.float64) - self.zero_point) * self.scale), dtype)
 
 
 class Entry(NamedTuple):

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from nnspec import limits
 from nnspec.ir.memory import Buffer, View
 from nnspec.ir.steps import Map, Origin, Scan, Step, operations
 from nnspec.numerics import basic
@@ -32,7 +33,21 @@ class Program:
             if view.buffer in given:
                 outputs[name] = View.new(name, view.shape, view.buffer.dtype)
                 steps.append(Map(outputs[name], basic.copy, (view,), Origin(view.buffer.name)))
-        return Program(self.dtype, inputs, self.constants, steps, outputs)
+        program = Program(self.dtype, inputs, self.constants, steps, outputs)
+        if sum(step.out.buffer.size for step in operations(steps)) > limits.WORKING_VALUES.most:
+            limits.WORKING_VALUES.check(program.most_at_once(), "this computation")
+        return program
+
+    def most_at_once(self) -> int:
+        """How many of one row's values have been written and are still to be read, at the step that has most."""
+        written, held, most = set[Buffer](), 0, 0
+        for step, finished in zip(self.steps, self.last_uses(), strict=True):
+            new = {each.out.buffer for each in operations((step,)) if each.out.buffer.role == "row"} - written
+            written |= new
+            held += sum(buffer.size for buffer in new)
+            most = max(most, held)
+            held -= sum(buffer.size for buffer in finished if buffer in written)
+        return most
 
     def last_uses(self) -> list[list[Buffer]]:
         """For each step, the buffers of single rows that no later step touches."""

@@ -13,6 +13,8 @@ from nnspec.errors import quoted
 from nnspec.layers.model import Invalid, Parsed, expected, one_of
 from nnspec.typing import Array, Shape
 
+LONGEST_NAME = 200
+
 _NUMBER_TYPES = {int, float, np.float64, np.float32, np.int64, np.int32}
 _DIGITS = r"[0-9]{1,40}(?:\.[0-9]{1,40})?"
 _FRACTION = re.compile(rf"[-+−]?{_DIGITS} */ *{_DIGITS}")
@@ -112,8 +114,8 @@ def name(value: Any, *at: int) -> str:
     found = unicodedata.normalize("NFC", text(value, *at))
     if not found or not all(c in "_-" or unicodedata.category(c)[0] in "LM" or c.isdecimal() for c in found):
         raise Invalid(f"{quoted(found)} is not a name; use only letters, digits, _ and -", *at)
-    if len(found) > 200:
-        raise Invalid("a name has at most 200 characters", *at)
+    if len(found) > LONGEST_NAME:
+        raise Invalid(f"a name has at most {LONGEST_NAME} characters", *at)
     return found
 
 

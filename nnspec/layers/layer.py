@@ -215,7 +215,7 @@ class Layer(Model):
     @property
     def fewest_steps(self) -> int:
         """What is known before the shapes are, so that a block can be refused before it is repeated."""
-        return 1
+        return max(1, len(listed(self.from_)) - 1)
 
     def resolved(self, context: Context, shapes: list[Shape]) -> Self:
         """This layer with every option spelled out for inputs of these shapes."""

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from nnspec.errors import spec_error
 from nnspec.ir.memory import View
 from nnspec.ir.names import OUT, PRE
@@ -17,7 +19,13 @@ def lower_layer(
     if any(given) or layer.quantized or layer.integer_form == "boundary":
         from nnspec.layers.integers.lowering import lower_on_integers
 
-        return lower_on_integers(layer, context, inputs, given)
+        try:
+            with np.errstate(over="raise"):
+                return lower_on_integers(layer, context, inputs, given)
+        except FloatingPointError:
+            raise spec_error(
+                "its scales, with its input's, are too large or too far apart for float32"
+            ) from None
     for field in layer.integer_fields:
         if getattr(layer, field) is not None:
             raise spec_error("its input is not quantized; put a quantize layer before it", field)

@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from nnspec import limits
 from nnspec.compiler.graph import Node
 from nnspec.compiler.losses import FINAL_ACTIVATIONS
 from nnspec.errors import InputError, SpecError, quoted, suggestion
@@ -44,6 +45,8 @@ def require_integer_form(network: BaseNetwork, rounding: str) -> None:
         raise InputError("the network is quantized already")
     for node in network.layers:
         _require_fit(node)
+    count = sum(slot.view.size for node in network.layers for slot in node.slots.values())
+    limits.PARAMETERS.check(count, "the quantized network, whose layers share none")
 
 
 def _require_fit(node: Node) -> None:

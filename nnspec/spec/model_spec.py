@@ -60,7 +60,7 @@ class ModelSpec(Model):
             raise spec_error(f"{cause}; upgrade nnspec", "nnspec")
         if not isinstance(layers, list | tuple):
             layers = []
-        limits.LAYERS.check(len(layers), "layers")
+        limits.LAYERS.check(_written_layers(layers, limits.LAYERS.most), "layers")
         given = {key for key, value in data.items() if value is not None}
         problems = [
             Problem(f"stands in place of `{one}`; remove one of them", (f"{one}s",))
@@ -106,6 +106,20 @@ class ModelSpec(Model):
         recorded = self.record.written()
         kept = unaffected(recorded, self, spec, changes)
         return spec if len(kept) == len(recorded) else spec.replace(record=kept or None)
+
+
+def _written_layers(entries: Sequence[Any], most: int) -> int:
+    """With those in blocks, which aliases can multiply. Counting stops once there are too many."""
+    count = len(entries)
+    for entry in entries:
+        if (
+            count <= most
+            and isinstance(entry, dict)
+            and isinstance(inner := entry.get("layers"), list)
+            and inner
+        ):
+            count += _written_layers(inner, most - count + 1) - 1
+    return count
 
 
 def _problem(cause: str, location: Location, layers: Sequence[Any]) -> Problem:

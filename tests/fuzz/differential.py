@@ -183,6 +183,8 @@ def stream(case):
         whole = at(case.outputs(rows), net.outputs, step)
         if step < length - 1 and not all(None in shape for shape in net.outputs.values()):
             whole = at(_by_key(net, case.net(at(x, net.inputs, slice(step + 1)))), net.outputs, step)
+        # A batch of one token is also one frame, whose results have no rows.
+        found = {key: a.reshape(whole[key].shape) for key, a in found.items()}
         yield found, whole, f"step {step} of {rows}"
 
 

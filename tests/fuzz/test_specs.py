@@ -7,6 +7,8 @@ import zipfile
 
 import numpy as np
 import pytest
+from exported_graphs import AGENT, TIED, TRANSFORMER
+from fuzz.families import FAMILIES
 from fuzzing import generators
 from random_networks import network, random_rows, random_spec, random_targets
 
@@ -15,83 +17,18 @@ from nnspec.formats.examples import examples
 
 pytestmark = pytest.mark.filterwarnings("ignore::nnspec.NnspecWarning")
 
+_WORDS = """
+0 -1 1 2 3 7 -0.0 1e39 1e308 1e999 .nan 1e-320 3e38 1/3 1/0 99999999999 9223372036854775807 null true false same
+[] {} [[]] [1] [[1]] [null] [0,1] [[0,1],[1]] [a] {a:1} {type:[1]} *a input output loss uniform he_normal
+softmax dense conv add concat pad max_pool record target tolerance from file key name names shape
+block repeat layers inputs outputs same_as transpose formula x parameters constant take indices lstm attention mask
+state tokens positions quantize dequantize quantized scale zero_point uint8 rounding onnx weight_scale
+"""
 TOKENS = [
     *"[]{}:,-#&*!|>'\"%@`?\t\n\r\0\x85\u2028\ufeff\u00a0",
-    *(
-        [
-            "0",
-            "-1",
-            "1",
-            "2",
-            "3",
-            "7",
-            "-0.0",
-            "1e39",
-            "1e308",
-            "1e999",
-            ".nan",
-            "1e-320",
-            "99999999999",
-            "9223372036854775807",
-            "null",
-            "true",
-            "false",
-            "same",
-        ]
-    ),
-    *(
-        [
-            "[]",
-            "{}",
-            "[[]]",
-            "[1]",
-            "[[1]]",
-            "[0,1]",
-            "[[0,1],[1]]",
-            "[a]",
-            "{a:1}",
-            "{type:[1]}",
-            "*a",
-            "input",
-            "output",
-            "loss",
-            "uniform",
-            "he_normal",
-        ]
-    ),
-    *(
-        [
-            "softmax",
-            "dense",
-            "conv",
-            "add",
-            "concat",
-            "pad",
-            "max_pool",
-            "record",
-            "target",
-            "tolerance",
-            "from",
-            "file",
-            "key",
-            "name",
-            "names",
-            "shape",
-        ]
-    ),
-    *(
-        "&a ",
-        "<<: ",
-        "!!int ",
-        "!!str ",
-        "--- ",
-        "? ",
-        "9" * 400,
-        '"\\ud800"',
-        '"\\0"',
-        "{file: x.npy}",
-        str([1.5] * 70),
-    ),
+    *_WORDS.split(),
+    *("&a ", "<<: ", "!!int ", "!!str ", "--- ", "? ", '"\\ud800"', '"\\0"', "{file: x.npy}"),
+    *("9" * 400, str([1.5] * 70)),
 ]
 
 
@@ -102,7 +39,9 @@ def networks():
         net = network(random_spec(rng, widest=3))
         trace = net.trace(random_rows(rng, net, 1), random_targets(rng, net, 1), gradients=True)
         found.append(nnspec.loads(net.dumps(record=trace if len(found) % 3 == 0 else None)))
-    return found
+    for rng in map(np.random.default_rng, range(4)):
+        found += [network(FAMILIES[name](rng)) for name in ("recurrent", "attention", "decoder", "integers")]
+    return found + [nnspec.loads(text) for text in (AGENT, TIED, TRANSFORMER)] * 3
 
 
 def damaged_text(rng, text):
@@ -119,10 +58,12 @@ def use(load):
     """Whether it loaded. What loads must also run, and save as itself."""
     with contextlib.suppress(nnspec.NnspecError):
         net = load()
-        shape, output_shape = net.names.inputs[0].shape, net.names.outputs[0].shape
-        if sum(node.out.size for node in net.layers) + np.prod(shape) < 10_000:
+        names = net.names
+        if sum(names.views[name].size for name in (*names.forward, *names.parameters)) < 20_000:
             net.verify(), net.info()
-            trace = net.trace(np.ones(shape), np.ones(output_shape) if net.spec.loss else None)
+            x = {each.key: np.ones((1, *each.shape)) for each in names.inputs}
+            targets = {each.key: np.ones((1, *each.shape)) for each in names.outputs if each.loss}
+            trace = net.trace(x, targets or None)
             saved = net.dumps(record=trace)
             try:
                 assert nnspec.loads(saved).fingerprint == net.fingerprint

@@ -167,3 +167,10 @@ def test_an_integer_input_takes_nothing_else(x):
 def test_errors(text, cause):
     with pytest.raises(SpecError, match=cause):
         nnspec.loads(text)
+
+
+def test_a_scale_at_the_end_of_float32():
+    start = "dtype: float32\nrounding: onnx\ninput: {shape: 1, quantized: {scale: 3e38}}\nlayers: "
+    assert nnspec.loads(start + "[{type: flatten}]").trace([2], real=True)["output"] == np.inf
+    with pytest.raises(nnspec.SpecError, match="too large or too far apart for float32"):
+        nnspec.loads(start + "[{type: activation, activation: sigmoid}]")

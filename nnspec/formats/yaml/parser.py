@@ -159,7 +159,7 @@ class _Builder:
 
     def _sequence(self, start: Any, location: Location, as_text: bool) -> Any:
         items: list[Any] = []
-        holds_layers = location == ("layers",)
+        holds_layers = location[-1:] == ("layers",)
         for event in self._until(yaml.SequenceEndEvent, start):
             if holds_layers:
                 limits.LAYERS.check(len(items) + 1, f"line {event.start_mark.line + 1}")

@@ -13,7 +13,7 @@ from nnspec.errors import SpecError, spec_error, suggestion
 from nnspec.ir.memory import View, broadcast_shape
 from nnspec.ir.names import Spelling
 from nnspec.layers.fields import text
-from nnspec.layers.formulas.functions import FUNCTIONS, OPERATORS, lower_call
+from nnspec.layers.formulas.functions import CHAINED, FUNCTIONS, OPERATORS, lower_call
 from nnspec.layers.formulas.parser import parse, pointing
 from nnspec.layers.formulas.tree import Call, Name, Number, Term
 from nnspec.layers.integers.steps import IntegerSteps, Quantized
@@ -33,7 +33,8 @@ def _formula(value: Any) -> str:
 
 @lru_cache(256)  # An alias in YAML repeats a long text at no cost.
 def _calls(formula: str) -> int:
-    return sum(isinstance(part, Call) for part in parse(formula).walk())
+    calls = (part for part in parse(formula).walk() if isinstance(part, Call))
+    return sum(len(call.arguments) - 1 if call.function in CHAINED else 1 for call in calls)
 
 
 class Formula(Layer):
@@ -152,7 +153,7 @@ class Formula(Layer):
 
     @property
     def fewest_steps(self) -> int:
-        return _calls(self.formula)
+        return max(_calls(self.formula), super().fewest_steps)
 
     def lower(self, context: Context, inputs: list[View]) -> View:
         values = dict(zip(self.read_names(len(inputs)), inputs, strict=True))

@@ -45,12 +45,13 @@ class Take(Layer):
         if length > (most := exact_integers(context.dtype)):
             raise spec_error(f"an axis of more than {most:,} cells needs `dtype: float64`", "axis")
         limits.AXES.check(len(shapes[0]) - 1 + indices.ndim, "its result")
-        return self.model_copy(update={"axis": axis, "indices": (indices % length).tolist()})
+        # The turns of a block share one list, unless it must change.
+        forwards = (indices % length).tolist() if indices.min() < 0 else self.indices
+        return self.model_copy(update={"axis": axis, "indices": forwards})
 
     def lower(self, context: Context, inputs: list[View]) -> View:
-        dtype = (
-            None if inputs[0].buffer.dtype.kind == "f" else np.dtype(np.int32)
-        )  # An integer network has no reals.
+        # An integer network has no reals.
+        dtype = None if inputs[0].buffer.dtype.kind == "f" else np.dtype(np.int32)
         out = context.take(inputs[0], context.constant(np.array(self.indices), dtype), self.axis)
         return out.reshape(out.shape or (1,))
 
