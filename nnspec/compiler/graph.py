@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from nnspec.errors import Location
 from nnspec.ir.memory import Buffer, View
@@ -31,7 +32,7 @@ class Node:
     parts: Mapping[str, View]
     """What it adds to a trace, such as `pre` and `out`."""
 
-    @property
+    @cached_property
     def own_slots(self) -> dict[str, Slot]:
         """Without those that are an earlier layer's."""
         return {field: slot for field, slot in self.slots.items() if slot.name == qualified(self.name, field)}

@@ -21,14 +21,14 @@ def make_weights(spec: ModelSpec, graph: Graph) -> dict[str, Array]:
     """Each parameter's read-only array, in the spec's dtype and layout."""
     if spec.seed is None and (name := next(iter(seeded_names(spec, graph)), None)):
         raise spec_error(f"{name} is random, so the spec needs a seed; add a line such as `seed: 42`", "seed")
-    problems, weights = Problems(), {}
+    problems, weights, largest = Problems(), {}, float(np.finfo(graph.dtype).max)
     for node in graph.nodes.values():
         for field, slot in node.own_slots.items():
             with problems.at(*node.location, *node.given.parameter_location(field), layer=node.name):
                 weights[slot.name] = _finite(_values(spec, given(spec, node, field), slot, graph.dtype))
         if all(slot.name in weights for slot in node.slots.values()):
             with problems.at(*node.location, layer=node.name):
-                _check_options(node, graph.dtype)
+                _check_options(node, largest, graph.dtype)
                 node.layer.check({field: slot.array(weights) for field, slot in node.slots.items()})
     problems.raise_any()
     return weights
@@ -70,10 +70,9 @@ def _finite(values: Array) -> Array:
     return frozen(values)
 
 
-def _check_options(node: Node, dtype: DType) -> None:
+def _check_options(node: Node, largest: float, dtype: DType) -> None:
     for field, option in vars(node.layer).items():
-        if not isinstance(option, float | Activation) or field in node.layer.parameter_fields:
-            continue
-        values = [option] if isinstance(option, float) else option.options.values()
-        if any(abs(value) > float(np.finfo(dtype).max) for value in values):
-            raise spec_error(f"is too large for {dtype}", field)
+        if isinstance(option, (float, Activation)) and field not in node.layer.parameter_fields:
+            values = [option] if isinstance(option, float) else option.options.values()
+            if max(map(abs, values), default=0) > largest:
+                raise spec_error(f"is too large for {dtype}", field)

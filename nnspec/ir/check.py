@@ -1,6 +1,6 @@
 """The rules that a program keeps. Native code trusts its addresses, so no program runs before it has passed."""
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from typing import assert_never
 
 import numpy as np
@@ -24,10 +24,12 @@ def check(program: Program) -> None:
     given = {view.buffer for view in program.inputs.values()}
     _require(len(given) == len(program.inputs), "two inputs share a buffer")
     _require(all(buffer.role == "row" for buffer in given), "an input has values for each row")
-    flow = _Flow(given, program.constants)
+    flow, passed = _Flow(given, program.constants), set[Hashable]()
     for step in program.steps:
         try:
-            _check_step(step, program.dtype)
+            if (form := _form(step)) not in passed:
+                _check_step(step, program.dtype)
+                passed.add(form)
             flow.add(step)
         except ProgramError as error:
             raise ProgramError(f"a {type(step).__name__} of {step.origin.layer}: {error}") from None
@@ -43,6 +45,15 @@ def _require(holds: bool, rule: str) -> None:
 
 
 # Each step by itself
+
+
+def _form(step: Step) -> Hashable:
+    """All that these rules look at. The layers of a deep network share a few forms."""
+    if isinstance(step, Scan):
+        return tuple(map(_form, step.body))
+    out = step.out.buffer
+    views = [(b.size, b.dtype, b.role, b is out, *place) for b, *place in (step.out, *step.operands)]
+    return type(step), getattr(step, "formula", None), not getattr(step, "indices", None), *views
 
 
 def _check_step(step: Step, dtype: DType) -> None:

@@ -62,13 +62,11 @@ class Initializer(Choice):
             return np.full(count, self.type == "ones", dtype)
         first, second = self._scaled(fans) if fans and self.needs_fans else self.options.values()
         draw = seeded.uniform if self.type.endswith("uniform") else seeded.normal
+        if self.decimals is None:
+            return draw(key, count, first, second, dtype)
+        wide, power = draw(key, count, first, second, np.dtype(np.float64)), float(10**self.decimals)
         with np.errstate(all="ignore"):
-            if self.decimals is None:
-                return draw(key, count, first, second, dtype)
-            power = float(10**self.decimals)
-            return (
-                np.rint(draw(key, count, first, second, np.dtype(np.float64)) * power) / power + 0.0
-            ).astype(dtype)
+            return (np.rint(wide * power) / power + 0.0).astype(dtype)
 
     def _scaled(self, fans: Fans) -> tuple[float, float]:
         rule, shape = self.type.split("_")

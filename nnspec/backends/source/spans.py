@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import product
 from typing import NamedTuple
 
@@ -21,6 +22,7 @@ class Span(NamedTuple):
     high: int
 
     @staticmethod
+    @cache
     def of(dtype: DType) -> "Span":
         return Span(int(np.iinfo(dtype).min), int(np.iinfo(dtype).max))
 

@@ -149,8 +149,10 @@ class Printer:
     def _stored(self, value: Expression, target: Cell | Local) -> str:
         """Compilers may warn of an integer that is narrowed without a cast."""
         dtype, found = target.variable.dtype if isinstance(target, Cell) else target.dtype, self._value(value)
+        if dtype.kind == "f":
+            return found
         span = span_of(value) or Span.of(np.dtype(np.int32))
-        if dtype.kind == "f" or Span.around((*span, *Span.of(dtype))) == Span.of(dtype):
+        if Span.around((*span, *Span.of(dtype))) == Span.of(dtype):
             return found
         is_call = found.endswith(")") and re.match(r"nn_\w+\(", found)
         return f"({self.type(dtype)})" + (found if is_call else f"({found})")
