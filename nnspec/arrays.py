@@ -4,7 +4,7 @@ import io
 import json
 import math
 import zipfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import lru_cache
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -169,6 +169,11 @@ def first_index(mask: Array) -> tuple[int, ...]:
 
 def shape_text(shape: tuple[int, ...]) -> str:
     return "×".join(map(str, shape)) or "one number"
+
+
+def shapes_text(shapes: Iterable[tuple[int, ...]]) -> str:
+    """Each that differs, as a spec writes it."""
+    return " and ".join(dict.fromkeys(str(list(shape)) for shape in shapes))
 
 
 def index_text(index: tuple[int | str, ...]) -> str:

@@ -24,29 +24,23 @@ from nnspec.typing import Array
 N = TypeVar("N", bound=BaseNetwork)
 
 
-def plain_layers(network: BaseNetwork, parameters: Mapping[str, Any]) -> list[Layer]:
-    """The spec's layers with its blocks written out, and with something else standing for some parameters."""
-    layers = []
-    for node in network.layers:
-        own = {
-            field: parameters[slot.name] for field, slot in node.own_slots.items() if slot.name in parameters
-        }
-        layer = node.given.with_parameters(own)
-        # Without the blocks, names that were counted would come out otherwise.
-        layers.append(_named(layer, node.name) if network.wiring.blocks else layer)
-    return layers
-
-
 def plain_spec(network: BaseNetwork, parameters: Mapping[str, Any], **changes: Any) -> ModelSpec:
-    """The spec with `plain_layers`. Unless `changes` has a record, it keeps as much of its own as still holds."""
-    spec = network.spec
+    """The spec with its blocks written out, and with something else standing for some parameters.
+
+    Unless `changes` has a record, it keeps as much of its own as still holds.
+    """
+    spec, layers = (
+        network.spec,
+        [node.given.with_parameters(node.own_of(parameters)) for node in network.layers],
+    )
+    if network.wiring.blocks:  # Without them, names that were counted would come out otherwise.
+        layers = list(map(_named, layers, network.graph.nodes))
     outputs = spec.outputs and {
         key: given.model_copy(update={"from_": end.source})
         for (key, given), end in zip(spec.outputs.items(), network.wiring.outputs, strict=True)
     }
-    layout = spec.layout or "out_in"
     return spec.replace(
-        **{"layers": plain_layers(network, parameters), "outputs": outputs, "layout": layout, **changes}
+        **{"layers": layers, "outputs": outputs, "layout": spec.layout or "out_in", **changes}
     )
 
 

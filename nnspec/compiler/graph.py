@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 from nnspec.errors import Location
 from nnspec.ir.memory import Buffer, View
@@ -36,6 +37,10 @@ class Node:
     def own_slots(self) -> dict[str, Slot]:
         """Without those that are an earlier layer's."""
         return {field: slot for field, slot in self.slots.items() if slot.name == qualified(self.name, field)}
+
+    def own_of(self, parameters: Mapping[str, Any]) -> dict[str, Any]:
+        """Those of `parameters`, which go by name, that are its own, by field."""
+        return {field: parameters[s.name] for field, s in self.own_slots.items() if s.name in parameters}
 
     @property
     def pre(self) -> View | None:

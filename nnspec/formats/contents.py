@@ -52,12 +52,8 @@ class Contents:
         else:
             layers: list[Any] = list(net.spec.layers)
             for node in (node for node in net.layers if len(node.location) == 2):
-                own = {
-                    field: changed[slot.name]
-                    for field, slot in node.own_slots.items()
-                    if slot.name in changed
-                }
-                layers[int(node.location[1])] = layers[int(node.location[1])].with_parameters(own)
+                index = int(node.location[1])
+                layers[index] = layers[index].with_parameters(node.own_of(changed))
             spec = net.spec.model_copy(update={"layers": tuple(layers), "record": None})
         if self.explicit:
             # Only training, which shuffles its rows, still has a use for the seed.

@@ -1,6 +1,6 @@
 """The rules that a program keeps. Native code trusts its addresses, so no program runs before it has passed."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from typing import assert_never
 
 import numpy as np
@@ -24,7 +24,7 @@ def check(program: Program) -> None:
     given = {view.buffer for view in program.inputs.values()}
     _require(len(given) == len(program.inputs), "two inputs share a buffer")
     _require(all(buffer.role == "row" for buffer in given), "an input has values for each row")
-    flow, passed = _Flow(given, program.constants), set[Hashable]()
+    flow, passed = _Flow(given, program.constants), set[object]()
     for step in program.steps:
         try:
             if (form := _form(step)) not in passed:
@@ -47,7 +47,7 @@ def _require(holds: bool, rule: str) -> None:
 # Each step by itself
 
 
-def _form(step: Step) -> Hashable:
+def _form(step: Step) -> tuple[object, ...]:
     """All that these rules look at. The layers of a deep network share a few forms."""
     if isinstance(step, Scan):
         return tuple(map(_form, step.body))

@@ -186,6 +186,12 @@ def broadcast_shape(*shapes: Shape) -> Shape:
     return tuple(map(max, zip(*((1,) * (rank - len(shape)) + shape for shape in shapes), strict=True)))
 
 
+def stretch_together(*shapes: Shape) -> bool:
+    """Whether, from the last axis back, their lengths are equal or 1."""
+    whole = broadcast_shape(*shapes)[::-1]
+    return all(n in (1, m) for shape in shapes for n, m in zip(shape[::-1], whole, strict=False))
+
+
 @lru_cache(1024)
 def tangled_axes(shape: Shape, strides: Shape) -> frozenset[int]:
     """The axes along which cells may meet: those left once each that steps over all shorter ones is set aside."""

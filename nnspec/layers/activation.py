@@ -116,14 +116,8 @@ def below_peak(x: Value, peak: Value) -> Value:
     return x - peak
 
 
-@below_peak.gradient("x")
-def _(dy: Value, y: Value, x: Value, peak: Value) -> Value:
-    return dy
-
-
-@below_peak.gradient("peak")
-def _(dy: Value, y: Value, x: Value, peak: Value) -> Value:
-    return peak.like(0.0)  # A softmax is the same whatever is subtracted.
+below_peak.passes_gradient("x")
+below_peak.stops_gradient("peak")  # A softmax is the same whatever is subtracted.
 
 
 def softmax(steps: Builder, x: View, axis: int) -> View:

@@ -23,11 +23,7 @@ class Cellwise(Layer):
         given = getattr(self, field)
         if isinstance(given, float) and context.has_free_lengths:  # A list would have to follow the length.
             return context.parameter(field, (1,)).broadcast(shape)
-        is_list = (
-            not isinstance(given, np.ndarray)
-            or given.ndim == 1
-            or serves_as(given.shape, (shape[self.axis],))
-        )
-        if not is_list or (isinstance(given, np.ndarray) and given.shape == shape and given.ndim > 1):
+        is_whole = isinstance(given, np.ndarray) and given.ndim > 1
+        if is_whole and (given.shape == shape or not serves_as(given.shape, (shape[self.axis],))):
             return context.parameter(field, shape)
         return context.parameter(field, (shape[self.axis],)).along(self.axis, shape)

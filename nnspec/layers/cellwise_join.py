@@ -3,8 +3,9 @@
 from functools import reduce
 from typing import ClassVar
 
+from nnspec.arrays import shapes_text
 from nnspec.errors import spec_error
-from nnspec.ir.memory import View, broadcast_shape
+from nnspec.ir.memory import View, stretch_together
 from nnspec.layers.integers.steps import IntegerSteps, Quantized
 from nnspec.layers.layer import Context, Layer
 from nnspec.numerics.formula import Formula
@@ -29,13 +30,7 @@ class CellwiseJoin(Layer):
         return steps.join(self.formula, *inputs)
 
     def _check(self, shapes: list[Shape]) -> None:
-        whole = broadcast_shape(*shapes)
         # Stretching across different ranks would join a list to the wrong axis without a word.
-        if any(
-            len(s) != len(whole) or any(n not in (1, m) for n, m in zip(s, whole, strict=True))
-            for s in shapes
-        ):
-            found = " and ".join(dict.fromkeys(str(list(shape)) for shape in shapes))
-            raise spec_error(
-                f"cannot join the shapes {found}; they must be equal, except on axes of length 1", "from"
-            )
+        if len(set(map(len, shapes))) > 1 or not stretch_together(*shapes):
+            rule = "they must be equal, except on axes of length 1"
+            raise spec_error(f"cannot join the shapes {shapes_text(shapes)}; {rule}", "from")

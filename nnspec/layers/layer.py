@@ -225,6 +225,11 @@ class Layer(Model):
     def lower(self, context: Context, inputs: list[View]) -> View:
         """Add the steps of a resolved layer, and return its values before the activation."""
 
+    def bias_for(self, context: Context, field: str, matrix: View) -> View | None:
+        """The bias that follows a matrix of (units, inputs), unless the field is `false`."""
+        units, inputs = matrix.shape
+        return None if getattr(self, field) is False else context.parameter(field, (units,), (inputs, units))
+
     def wording(self, at: Placement) -> Wording:
         """How a resolved layer reads in a worked sum."""
         return Wording()

@@ -19,8 +19,7 @@ def kept_power(kept: Value, x: Value, peak: Value, flaw: Value) -> Value:
 
 
 kept_power.gradient("x")(lambda dy, y, kept, x, peak, flaw: where(kept.equals(0.0), 0.0, dy * y))
-for _argument in ("kept", "peak", "flaw"):
-    kept_power.gradient(_argument)(lambda dy, y, kept, x, peak, flaw: y.like(0))
+kept_power.stops_gradient("kept", "peak", "flaw")
 
 
 @Formula
@@ -38,7 +37,7 @@ def if_finite(x: Value) -> Value:
     return where((x - x).equals(0.0), x, 0.0)
 
 
-if_finite.gradient("x")(lambda dy, y, x: dy)
+if_finite.passes_gradient("x")
 
 
 def defused(steps: Builder, x: View, kept: View) -> View:

@@ -113,13 +113,10 @@ class Recurrent(Layer):
     def lower(self, context: Context, inputs: list[View]) -> View:
         x, starts, units = inputs[0], inputs[1 : 1 + len(self.starts)], self.units or 0
         rows, shape, axis = self.gate_count * units, (*x.shape[:-1], units), len(x.shape) - 2
-        weights, recurrent = (
-            context.matrix("weights", rows, x.shape[-1]),
-            context.matrix("recurrent_weights", rows, units),
-        )
+        weights = context.matrix("weights", rows, x.shape[-1])
+        recurrent = context.matrix("recurrent_weights", rows, units)
         bias, recurrent_bias = (
-            None if getattr(self, field) is False else context.parameter(field, (rows,), (x.shape[-1], rows))
-            for field in ("bias", "recurrent_bias")
+            self.bias_for(context, field, weights) for field in ("bias", "recurrent_bias")
         )
 
         def in_turns(view: View) -> View:

@@ -34,9 +34,7 @@ def identity(x: Value) -> Value:
     return x
 
 
-@identity.gradient("x")
-def _(dy: Value, y: Value, x: Value) -> Value:
-    return dy
+identity.passes_gradient("x")
 
 
 @Formula

@@ -9,9 +9,7 @@ def copy(x: Value) -> Value:
     return x
 
 
-@copy.gradient("x")
-def _(dy: Value, y: Value, x: Value) -> Value:
-    return dy
+copy.passes_gradient("x")
 
 
 @Formula
@@ -19,14 +17,7 @@ def add(a: Value, b: Value) -> Value:
     return a + b
 
 
-@add.gradient("a")
-def _(dy: Value, y: Value, a: Value, b: Value) -> Value:
-    return dy
-
-
-@add.gradient("b")
-def _(dy: Value, y: Value, a: Value, b: Value) -> Value:
-    return dy
+add.passes_gradient("a", "b")
 
 
 @Formula
@@ -34,9 +25,7 @@ def subtract(a: Value, b: Value) -> Value:
     return a - b
 
 
-@subtract.gradient("a")
-def _(dy: Value, y: Value, a: Value, b: Value) -> Value:
-    return dy
+subtract.passes_gradient("a")
 
 
 @subtract.gradient("b")
@@ -109,9 +98,7 @@ def _(dy: Value, y: Value, x: Value, factor: Value, shift: Value) -> Value:
     return dy * x
 
 
-@scale.gradient("shift")
-def _(dy: Value, y: Value, x: Value, factor: Value, shift: Value) -> Value:
-    return dy
+scale.passes_gradient("shift")
 
 
 @Formula

@@ -60,11 +60,22 @@ class Formula:
         """Decorate `f(dy, y, *arguments)`: the gradient for `argument`, given the result and its gradient."""
 
         def register(function: Callable[..., Value]) -> Formula:
-            formula = Formula(function, f"{self.name}_d{argument}")
+            formula = Formula(function, f"{self.name}_d{argument}", 2 + len(self.arguments))
+            formula.arguments = ("dy", "y", *self.arguments)
             self.gradients[self.arguments.index(argument)] = formula
             return formula
 
         return register
+
+    def passes_gradient(self, *arguments: str) -> None:
+        """These get the result's gradient as it is."""
+        for argument in arguments:
+            self.gradient(argument)(lambda *values: values[0])
+
+    def stops_gradient(self, *arguments: str) -> None:
+        """These get none."""
+        for argument in arguments:
+            self.gradient(argument)(lambda *values: values[1].like(0))
 
     def replay(self, dtype: DType, arguments: Sequence[T], apply: Callable[[Value, list[T]], T]) -> T:
         """Run the expression in another medium: `apply(node, operands)` carries out one operation."""

@@ -1,7 +1,5 @@
 """Functions with steps and kinks. None rounds anything, and at a kink each has the gradient that PyTorch gives it."""
 
-from collections.abc import Callable
-
 from nnspec.numerics import basic
 from nnspec.numerics.elementary import fraction_bits, with_sign_of
 from nnspec.numerics.expression import Value, is_nan, where
@@ -9,13 +7,8 @@ from nnspec.numerics.formula import Formula
 
 
 def _flat(formula: Formula) -> Formula:
-    """Give a function that is constant between its steps the rules that pass no gradient on."""
-    nothing: dict[int, Callable[..., Value]] = {
-        1: lambda dy, y, x: y.like(0),
-        2: lambda dy, y, a, b: y.like(0),
-    }
-    for argument in formula.arguments:
-        formula.gradient(argument)(nothing[len(formula.arguments)])
+    """For a function that is constant between its steps."""
+    formula.stops_gradient(*formula.arguments)
     return formula
 
 
@@ -95,9 +88,7 @@ def choose(condition: Value, a: Value, b: Value) -> Value:
     return where(is_nan(condition), condition, where(condition.equals(0), b, a))
 
 
-@choose.gradient("condition")
-def _(dy: Value, y: Value, condition: Value, a: Value, b: Value) -> Value:
-    return y.like(0)
+choose.stops_gradient("condition")
 
 
 @choose.gradient("a")

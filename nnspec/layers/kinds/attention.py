@@ -5,8 +5,9 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 
 from nnspec import limits
+from nnspec.arrays import shapes_text
 from nnspec.errors import spec_error
-from nnspec.ir.memory import View
+from nnspec.ir.memory import View, broadcast_shape, stretch_together
 from nnspec.ir.names import OUT
 from nnspec.layers import masking
 from nnspec.layers.activation import softmax
@@ -71,8 +72,7 @@ class Attention(Layer):
     def resolved(self, context: Context, shapes: list[Shape]) -> Self:
         q, k, v = (shapes[place] for place in self._sequences(shapes))
         if any(len(shape) != 2 for shape in (q, k, v)):
-            found = " and ".join(dict.fromkeys(str(list(shape)) for shape in (q, k, v)))
-            raise spec_error(f"its input has shape {found}, but it needs [steps, features]")
+            raise spec_error(f"its input has shape {shapes_text((q, k, v))}, but it needs [steps, features]")
         if k[0] != v[0]:
             raise spec_error(f"there are {k[0]} keys, but {v[0]} values", "from")
         units = self.units or self._width("query", q[1], context) or self._width("key", k[1], context) or q[1]
@@ -85,14 +85,14 @@ class Attention(Layer):
             strict=True,
         )
         for name, given, needed in widths:
-            if getattr(self, f"{name}_weights") is False and given != needed:
+            if getattr(self, weights := f"{name}_weights") is not False:
+                continue
+            if given != needed:
                 raise spec_error(
-                    f"without them the {name} has {given} values, but it needs {needed}", f"{name}_weights"
+                    f"without them the {name} has {given} values, but it needs {needed}", weights
                 )
-            if getattr(self, f"{name}_weights") is False and not isinstance(
-                getattr(self, f"{name}_bias"), bool | None
-            ):
-                raise spec_error(f"there are no {name}_weights for it to follow; remove it", f"{name}_bias")
+            if not isinstance(getattr(self, f"{name}_bias"), bool | None):
+                raise spec_error(f"there are no {weights} for it to follow; remove it", f"{name}_bias")
         if units % self.heads or value_units % self.heads:
             raise spec_error(f"must divide both the {units} units and the {value_units} value units", "heads")
         limits.ROW_VALUES.check(self.heads * q[0] * k[0], "its scores")
@@ -168,10 +168,8 @@ class Attention(Layer):
     def _project(self, context: Context, name: str, x: View, units: int) -> View | None:
         if getattr(self, f"{name}_weights") is False:
             return None
-        weights, field = context.matrix(f"{name}_weights", units, x.shape[1]), f"{name}_bias"
-        bias = (
-            None if getattr(self, field) is False else context.parameter(field, (units,), (x.shape[1], units))
-        )
+        weights = context.matrix(f"{name}_weights", units, x.shape[1])
+        bias = self.bias_for(context, f"{name}_bias", weights)
         return context.dot(weights, x.repeat(1, (1,)), bias)
 
     def wording(self, at: Placement) -> Wording:
@@ -216,9 +214,7 @@ class Attention(Layer):
 
 
 def _stretched(view: View, shape: Shape, field: str) -> View:
-    if len(view.shape) > 3 or any(
-        n not in (1, m) for n, m in zip(view.shape[::-1], shape[::-1], strict=False)
-    ):
+    if not stretch_together(view.shape, shape) or broadcast_shape(view.shape, shape) != shape:
         needed = (
             f"[{shape[2]}] for the keys, {list(shape[1:])} with the queries, or {list(shape)} with the heads"
         )

@@ -1,5 +1,6 @@
 from typing import ClassVar, Literal, Self
 
+from nnspec.arrays import shapes_text
 from nnspec.errors import spec_error
 from nnspec.ir.memory import View
 from nnspec.layers.activation import checked_axis
@@ -21,8 +22,8 @@ class Concat(Layer):
     def resolved(self, context: Context, shapes: list[Shape]) -> Self:
         axis = checked_axis(self.axis, shapes[0], "axis")
         if len({(len(shape), shape[:axis], shape[axis + 1 :]) for shape in shapes}) > 1:
-            found = " and ".join(dict.fromkeys(str(list(shape)) for shape in shapes))
-            raise spec_error(f"cannot join the shapes {found}; they may differ on axis {axis} only", "from")
+            rule = f"they may differ on axis {axis} only"
+            raise spec_error(f"cannot join the shapes {shapes_text(shapes)}; {rule}", "from")
         return self.model_copy(update={"axis": axis})
 
     def lower(self, context: Context, inputs: list[View]) -> View:

@@ -39,8 +39,8 @@ class Dense(Weighted):
 
     def parameters(self, context: Context, x: View) -> tuple[View, View | None]:
         assert self.units
-        weights, fans = context.matrix("weights", self.units, x.shape[-1]), (x.shape[-1], self.units)
-        return weights, None if self.bias is False else context.parameter("bias", (self.units,), fans)
+        weights = context.matrix("weights", self.units, x.shape[-1])
+        return weights, self.bias_for(context, "bias", weights)
 
     def sums(self, context: Context, x: View, weights: View, bias: View | None, outside: float) -> View:
         return context.dot(weights, x.repeat(len(x.shape) - 1, (1,)), bias)

@@ -8,9 +8,9 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 import numpy as np
 
 from nnspec import limits
-from nnspec.arrays import rounded
+from nnspec.arrays import rounded, shapes_text
 from nnspec.errors import SpecError, spec_error, suggestion
-from nnspec.ir.memory import View, broadcast_shape
+from nnspec.ir.memory import View, broadcast_shape, stretch_together
 from nnspec.ir.names import Spelling
 from nnspec.layers.fields import text
 from nnspec.layers.formulas.functions import CHAINED, FUNCTIONS, OPERATORS, lower_call
@@ -184,12 +184,10 @@ class Formula(Layer):
             raise spec_error(f"{' and '.join(ranks.values())}; {fix}", "formula")
 
     def _check_stretching(self, call: Call, shapes: list[Shape]) -> None:
-        whole = broadcast_shape(*shapes)
-        if any(n not in (1, m) for shape in shapes for n, m in zip(shape[::-1], whole[::-1], strict=False)):
-            found = " and ".join(dict.fromkeys(str(list(shape)) for shape in shapes))
+        if not stretch_together(*shapes):
             rule = "from the last axis back, lengths must be equal or 1"
-            raise self._mistake(call, f"cannot join the shapes {found}; {rule}")
-        limits.ROW_VALUES.check(math.prod(whole), "its formula")
+            raise self._mistake(call, f"cannot join the shapes {shapes_text(shapes)}; {rule}")
+        limits.ROW_VALUES.check(math.prod(broadcast_shape(*shapes)), "its formula")
 
     def lower_integers(self, context: Context, steps: IntegerSteps, inputs: list[Quantized]) -> View:
         values = dict(zip(self.read_names(len(inputs)), inputs, strict=True))

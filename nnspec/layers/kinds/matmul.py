@@ -1,7 +1,7 @@
 from typing import ClassVar, Literal
 
 from nnspec.errors import spec_error
-from nnspec.ir.memory import View
+from nnspec.ir.memory import View, stretch_together
 from nnspec.layers.fields import Flag
 from nnspec.layers.layer import Context, Layer
 from nnspec.layers.wording import Placement, Wording
@@ -41,5 +41,5 @@ class Matmul(Layer):
             fits = a.shape[-1] in b.shape[-2:]
             fix = f"; it fits with `transpose: {str(not self.transpose).lower()}`" if fits else ""
             raise spec_error(f"{cause}: {sizes}{fix}", "from")
-        if any(n != m and 1 not in (n, m) for n, m in zip(a.shape[-3::-1], b.shape[-3::-1], strict=False)):
+        if not stretch_together(a.shape[:-2], b.shape[:-2]):
             raise spec_error(f"{cause}: the axes before the last two must be equal, or of length 1", "from")
