@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from nnspec.compiler.graph import Graph
+from nnspec.compiler.graph import Graph, Node
 from nnspec.compiler.lengths import filled
 from nnspec.errors import InputError, LimitError, SpecError
 from nnspec.ir.builder import Builder
@@ -39,7 +39,7 @@ class Frames:
         """One frame's shape for each input and output, under its name in a trace."""
         errors = []
         # Without a free length, steps are the first axis of a sequence, or the last of a convolution's input.
-        has_steps = any(network.names[name].shape[1:] for name in network.names.forward)
+        has_steps = any(map(_may_keep_state, network.layers))
         for axis in (None,) if network.spec.has_free_lengths else (0, -1) if has_steps else ():
             try:
                 self.network = network if axis is None else _with_free_axis(network, axis)
@@ -101,6 +101,16 @@ class Frames:
         return FrameProgram(
             replace(whole, steps=[*whole.steps, *leaving.steps]).cut(inputs, outputs), graph, state, kept
         )
+
+
+def _may_keep_state(node: Node) -> bool:
+    """For steps along any of its axes. Trying a network with a free axis takes far longer than asking this."""
+    shapes = [x.shape for x in node.inputs]
+    axes = range(len(shapes[0]) if shapes else 0)
+    try:
+        return any(node.layer.keeps_state(shapes, [axis] * len(shapes)) for axis in axes)
+    except SpecError:
+        return True  # Its cause is worth telling.
 
 
 def _with_free_axis(network: BaseNetwork, axis: int) -> BaseNetwork:

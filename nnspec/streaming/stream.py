@@ -16,6 +16,8 @@ from nnspec.streaming.frames import Frames
 from nnspec.typing import Array
 
 _FIRST_WINDOW = 32
+_CALLS_TO_COME = 4
+"""For each frame so far. Streams tend to be long, so they repay compiling early."""
 
 
 class Stream:
@@ -30,7 +32,7 @@ class Stream:
         self._arrays: dict[str, Array] = {}
         self._usual_place: Array = np.empty(0)
         self._usual_steps: float = 0
-        self._is_compiled = False
+        self._is_compiled, self._calls = False, 0
         self._use(_FIRST_WINDOW)
         self.reset()
 
@@ -86,7 +88,7 @@ class Stream:
             self._arrays = {}
             self._allocate(rows)
         if not self._is_compiled:
-            self._calls += 1
+            self._calls += _CALLS_TO_COME
             self._runner.expect(self._calls, self._calls * rows)
             self._run = self._runner.repeated(self._arrays, rows)
             self._is_compiled = self._runner.native is not None
@@ -104,7 +106,7 @@ class Stream:
 
     def _use(self, window: int) -> None:
         self._frame = self._frames.program(window)
-        self._runner, self._calls = self._network.runner_for(self._frame.program), 0
+        self._runner = self._network.runner_for(self._frame.program)
 
     def _allocate(self, rows: int) -> None:
         """Any state there is keeps its place at the end, since a wider window reaches further back."""

@@ -101,7 +101,8 @@ class _Fit:
         self._scored = (LOSS, *(output.name for output in network.names.outputs if output.loss))
         self._forward: dict[tuple[Shape, ...], Runner] = {}
         backward = network.new_runner(self.weights, tuple(rows), (*self._scored, *gradients))
-        backward.expect(calls=recipe.epochs * math.ceil(count / self._batch), rows=recipe.epochs * count)
+        self._work = recipe.epochs * math.ceil(count / self._batch), recipe.epochs * count
+        backward.expect(*self._work)
         batch_sizes = np.minimum(self._batch, count - np.arange(count) // self._batch * self._batch)
         self._shuffled = Dataset({name: np.empty_like(array, order="C") for name, array in rows.items()})
         self._found = backward.program.new_outputs(count)
@@ -128,6 +129,7 @@ class _Fit:
         if (shapes := tuple(array.shape[1:] for array in rows.values())) not in self._forward:
             network = self._network.sized_for(rows)
             self._forward[shapes] = network.new_runner(self.weights, tuple(rows), self._scored)
+            self._forward[shapes].expect(*self._work)  # It needs few kernels beyond those of the way back.
         return self._figures(self._forward[shapes].run(rows, rows.rows), rows)
 
     def _figures(self, found: Mapping[str, Array], rows: Dataset) -> tuple[float, float | None]:
