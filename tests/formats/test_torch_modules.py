@@ -292,6 +292,7 @@ torch.einsum("bcij,bdij->bcd", x, x); torch.einsum("bcij,jk->bkci", x, torch.ara
 x.flatten(1).sum(1) * x[:, 0, 0, 0]; F.pad(x, (0, 0, 0, 0, 1, 2)); F.local_response_norm(x, 2); x.detach().data
 F.interpolate(x, size=(2, 3), mode="bilinear", antialias=True); torch.sigmoid(x, out=torch.empty_like(x))
 x[:, 0, 0] @ torch.arange(24.0).view(2, 6, 2).to(x).transpose(0, 0)[:1].squeeze(0); torch.var_mean(x, 1)
+F.interpolate(x[:, :, :2], size=(7, 2), mode="bicubic", antialias=True, align_corners=True)
 x.prod(2) * x.prod(3, True)[:, :, 0]; torch.cdist(x, x[:, :, :2].sin()); x.fmod(0.3) + x.erfc() + x.hypot(x.sin())"""
 
 
@@ -472,3 +473,10 @@ def test_a_modules_own_values_find_a_wrong_weight(rows):
     assert net.compare(values)
     wrong = net.replace(weights={"fc1.bias": net.weights["fc1.bias"] + 0.1}).compare(values)
     assert not wrong and "fc1" in str(wrong)
+
+
+@pytest.mark.parametrize(
+    "function", [lambda x: F.interpolate(x, scale_factor=1.5, mode="linear"), nn.AdaptiveAvgPool1d(7)]
+)
+def test_resizing_a_long_signal_needs_no_square_matrix(function):
+    imported(plain(function), (1, 100_000))

@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch.utils._pytree import tree_leaves
 
+_COMPOSITE = torch.DispatchKey.CompositeImplicitAutograd
+
 
 class Call:
     def __init__(self, func: Any, args: Any, kwargs: dict[str, Any]) -> None:
@@ -24,14 +26,13 @@ class Call:
         if func.namespace != "aten":
             self.name = f"{func.namespace}.{own}"
 
+    @property
+    def is_composite(self) -> bool:
+        return bool(torch._C._dispatch_has_kernel_for_dispatch_key(self.func.name(), _COMPOSITE))
+
     def broken_down(self) -> Any:
-        """Its result by way of the operators that it is made of, or `NotImplemented` if it is made of none."""
-        key = torch.DispatchKey.CompositeImplicitAutograd
-        if not torch._C._dispatch_has_kernel_for_dispatch_key(self.func.name(), key):
-            return NotImplemented
-        return self.func._op_dk(
-            key, *self.args, **self.kwargs
-        )  # `decompose` would prefer an exporter's version.
+        """Its result by way of the operators that it is made of. `decompose` would prefer an exporter's version."""
+        return self.func._op_dk(_COMPOSITE, *self.args, **self.kwargs)
 
     def run(self, others: dict[str, Any] | None = None) -> Any:
         """Its result; or what it gives, elsewhere, with others for some of its first arguments."""

@@ -115,7 +115,7 @@ class Ledger:
         """Whether it is a tensor, and no constant."""
         if not isinstance(tensor, Tensor) or not (shadow := self._shadow(tensor)) or not tensor.numel():
             return False
-        return _geometry(tensor) in shadow.flows or bool(self.cells(tensor).max() > CONSTANT)
+        return _geometry(tensor) in shadow.flows or _has_flow(self.cells(tensor))
 
     def array(self, tensor: Tensor) -> Array:
         """A constant's values as they are now. Tensors that share memory give arrays that do, and so stay tied."""
@@ -169,12 +169,13 @@ class Ledger:
         is_whole = flow.value.size == math.prod(shape)
         value = self.draft.reshape(flow.value, shape) if is_whole else flow.value
         start = self._add(value, value.size)
-        cells = np.broadcast_to(np.arange(value.size).reshape(value.shape), shape)
-        cells = np.expand_dims(cells, batch.axis) if batch.share == 1 else cells
-        positions = np.argsort(np.argsort(batch.rows, kind="stable")) % batch.share
-        rows = np.reshape(batch.rows, (-1, *[1] * (-1 - batch.axis)))
-        numbers = cells.take(positions, batch.axis) * self.rows + rows
-        self.write(tensor, numbers + start * self.rows)
+        first_row = np.arange(start * self.rows, (start + value.size) * self.rows, self.rows, np.float64)
+        cells = np.broadcast_to(first_row.reshape(value.shape), shape)
+        if batch.share == 1:
+            cells = np.expand_dims(cells, batch.axis)
+        else:
+            cells = cells.take(np.argsort(np.argsort(batch.rows, kind="stable")) % batch.share, batch.axis)
+        self.write(tensor, cells + np.reshape(batch.rows, (-1, *[1] * (-1 - batch.axis))))
         if is_whole:
             self._know(tensor, flow.holding(value))
 
@@ -244,6 +245,11 @@ class Ledger:
             self._assembled(tensor, cells.take(group, axis), constants.take(group, axis)) for group in groups
         ]
         return draft.take(draft.along("concat", *parts, axis=axis), np.argsort(np.concatenate(groups)), axis)
+
+
+def _has_flow(cells: Tensor) -> bool:
+    """The first cell mostly tells."""
+    return bool(cells[(0,) * cells.ndim] > CONSTANT or cells.max() > CONSTANT)
 
 
 def _geometry(tensor: Tensor) -> tuple[Any, ...]:

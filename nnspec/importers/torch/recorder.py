@@ -32,6 +32,8 @@ _BLIND = """empty_like zeros_like ones_like full_like new_empty new_empty_stride
 fill _is_all_true _assert_async _assert_tensor_metadata result_type is_same_size
 size sym_size stride numel sym_numel dim is_contiguous is_floating_point is_complex""".split()  # noqa: SIM905
 """Operators that read only a shape or a type, or serve only PyTorch's own assertions."""
+_WRAPPERS = ("conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d")
+"""These only call another operator, and cost too much to be run twice."""
 _ESCAPES = {"numpy", "tolist", "__array__", "__dlpack__", "__float__", "__int__", "__index__"}
 _BUILDERS = {"tensor", "as_tensor", "asarray", "new_tensor"}
 _EXACT = (torch.float32, torch.float64, torch.int32, torch.int64, torch.bool)
@@ -91,6 +93,9 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
             return result
         if call.name == "_pack_padded_sequence":
             raise self.names.refusal("packed sequences are not supported; pass the padded batch")
+        if call.name in _WRAPPERS:
+            with self:
+                return call.broken_down()
         result = call.written[0] if call.in_place else call.run()
         if torch.Tag.inplace_view in func.tags:
             return result
@@ -132,7 +137,7 @@ class Recorder(TorchDispatchMode):  # type: ignore[misc]
         if call.name in _MOVING:
             return self._move(call, result)
         with self:
-            found = call.broken_down()
+            found = call.broken_down() if call.is_composite else NotImplemented
             if found is NotImplemented and not func.is_view and func in decomposition_table:
                 found = decomposition_table[func](*call.args, **call.kwargs)
         if found is not NotImplemented:

@@ -1,6 +1,6 @@
 """Operators with channels and spatial axes: convolution, pooling, padding and resizing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -17,6 +17,8 @@ from nnspec.importers.value import Value
 from nnspec.typing import Array
 
 Sizes = Sequence[int]
+Taps = tuple[Array, Array]
+"""For each new cell along an axis, some old cells and their weights."""
 
 
 def _per_axis(sizes: Sizes, rank: int) -> list[int]:
@@ -121,10 +123,18 @@ def pool_across_channels(x: Tensor, size: Sizes, stride: Sizes, padding: Sizes, 
     return torch.nn.functional.avg_pool2d(x.flatten(-2), *window, *options).unflatten(-1, x.shape[-2:])
 
 
+def _even_shares(_: int, length: int, count: int) -> Taps:
+    """The windows of an adaptive pool."""
+    starts = np.arange(count)[:, None] * length // count
+    sizes = -(-np.arange(1, count + 1)[:, None] * length // count) - starts
+    offsets = np.arange(sizes.max())
+    return starts + offsets, (offsets < sizes) / sizes
+
+
 def adaptive_pool(type: str, rank: int, site: Site, x: Tensor, counts: Sizes) -> Any:
     counts = _per_axis(counts, rank)
     if type == "avg_pool" and any(n % count for n, count in zip(x.shape[-rank:], counts, strict=True)):
-        return resize(site, x, counts)
+        return site.planes(x, rank, lambda planes: _resampled(site.draft, planes, counts, _even_shares))
     layer = partial(composites.adaptive_pool, site.draft, type, positions=counts, name=None)
     return _with_places(site, site.planes(x, rank, layer))
 
@@ -144,35 +154,40 @@ for _rank in (1, 2):
     "_upsample_bicubic2d_aa",
 )
 def resize(site: Site, x: Tensor, counts: Sizes, *options: Any) -> Any:
-    """An operator that is linear along each axis. What it makes of an identity matrix shows its weights."""
+    """An operator that is linear along each axis. What it makes of single cells shows its weights."""
     if site.operator._overloadname == "vec":  # PyTorch has yet to work out the sizes.
         return NotImplemented
-    rank = len(counts)
 
-    def layer(planes: Value) -> Value:
-        for axis, length in enumerate(planes.shape[1:]):
-            # The other axes have two equal cells: PyTorch's antialiasing goes wrong on an axis of one.
-            before, after = [2] * axis, [2] * (rank - 1 - axis)
-            identity = torch.eye(length, dtype=x.dtype).reshape(
-                1, length, *[1] * axis, length, *[1] * len(after)
-            )
-            identity = identity.expand(1, length, *before, length, *after).contiguous()
-            spread = site.operator(identity, [*before, counts[axis], *after], *options)[0]
-            matrix = spread.movedim(axis + 1, 0).reshape(counts[axis], length, -1)[..., 0]
-            planes = _weighted_sums(site.draft, planes, axis + 1, matrix.numpy())
-        return planes
+    def probed(axis: int, length: int, count: int) -> Taps:
+        # No result draws on two cells that lie a period apart, so one probe can hold all of those.
+        period = 4 * (length // max(count - 1, 1) + 2) if "_aa" in site.operator.name() else 4
+        cells = torch.arange(length, dtype=x.dtype)
+        combs = (cells % period == torch.arange(min(period, length))[:, None]).to(x.dtype)
+        # The other axes have two equal cells: PyTorch's antialiasing goes wrong on an axis of one.
+        others = [2] * (len(counts) - 1)
+        probes = torch.stack([combs, combs * cells]).reshape(2, -1, length, *[1] * len(others))
+        probes = probes.expand(-1, -1, -1, *others).movedim(2, 2 + axis).contiguous()
+        spread = site.operator(probes, [*others[:axis], count, *others[axis:]], *options).movedim(2 + axis, 1)
+        weights, moments = spread.reshape(2, count, len(combs), -1)[..., 0]
+        return (moments / weights).nan_to_num(0).round().long().numpy(), weights.numpy()
 
-    return site.planes(x, rank, layer)
+    return site.planes(x, len(counts), lambda planes: _resampled(site.draft, planes, counts, probed))
 
 
-def _weighted_sums(draft: Draft, x: Value, axis: int, matrix: Array) -> Value:
-    """`matrix` times `x` along an axis, as a sum over the few cells that each result draws on."""
-    taps = np.argsort(matrix == 0, axis=1, kind="stable")[:, : np.count_nonzero(matrix, axis=1).max()]
-    weights = np.take_along_axis(matrix, taps, 1)
+def _resampled(draft: Draft, x: Value, counts: Sizes, taps: Callable[[int, int, int], Taps]) -> Value:
+    """Channels-first `x` with other lengths. `taps` takes a spatial axis, its length and the new one."""
+    for axis, count in enumerate(counts):
+        x = _weighted_sums(draft, x, axis + 1, *taps(axis, x.shape[axis + 1], count))
+    return x
+
+
+def _weighted_sums(draft: Draft, x: Value, axis: int, taps: Array, weights: Array) -> Value:
+    order = np.lexsort((taps, weights == 0))[:, : np.count_nonzero(weights, axis=1).max()]
+    taps, weights = (np.take_along_axis(array, order, 1) for array in (taps, weights.astype(draft.dtype)))
     taps = np.where(weights == 0, taps[:, :1], taps)
     if (weights == 1).all():
         return draft.take(x, taps[:, 0], axis)
-    if taps.shape[1] == 2 and (np.diff(taps) <= 1).all():
+    if taps.shape[1] == 2 and (np.diff(taps) <= 1).all() and (weights >= 0).all():
         return composites.interpolated(draft, x, taps[:, 0] + weights[:, 1], axis, None)
     weights = weights.reshape(*taps.shape, *[1] * (len(x.shape) - 1 - axis))
     terms = draft.formula("x * weight", x=draft.take(x, taps, axis), weight=weights)
