@@ -190,6 +190,12 @@ def test_a_mask_goes_as_far_as_in_the_files_release(load, between, version, surv
     assert_same(net(tokens), table[tokens].mean(1, where=KEPT[..., None] | (not survives)))
 
 
+def test_a_cast_that_changes_nothing_keeps_the_mask(load):
+    cast = layer("TFOpLambda", "cast", function="cast").on("pad", dtype="float32")
+    net = load(masking().on("in"), cast, layer("GlobalAveragePooling1D", "mean").on("cast"))
+    np.testing.assert_allclose(net(X), X.mean(1, where=KEPT[..., None]), atol=1e-6)
+
+
 @pytest.mark.parametrize("kind", ["Softmax", "RandomFlip"])
 def test_a_mask_that_cannot_be_honoured_is_refused(load, kind):
     with pytest.raises(nnspec.FileError, match=rf"layer a \({kind}\): it is given a mask"):

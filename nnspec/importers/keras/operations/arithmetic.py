@@ -83,10 +83,13 @@ def _clip(site: Site) -> Value:
 def _cast(site: Site) -> Tensor:
     value(site)
     x, dtype = site.tensors[0], site.options.get("dtype")
+    if dtype in (
+        None,
+        x.integer or site.draft.dtype.name,
+    ):  # Keras hands back the very tensor, with its mask.
+        return x
     if dtype in ("float32", site.draft.dtype.name):
         return Tensor(x.value)
-    if dtype in (None, x.integer):
-        return Tensor(x.value, x.integer)
     if dtype == "bool":
         return Tensor(site.draft.formula("x != 0", site.name, x=x.value), "bool")
     if dtype in ("int32", "int64") and x.integer not in ("uint32", "int64", "uint64"):
@@ -111,6 +114,11 @@ def _on_floats(convert: Callable[[Site], Any], signature: str = "x") -> Operatio
         return convert(site)
 
     return Operation(checked, signature)
+
+
+def _add_all(site: Site) -> Value | Tensor:
+    terms = values(site)
+    return merging.joined(site, "add", terms, site.name) if terms[1:] else site.tensors[0]
 
 
 def _gelu(site: Site) -> Value:
@@ -204,7 +212,7 @@ OPERATIONS = {
     "ConvertToTensor": Operation(_cast),
     "OnesLike": _filled(1),
     "ZerosLike": _filled(0),
-    "AddN": _on_floats(lambda site: merging.joined(site, "add", values(site), site.name), "*xs"),
+    "AddN": _on_floats(_add_all, "*xs"),
     **dict.fromkeys(("ReLU", "Relu"), _on_floats(activations.LAYERS["ReLU"])),
     "Elu": _on_floats(activations.LAYERS["ELU"]),
     "LeakyRelu": _on_floats(partial(activations.leaky_relu, default=0.2)),
