@@ -6,19 +6,11 @@ from contextlib import suppress
 from typing import Any
 
 from nnspec import limits
-from nnspec.errors import (
-    FreeShapes,
-    InputError,
-    LimitError,
-    NnspecWarning,
-    SpecError,
-    quoted,
-    spec_error,
-    suggestion,
-)
+from nnspec.errors import FreeShapes, InputError, LimitError, NnspecWarning, SpecError, quoted, spec_error
 from nnspec.files import check_packing
 from nnspec.formats.stored import Selection, Stored
 from nnspec.importers import freezing
+from nnspec.importers.choosing import chosen
 from nnspec.importers.draft import Draft
 from nnspec.importers.keras import hdf5, lengths, support
 from nnspec.importers.keras.calls import flat
@@ -43,7 +35,9 @@ class Network:
         self._declared, self._inputs, self._outputs = {INPUT: model}, [INPUT], []
         if wiring := self._wiring:
             inputs = dict(zip(_names(model.inputs, INPUT), wiring.inputs, strict=True))
-            outputs = self._chosen(dict(zip(_names(model.outputs, OUTPUT), wiring.outputs, strict=True)))
+            outputs = chosen(
+                dict(zip(_names(model.outputs, OUTPUT), wiring.outputs, strict=True)), wanted.outputs
+            )
             if wanted.outputs:
                 wiring.keep(list(outputs.values()))
             self._declared = {name: wiring.layers[end.layer] for name, end in inputs.items()}
@@ -97,19 +91,13 @@ class Network:
             outputs = dict(zip(self._outputs, walk.functional(self._wiring, inputs, True), strict=True))
         else:
             every_output = results = walk.sequential(self._model, inputs, True)
-            outputs = self._chosen(dict(zip(end_names([None] * len(results), OUTPUT), results, strict=True)))
+            names = end_names([None] * len(results), OUTPUT)
+            outputs = chosen(dict(zip(names, results, strict=True)), self._wanted.outputs)
         ends = {INPUT: self._declared, OUTPUT: every_output}
         named = [end for end, every in ends.items() if len(every) > 1]
         data = draft.data({name: y.value for name, y in outputs.items()}, sure_ties=True, named=named)
         weights = {id(_owner(array)) for array in self._arrays.values()}
         return data | freezing.recipe(draft, data, lambda array: id(_owner(array)) in weights, ["dense"])
-
-    def _chosen(self, outputs: dict[str, Any]) -> dict[str, Any]:
-        known = outputs if len(outputs) > 1 else {OUTPUT: next(iter(outputs.values())), **outputs}
-        for name in self._wanted.outputs or ():
-            if name not in known:
-                raise InputError(f"there is no output {quoted(name)}; {suggestion(name, known)}")
-        return {name: known[name] for name in self._wanted.outputs or outputs}
 
     def _shapes(self) -> dict[str, FreeShape]:
         stated, given = {name: self._stated(name) for name in self._inputs}, self._wanted.shapes

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from nnspec.errors import FreeShapes, InputError, quoted, suggestion
+from nnspec.errors import FreeShapes, InputError, quoted
+from nnspec.importers.choosing import chosen
 from nnspec.importers.tflite.model import Model, Tensor
 from nnspec.importers.tidying import end_names
 from nnspec.ir.names import OUTPUT
@@ -15,18 +16,9 @@ def end_name(model: Model, number: int) -> str:
 
 
 def chosen_outputs(model: Model, wanted: Sequence[str] | None) -> dict[str, int]:
-    """Tensors by the network's names for them. A caller may use the file's own too."""
     names = end_names([end_name(model, number) for number in model.outputs], OUTPUT)
     every = dict(zip(names, model.outputs, strict=True))
-    if wanted is None:
-        return every
-    known = {model.tensors[number].name: name for name, number in every.items()} | {n: n for n in names}
-    if len(names) == 1:
-        known[OUTPUT] = names[0]
-    for name in wanted:
-        if name not in known:
-            raise InputError(f"there is no output {quoted(name)}; {suggestion(name, names)}")
-    return {known[name]: every[known[name]] for name in wanted}
+    return chosen(every, wanted, {model.tensors[number].name: name for name, number in every.items()})
 
 
 def input_shapes(model: Model, inputs: list[int], given: Sequence[Shape] | None) -> list[Shape]:
