@@ -169,7 +169,7 @@ class Ledger:
         is_whole = flow.value.size == math.prod(shape)
         value = self.draft.reshape(flow.value, shape) if is_whole else flow.value
         start = self._add(value, value.size)
-        first_row = np.arange(start * self.rows, (start + value.size) * self.rows, self.rows, np.float64)
+        first_row = np.arange(start * self.rows, (start + value.size) * self.rows, self.rows, dtype=float)
         cells = np.broadcast_to(first_row.reshape(value.shape), shape)
         if batch.share == 1:
             cells = np.expand_dims(cells, batch.axis)
