@@ -153,10 +153,14 @@ class Columns(Header):
         """Whether it takes any number of columns, or the whole table as one row."""
         if end.size is None or len(columns) > 1:
             return end.size is None or end.is_whole_table(len(columns))
-        # A lone column may also be a line that is split wrongly, or all that is left of rows with empty cells.
         table = self.table
+        if end.classes or end.size <= table.width - len(
+            table.spare
+        ):  # It may be one of too few that are chosen.
+            return False
+        # A lone column may also be a line that is split wrongly, or all that is left of rows with empty cells.
         cells = (row[columns[0] :][:1] for row in table.sample if table.header or len(row) != end.size)
-        return not end.classes and any(is_number(cell) for own in cells for cell in own)
+        return any(is_number(cell) for own in cells for cell in own)
 
     def _misfit(self, cause: str, ends: Sequence[Wanted]) -> InputError:
         table, (end, *others) = self.table, ends

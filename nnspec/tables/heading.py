@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import dropwhile
+from itertools import dropwhile, filterfalse
 
 from nnspec import limits
 from nnspec.errors import InputError, quoted
@@ -74,7 +74,7 @@ def _has_values(row: list[str], width: int) -> bool:
 
 
 def _is_word(cell: str) -> bool:
-    return not (is_missing(cell) or is_number(cell) or _STARTS_LIKE_A_NUMBER.match(cell))
+    return not (_STARTS_LIKE_A_NUMBER.match(cell) or is_missing(cell) or is_number(cell))
 
 
 def _is_title(row: list[str]) -> bool:
@@ -89,8 +89,12 @@ def _usual_length(rows: list[list[str]]) -> int:
 def _numeric_columns(rows: list[list[str]], width: int) -> list[int]:
     """The columns that mostly hold numbers."""
     full = [row for row in rows if len(row) == width and any(map(is_number, row))]
-    columns = ([cell for cell in column if not is_missing(cell)] for column in zip(*full[-9:], strict=True))
-    return [at for at, cells in enumerate(columns) if cells and 2 * sum(map(is_number, cells)) >= len(cells)]
+    numeric = []
+    for at, column in enumerate(zip(*full[-9:], strict=True)):
+        others = list(filterfalse(is_number, column))
+        if len(column) - len(others) >= max(1, sum(not is_missing(cell) for cell in others)):
+            numeric.append(at)
+    return numeric
 
 
 def _find_header(table: Table, lines: list[Line], numeric: list[int], hints: Hints) -> Line | None:
@@ -155,8 +159,8 @@ def _is_pandas_header(table: Table, line: Line, body: list[list[str]], hints: Hi
 def _refuse_half_header(table: Table, body: list[Line], numeric: list[int]) -> None:
     """A first row such as `id,2023,2024` would pass for data if only its numbers were read."""
     for at in numeric:
-        first, *rest = (at < len(row) and _is_word(row[at]) for _, row in body)
-        if first and not any(rest):
+        are_words = (at < len(row) and _is_word(row[at]) for _, row in body)
+        if next(are_words) and not any(are_words):
             raise InputError(
                 f"{table.place(body[0][0], at)}: {quoted(body[0][1][at])} is not a number; if this row is the "
                 "header, add --header, and else correct it or add --no-header"

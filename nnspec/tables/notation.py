@@ -84,7 +84,7 @@ _BOTH = (Notation(".", stated=True), Notation(",", stated=True))
 
 def is_number(cell: str) -> bool:
     """Whether the cell is a number with either decimal mark."""
-    return not (math.isnan(_BOTH[0].number(cell)) and math.isnan(_BOTH[1].number(cell)))
+    return bool(_PLAIN["."].fullmatch(cell)) or not all(math.isnan(each.number(cell)) for each in _BOTH)
 
 
 def is_missing(cell: str) -> bool:

@@ -75,6 +75,7 @@ def test_a_range_is_of_places_even_where_the_names_are_numbers():
         ("widht,4", "did you mean 'Width'"),
         ("0,1", "from 1 to 4"),
         ("4-5", "from 1 to 4"),
+        ("2", "has 1 column to use, of 4"),
         ("1-3", "has 3 columns to use, of 4, but the input needs 2"),
     ],
 )

@@ -29,6 +29,7 @@ FORMS = {
     "savetxt": saved(np.savetxt, X).decode(),
     "savetxt with names": saved(np.savetxt, X, header="a b c", footer="end").decode(),
     "savetxt with a remark": saved(np.savetxt, X, header='5" disks\nmade by a script today').decode(),
+    "many comments": "# a remark\n#\n" * 99 + "a,b,c\n1.5,-2,3\n4,0.25,6\n",
     "pandas index": ",a,b,c\n0,1.5,-2,3\n1,4,0.25,6\n",
     "pandas index, read and saved again": "Unnamed: 0,a,b,c\n0,1.5,-2,3\n1,4,0.25,6\n",
     "pandas header and index": ",0,1,2\n0,1.5,-2,3\n1,4,0.25,6\n",

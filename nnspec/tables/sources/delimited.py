@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
-from itertools import chain, islice
+from itertools import chain, islice, takewhile
 from typing import Any
 
 from nnspec import limits
@@ -23,6 +23,7 @@ LARGE_FILE_BYTES = 1 << 20
 """From here on, polars repays the time that it takes to import."""
 _MOST_POLARS_COLUMNS, _LONG_LINE_BYTES = 5_000, 1 << 17
 _DELIMITERS = ("\t", ";", ",", "|", " ")
+_COMMENT = re.compile(rb"#\D|\n")
 _SNIFFED_CHARACTERS = 1_000
 
 
@@ -34,7 +35,8 @@ class DelimitedTable(Table):
         self._delimiter = options.delimiter or _find_delimiter(head.data, options.decimal)
         self.usual_mark = "" if self._delimiter == ";" else "."
         self._unfinished: Chunk | None = None
-        lines = list(islice((line for line in self._parse(head) if not is_blank(line[1])), SAMPLE_ROWS))
+        count = SAMPLE_ROWS + sum(1 for _ in takewhile(_COMMENT.match, islice(io.BytesIO(head.data), 10_000)))
+        lines = list(islice((line for line in self._parse(head) if not is_blank(line[1])), count))
         if not lines:
             self._require_end()
         start = read_heading(self, lines, hints, self._delimiter)
@@ -73,12 +75,16 @@ class DelimitedTable(Table):
                 raise self._bad_quotes(start, error) from error
             self._unfinished = _from_line(chunk, start)
             limits.LINE_BYTES.check(len(self._unfinished.data), self.place(start))
+            self._check_width(self._unfinished.data, start)
 
     def _lines(self, chunk: Chunk) -> Iterator[str]:
         for number, line in enumerate(io.BytesIO(chunk.data), chunk.first_line):
             if len(line) > limits.TABLE_COLUMNS.most:
-                limits.TABLE_COLUMNS.check(line.count(self._delimiter.encode()) + 1, self.place(number))
+                self._check_width(line, number)
             yield line[:-1].decode()
+
+    def _check_width(self, row: bytes, line: int) -> None:
+        limits.TABLE_COLUMNS.check(row.count(self._delimiter.encode()) + 1, self.place(line))
 
     def _require_end(self) -> None:
         if self._unfinished:

@@ -34,16 +34,20 @@ def as_text(stream: io.BufferedReader, name: str) -> io.TextIOWrapper:
 
 
 def chunks_of_lines(text: io.TextIOWrapper, name: str, longest: Limit) -> Iterator[Chunk]:
-    line = 1
-    while True:
-        try:  # However long the lines are, a header comes with some rows.
-            pieces = [text.read(CHUNK_CHARACTERS), *(text.readline(longest.most + 1) for _ in range(3))]
+    line, goes_on = 1, True
+    while goes_on:
+        try:
+            pieces = [text.read(CHUNK_CHARACTERS)]
+            if goes_on := len(pieces[0]) == CHUNK_CHARACTERS:  # A terminal tells of its end only once.
+                # However long the lines are, a header comes with a row or two.
+                for _ in range(3 if line == 1 else 1):
+                    pieces.append(text.readline(longest.most + 1))
+                    longest.check(len(pieces[-1]), name)
         except UnicodeDecodeError as error:
             near = error.object[max(0, error.start - 10) : error.end + 10]
             raise FileError(
                 f"{name}: {near!r} is not {error.encoding} like the text before it; save the file as UTF-8"
             ) from error
-        longest.check(max(map(len, pieces[1:])), name)
         if not (data := "".join(pieces).encode()):
             return
         if (at := data.find(b"\0")) >= 0:
