@@ -86,18 +86,8 @@ def bilinear(x: Tensor, y: Tensor, weight: Tensor, bias: Tensor | None) -> Tenso
 
 
 @converts("batch_norm")
-def batch_norm(
-    site: Site,
-    x: Tensor,
-    gamma: Any,
-    beta: Any,
-    mean: Any,
-    variance: Any,
-    training: bool,
-    _: Any,
-    epsilon: float,
-    *rest: Any,
-) -> Flow:
+def batch_norm(site: Site, x: Tensor, gamma: Any, beta: Any, mean: Any, variance: Any, *options: Any) -> Flow:
+    training, _, epsilon, _ = options
     if training and mean is not None and site.names.module.training:
         raise site.names.training_refusal()
     if training:
@@ -109,21 +99,11 @@ def batch_norm(
 
 
 @converts("instance_norm")
-def instance_norm(
-    site: Site,
-    x: Tensor,
-    gamma: Any,
-    beta: Any,
-    mean: Any,
-    variance: Any,
-    own: bool,
-    _: Any,
-    epsilon: float,
-    *rest: Any,
-) -> Flow:
-    if own and mean is None:
+def instance_norm(site: Site, x: Tensor, gamma: Any, beta: Any, mean: Any, *others: Any) -> Flow:
+    _, uses_own_statistics, _, epsilon, _ = others
+    if uses_own_statistics and mean is None:
         return group_norm(site, x, x.shape[1], gamma, beta, epsilon)
-    return batch_norm(site, x, gamma, beta, mean, variance, own, None, epsilon)
+    return batch_norm(site, x, gamma, beta, mean, *others)
 
 
 @converts("group_norm")

@@ -72,16 +72,9 @@ def _with_places(site: Site, flow: Flow) -> Any:
     return flow if isinstance(site.result, Tensor) else (flow, spec_error("its indices are not supported"))
 
 
-def max_pool(
-    rank: int,
-    site: Site,
-    x: Tensor,
-    size: Sizes,
-    stride: Sizes,
-    padding: Sizes,
-    dilation: Sizes,
-    ceil_mode: bool,
-) -> Any:
+def max_pool(rank: int, site: Site, x: Tensor, *options: Any) -> Any:
+    size, stride, padding, dilation, ceil_mode = options
+
     def layer(planes: Value) -> Value:
         return site.draft.layer("max_pool", planes, **_window(planes, size, stride, padding, ceil_mode)[0])
 
@@ -89,17 +82,9 @@ def max_pool(
     return _with_places(site, site.planes(x, rank, layer))
 
 
-def avg_pool(
-    rank: int,
-    site: Site,
-    x: Tensor,
-    size: Sizes,
-    stride: Sizes,
-    padding: Sizes,
-    ceil_mode: bool,
-    counted: bool,
-    divisor: int | None = None,
-) -> Flow:
+def avg_pool(rank: int, site: Site, x: Tensor, *options: Any) -> Flow:
+    size, stride, padding, ceil_mode, counted, *divisor = options
+
     def layer(planes: Value) -> Value:
         window, extra = _window(planes, size, stride, padding, ceil_mode)
         if not (counted and any(padding) and any(extra)):
@@ -109,7 +94,7 @@ def avg_pool(
         window["padding"] = [(0, n) for n in extra]
         return site.draft.layer("avg_pool", padded, **window)
 
-    require("divisor_override", divisor, None)
+    require("divisor_override", divisor, None)  # Only in 2-D is there one.
     return site.planes(x, rank, layer)
 
 
