@@ -193,14 +193,16 @@ class Network(BaseNetwork):
         row: int = 1,
         digits: int | None = None,
         gradients: bool = False,
+        labels: Sequence[object] | None = None,
     ) -> "Picture":
         """A picture with the values for one row of `x`, or of the record; saved if there is a `path`.
 
-        `gradients` adds the network again, with each value's and weight's gradient in its place.
+        `gradients` adds the network again, with each value's and weight's gradient in its place. `labels` are
+        what a page calls the rows.
         """
         from nnspec.views.draw import Picture
 
-        picture = Picture(self, x, target, row, digits, gradients)
+        picture = Picture(self, x, target, row, digits, gradients, labels)
         if path is not None:
             picture.save(path)
         return picture

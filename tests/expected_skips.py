@@ -16,7 +16,6 @@ EXPECTED = {
     "needs arduino-builder": "of no use without avr-gcc",
     "needs arm-none-eabi-gcc": "too large to install for each run",
     "needs qemu-system-arm": "of no use without arm-none-eabi-gcc",
-    "needs Chromium": "too large to install for each run",
     "needs pdflatex": "too large to install for each run",
     "needs tflite-micro": "it is built for Linux on x86-64 alone",
     "needs LiteRT": "its default kernels round otherwise on other processors",

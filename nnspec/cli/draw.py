@@ -1,10 +1,15 @@
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from nnspec.cli.common import OUTPUT_PATH, force_option, loss_option, network_argument, seed_option
 from nnspec.cli.loading import Loading, loading_options
-from nnspec.cli.rows import RowArguments, row_options
+from nnspec.cli.rows import RowArguments, report_dropped, row_options
+from nnspec.errors import InputError
+
+if TYPE_CHECKING:
+    from nnspec import Network
 
 
 @click.command("draw")
@@ -20,6 +25,7 @@ from nnspec.cli.rows import RowArguments, row_options
     metavar="N",
     help="Which row, counted from 1; a page also offers those round it. Default: 1.",
 )
+@click.option("--label", metavar="COLUMN", help="The column of the input by which a page lists its rows.")
 @click.option("--gradients", is_flag=True, help="Add the backward pass. A loss needs a target.")
 @click.option(
     "--digits",
@@ -36,6 +42,7 @@ def command(
     output: Path,
     rows: RowArguments,
     row: int,
+    label: str | None,
     gradients: bool,
     digits: int | None,
     loading: Loading,
@@ -45,15 +52,37 @@ def command(
 ) -> None:
     """Draw a network with its weights and one row's values.
 
-    In an .html page a reader picks a row, and points at a neuron to see its sum.
+    An .html page runs the network: a reader changes the input or a weight, and sees any sum.
 
     \b
     Example:
       nnspec draw example:xor --input 0,1 --output xor.svg
     """
     from nnspec.cli.overwriting import check_output
-    from nnspec.views.draw.page import MOST_ROWS
+    from nnspec.views.page.rows import MOST_ROWS
 
-    network = loading.load(net, rows, seed=seed, loss=loss)
+    if label and not rows.inputs:
+        raise InputError("--label names a column in the file of --input; give one")
+    keep = (label,) if label else ()
+    network = loading.load(net, rows, keep, seed=seed, loss=loss)
     check_output(output, network, [net, *rows.sources], force)
-    network.draw(output, *rows.around(network, row, MOST_ROWS), row=row, digits=digits, gradients=gradients)
+    margin = MOST_ROWS if output.suffix.lower() == ".html" else 0
+    x, target, labels = (
+        _labelled(rows, network, row, margin, keep) if keep else (*rows.around(network, row, margin), None)
+    )
+    network.draw(output, x, target, row=row, digits=digits, gradients=gradients, labels=labels)
+
+
+def _labelled(
+    rows: RowArguments, network: "Network", row: int, margin: int, keep: tuple[str, ...]
+) -> tuple[object, None, list[str]]:
+    from nnspec.tables.rows import around
+    from nnspec.views.explain.example import Excerpt
+
+    given, skipped = around(reader := rows.reader(network, keep), row, margin)
+    report_dropped(reader.dropped)
+    return (
+        Excerpt(given.input, given.target, skipped),
+        None,
+        [*map(", ".join, zip(*given.kept.values(), strict=True))],
+    )

@@ -130,7 +130,6 @@ def test_a_picture_has_the_integers_in_the_colours_of_their_reals(run):
     run("draw tiny.yaml --input=-28,-28 --output tiny.html")
     page = Path("tiny.html").read_text("utf-8")
     assert re.search(rf'fill="{colours.shade(0)}"[^>]*/><text[^>]*>−28<', page)
-    assert "64·(−28 + 28) − 127·(−28 + 28) + 500 = 500" in page
 
 
 def test_a_sequence_at_its_zero_point_is_drawn_without_colour():

@@ -1,4 +1,4 @@
-"""Just enough of the DevTools protocol to give headless Chromium real mouse and key events."""
+"""Just enough of the DevTools protocol to give headless Chromium real mouse, touch and key events."""
 
 import json
 import os
@@ -16,6 +16,10 @@ KEYS = {
     "ArrowRight": 39,
     "ArrowDown": 40,
 }
+
+
+def _element(selector):
+    return f"document.querySelector({json.dumps(selector)})"
 
 
 class Browser:
@@ -56,34 +60,83 @@ class Browser:
         return [event["params"] for event in self.events if event["method"] == method]
 
     def value(self, script):
-        reply = self.call("Runtime.evaluate", expression=script, returnByValue=True)
+        reply = self.call("Runtime.evaluate", expression=script, returnByValue=True, awaitPromise=True)
         assert "exceptionDetails" not in reply, reply
         return reply["result"].get("value")
 
-    def _middle(self, selector):
-        box = self.value(f"document.querySelector({json.dumps(selector)}).getBoundingClientRect().toJSON()")
-        return {"x": box["x"] + box["width"] / 2, "y": box["y"] + box["height"] / 2}
+    def text(self, selector):
+        """With single spaces."""
+        return " ".join(self.value(f"{_element(selector)}.textContent").split())
 
-    def point_at(self, selector):
-        self.call("Input.dispatchMouseEvent", type="mouseMoved", **self._middle(selector))
+    def settle(self):
+        """Wait for the frame in which a page shows what has been done to it."""
+        self.value("new Promise(done => requestAnimationFrame(done))")
 
-    def click(self, selector):
-        self.point_at(selector)
-        for event in ("mousePressed", "mouseReleased"):
+    def place(self, selector, across=0.5, down=0.5):
+        """A point of an element, which is brought into sight."""
+        self.value(f"{_element(selector)}.scrollIntoView({{block: 'nearest', inline: 'nearest'}})")
+        box = self.value(f"{_element(selector)}.getBoundingClientRect().toJSON()")
+        return {"x": box["x"] + box["width"] * across, "y": box["y"] + box["height"] * down}
+
+    def point_at(self, *place):
+        self.call("Input.dispatchMouseEvent", type="mouseMoved", **self.place(*place))
+        self.settle()
+
+    def click(self, selector, across=0.5, down=0.5):
+        self.drag(selector, (across, down))
+
+    def drag(self, selector, *shares):
+        """With the mouse, through some points of an element."""
+        points, left = [self.place(selector, *share) for share in shares], {"button": "left", "clickCount": 1}
+        self.call("Input.dispatchMouseEvent", type="mouseMoved", **points[0])
+        self.call("Input.dispatchMouseEvent", type="mousePressed", **left, **points[0])
+        for point in points[1:]:
+            self.call("Input.dispatchMouseEvent", type="mouseMoved", button="left", buttons=1, **point)
+        self.call("Input.dispatchMouseEvent", type="mouseReleased", **left, **points[-1])
+        self.settle()
+
+    def touch(self, selector, *shares):
+        """A tap, or a finger's stroke through some points of an element."""
+        for count, point in enumerate([self.place(selector, *share) for share in shares or [()]]):
             self.call(
-                "Input.dispatchMouseEvent", type=event, button="left", clickCount=1, **self._middle(selector)
+                "Input.dispatchTouchEvent", type="touchMove" if count else "touchStart", touchPoints=[point]
             )
-
-    def tap(self, selector):
-        self.call("Input.dispatchTouchEvent", type="touchStart", touchPoints=[self._middle(selector)])
         self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
-        frames = "new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))"
-        self.call("Runtime.evaluate", expression=frames, awaitPromise=True)
+        self.settle()
+        self.settle()
 
-    def press(self, *keys):
+    def press(self, *keys, shift=False):
         for key in keys:
             for event in ("rawKeyDown", "keyUp"):
-                self.call("Input.dispatchKeyEvent", type=event, key=key, windowsVirtualKeyCode=KEYS[key])
+                self.call(
+                    "Input.dispatchKeyEvent",
+                    type=event,
+                    key=key,
+                    windowsVirtualKeyCode=KEYS[key],
+                    modifiers=8 * shift,
+                )
+        self.settle()
+
+    def type(self, selector, text):
+        """In place of what a box holds."""
+        self.value(f"{_element(selector)}.focus(), {_element(selector)}.select()")
+        self.call("Input.insertText", text=text)
+        self.settle()
+
+    def pick(self, selector, label):
+        self.value(f"""(list => {{
+            list.value = [...list.options].find(option => option.text === {json.dumps(label)}).value;
+            list.dispatchEvent(new Event("change"));
+        }})({_element(selector)})""")
+        self.settle()
+
+    def download(self, selector, folder):
+        """The file that a click gives."""
+        self.call("Page.setDownloadBehavior", behavior="allow", downloadPath=str(folder))
+        self.click(selector)
+        while not any(event["state"] == "completed" for event in self.seen("Page.downloadProgress")):
+            self._receive()
+        return folder / self.seen("Page.downloadWillBegin")[-1]["suggestedFilename"]
 
     @contextmanager
     def as_phone(self):
@@ -102,7 +155,8 @@ class Browser:
 def started(profile):
     flags = ["--headless", "--remote-debugging-pipe", f"--user-data-dir={profile}", "--window-size=1280,800"]
     flags += ["--disable-background-networking", "--disable-component-update", "--no-first-run"]
-    flags += ["--no-sandbox"] if os.geteuid() == 0 else []
+    # Its sandbox cannot start as root, nor on GitHub's Ubuntu, which restricts user namespaces.
+    flags += ["--no-sandbox"] if os.geteuid() == 0 or "GITHUB_ACTIONS" in os.environ else []
     # Chromium takes commands on descriptor 3, and answers on 4.
     command = ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh", PROGRAM, *flags]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:

@@ -1,12 +1,22 @@
+import os
 from typing import ClassVar, Literal
 
 import pytest
+from views import browser as chromium
 
 import nnspec
 from nnspec.layers.layer import Layer
 from nnspec.layers.parameter import Parameter
 from nnspec.numerics import activations, basic
 from nnspec.spec import blocks
+
+
+@pytest.fixture(scope="session")
+def browser(tmp_path_factory):
+    if not chromium.PROGRAM or os.name != "posix":
+        pytest.skip("needs Chromium")
+    with chromium.started(tmp_path_factory.mktemp("profile")) as running:
+        yield running
 
 
 @pytest.fixture

@@ -84,13 +84,12 @@ def test_every_kind_is_drawn(kind):
     for rows in ((), (random_rows(rng, net, 2), random_targets(rng, net, 2))):
         picture = net.draw(None, *rows)
         assert {"input", *(node.name for node in net.layers)} <= set(texts(picture.svg()))
-        assert not re.search(r"\b(nan|inf)\b", picture.html())
+        assert not re.search(r"\b(nan|inf)\b", picture.svg()) and "cannot run" not in picture.html()
 
 
-def test_a_new_kind_of_layer_is_drawn_with_its_sums(new_kind):
+def test_a_new_kind_of_layer_is_drawn(new_kind):
     picture = new_kind.draw(x=[1, 3])
     assert {"part", "share", "0.5", "3"} <= set(texts(picture.svg()))
-    assert "a = (3 / 4)·4 = 3" in picture.html()
 
 
 def test_a_picture_does_not_grow_with_the_network():
@@ -98,12 +97,6 @@ def test_a_picture_does_not_grow_with_the_network():
     wide = network({"seed": 1, "input": 2000, "layers": [{"units": 500}]}).draw(x=np.ones(2000)).svg()
     assert {"482 more layers", "dense500"} <= set(texts(deep))
     assert max(len(deep), len(wide)) < 100_000
-
-
-def test_a_page_holds_the_rows_round_the_chosen_one():
-    page = nnspec.load("example:xor").draw(x=np.arange(2000).reshape(-1, 2), row=950).html()
-    assert "This page holds rows 901 to 1,000." in page
-    assert " selected>1898, 1899 (row 950)</option>" in page
 
 
 def test_hostile_text_stays_text(hostile):
@@ -114,7 +107,7 @@ def test_hostile_text_stays_text(hostile):
     parser = HTMLParser()
     parser.handle_starttag, parser.handle_data = lambda tag, _: tags.append(tag), words.append
     parser.feed(picture.html())
-    assert tags.count("script") == 1 and "b" not in tags and expected <= set(words)
+    assert tags.count("script") == 2 and "b" not in tags and expected <= set(words)
     assert picture.html().replace("\n", "").isprintable()
 
 

@@ -175,7 +175,7 @@ def test_a_record_gives_every_input_and_target():
     record = rows | {"target.action": [[1, 0], [0, 1]], "target.value": [[5], [6]]}
     net = nnspec.Network(nnspec.loads(ACTOR_CRITIC).spec.replace(record=record))
     assert {"vx = 3, vy = 4", "t = [6]"} <= set(lines(net.explain(row=2)))
-    assert "target 6" in texts(net.draw(row=2).svg()) and "target 5" in net.draw(row=2).html()
+    assert "target 6" in texts(net.draw(row=2).svg()) and "target 6" in net.draw(row=2).html()
 
 
 def test_branches_are_drawn_side_by_side_and_labelled():
@@ -205,7 +205,7 @@ def test_random_graphs_add_up_and_no_neurons_overlap(seed):
     assert redone_sums(net.explain(x, target, gradients=True, digits=17), 1e-9)
     picture = net.draw(None, x, target)
     circles = [[float(c.get(key)) for key in ("cx", "cy", "r")] for c in elements(picture.svg(), "circle")]
-    assert len(circles) >= 2 * (len(known) + 1) and "data-sum" in picture.html()
+    assert len(circles) >= 2 * (len(known) + 1) and "data-mark" in picture.html()
     assert all(np.hypot(a[0] - b[0], a[1] - b[1]) >= 2 * a[2] for a, b in combinations(circles, 2))
 
 

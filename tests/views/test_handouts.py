@@ -83,7 +83,7 @@ def test_a_trace_and_a_summary_show_themselves():
 
 def test_a_picture_has_the_digits_that_are_asked_for():
     picture = nnspec.load("example:mazur").draw(digits=4)
-    assert ">0.5933<" in picture.svg() and 'sigmoid(0.3775) = 0.5933"' in picture.html()
+    assert ">0.5933<" in picture.svg() and ">0.5933<" in picture.html()
     with pytest.raises(nnspec.NnspecError, match="digits must be"):
         nnspec.load("example:mazur").draw(digits=0)
 

@@ -1,16 +1,21 @@
-import os
+"""The page as a reader meets it, with a real mouse, finger and keyboard."""
+
+import re
 
 import numpy as np
 import pytest
 from random_networks import network, random_rows, random_spec, random_targets
-from views import browser as chromium
 
 import nnspec
 from nnspec.formats.examples import examples
+from nnspec.views.explain.notation import figure
 
-pytestmark = pytest.mark.skipif(not chromium.PROGRAM or os.name != "posix", reason="needs Chromium")
-SUM = "document.getElementById('sum').textContent"
 FADED = "document.querySelectorAll('.faded').length"
+FOCUSED = "document.activeElement.ariaLabel"
+PLOTTED = """new Promise(done => {
+  const look = () => (panels.ariaBusy === "false" ? done() : setTimeout(look, 20));
+  look();
+})"""
 
 COLLISIONS = """
 [...document.querySelectorAll("svg")].flatMap((svg, picture) => {
@@ -28,155 +33,295 @@ COLLISIONS = """
 """
 
 
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    with chromium.started(tmp_path_factory.mktemp("profile")) as running:
-        yield running
-
-
 def visit(browser, net, folder, **rows):
     net.draw(folder / "page.html", **rows)
     browser.open(folder / "page.html")
 
 
-def test_a_reader_picks_a_row_and_points_at_a_neuron(browser, tmp_path):
-    visit(browser, nnspec.load("example:xor"), tmp_path, row=2)
-    browser.point_at("[data-neuron='hidden 1']")
-    assert "1·0 + 1·1 − 1 = 0" in browser.value(SUM)
-    browser.press("Tab", "ArrowDown", "ArrowDown")
-    assert "1·1 + 1·1 − 1 = 1" in browser.value(SUM)
-    browser.point_at("[data-neuron='output 0']")
-    assert "1·2 − 2·1 + 0 = 0" in browser.value(SUM)
-    assert browser.value("[...new Set([...document.querySelectorAll('.faded')].map(g => g.dataset.to))]") == [
-        "hidden 0",
-        "hidden 1",
-    ]
-    browser.press("ArrowUp", "ArrowUp", "ArrowUp")
-    assert "1·0 − 2·0 + 0 = 0" in browser.value(SUM)
-    requests = [event["request"]["url"] for event in browser.seen("Network.requestWillBeSent")]
-    assert requests == [(tmp_path / "page.html").as_uri()]
+def neuron(name):
+    return f"#picture [aria-label^='{name}']"
+
+
+def box(name, kind="number"):
+    return f"input[type={kind}][aria-label='{name}']"
+
+
+def downloaded(browser, folder):
+    """The network that a reader would get, and the row that it has recorded."""
+    net = nnspec.load(browser.download("#download", folder))
+    assert net.verify(require="all")
+    return net, net.record["input"][0]
+
+
+@pytest.fixture(autouse=True)
+def nothing_is_thrown_or_requested(browser):
+    yield
     assert not browser.seen("Runtime.exceptionThrown")
+    requests = [event["request"]["url"] for event in browser.seen("Network.requestWillBeSent")]
+    assert len(requests) == 1 and requests[0].startswith("file:")
 
 
-def test_a_heat_map_answers_cell_by_cell_and_to_the_keyboard(browser, tmp_path):
-    visit(browser, nnspec.load("example:conv"), tmp_path)
-    browser.point_at("rect[data-sum^='pool[0][0][0]']")
-    assert browser.value(SUM) == "pool[0][0][0]  a = max(0, 0.5, 1.5, 2.5) = 2.5"
-    browser.value("document.querySelectorAll('[role=group]')[1].focus()")
-    browser.press("ArrowDown", "ArrowRight")
-    assert browser.value(SUM).startswith("edges[0][0][1]  z = −1·0 + ")
-    browser.press("ArrowDown")
-    assert browser.value("document.activeElement.ariaLabel") == "edges[0][1][1]"
+def test_a_reader_changes_the_input_and_a_weight_and_downloads_the_result(browser, tmp_path, cli):
+    visit(browser, nnspec.load("example:xor"), tmp_path, row=2)
+    assert browser.text("#verdict") == (
+        "This browser replayed the record’s 4 rows, and gave the same bits as nnspec. The record holds exactly."
+    )
+    browser.click(neuron("hidden[1]"))
+    assert browser.text("#sum") == "z = 1·a + 1·b − 1 = 1·0 + 1·1 − 1 = 0 a = relu(0) = 0"
+    browser.type(box("a"), "2.5")
+    assert browser.text("#sum").endswith("1·2.5 + 1·1 − 1 = 2.5 a = relu(2.5) = 2.5")
+    browser.type(box("hidden.weights[1][1]"), "-0.25")
+    assert browser.text("#sum").endswith("relu(1.25) = 1.25") and browser.text("#outputs") == "xor1"
+    assert "−0.25" in browser.text("#picture") and browser.text(neuron("hidden[1]")) == "1.25"
+
+    net, row = downloaded(browser, tmp_path)
+    assert net.weights["hidden.weights"].tolist() == [[1, 1], [1, -0.25]] and row.tolist() == [2.5, 1]
+    assert "match bit for bit" in cli("verify", str(tmp_path / "xor.yaml")).output
+
+    browser.click("#reset")
+    assert browser.text("#sum") == "z = 1·a + 1·b − 1 = 1·0 + 1·1 − 1 = 0 a = relu(0) = 0"
+    assert browser.value("[reset.disabled, row.selectedOptions[0].text]") == [True, "0, 1 (row 2)"]
 
 
-@pytest.mark.parametrize(
-    ("shape", "options"),
-    [
-        ((1, 28, 28), {"filters": 8, "kernel": 5, "padding": 2, "activation": "relu"}),
-        ((4, 9, 7), {"filters": 6, "kernel": [3, 2], "stride": 2, "groups": 2, "bias": False}),
-        ((2, 40), {"filters": 3, "kernel": 3, "dilation": 2, "activation": "tanh"}),
-    ],
-)
-def test_any_cell_of_a_convolution_has_the_whole_sum_of_explain(browser, tmp_path, shape, options):
-    net = network({"seed": 1, "input": shape, "layers": [{"type": "conv", "name": "c", **options}]})
-    rng = np.random.default_rng(0)
-    x = rng.normal(size=(2, *shape)) * rng.choice([0, 1e-7, 1], (2, *shape))
-    visit(browser, net, tmp_path, x=x)
-    browser.press("Tab", "ArrowDown")
-    for index in [(0,) * len(shape), *(tuple(rng.integers(net.output_shape).tolist()) for _ in range(4))]:
-        label = "c" + "".join(f"[{at}]" for at in index)
-        browser.point_at(f"[data-sum='{label}']")
-        found = " ".join(browser.value(SUM).split())
-        assert found.startswith(label) and found in " ".join(
-            net.explain(x, row=2, neuron=index).text().split()
+def test_a_slider_moves_an_input_and_a_bad_number_is_not_taken(browser, tmp_path):
+    visit(
+        browser,
+        nnspec.loads("{dtype: float32, layout: out_in, input: 1, layers: [{weights: [[2]], bias: 0}]}"),
+        tmp_path,
+    )
+    browser.drag(box("input[0]", "range"), (0.5, 0.5), (1.2, 0.5))
+    assert browser.text("#sum") == "a = 2·3 + 0 = 6"
+    browser.type(box("input[0]"), "1e39")
+    assert browser.text("#sum") == "a = 2·3 + 0 = 6" and "Give a finite number." in browser.text("#inputs")
+    browser.type(box("input[0]"), "3e38")
+    assert browser.text("#sum") == "a = 2·(3e38) + 0 = ∞"
+    assert nnspec.load(browser.download("#download", tmp_path)).verify()
+
+
+def test_a_reader_draws_on_a_picture(browser, tmp_path):
+    layers = [{"units": 8, "activation": "relu"}, {"units": 3, "activation": "softmax"}]
+    visit(browser, network({"seed": 1, "dtype": "float32", "input": 784, "layers": layers}), tmp_path)
+    browser.drag("canvas", (0.25, 0.25), (0.75, 0.25))
+    net, row = downloaded(browser, tmp_path)
+    picture = row.reshape(28, 28)
+    assert (picture[6:8, 7:21] == 1).all() and not picture[10:].any()
+    assert browser.text(".bar.won") == f"class {net(row).argmax()}{figure(net(row).max(), 4)}"
+    browser.click(".pad button")
+    assert browser.text(".bar.won") == "class 00.3333"
+
+
+def test_a_reader_types_tokens(browser, tmp_path):
+    visit(browser, nnspec.load("example:handmade_transformer"), tmp_path)
+    browser.type(".line input", "bbaabaa")
+    assert browser.text(".steps")[-1] == "b" and browser.text(".problem") == "It reads the last 5."
+    words = "[...document.querySelectorAll('[data-mark*=word]')].slice(0, 5).map(g => g.textContent).join('')"
+    assert browser.value(words) == "aabaa"
+    browser.type(".line input", "abc")
+    assert browser.text(".problem") == "There is no token “c”." and browser.value(words) == "aabaa"
+
+
+def test_several_inputs_a_mask_and_a_tied_weight(browser, tmp_path):
+    net = nnspec.loads("""
+seed: 1
+inputs: {words: {shape: 3, tokens: [pad, up, down]}, speed: {names: [vx, vy]}}
+layers:
+  - {type: embedding, from: words, tokens: 3, units: 2}
+  - {type: gru, name: last, units: 2, keep: last, mask: words}
+  - {type: add, from: [last, speed]}
+  - {name: there, units: 20}
+  - {name: back, units: 2, weights: {same_as: there.weights, transpose: true}}
+""")
+    visit(browser, net, tmp_path, x=("up down up", [1, 2]))
+    veil = "document.querySelector('[data-mark*=veil] path').getAttribute('d')"
+    assert browser.value(veil) == ""
+    browser.type(".line input", "down up pad")
+    browser.type(box("vy"), "-3")
+    assert browser.value(veil).count("M") == 1
+    assert figure(net("down up pad", [1, -3])[1], 4) in browser.text("#outputs")
+    browser.value("document.querySelectorAll(\"[aria-label^='there.weights']\")[1].id = 'turned'")
+    browser.click("#turned", 0.99, 0.1)
+    assert browser.value("index.value") == "19, 0"
+
+
+def test_integers_keep_to_their_range(browser, tmp_path):
+    net = nnspec.load("example:mazur").quantize(np.random.default_rng(0).normal(size=(20, 2)))
+    visit(browser, net, tmp_path, x=[0.5, -1])
+    browser.click(neuron("hidden_pre[0]"))
+    browser.type(box("hidden_pre.weights[0][1]"), "128")
+    assert "Give a whole number from -128 to 127." in browser.text("#weights")
+    browser.type(box("hidden_pre.weights[0][1]"), "-100")
+    saved, row = downloaded(browser, tmp_path)
+    assert saved.weights["hidden_pre.weights"][0, 1] == -100
+    first = browser.text("#sum").partition(" a = ")[0]
+    assert first in " ".join(saved.explain(row, layer="hidden_pre", neuron=0).text().split())
+
+
+def test_the_plot_follows_a_weight_and_moves_the_input(browser, tmp_path):
+    net = nnspec.loads("""
+input: {names: [p, q, r]}
+layers: [{name: one, weights: [[1, -1, 0]], bias: 0, activation: sigmoid}]
+loss: binary_cross_entropy
+""")
+    visit(browser, net, tmp_path, x=[[0, 0, 0], [1, 1, 5]], target=[[0], [1]])
+
+    def is_first_class(*points):
+        browser.value(PLOTTED)
+        return browser.value(
+            f"{[*map(list, points)]}.map(p => document.querySelector('.region').isPointInFill(new DOMPoint(...p)))"
         )
 
+    assert is_first_class((0.49, 0.51), (0.51, 0.49), (0.9, 0.8)) == [True, False, False]
+    browser.type(box("one.weights[0][1]"), "-2")
+    assert is_first_class((0.51, 0.49), (0.9, 0.8), (0.9, 0.2)) == [True, True, False]
+    assert browser.value("document.querySelectorAll('.sheet [opacity]').length") == 1
 
-def test_a_cell_marks_its_window_and_its_kernel(browser, tmp_path):
-    layer = {"type": "conv", "name": "c", "filters": 2, "kernel": 3, "padding": 1}
-    visit(
-        browser, network({"seed": 1, "input": [1, 6, 6], "layers": [layer]}), tmp_path, x=np.ones((1, 6, 6))
+    browser.drag(".area", (0.5, 0.5), (1.1, 1.1))
+    assert "= 1·1.2 − 2·(−0.2) + 0·0 + 0 = 1.6" in browser.text("#sum")
+    browser.pick("select[aria-label=Up]", "the output")
+    browser.pick("#units", "one")
+    browser.value(PLOTTED)
+    assert (
+        browser.text(".small.curve")
+        == f"one{figure(net([0.2, 0, 0])[0], 3)} to {figure(net([1.6, 0, 0])[0], 3)}"
     )
-    browser.point_at("[data-sum='c[1][0][4]']")
-    framed = """(mark => [...document.querySelectorAll("[data-sum^='input[']")].filter(cell => {
-        const { x, y, width, height } = cell.getBBox();
-        return mark.isPointInFill(new DOMPoint(x + width / 2, y + height / 2));
-    }).map(cell => cell.dataset.sum.split(" ")[0]))(marks.firstChild)"""
-    assert browser.value(framed) == [f"input[0][{row}][{column}]" for row in (0, 1) for column in (3, 4, 5)]
-    corners = """[marks.lastChild, ...document.querySelectorAll("[data-kernels] > rect[fill=none]")]
-        .map(box => ["x", "y", "width"].map(key => Math.round(box.getAttribute(key))))"""
-    mark, first, second = browser.value(corners)
-    assert mark == second != first
+
+
+def test_any_cell_of_a_convolution_has_its_whole_sum_its_window_and_its_kernel(browser, tmp_path):
+    layer = {"type": "conv", "name": "c", "filters": 12, "kernel": 5, "padding": 2, "activation": "relu"}
+    net = network({"seed": 1, "input": [1, 28, 28], "layers": [layer]})
+    visit(browser, net, tmp_path, x=(x := np.random.default_rng(0).normal(size=(1, 28, 28))))
+
+    def is_explained(*index):
+        return browser.text("#sum") in " ".join(net.explain(x, neuron=index).text().split())
+
+    browser.point_at(neuron("c[") + " > rect:nth-of-type(3)", 20.5 / 28, 0.5 / 28)
+    assert is_explained(1, 0, 20) and browser.text("#sum").count("·") == 25
+
+    def outlined(name):
+        """The cells of a map that lie within the lines that are drawn on it."""
+        return browser.value(f"""(group => {{
+            const {{ tiles, rows, columns, size: [width, height] }} = JSON.parse(group.dataset.mark)[1];
+            const inside = (x, y) => [...read.getAttribute("d").matchAll(/M(\\S+) ([^v]+?)([hv])/g)]
+                .filter(([, left, top, way]) => way === "v" && left < x && top < y && y < +top + height)
+                .filter(([, left]) => left >= tiles[0][1] - 0.1).length % 2;
+            return tiles.flatMap(([first, left, top]) => rows.flatMap((down, r) => columns
+                .filter((_, c) => inside(left + (c + 0.5) * width, top + (r + 0.5) * height))
+                .map(right => first + down + right)));
+        }})(document.querySelector("{neuron(name)}"))""")
+
+    assert outlined("input") == [28 * row + column for row in range(3) for column in range(18, 23)]
+    assert outlined("c.weights") == [*range(25, 50)]
+    browser.type("#index", "11, 27, 3")  # The picture leaves this channel out.
+    assert is_explained(11, 27, 3)
 
 
 def test_a_click_holds_a_neuron_until_it_is_let_go(browser, tmp_path):
     visit(browser, nnspec.load("example:xor"), tmp_path)
-    for let_go in (lambda: browser.press("Escape"), lambda: browser.click("[data-neuron='hidden 1']")):
-        browser.click("[data-neuron='hidden 1']")
-        browser.point_at("[data-neuron='output 0']")
-        assert browser.value(SUM).startswith("hidden[1]") and browser.value(FADED)
+    for let_go in (lambda: browser.press("Escape"), lambda: browser.click(neuron("hidden[1]"))):
+        browser.click(neuron("hidden[1]"))
+        browser.point_at(neuron("xor"))
+        assert "relu" in browser.text("#sum") and browser.value(FADED) == 8
         let_go()
-        browser.point_at("#sum")
-        browser.point_at("[data-neuron='output 0']")
-        assert browser.value(SUM).startswith("xor")
+        browser.point_at(neuron("xor"))
+        assert browser.text("#sum") == "a = 1·0 − 2·0 + 0 = 0"
         browser.point_at("#sum")
         assert not browser.value(FADED)
 
 
-def test_arrow_keys_go_their_way_among_named_neurons(browser, tmp_path):
+def test_the_keyboard_reaches_named_neurons_and_changes_a_weight(browser, tmp_path):
     visit(browser, nnspec.load("example:mazur"), tmp_path)
-    browser.value("document.querySelector('[data-neuron]').focus()")
-    names = []
+    browser.press("Tab", "Tab")
+    names = [browser.value(FOCUSED)]
     for key in ("ArrowRight", "ArrowDown", "ArrowDown", "ArrowRight", "ArrowUp", "ArrowLeft"):
         browser.press(key)
-        names.append(browser.value("document.activeElement.ariaLabel"))
+        names.append(browser.value(FOCUSED))
     h1, h2 = "hidden[0]: 0.59327", "hidden[1]: 0.596884"
-    assert names == [h1, h2, h2, "o2: 0.772928, the largest", "o1: 0.751365", h1]
+    assert names == ["i1: 0.05", h1, h2, h2, "o2: 0.772928, the largest", "o1: 0.751365", h1]
+    browser.press("Enter")
+    for _ in range(30):
+        if browser.value(FOCUSED) != "hidden.bias[0]":
+            browser.press("Tab")
+    browser.press("ArrowRight")
+    assert "0.15·0.05 + 0.2·0.1 + 0.36 = 0.3875" in browser.text("#sum")
 
 
-def test_rows_go_by_their_values_and_the_winner_is_marked(browser, tmp_path):
-    bits = [[n >> shift & 1 for shift in range(4, -1, -1)] for n in range(10)]
-    visit(browser, nnspec.load("example:divisible_by_3_trained"), tmp_path, x=bits, row=9)
-    state = "[row.value, outcome.textContent, document.querySelector('[data-wins]').dataset.neuron.at(-1)]"
-    assert browser.value(state) == [
-        "0, 1, 0, 0, 0 → not_divisible (row 9)",
-        "output: class not_divisible",
-        "1",
-    ]
-    browser.press("Tab", "ArrowDown")
-    assert browser.value(state) == ["0, 1, 0, 0, 1 → divisible (row 10)", "output: class divisible", "0"]
+def test_the_keyboard_walks_through_a_heat_map(browser, tmp_path):
+    visit(browser, nnspec.load("example:conv"), tmp_path)
+    browser.click(neuron("pool"), 0.25, 0.1)
+    assert browser.text("#sum") == "a = max(0, 0.5, 1.5, 2.5) = 2.5"
+    browser.press("ArrowDown", "ArrowRight")
+    assert browser.value(FOCUSED) == "pool[0][1][1]: 0"
+    browser.press("ArrowLeft", shift=True)
+    assert browser.value(FOCUSED).startswith("edges[")
 
 
-def test_on_a_phone_all_is_in_sight_and_a_tap_shows_a_sum(browser, tmp_path):
-    with browser.as_phone():
-        visit(browser, nnspec.load("example:divisible_by_3_trained"), tmp_path)
-        browser.tap("[data-wins]")
-        assert "divisible" in browser.value(SUM) and browser.value(FADED)
-        assert browser.value("""[...document.querySelectorAll("[data-neuron], #sum, #outcome, button")]
+def test_rows_go_by_the_users_labels_and_the_winner_is_marked(browser, tmp_path, cli):
+    rows = [f"{','.join(f'{n:05b}')},<b>{n}" for n in range(10)]
+    (tmp_path / "bits.csv").write_text("\n".join(["b4,b3,b2,b1,b0,number", *rows]), "utf-8")
+    page = tmp_path / "page.html"
+    cli("draw", "example:divisible_by_3_trained", "--input", str(tmp_path / "bits.csv"), "--label", "number",
+        "--row", "9", "--output", str(page))  # fmt: skip
+    browser.open(page)
+    state = "[row.selectedOptions[0].text, document.querySelector('[aria-label$=largest]').ariaLabel.split(':')[0]]"
+    assert browser.value(state) == ["<b>8 (row 9)", "not_divisible"]
+    browser.pick("#row", "<b>9 (row 10)")
+    assert browser.value(state)[1] == "divisible" and browser.text(".won").startswith("divisible")
+
+
+def test_a_phone_shows_all_and_takes_a_finger(browser, tmp_path):
+    def is_in_sight(*selectors):
+        return browser.value(f"""[...document.querySelectorAll("{", ".join(selectors)}")]
             .map(each => each.getBoundingClientRect())
-            .every(box => box.left >= 0 && box.right <= 390 && box.bottom <= 740)""")
-        assert browser.value("sum.scrollWidth <= sum.clientWidth")
+            .every(box => box.left >= 0 && box.right <= 390 && box.top >= 0 && box.bottom <= 740.5)""")
+
+    with browser.as_phone():
+        visit(browser, nnspec.load("example:conv"), tmp_path)
+        assert is_in_sight("#picture [role]", "#outputs")
+        assert browser.value("document.documentElement.scrollWidth") == 390
+        browser.touch(neuron("pool"), (0.25, 0.1))
+        assert browser.text("#sum") == "a = max(0, 0.5, 1.5, 2.5) = 2.5" and is_in_sight("#sum")
+        browser.value("document.querySelector('canvas').scrollIntoView()")
+        browser.touch("canvas", (0.4, 0.1), (0.4, 0.25))
+        assert browser.text("#sum") == "a = max(3, 0.5, 2.5, 2.5) = 3"
+        assert is_in_sight("#sum")
 
 
 def test_a_wide_network_stays_legible_and_zooms(browser, tmp_path):
-    net = network({"seed": 1, "input": 16, "layers": [{"units": 16}] * 20})
-    visit(browser, net, tmp_path, x=np.ones(16))
-    scale = "document.querySelector('main > svg').getScreenCTM().a"
-    assert (first := browser.value(scale)) > 0.69
+    visit(
+        browser,
+        network({"seed": 1, "input": [1, 28, 28], "layers": [{"type": "max_pool", "size": 1}] * 8}),
+        tmp_path,
+    )
+    scale = "picture.firstElementChild.getScreenCTM().a"
+    assert (first := browser.value(scale)) > 0.59
     browser.click("#larger")
     assert browser.value(scale) == pytest.approx(1.4 * first, rel=0.01)
     browser.click("#fit")
-    assert browser.value(
-        "[...document.querySelectorAll('main')].every(m => m.scrollHeight <= m.clientHeight)"
+    assert browser.value("picture.scrollWidth <= picture.clientWidth")
+
+
+def test_other_bits_and_a_false_record_are_told(browser, tmp_path):
+    net = nnspec.loads(
+        "{layout: out_in, input: 1, layers: [{weights: [[0.25]], bias: 0}], record: {input: [[3]], output: [[1]]}}"
+    )
+    page = net.draw().html()
+    (tmp_path / "page.html").write_text(page.replace("Float64Array([0.25])", "Float64Array([0.5])"), "utf-8")
+    browser.open(tmp_path / "page.html")
+    assert browser.value("verdict.className") == "different"
+    assert browser.text("#verdict").endswith(
+        "other bits than nnspec: in row 1, dense1.out[0] is 1.5 and not 0.75. "
+        "The record does not hold: output[0][0] is recorded as 1.0 but computes to 0.75; "
+        "1 of 1 values do not match bit for bit."
     )
 
 
-def test_hostile_text_runs_nothing(browser, hostile, tmp_path):
+def test_hostile_text_stays_text(browser, hostile, tmp_path):
     visit(browser, hostile, tmp_path)
-    browser.point_at("[data-neuron='a--b 0']")
-    assert browser.value(SUM).startswith("</text><script>  a = ")
-    assert browser.value("[document.title, document.scripts.length]") == ["<script>alert(1)</script>", 1]
-    assert not browser.seen("Runtime.exceptionThrown")
+    browser.click(neuron("_слой_-全[0]"))
+    assert re.match(r"z = \S+·<b>& ", browser.text("#sum")) and "</text><script>" in browser.text("#outputs")
+    assert browser.value("[document.title, document.scripts.length]") == ["<script>alert(1)</script>", 2]
+    saved = downloaded(browser, tmp_path)[0]
+    assert (saved.spec.description, saved.fingerprint) == (hostile.spec.description, hostile.fingerprint)
 
 
 def test_no_text_is_clipped_or_lies_on_other_text(browser, hostile, tmp_path):

@@ -2,7 +2,6 @@
 
 import os
 import re
-from html import unescape
 
 import numpy as np
 import pytest
@@ -224,16 +223,6 @@ def test_attention_is_a_map_between_words():
             and x in [own for own, _ in places(svg, WORDS[1 + key])]
             for x, y in places(svg, f"{weight:.2f}")
         )
-
-
-@pytest.mark.parametrize("kind", PARTS)
-def test_the_page_has_a_true_sum_for_each_cell(kind):
-    net, x, _ = random_case(kind, 1)
-    sums = [unescape(found) for found in re.findall(r'<rect [^>]*data-sum="([^"]*)"', net.draw(x=x).html())]
-    lines = [re.split(r"\s+= ", " ".join(said.split())) for said in sums if re.search(r" [hA]\[", said)]
-    assert lines
-    for *_, working, result in (sides for sides in lines if len(sides) > 2):
-        assert evaluate(working) == pytest.approx(evaluate(result), abs=1e-4)
 
 
 def test_info_tells_what_sets_a_layer_apart():

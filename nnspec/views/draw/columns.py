@@ -4,8 +4,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-import numpy as np
-
 from nnspec.arrays import shape_text
 from nnspec.compiler.graph import Node
 from nnspec.compiler.lengths import free_shape
@@ -15,13 +13,13 @@ from nnspec.ir.steps import Map
 from nnspec.layers.wording import Wording
 from nnspec.network import BaseNetwork
 from nnspec.rows import free_shape_text
-from nnspec.typing import Array, FreeShape
+from nnspec.typing import FreeShape
 from nnspec.views.draw import svg
 from nnspec.views.draw.channels import Border, border, channel_axes, geometry
 from nnspec.views.draw.heat import Box, HeatMap
 from nnspec.views.draw.sequences import Sheet
 from nnspec.views.explain.definitions import wording_of
-from nnspec.views.explain.example import Candidates, Example, value_labels
+from nnspec.views.explain.example import Candidates, value_labels
 from nnspec.views.explain.notation import abridged, figure, left_out, translate
 from nnspec.views.explain.timeline import Timeline
 
@@ -85,10 +83,6 @@ class Column:
     def has_cells(self) -> bool:
         return bool(self.heat or self.sheet)
 
-    @property
-    def cell_count(self) -> int:
-        return self.sheet.size if self.sheet else self.heat.cells.size if self.heat else 0
-
     def boxes(self) -> Iterator[tuple[Buffer, int, Box]]:
         """Each cell that its heat maps show, and where."""
         if self.sheet:
@@ -115,14 +109,6 @@ class Column:
     @property
     def right_reach(self) -> float:
         return max(self.width / 2 + (self.beside if self.node else 0), self.caption_width / 2)
-
-    def values(self, example: Example) -> Array:
-        assert self.view
-        return example.arrays[self.view.buffer]
-
-    def centred(self, example: Example) -> Array:
-        """What the colours follow."""
-        return self.values(example).astype(np.float64) - self.zero_point
 
     def circle_y(self, cell: int, scale: Scale) -> float:
         return self.y + (cell - (self.circles - 1) / 2) * scale.pitch

@@ -3,7 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Self
 
@@ -13,6 +13,7 @@ from nnspec.ir.memory import View
 from nnspec.typing import Array, Shape
 from nnspec.views.draw import colours, svg
 from nnspec.views.draw.channels import Border
+from nnspec.views.draw.marks import Mark, unmarked
 
 _GUTTER, _LARGEST_CELL, _SMALLEST_CELL, _THINNEST = 6, 32, 2, 14
 _SMALLEST_WRITTEN_CELL, _LONGEST_UNFOLDED = 17, 16
@@ -47,7 +48,7 @@ class HeatMap:
 
         If it `may_grow`, a small array takes the room that its figures need.
         """
-        (channels, rows, columns), strides = _as_tiles(shape, channel_axis)
+        (channels, rows, columns), strides = as_tiles(shape, channel_axis)
         if may_grow and math.prod(shape) <= _MOST_FULL_CELLS:
             side, most_across = _FULL_SIDE, 4
         border = ((0, 0), (0, 0), *border)[-2:] if shape[-2:] == (rows, columns) else cls.border
@@ -80,6 +81,12 @@ class HeatMap:
         cells = view.offset + picked[0] * view.strides[0] + picked[1] * view.strides[1]
         return cls(cells[None], 1, width, height, 1)
 
+    def in_buffer_of(self, view: View) -> Self:
+        """For a map of a view's values: the same, of the buffer that holds them."""
+        if view.is_whole:
+            return self
+        return replace(self, cells=view.array(np.arange(view.buffer.size)).ravel()[self.cells])
+
     @property
     def width(self) -> float:
         return self.across * (self._outer[2] + _GUTTER) - _GUTTER
@@ -104,12 +111,14 @@ class HeatMap:
             self.tile_height + (above + below) * height,
         )
 
-    def draw(self, values: Array | None, x: float, y: float, peak: float = 0, zero: int = 0) -> str:
+    def draw(
+        self, values: Array | None, x: float, y: float, peak: float = 0, zero: int = 0, mark: Mark = unmarked
+    ) -> str:
         """With its middle at (x, y), and darkest from `peak` on. Without values the tiles show their empty cells.
 
         The value `zero` has no colour.
         """
-        parts, (_, rows, columns) = [], self.cells.shape
+        parts, borders, (_, rows, columns) = [], [], self.cells.shape
         width, height = self.tile_width / columns, self.tile_height / rows
         levels = None
         if values is not None:
@@ -121,7 +130,7 @@ class HeatMap:
             box: svg.Attributes = {"x": left, "y": top, "width": self.tile_width, "height": self.tile_height}
             if self.has_border:
                 outer_left, outer_top, *size = self._outer
-                parts.append(padding(left + outer_left, top + outer_top, *size, width, height))
+                borders.append(padding(left + outer_left, top + outer_top, *size, width, height))
             if levels is None:
                 lines = _lines(left, top, self.tile_width, self.tile_height, width, height, "#fff")
                 parts += [svg.element("rect", **box, fill=colours.EMPTY), lines]
@@ -135,7 +144,7 @@ class HeatMap:
             parts.append(svg.element("rect", **box, fill="none", stroke=svg.OUTLINE))
         if values is not None and min(width, height) >= _SMALLEST_WRITTEN_CELL:
             parts += self._figures(values, x, y, peak, zero)
-        return "".join(parts)
+        return "".join(borders) + mark("".join(parts), "heat", zero=zero, **self._grid(x, y))
 
     def veil(self, is_hidden: Array, left: float, top: float) -> str:
         """Grey over some columns of a lone tile."""
@@ -150,7 +159,7 @@ class HeatMap:
         boxes = dict(self.boxes(x, y))
         *_, width, height = next(iter(boxes.values()))
         labels = {cell: svg.short(float(values.flat[cell])) for cell in boxes}
-        size = min(12, height - 6, (width - 2) / max(svg.text_width(w, 1) for w in labels.values()))
+        size = min(12, height - 6, (width - 4) / max(svg.text_width(w, 1) for w in labels.values()))
         if size < 9 or 0 < colours.peak_of(values) < 0.05:  # Two decimals would tell nothing.
             return
         for cell, (left, top, *_) in boxes.items():
@@ -164,7 +173,7 @@ class HeatMap:
             for row, column in np.argwhere(tile >= 0).tolist():
                 yield int(tile[row, column]), (left + column * width, top + row * height, width, height)
 
-    def grid(self, x: float, y: float) -> dict[str, object]:
+    def _grid(self, x: float, y: float) -> dict[str, object]:
         """`boxes` in brief: a cell's index is the sum of its tile's, its row's and its column's."""
         cells, (_, rows, columns) = self.cells, self.cells.shape
         corners = zip(cells[:, 0, 0].tolist(), self._corners(x, y), strict=True)
@@ -203,7 +212,7 @@ def _lines(left: float, top: float, width: float, height: float, across: float, 
     return svg.path(*outline, stroke=ink, stroke_width=min(across / 8, 1))
 
 
-def _as_tiles(shape: Shape, channel_axis: int | None) -> tuple[Shape, Shape]:
+def as_tiles(shape: Shape, channel_axis: int | None) -> tuple[Shape, Shape]:
     """The lengths and strides of (channels, rows, columns)."""
     if channel_axis is None and len(shape) == 3 and shape[2] <= 4 and min(shape[:2]) > 2 * shape[2]:
         channel_axis = 2

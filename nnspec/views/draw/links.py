@@ -1,7 +1,7 @@
 """What lies between the columns: weights as lines or heat maps, arrows, and skip connections."""
 
-import json
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from itertools import product
 
 from nnspec.arrays import shape_text
@@ -10,6 +10,7 @@ from nnspec.views.draw import colours, svg
 from nnspec.views.draw.columns import WEIGHT_MAP_SIDE, Column, Scale, has_weight_map, link_kind
 from nnspec.views.draw.heat import HeatMap
 from nnspec.views.draw.layout import Band, Layout, Link, Skip, far_sources
+from nnspec.views.draw.marks import Mark
 
 _ARROW = "#7b8794"
 _FAN = 7
@@ -26,10 +27,16 @@ def edge(weight: float, peak: float, thickest: float, *outline: str | float) -> 
 
 class Links:
     def __init__(
-        self, weights: Mapping[str, Array], layout: Layout, written: Callable[[float], str], is_backward: bool
+        self,
+        weights: Mapping[str, Array],
+        layout: Layout,
+        written: Callable[[float], str],
+        is_backward: bool,
+        mark: Mark,
     ) -> None:
         """On the way back `weights` are their gradients, and the arrows turn round."""
         self._weights, self._layout, self._written, self.is_backward = weights, layout, written, is_backward
+        self._mark = mark
         self.symbol = "∂L/∂{}" if is_backward else "{}"
         pairs = [(link.before, link.column) for band in layout.bands for link in band.links]
         drawn = [self._by_neuron(column) for before, column in pairs if link_kind(before, column) == "edges"]
@@ -74,20 +81,21 @@ class Links:
         # At this share of their length all the lines are equally far apart.
         share = 1 / (max(min(before.circles, column.circles), 2) + 1)
         share = share if column.circles <= before.circles else 1 - share
+        assert column.node
+        slot, x = column.node.slots["weights"], left + share * (right - left)
+        view, peak = slot.view.transpose((1, 0)) if slot.transposed else slot.view, self.peak or 0
         for cell, weights in enumerate(self._by_neuron(column).tolist()):
-            end, lines = column.circle_y(cell, scale), []
+            end, lines, tags = column.circle_y(cell, scale), "", ""
             for source, weight in enumerate(weights):
                 start = before.circle_y(source, scale)
-                lines.append(edge(weight, self.peak or 0, self.thickest, "M", left, start, "L", right, end))
-            yield svg.element("g", "".join(lines), data_to=f"{column.name} {cell}")
-            if scale.has_figures:
-                x = left + share * (right - left)
-                starts = (before.circle_y(source, scale) for source in range(len(weights)))
-                tags = (
-                    _tag(w, self._written(w), x, y + share * (end - y))
-                    for w, y in zip(weights, starts, strict=True)
-                )
-                labels.append(svg.element("g", "".join(tags), data_to=f"{column.name} {cell}"))
+                mark = partial(self._mark, array=view.buffer, cell=view.place((cell, source)))
+                line = edge(weight, peak, self.thickest, "M", left, start, "L", right, end)
+                lines += mark(line, "edge", peak=peak, thickest=self.thickest)
+                if scale.has_figures:
+                    y = start + share * (end - start)
+                    tags += mark(_tag(weight, self._written(weight), x, y), "tag", x=x, y=y)
+            yield svg.element("g", lines, data_to=f"{column.name} {cell}")
+            labels += [svg.element("g", tags, data_to=f"{column.name} {cell}")] if tags else []
         yield from labels
 
     def _weight_map(self, link: Link, is_on_card: bool) -> str:
@@ -97,6 +105,12 @@ class Links:
         weights = self.parameter(column, "weights")
         heat = HeatMap.of(weights.shape, WEIGHT_MAP_SIDE - 16, 3) if is_on_card else column.kernels
         label = svg.fitted(f"{self.symbol.format('W')} {shape_text(weights.shape)}", 12, WEIGHT_MAP_SIDE + 36)
+        view = column.node.slots["weights"].view
+        draw = partial(
+            heat.in_buffer_of(view).draw,
+            self._weights[view.buffer.name],
+            mark=partial(self._mark, array=view.buffer),
+        )
         is_turning = turns and not is_on_card and abs(before.y - column.y) > 1
         x = (before.x + (turns[-1].end if is_turning else before.width / 2) + column.x - column.width / 2) / 2
         if not is_on_card:
@@ -107,16 +121,16 @@ class Links:
                 )
             elif "bias" in column.node.slots and (bias := self.parameter(column, "bias")).size <= 4:
                 label = f"{self.symbol.format('b')} {', '.join(map(self._written, bias.ravel().tolist()))}"
-                for count, line in enumerate(svg.wrapped(label, 12, WEIGHT_MAP_SIDE + 36, 2)):
-                    caption += svg.text(line, x, column.y + 31 + 16 * count, 12, fill=svg.MUTED)
-            y = column.y - heat.height / 2 - 12
-            where: svg.Attributes = {"data_kernels": column.name, "data_grid": json.dumps(heat.grid(x, y))}
-            return svg.element("g", heat.draw(weights, x, y), **where) + caption
+                lines = enumerate(svg.wrapped(label, 12, WEIGHT_MAP_SIDE + 36, 2))
+                texts = (svg.text(line, x, column.y + 31 + 16 * n, 12, fill=svg.MUTED) for n, line in lines)
+                caption += self._mark("".join(texts), "biases", array=column.node.slots["bias"].view.buffer)
+            kernels = draw(x, column.y - heat.height / 2 - 12)
+            return svg.element("g", kernels, data_kernels=column.name) + caption
         width = max(heat.width, svg.text_width(label, 12)) + 12
         y = (before.y + column.y) / 2
         card = _card(x, y, width, heat.height + 32, 5, svg.RULE)
         caption = svg.text(label, x, y + heat.height / 2 + 3, 12, fill=svg.MUTED)
-        return card + heat.draw(weights, x, y - 10) + caption
+        return card + draw(x, y - 10) + caption
 
     def _arrow(self, link: Link, leaving: float, arriving: float, lowered: float, width: float) -> str:
         """It ends this far from the middles of its columns, and runs this far below them."""

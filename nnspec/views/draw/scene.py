@@ -1,7 +1,8 @@
 """A network's picture in two sheets: what is the same for every row, and one row's values on top."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,12 @@ from nnspec.views.draw import colours, legend, svg
 from nnspec.views.draw.columns import CAPTION_LINE, NOTE_SIZE, Column
 from nnspec.views.draw.layout import MARGIN, Band, lay_out
 from nnspec.views.draw.links import Links
+from nnspec.views.draw.marks import Mark, unmarked
 from nnspec.views.draw.winners import racing, rings
 from nnspec.views.explain.example import Candidates, Example
 from nnspec.views.explain.notation import figure, printable
 
-_SUBTITLE = 30
-
-Wrap = Callable[[Column, int | None, str], str]
-"""Given the markup of a column's circle, or of its whole heat map, what to draw in its place."""
+_SUBTITLE, _EDGE = 30, 14
 
 
 class Scene:
@@ -31,15 +30,16 @@ class Scene:
         digits: int | None = None,
         back: Example | None = None,
         is_blank: bool = False,
+        mark: Mark = unmarked,
     ) -> None:
         """Without `digits`, figures are as short as a circle has room for.
 
         On an example's way `back`, each value and weight gives its place to its gradient. A scene that
         `is_blank` has only the inputs' values, for students to fill in the rest.
         """
-        self._digits, self._back, self._is_blank = digits, back, is_blank
+        self._digits, self._back, self._is_blank, self._mark = digits, back, is_blank, mark
         self._network, self._has_values = network, rows is not None
-        self.title = printable(network.spec.name or "") or "Network"
+        self.title = title_of(network)
         self.layout = lay_out(network, rows)
         weights = network.weights
         if back:
@@ -47,7 +47,7 @@ class Scene:
             weights = {
                 n: back.gradients.get(views[n].buffer, np.zeros_like(own)) for n, own in weights.items()
             }
-        self._links = Links(weights, self.layout, self._parameter_figure, back is not None)
+        self._links = Links(weights, self.layout, self._parameter_figure, back is not None, mark)
 
     def document(self, values: list[str], beside: str = "") -> str:
         """`beside` is a second panel of the same size. It goes below, or on the right of a tall one."""
@@ -67,35 +67,58 @@ class Scene:
         return svg.document(self.title, width + right, math.ceil(top + height + down), [*heading, *body])
 
     def panel(self, values: list[str]) -> str:
-        layout, parts = self.layout, []
-        for band in layout.bands:
-            parts += [*self._panels(band), *self._links.draw(band), *self._captions(band)]
-        is_forward = self._has_values and not (self._back or self._is_blank)
-        has_rings = is_forward and any(racing(self._network, column) for column in layout.columns)
-        parts += legend.legend(self._links, layout, self._has_values, has_rings)
-        return "\n".join(["", *parts, *values, ""])
+        return "\n".join(["", *self._ground(), *self._legend(), *values, ""])
 
-    def values(self, example: Example | None, wrap: Wrap = lambda column, cell, markup: markup) -> list[str]:
-        parts, arrays = [], self._arrays(example)
+    def apart(self, values: list[str]) -> tuple[str, str]:
+        """The network with no heading and little margin, and its legend, each as a picture of its own."""
+        layout = self.layout
+        left = min(column.x - column.left_reach for column in layout.columns) - _EDGE
+        width = math.ceil(layout.width - 2 * left)
+        body = svg.element(
+            "g", "\n".join([*self._ground(), *values]), transform=f"translate({-left:.2f} {_EDGE})"
+        )
+        key = svg.element(
+            "g", "".join(self._legend()), transform=f"translate({2 - MARGIN} {-layout.bottom - 6:.2f})"
+        )
+        return (
+            svg.document(self.title, width, math.ceil(layout.bottom), [body]),
+            svg.document("Legend", layout.width, legend.HEIGHT - 24, [key]),
+        )
+
+    def _ground(self) -> Iterator[str]:
+        for band in self.layout.bands:
+            yield from (*self._panels(band), *self._links.draw(band), *self._captions(band))
+
+    def _legend(self) -> Iterator[str]:
+        is_forward = self._has_values and not (self._back or self._is_blank)
+        has_rings = is_forward and any(racing(self._network, column) for column in self.layout.columns)
+        return legend.legend(self._links, self.layout, self._has_values, has_rings)
+
+    def values(self, example: Example | None) -> list[str]:
+        parts, arrays = list[str](), self._arrays(example)
         for column in self.layout.columns:
-            values = arrays.get(column.view.buffer) if column.view else None
-            parts += [wrap(column, cell, each) for cell, each in enumerate(self._circles(column, values))]
+            if not column.view:
+                continue
+            buffer, place = column.view.buffer, (column.x, column.y)
+            parts += self._circles(column, buffer, arrays.get(buffer))
             if column.sheet:
-                values = arrays.get(column.sheet.lowest)
-                markup = column.sheet.draw(
-                    example, arrays, column.x, column.y, column.zero_point, bool(self._back)
+                buffer = column.sheet.lowest
+                parts.append(
+                    column.sheet.draw(
+                        example, arrays, *place, column.zero_point, bool(self._back), self._mark
+                    )
                 )
-                parts.append(wrap(column, None, markup))
             elif column.heat:
-                markup = column.heat.draw(values, column.x, column.y, zero=column.zero_point)
-                parts.append(wrap(column, None, markup))
-            if values is not None and column.has_cells:
+                mark = partial(self._mark, array=buffer)
+                parts.append(column.heat.draw(arrays.get(buffer), *place, zero=column.zero_point, mark=mark))
+            if (values := arrays.get(buffer)) is not None and column.has_cells:
                 ends = values.min(), values.max()  # Their cells show four whole digits.
                 extent = " to ".join(figure(end, 4 if 1e3 <= abs(float(end)) < 1e4 else 3) for end in ends)
-                parts.append(svg.text(extent, column.x, column.bottom - 8, 11, fill=svg.MUTED))
+                text = svg.text(extent, column.x, column.bottom - 8, 11, fill=svg.MUTED)
+                parts.append(self._mark(text, "extent", array=buffer))
         for column in self.layout.columns:
             parts += self._names(column, None if self._back else example)
-        if example and not (self._back or self._is_blank):
+        if example and not (self._back or self._is_blank) and self._mark is unmarked:  # A page has its own.
             loss = "" if example.loss is None else f"loss {figure(example.loss, self._digits or 4)}"
             label = ", ".join(filter(None, [example.caption, loss]))
             parts.append(
@@ -167,9 +190,10 @@ class Scene:
                 for cell, bias in enumerate(self._links.parameter(column, "bias").tolist()):
                     y = column.circle_y(cell, scale) + scale.radius + 10
                     label = f"{'∂L/∂b' if self._back else 'bias'} {self._parameter_figure(bias)}"
-                    yield svg.text(label, column.x, y + 2, 11, fill=svg.MUTED)
+                    text = svg.text(label, column.x, y + 2, 11, fill=svg.MUTED)
+                    yield self._mark(text, "bias", array=column.node.slots["bias"].view.buffer, cell=cell)
 
-    def _circles(self, column: Column, values: Array | None) -> Iterator[str]:
+    def _circles(self, column: Column, buffer: Buffer, values: Array | None) -> Iterator[str]:
         scale = self.layout.scale
         for cell in range(column.circles):
             y, fill, label = column.circle_y(cell, scale), "#fff", ""
@@ -180,21 +204,29 @@ class Scene:
                 size = min(0.62 * scale.radius, (2 * scale.radius - 4) / svg.text_width(shown, 1))
                 label = svg.text(shown, column.x, y, size, fill=colours.ink_on(level))
             outline: svg.Attributes = {"stroke": svg.INK, "stroke_width": 1.3}
-            yield svg.element("circle", cx=column.x, cy=y, r=scale.radius, fill=fill, **outline) + label
+            circle = svg.element("circle", cx=column.x, cy=y, r=scale.radius, fill=fill, **outline) + label
+            place = {"x": column.x, "y": y, "radius": scale.radius}
+            yield self._mark(circle, "neuron", array=buffer, cell=cell, zero=column.zero_point, **place)
 
     def _names(self, column: Column, example: Example | None) -> Iterator[str]:
         """An input's on its left, and an output's on its right, with the targets."""
-        targets = [example.values[o.target] for o in column.outputs if example and o.target in example.values]
+        targets = [o.target for o in column.outputs if example and o.target in example.values]
         side, anchor = (1, "start") if column.node else (-1, "end")
         x, apart = column.x + side * (column.width / 2 + 8), 8 if column.names and targets else 0
         for cell in range(column.circles if column.beside else 0):
             y = column.circle_y(cell, self.layout.scale)
             if column.names:
                 yield svg.text(column.names[cell], x, y - apart, 15, anchor)
-            if targets:
-                yield svg.text(
-                    f"target {svg.short(float(targets[0][cell]))}", x, y + apart, 12, anchor, svg.MUTED
+            if example and targets:
+                label = f"target {svg.short(float(example.values[targets[0]][cell]))}"
+                text = svg.text(label, x, y + apart, 12, anchor, svg.MUTED)
+                yield self._mark(
+                    text, "target", array=self._network.names.views[targets[0]].buffer, cell=cell
                 )
+
+
+def title_of(network: BaseNetwork) -> str:
+    return printable(network.spec.name or "") or "Network"
 
 
 def picture_of(rows: Candidates, example: Example, digits: int | None = None) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from nnspec.rows import free_shape_text
 from nnspec.typing import Array, FreeShape
 from nnspec.views.draw import colours, svg
 from nnspec.views.draw.heat import Box, HeatMap
+from nnspec.views.draw.marks import Mark, unmarked
 from nnspec.views.explain.example import Candidates, Example
 from nnspec.views.explain.stages import Stage, skipped_steps, stages_of
 from nnspec.views.explain.timeline import Timeline, word
@@ -112,10 +114,6 @@ class Sheet:
         """The values of the strip at the bottom."""
         return self._states.buffer
 
-    @property
-    def size(self) -> int:
-        return sum(tile.heat.cells.size for tile in self.tiles)
-
     def notes(self, shape: FreeShape) -> list[str]:
         """Its captions, the last of which is its shape."""
         lengths = [free_shape_text((length,)) for length in shape]
@@ -135,6 +133,7 @@ class Sheet:
         y: float,
         zero: int,
         is_backward: bool,
+        mark: Mark,
     ) -> str:
         """With its middle at (x, y). `arrays` are the example's values, or their gradients."""
         parts = []
@@ -142,16 +141,17 @@ class Sheet:
             left, top = self._corner(tile, x, y)
             values = arrays.get(tile.buffer)
             peak = 0 if values is None or is_backward else self._peak(tile, values.astype(np.float64) - zero)
-            parts.append(tile.heat.draw(values, *self._middle(tile, x, y), peak, zero))
+            own = partial(mark, array=tile.buffer, scale=tile.scale)
+            parts.append(tile.heat.draw(values, *self._middle(tile, x, y), peak, zero, own))
             parts.append(svg.text(tile.title, left, top - _TITLE / 2, _TITLE_SIZE, "start", svg.MUTED))
         for ruler in self._rulers:
-            parts += self._labels(ruler, example, *self._corner(ruler.tile, x, y))
+            parts += self._labels(ruler, example, mark, *self._corner(ruler.tile, x, y))
         (left, top), states = self._corner(self._states, x, y), self._states.heat
         for count, each in enumerate(self._classes):
             down = (count + 0.5) * states.height / len(self._classes)
             parts.append(svg.text(each, left + states.width + 8, top + down, _WORD_SIZE, "start"))
         if self._wording.recurrence:
-            parts += self._turns(example, x, y, is_backward)
+            parts += self._turns(example, x, y, is_backward, mark)
         return "".join(parts)
 
     def _peak(self, tile: Tile, values: Array) -> float:
@@ -234,10 +234,13 @@ class Sheet:
         widths = (svg.text_width(word(given, token), _WORD_SIZE) for token in tokens if math.isfinite(token))
         return min(max(widths, default=0), _WIDEST_WORD)
 
-    def _labels(self, ruler: Ruler, example: Example | None, left: float, top: float) -> Iterator[str]:
+    def _labels(
+        self, ruler: Ruler, example: Example | None, mark: Mark, left: float, top: float
+    ) -> Iterator[str]:
         """Each step's word or number. Of many steps, the numbers of the first and the last."""
         heat, is_long = ruler.tile.heat, ruler.steps > _MOST_LABELLED
         below = top + heat.height + (_ARROWS if self._wording.recurrence else 0)
+        given = self._timeline.source(ruler.view, ruler.axis)
         length = heat.width if ruler.is_across else heat.height
         for step in (
             (0, ruler.steps - 1)[: 1 + (length > 2 * ruler.room + 8)] if is_long else range(ruler.steps)
@@ -246,16 +249,24 @@ class Sheet:
             label = svg.fitted(own or str(step), _WORD_SIZE, _WIDEST_WORD)
             along, ink = (step + 0.5) * ruler.pitch, svg.INK if own else svg.MUTED
             size = _WORD_SIZE if is_long else min(_WORD_SIZE, ruler.pitch / 1.25)
+            marked = (
+                partial(mark, input=given.name, cell=step, room=ruler.room) if own and given else unmarked
+            )
             if not ruler.is_across:
-                yield svg.text(label, left - 6, top + min(max(along, 6), heat.height - 6), size, "end", ink)
+                y = top + min(max(along, 6), heat.height - 6)
+                yield marked(svg.text(label, left - 6, y, size, "end", ink), "word")
             elif ruler.is_turned:
                 turned = f"translate({svg.length(left + along)} {svg.length(below + 6)}) rotate(-90)"
-                yield svg.element("g", svg.text(label, 0, 0, size, "end", ink), transform=turned)
+                yield svg.element(
+                    "g", marked(svg.text(label, 0, 0, size, "end", ink), "word"), transform=turned
+                )
             else:
                 anchor = ("end" if step else "start") if is_long else "middle"
-                yield svg.text(label, left + along, below + 12, size, anchor, ink)
+                yield marked(svg.text(label, left + along, below + 12, size, anchor, ink), "word")
 
-    def _turns(self, example: Example | None, x: float, y: float, is_backward: bool) -> Iterator[str]:
+    def _turns(
+        self, example: Example | None, x: float, y: float, is_backward: bool, mark: Mark
+    ) -> Iterator[str]:
         """An arrow from each step to the next that it feeds, and a veil over the steps that are skipped."""
         assert self._node and self._wording.recurrence
         ruler, (left, top) = self._rulers[-1], self._corner(self._states, x, y)
@@ -271,7 +282,9 @@ class Sheet:
             yield svg.path("M", tip, level, "l", -6 * way, -3.5, "v 7 z", fill=svg.INK)
         if example and self._wording.recurrence.has_mask:
             for tile in self._strips:
-                yield tile.heat.veil(skipped_steps(example, self._node), *self._corner(tile, x, y))
+                box = (*self._corner(tile, x, y), tile.heat.width, tile.heat.height)
+                veil = tile.heat.veil(skipped_steps(example, self._node), *box[:2])
+                yield mark(veil, "veil", array=self._node.inputs[-1].buffer, box=box)
 
     def _right(self, tile: Tile) -> float:
         return tile.left + max(tile.heat.width, svg.text_width(tile.title, _TITLE_SIZE))

@@ -33,11 +33,11 @@ def racing(network: BaseNetwork, column: Column) -> list[Output]:
         for output in column.outputs
         if output.source == column.trace_name
         and output.shape[-1] > 1
-        and (has_winner(network, output) or (output.has_steps and _names_classes(network, output)))
+        and (has_winner(network, output) or (output.has_steps and names_classes(network, output)))
     ]
 
 
-def _names_classes(network: BaseNetwork, output: Output) -> bool:
+def names_classes(network: BaseNetwork, output: Output) -> bool:
     return bool(output.tokens) or network.graph.activation_of(output) in ("softmax", "log_softmax")
 
 
