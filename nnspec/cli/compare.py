@@ -17,7 +17,7 @@ from nnspec.wording import escaped
 @click.argument(
     "dumps", nargs=-1, required=True, metavar="DUMP...", type=click.Path(readable=False, allow_dash=True)
 )
-@row_options
+@require_option
 @click.option(
     "--tolerance",
     type=float,
@@ -25,8 +25,8 @@ from nnspec.wording import escaped
     help="Allow T · max(1, |value|), in place of what the dump's precision allows.",
 )
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", help="Default: text.")
+@row_options
 @loading_options
-@require_option
 @seed_option
 @loss_option
 def command(

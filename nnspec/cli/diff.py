@@ -11,7 +11,6 @@ from nnspec.cli.rows import RowArguments, row_options
 
 @click.command("diff")
 @network_argument("nets", nargs=-1, required=True, metavar="NET NET")
-@row_options
 @click.option(
     "--tolerance",
     type=float,
@@ -20,6 +19,7 @@ from nnspec.cli.rows import RowArguments, row_options
 )
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", help="Default: text.")
 @click.option("--git", is_flag=True, help="Take the arguments that git gives a diff driver, and exit with 0.")
+@row_options
 @loading_options
 def command(
     nets: tuple[str, ...], rows: RowArguments, tolerance: float | None, form: str, git: bool, loading: Loading

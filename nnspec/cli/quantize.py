@@ -10,8 +10,8 @@ from nnspec.errors import InputError
 
 @click.command("quantize")
 @network_argument()
-@row_options
 @click.option("--save", type=OUTPUT_PATH, metavar="OUT", required=True, help="Write the quantized network.")
+@row_options
 @loading_options
 @seed_option
 @force_option

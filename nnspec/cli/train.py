@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 @click.command("train")
 @network_argument()
-@row_options
 @click.option(
     "--save", type=OUTPUT_PATH, metavar="OUT", required=True, help="Where the trained network goes."
 )
@@ -59,6 +58,7 @@ if TYPE_CHECKING:
     help="Their targets. Default: the columns of --target.",
 )
 @click.option("--curve", type=OUTPUT_PATH, metavar="FILE", help="Draw the loss by epoch, as .svg or .png.")
+@row_options
 @loading_options
 @seed_option
 @loss_option

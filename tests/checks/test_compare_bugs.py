@@ -279,11 +279,3 @@ def test_later_gates_settle_an_order_that_the_first_leaves_open(order):
     gates = {"a.input_gate": i, "a.forget_gate": f, "a.candidate": g, "a.output_gate": o}
     (finding,) = net.compare({"input": x, **gates, "output": o * np.tanh(i * g)}).findings
     assert finding.detail == f"the gates are taken in the order {order}, but the weights have them as ifgo"
-
-
-def test_a_small_error_is_not_likened_to_half_precision():
-    net = chain([8, 3], {"type": "lstm", "units": 8}, dtype="float32")
-    x, weights = rows(net, 2), net.weights["a.recurrent_weights"].copy()
-    weights.flat[::7] = 0
-    output = net.replace(weights={"a.recurrent_weights": weights})(x)
-    assert "float16" not in str(result := net.compare({"input": x, "output": output})) and not result

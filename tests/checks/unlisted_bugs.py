@@ -65,6 +65,9 @@ CAUSES = {
     "half precision": "low_precision",
     "skipped layer": "skipped_layer",
     "sum for mean": "wrong_scale",
+    "mean added": "wrong_formula",
+    "no square root": "wrong_formula",
+    "unbiased variance": "wrong_formula",
 }
 
 
