@@ -41,10 +41,8 @@ def test_the_example_in_the_help_is_a_valid_command_line(cli, name):
 @pytest.mark.parametrize("name", COMMANDS)
 def test_the_manual_has_every_command_and_option(name):
     page = (ROOT / "docs" / "commands.md").read_text("utf-8")
-    shared, section = (
-        page.partition("\n## eval")[0],
-        re.search(rf"^## {name}\n(.*?)(?=^## |\Z)", page, re.M | re.S),
-    )
+    shared = page.partition("\n## Shared options")[2]
+    section = re.search(rf"^## {name}\n(.*?)(?=^## |\Z)", page, re.M | re.S)
     options = [param.opts[0] for param in command(name).params if isinstance(param, click.Option)]
     assert [option for option in options if f"`{option}" not in shared + section[1]] == []
 
