@@ -12,12 +12,11 @@ from nnspec.errors import InputError, quoted
 from nnspec.rows.names import TRUTHS
 from nnspec.typing import Array
 
-_OTHER_MARK = {".": ",", ",": "."}
 _GROUP_SIGNS = "\u00a0\u202f\u2009'’"
 _PLAIN = {mark: re.compile(rf"[-+]?(\d+([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?") for mark in ".,"}
 _GROUPED = {
-    mark: re.compile(rf"[-+]?[1-9]\d{{0,2}}([{other}{_GROUP_SIGNS}])\d{{3}}(\1\d{{3}})*([{mark}]\d+)?")
-    for mark, other in _OTHER_MARK.items()
+    mark: rf"[-+]?[1-9]\d{{0,2}}([{other}{_GROUP_SIGNS}])\d{{3}}(\1\d{{3}})*([{mark}]\d+)?"
+    for mark, other in [(".", ","), (",", ".")]
 }
 _NOT_FINITE = r"[-+]?(nan|inf|infinity)"
 _MISSING = rf"|n/?a|<na>|null|none|{_NOT_FINITE}|[-?.]|#(n/a|[a-z/0]+[!?]|##+)"
@@ -52,7 +51,7 @@ class Notation(NamedTuple):
         text = cell.strip().replace("−", "-")
         if _PLAIN[self.mark].fullmatch(text):
             return float(text.replace(",", "."))
-        grouped = _GROUPED[self.mark].fullmatch(text)
+        grouped = re.fullmatch(_GROUPED[self.mark], text)
         if grouped and (self.stated or grouped[3] or grouped[1] in _GROUP_SIGNS):
             return float(text.replace(grouped[1], "").replace(",", "."))
         return TRUTHS.get(text.lower(), math.nan)

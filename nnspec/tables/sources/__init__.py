@@ -1,6 +1,5 @@
 """From what a user gives as `--input` or `--target` to the tables in it. Each format loads on first use."""
 
-import csv
 import os
 import re
 import sys
@@ -26,6 +25,10 @@ _SLASH_OR_SUFFIX = re.compile(r"[/\\]|\.[A-Za-z]\w+(:|$)")
 
 def split_words(text: str) -> tuple[str, ...]:
     """A list of columns as typed: commas part them, unless in quotes."""
+    if not text:
+        return ()
+    import csv
+
     try:
         return tuple(word for row in csv.reader([text], skipinitialspace=True) for word in row)
     except csv.Error as error:
