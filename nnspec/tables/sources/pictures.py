@@ -37,8 +37,9 @@ def picture_table(path: Path, name: str, words: Sequence[str], wanted: Wanted) -
     place = "" if count == 1 else f", channels {'last' if is_last else 'first'}"
     hint = "" if choices else "; FILE:255 reads 0 to 255" + ", and FILE:bgr the other order" * (count > 1)
     table.holds_reals = top == 1
-    quantized = ", and then quantized" if wanted.quantized and table.holds_reals else ""
-    table.note = f"pictures are read as {order} from 0 to {top}{place}{quantized}{hint}"
+    if wanted.quantized:
+        place += ", and then quantized" if table.holds_reals else "; without :255, 0 to 1 would be quantized"
+    table.note = f"pictures are read as {order} from 0 to {top}{place}{hint}"
     return table
 
 
