@@ -16,14 +16,14 @@ from nnspec.backends.threads import preparing, usable_cores
 from nnspec.errors import InputError, NnspecError, quoted
 from nnspec.ir.check import check
 from nnspec.ir.program import Program
-from nnspec.ir.steps import Scan, cost, operations, work
-from nnspec.typing import Array
+from nnspec.ir.steps import Map, Scan, Step, cost, operations, work
+from nnspec.typing import Array, DType
 
 if TYPE_CHECKING:
     from nnspec.backends.native import NativeEngine
 
 # Rough seconds, measured on a server of 2023. They decide nothing but when to compile.
-_NUMPY_STEP, _NUMPY_OPERATION = 20e-6, 0.8e-9
+_NUMPY_STEP, _NUMPY_CALL, _NUMPY_OPERATION = 20e-6, 2e-6, 0.8e-9
 _IMPORT_LLVM, _COMPILE_KERNELS, _PLAN_STEP = 0.06, 0.08, 60e-6
 
 
@@ -62,8 +62,7 @@ class Runner:
         self._engine, self._threads = engine, threads
         self._reference: ReferenceEngine | None = None
         self._spent = 0.0
-        calls = sum(s.turns * len(s.body) if isinstance(s, Scan) else 1 for s in program.steps)
-        self._seconds_a_call = calls * _NUMPY_STEP
+        self._seconds_a_call = sum(_numpy_overhead(step, program.dtype) for step in program.steps)
         self._seconds_a_row = sum(map(cost, steps)) * _NUMPY_OPERATION
         self._seconds_to_compile = _COMPILE_KERNELS + len(steps) * _PLAN_STEP
 
@@ -110,3 +109,10 @@ class Runner:
                 from nnspec.backends.native import NativeEngine
 
                 self.native = self.native or NativeEngine(self.program, self._threads)
+
+
+def _numpy_overhead(step: Step, dtype: DType) -> float:
+    """What a step takes however few its values are."""
+    if isinstance(step, Scan):
+        return step.turns * sum(_numpy_overhead(operation, dtype) for operation in step.body)
+    return _NUMPY_STEP + (step.formula.operations(dtype) * _NUMPY_CALL if isinstance(step, Map) else 0)

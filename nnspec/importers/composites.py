@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from nnspec import limits
 from nnspec.errors import spec_error
 from nnspec.importers.draft import Draft
 from nnspec.importers.value import Value, inverse
@@ -64,15 +63,6 @@ def cropped(draft: Draft, x: Value, margins: Sequence[Sequence[int]], name: Name
             raise spec_error(f"cropping {before} and {after} cells leaves nothing of {x.shape[axis]}")
         if before or after:
             x = draft.along("slice", x, axis=axis, name=name, start=before, stop=x.shape[axis] - after)
-    return x
-
-
-def repeated(draft: Draft, x: Value, times: Sequence[int], name: Name) -> Value:
-    """`x` with each cell so many times in a row along each axis."""
-    limits.ROW_VALUES.check(x.size * math.prod(times), "its output")
-    for axis, count in enumerate(times):
-        if count > 1:
-            x = draft.take(x, np.arange(x.shape[axis] * count) // count, axis, name)
     return x
 
 

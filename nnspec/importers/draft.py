@@ -23,7 +23,7 @@ from nnspec.importers.checking import Checker, validated
 from nnspec.importers.entries import Entry, Merge, placeholder
 from nnspec.importers.tidying import end_names, tidied
 from nnspec.importers.value import Value, inverse
-from nnspec.ir.memory import broadcast_shape
+from nnspec.ir.memory import broadcast_shape, stretch_together
 from nnspec.ir.names import INPUT, OUT, OUTPUT
 from nnspec.layers.activation import Activation, checked_axis
 from nnspec.layers.formulas.parser import parse
@@ -119,7 +119,7 @@ class Draft:
         arrays = {key: self._real(item) for key, item in given.items() if not isinstance(item, Value)}
         values = {key: item for key, item in given.items() if isinstance(item, Value)}
         shapes = [x.shape for x in values.values()] + [array.shape for array in arrays.values()]
-        if not _stretch(shapes):
+        if not stretch_together((), *shapes):
             raise spec_error(f"cannot join the shapes {' and '.join(str(list(own)) for own in shapes)}")
         shape = broadcast_shape((), *shapes)
         values = {
@@ -367,11 +367,6 @@ class Draft:
 def _leads(x: Value) -> tuple[bool, int, int]:
     """The others are arranged as the one for which this is greatest."""
     return not x.in_order, x.size, x.source
-
-
-def _stretch(shapes: Sequence[Shape]) -> bool:
-    whole = broadcast_shape((), *shapes)
-    return all(n in (1, m) for shape in shapes for n, m in zip(shape[::-1], whole[::-1], strict=False))
 
 
 def _trimmed(array: Array) -> Array:
