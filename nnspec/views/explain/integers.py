@@ -33,23 +33,17 @@ _FACTOR = "A factor M is held as a multiplier m, in units of 2 to the power of â
 
 
 def sums_of(values: LayerValues, most_terms: int) -> Sums:
-    ends = {qualified(values.node.name, OUT), *values.node.source_names}
-    return (Sums if ends.isdisjoint(values.example.network.names.scalings) else IntegerSums)(
-        values, most_terms
-    )
+    return (IntegerSums if values.has_integers else Sums)(values, most_terms)
 
 
 def meaning(example: Example, scaling: Scaling, q: Term) -> Term:
     """The real number that an integer stands for."""
-    return example.figure(scaling.scale) * _less(q, scaling.zero_point)
+    return example.figure(scaling.scale) * less(q, scaling.zero_point)
 
 
 class IntegerSums(Sums):
     def __init__(self, values: LayerValues, most_terms: int) -> None:
         super().__init__(values, most_terms)
-        scalings = self._example.network.names.scalings
-        self._own = scalings.get(qualified(self._node.name, OUT))
-        self._given = [scalings[name] for name in self._node.source_names if name in scalings]
         self._lines: list[Line] = []
         self.notes = dict.fromkeys(self._meanings())
         """Sentences on the integers, and on the ways of rounding that the lines so far have shown."""
@@ -64,7 +58,7 @@ class IntegerSums(Sums):
             alike[meaning(self._example, scalings[name], Term("q"))].append(titles[name])
         found = [f"{term} in {' and '.join(names(layers))}" for term, layers in alike.items()]
         yield f"An integer q stands for {first_few(found, 6)}."
-        if self._own and node.layer.activation.type == "relu":
+        if self._values.scaling and node.layer.activation.type == "relu":
             yield "The ReLU is the clamp at the zero point."
 
     def of_layer(self, cell: int) -> Worked:
@@ -74,13 +68,15 @@ class IntegerSums(Sums):
         if term == value:
             term = self._expand(Walk([], [], named=True), result, cell)
         lines = [*self._lines, line("z" if self._node.pre else "a", term, value)]
-        if self._own:
-            real = self._own.real(self._values.flat(result)[cell], self._example.network.dtype)[()]
-            lines.append(line("real", meaning(self._example, self._own, value), self._example.figure(real)))
+        if self._values.scaling:
+            real = self._values.scaling.real(self._values.flat(result)[cell], self._example.network.dtype)[()]
+            lines.append(
+                line("real", meaning(self._example, self._values.scaling, value), self._example.figure(real))
+            )
         return Worked(walk.statistics, lines, [])
 
     def of_activation(self, cell: int) -> Worked:
-        return Worked([], [], []) if self._own else super().of_activation(cell)
+        return Worked([], [], []) if self._values.scaling else super().of_activation(cell)
 
     def _expand(self, walk: Walk, buffer: Buffer, cell: int) -> Term:
         step, own = self._values.writer(buffer, cell)
@@ -126,7 +122,7 @@ class IntegerSums(Sums):
             case fixed_point.dequantize:
                 return meaning(self._example, Scaling(others[0], others[1]), first())
             case fixed_point.move:
-                self._lines.append(line("x", _less(first(), others[0]), _whole(x - others[0])))
+                self._lines.append(line("x", less(first(), others[0]), _whole(x - others[0])))
                 return _clamped(self._rescaled(x - others[0], others[1], others[2], _AWAY), *others[3:])
             case fixed_point.widen:
                 self.notes[
@@ -134,10 +130,10 @@ class IntegerSums(Sums):
                 ] = None
                 wide = (x - others[0]) << fixed_point.HEADROOM
                 power = TWO ** _whole(fixed_point.HEADROOM)
-                self._lines.append(line("term", _less(first(), others[0]) * power, _whole(wide)))
+                self._lines.append(line("term", less(first(), others[0]) * power, _whole(wide)))
                 return _whole(self._rescaled(wide, others[1], others[2], _AWAY))
             case fixed_point.centred_product:
-                return _less(first(), others[0]) * _less(self._read(walk, step.operands[2], index), others[2])
+                return less(first(), others[0]) * less(self._read(walk, step.operands[2], index), others[2])
             case fixed_point.average:
                 mean = self._round("r", first() / _whole(others[0]), Fraction(x, others[0]), _AWAY)
                 return _clamped(mean, 0, *others[1:])
@@ -153,10 +149,12 @@ class IntegerSums(Sums):
 
     def _factor(self, index: Index) -> list[Term]:
         """Of a weighted sum, as the scales give it."""
-        if not (self._own and (slot := self._node.slots.get("weight_scale"))):
+        if not (self._values.scaling and (slot := self._node.slots.get("weight_scale"))):
             return []
         scale = self._example.array(slot.view)[index[getattr(self._node.layer, "neuron_axis")]]  # noqa: B009
-        a, w, to = map(self._example.figure, (self._given[0].scale, scale, self._own.scale))
+        a, w, to = map(
+            self._example.figure, (self._values.source_scalings[0].scale, scale, self._values.scaling.scale)
+        )
         return [a * w / to]
 
     def _rescaled(
@@ -189,16 +187,20 @@ class IntegerSums(Sums):
             f"A table holds the integer for {name}(z), for each of the 256 that the layer can read."
         ] = None
         q = self._values.array(self._node.inputs[0]).flat[cell]
-        real = self._example.figure(self._given[0].real(q, self._example.network.dtype)[()])
-        self._lines.append(line("z", meaning(self._example, self._given[0], _whole(q)), real))
+        real = self._example.figure(self._values.source_scalings[0].real(q, self._example.network.dtype)[()])
+        self._lines.append(
+            line("z", meaning(self._example, self._values.source_scalings[0], _whole(q)), real)
+        )
         return call("table", _whole(q))
 
     def _probability(self, powers: View, index: Index, inverse: int, bit: int) -> Term:
         self.notes["A table holds each power in fixed point, and M is 256 over the sum of them."] = None
         x = self._values.array(self._node.inputs[0])
         axis = self._node.layer.activation.softmax_axis(x.shape)
-        gap = _less(_whole(x[index]), int(np.broadcast_to(x.max(axis, keepdims=True), x.shape)[index]))
-        exact = call("exp", self._example.figure(self._given[0].scale) * gap) * TWO ** _whole(31)
+        gap = less(_whole(x[index]), int(np.broadcast_to(x.max(axis, keepdims=True), x.shape)[index]))
+        exact = call(
+            "exp", self._example.figure(self._values.source_scalings[0].scale) * gap
+        ) * TWO ** _whole(31)
         power = int(self._at(powers, index))
         self._lines.append(line("power", call("table", exact), _whole(power)))
         shift = 8 - fixed_point.SUM_BITS - bit
@@ -206,7 +208,7 @@ class IntegerSums(Sums):
 
     def _dot(self, walk: Walk, step: Dot, index: Index) -> Term:
         """The step has the input's zero point in its bias. Here it is back beside each input, as runtimes have it."""
-        zero = self._given[0].zero_point
+        zero = self._values.source_scalings[0].zero_point
         weights, x = (self._values.array(view)[index].astype(np.int64) for view in (step.left, step.right))
         if "weight_zero_point" in self._node.slots:
             self.notes["The sums have each weight less its zero point."] = None
@@ -214,7 +216,7 @@ class IntegerSums(Sums):
             weights,
             x - zero,
             self._most,
-            lambda at: _whole(weights.flat[at]) * _less(_whole(x.flat[at]), zero),
+            lambda at: _whole(weights.flat[at]) * less(_whole(x.flat[at]), zero),
         )
         if not (step.bias and "bias" in self._node.slots):
             return total(terms)
@@ -230,12 +232,12 @@ def _whole(value: Any) -> Term:
     return Term(str(int(value)).replace("-", MINUS))
 
 
-def _less(q: Term, zero_point: int) -> Term:
+def less(q: Term, zero_point: int) -> Term:
     return q + _whole(-zero_point) if zero_point else q
 
 
 def _clamped(value: int, zero_point: int, low: int, high: int) -> Term:
-    return call("clamp", _less(_whole(value), -zero_point), _whole(low), _whole(high))
+    return call("clamp", less(_whole(value), -zero_point), _whole(low), _whole(high))
 
 
 def _decimals(exact: Fraction) -> Term:

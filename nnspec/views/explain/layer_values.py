@@ -7,6 +7,7 @@ import numpy as np
 
 from nnspec.compiler.graph import Node
 from nnspec.ir.memory import Buffer, View
+from nnspec.ir.names import OUT, qualified
 from nnspec.ir.steps import Operation, operations
 from nnspec.ir.tangents import Tangents
 from nnspec.typing import Array
@@ -16,6 +17,10 @@ from nnspec.views.explain.example import Example
 class LayerValues:
     def __init__(self, example: Example, node: Node) -> None:
         self.example, self.node = example, node
+        scalings = example.network.names.scalings
+        self.scaling = scalings.get(qualified(node.name, OUT))
+        self.source_scalings = [scalings[name] for name in node.source_names if name in scalings]
+        self.has_integers = bool(self.scaling or self.source_scalings)
         self._writers: defaultdict[Buffer, list[Operation]] = defaultdict(list)
         self._written: dict[Buffer, Array] = {}
         for step in operations(node.steps):

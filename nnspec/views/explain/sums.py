@@ -1,38 +1,17 @@
 """One neuron's arithmetic, read back from the steps that computed it."""
 
 import math
-import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple, assert_never
 
 from nnspec.ir.memory import Buffer, View
-from nnspec.ir.steps import Dot, Fold, Gather, Map, Operation, RowSum, Scan, Scatter, Step, operations
-from nnspec.layers import masking
+from nnspec.ir.steps import Dot, Fold, Gather, Map, RowSum, Scatter
 from nnspec.numerics import basic
-from nnspec.numerics.expression import Value
-from nnspec.numerics.formula import Formula
-from nnspec.numerics.piecewise import choose
-from nnspec.views.explain.definitions import Symbols, wording_of
 from nnspec.views.explain.document import Line, line
 from nnspec.views.explain.example import place, unravel
-from nnspec.views.explain.expressions import written
 from nnspec.views.explain.layer_values import LayerValues
-from nnspec.views.explain.stages import stages_of
-from nnspec.views.explain.terms import ZERO, Term, call, listed, products, some, total
-
-_OPERATIONS: dict[str, Callable[..., Term]] = {
-    "add": operator.add,
-    "subtract": operator.sub,
-    "multiply": lambda a, b: a.squared() if a is b else a * b,
-    "divide": operator.truediv,
-    "negate": operator.neg,
-    "abs": abs,
-    "sqrt": lambda a: call("√", a),
-}
-_FUNCTION_NAMES = {"clip_below": "max", "clip_above": "min", "maximum": "max", "minimum": "min", "log": "ln"}
-_STATISTIC_NAMES = {"maximum": "max", "add": "sum", "log": "logsum"}
-_DEEPEST = 12
-"""Beyond this many steps a figure stands for its working, so that no line grows without bound."""
+from nnspec.views.explain.terms import Term, call, listed, products, some, total
+from nnspec.views.explain.working import DEEPEST, Working, function_name
 
 Index = tuple[int, ...]
 Cell = tuple[Buffer, int]
@@ -57,26 +36,18 @@ class Walk(NamedTuple):
     depth: int = 0
 
 
-class Sums:
+class Sums(Working):
     def __init__(self, values: LayerValues, most_terms: int) -> None:
-        self._values, self._most = values, most_terms
-        self._example, self._node = values.example, values.node
-        self._wording = wording_of(self._example.network, self._node)
-        self._symbols = Symbols.of(self._node, self._wording)
-        self._sources = {view.buffer for view in self._node.inputs}
-        self._has_labels = not self._sources.isdisjoint(self._example.labels)
-        scans = (step for step in self._node.steps if isinstance(step, Scan))
-        self._states = {step.out.buffer for step in operations(scans)}
-        self._stages = {stage.view.buffer: stage for stage in stages_of(self._node, self._wording)}
+        super().__init__(values)
+        self._most = most_terms
         self._statistics: dict[Cell, list[Line]] = {}
-        self._statistic_names = _statistic_buffers(self._node.steps)
 
     def of_stage(self, buffer: Buffer, cell: int) -> Worked:
         """A cell of one of the layer's parts, from the parts before it; then its last operation by itself."""
         walk, step = Walk([], []), self._values.writer(buffer, cell)[0]
         sides = [self._expand(walk, buffer, cell)]
         if isinstance(step, Map):
-            sides.append(self._expand(Walk([], [], depth=_DEEPEST), buffer, cell))
+            sides.append(self._expand(Walk([], [], depth=DEEPEST), buffer, cell))
         own = line(self._stages[buffer].at(cell), *sides, self._value(buffer, cell))
         return Worked(walk.statistics, [own], walk.parameters)
 
@@ -115,14 +86,9 @@ class Sums:
         return Worked(walk.statistics, [line(self._symbols.a, term, self._value(a, cell))], [])
 
     def _result(self, walk: Walk, buffer: Buffer, cell: int) -> Term:
-        """A user's formula is shown as it was written, and not as the steps that it became."""
-        if not (expression := self._wording.expression):
-            return self._expand(walk, buffer, cell)
-        node, index = self._node, unravel(cell, self._node.shape)
-        views = dict(zip(self._wording.operands, node.inputs, strict=True))
-        views |= {field: slot.view for field, slot in node.slots.items()}
-        return written(
-            expression, {n: self._read(walk, view.broadcast(node.shape), index) for n, view in views.items()}
+        index = unravel(cell, self._node.shape)
+        return self._as_written(lambda view: self._read(walk, view, index)) or self._expand(
+            walk, buffer, cell
         )
 
     def _value(self, buffer: Buffer, cell: int) -> Term:
@@ -146,9 +112,9 @@ class Sums:
             walk.parameters.append((buffer, cell))
         elif buffer in self._statistic_names:
             walk.statistics.extend(self._statistic(walk, buffer, cell))
-        elif buffer not in (walk.stop, *self._stages) and buffer not in self._sources:
+        elif buffer is not walk.stop and not self._is_shown(buffer):
             step = self._values.writer(buffer, cell)[0]
-            if walk.depth < _DEEPEST or (isinstance(step, Map) and step.formula.general is basic.copy):
+            if walk.depth < DEEPEST or (isinstance(step, Map) and step.formula.general is basic.copy):
                 return self._expand(walk._replace(depth=walk.depth + 1), buffer, cell)
         return (self._example.is_worksheet and self._called(walk, buffer, cell)) or self._value(buffer, cell)
 
@@ -157,9 +123,7 @@ class Sums:
         index = unravel(own, step.out.shape)
         match step:
             case Map():
-                return self._masked(walk, step, index) or self._apply(
-                    step.formula, [self._read(walk, view, index) for view in step.operands]
-                )
+                return self._map(walk, step, index)
             case Dot():
                 return self._dot(walk, step, index)
             case Fold():
@@ -171,22 +135,13 @@ class Sums:
             case _:
                 assert_never(step)
 
-    def _masked(self, walk: Walk, step: Map, index: Index) -> Term | None:
-        """Of a formula that obeys a mask, only the branch that this cell takes. All values here are finite."""
-
-        def read(number: int, walk: Walk = walk) -> Term:
-            return self._read(walk, step.operands[number], index)
-
-        def is_zero(number: int) -> bool:
-            return bool(self._values.array(step.operands[number])[index] == 0)
-
-        if step.formula is choose:
-            return read(2) if is_zero(0) else read(1, walk._replace(depth=walk.depth - 1))
-        if step.formula is masking.kept_power:
-            return ZERO if is_zero(0) else call("exp", read(1) - read(2))
-        if step.formula is masking.proportion:
-            return ZERO if is_zero(1) else read(0) / read(1)
-        return read(0) if step.formula is masking.if_finite else None
+    def _map(self, walk: Walk, step: Map, index: Index) -> Term:
+        return self._mapped(
+            step,
+            lambda view: self._read(walk, view, index),
+            lambda view: self._read(walk._replace(depth=walk.depth - 1), view, index),
+            lambda view, so, otherwise: so() if self._values.array(view)[index] == 0 else otherwise(),
+        )
 
     def _statistic(self, walk: Walk, buffer: Buffer, cell: int) -> list[Line]:
         """Its line, after those of the statistics that it needs."""
@@ -205,7 +160,7 @@ class Sums:
         def factor(view: View, k: Index) -> Term:
             # The state of the turn before stands as a figure, or each line would hold all earlier turns.
             return self._read(
-                walk._replace(depth=_DEEPEST) if view.buffer in self._states else walk, view, index + k
+                walk._replace(depth=DEEPEST) if view.buffer in self._states else walk, view, index + k
             )
 
         def term(at: int) -> Term:
@@ -222,55 +177,4 @@ class Sums:
 
         if step.formula.general is basic.add:
             return total(self._each(step.window, lambda k: operands(k)[0]))
-        return call(_name(step.formula), *self._each(step.window, lambda k: listed(operands(k))))
-
-    def _apply(self, formula: Formula, arguments: list[Term]) -> Term:
-        """Short, plain arithmetic is written out, and anything else by the formula's name."""
-
-        def write(node: Value, operands: list[Term | None]) -> Term | None:
-            known = [operand for operand in operands if operand]
-            if len(known) < len(operands):
-                return None
-            if node.operation == "constant":
-                return self._example.figure(node.detail)
-            if node.operation == "call":
-                return call(_name(node.detail), *known)
-            return _OPERATIONS[node.operation](*known) if node.operation in _OPERATIONS else None
-
-        dtype = self._example.network.dtype
-        given: list[Term | None] = [*arguments]
-        written = formula.replay(dtype, given, write) if formula.operations(dtype) <= 8 else None
-        return written or call(_name(formula), *arguments)
-
-
-def _name(formula: Formula) -> str:
-    return _FUNCTION_NAMES.get(formula.name, formula.name)
-
-
-def _statistic_buffers(steps: Sequence[Step]) -> dict[Buffer, str]:
-    """Names for the results of sums and maxima that several cells read."""
-    made_by: dict[Buffer, Operation] = {}
-    folded: set[Buffer] = set()
-    names = {}
-    for step in operations(steps):
-        made_by[step.out.buffer] = step
-        for view in step.operands:
-            if view.buffer in folded and view.size > view.buffer.size:
-                names[view.buffer] = _statistic_name(made_by[view.buffer], made_by)
-        if isinstance(step, Fold) or any(v.buffer in folded and v.buffer not in names for v in step.operands):
-            folded.add(step.out.buffer)
-    return names
-
-
-def _statistic_name(step: Operation, made_by: dict[Buffer, Operation]) -> str:
-    match step:
-        case Map() if step.formula is basic.divide and isinstance(made_by.get(step.operands[0].buffer), Fold):
-            return "mean"
-        case Map() | Fold():
-            return _STATISTIC_NAMES.get(step.formula.name, step.formula.name)
-        case Dot() | Scatter() | RowSum():
-            return "sum"
-        case Gather():
-            return "picked"
-        case _:
-            assert_never(step)
+        return call(function_name(step.formula), *self._each(step.window, lambda k: listed(operands(k))))

@@ -17,7 +17,7 @@ from nnspec.views.draw.marks import Mark, unmarked
 from nnspec.views.draw.scene import Scene, title_of
 from nnspec.views.explain.example import Candidates, Example
 from nnspec.views.explain.notation import printable
-from nnspec.views.explain.sums import _DEEPEST
+from nnspec.views.explain.working import DEEPEST
 from nnspec.views.page.bundle import bundle, resource
 from nnspec.views.page.download import spec_template
 from nnspec.views.page.entries import described
@@ -63,7 +63,7 @@ def page(
         "fileName": (re.sub(r"[^\w-]+", "_", network.spec.name or "")[:60] or "network") + ".yaml",
         "digits": digits,
         "circleDigits": circle_digits,
-        "deepest": _DEEPEST,
+        "deepest": DEEPEST,
         "mostTerms": _MOST_TERMS,
         "colours": _colours(),
     }

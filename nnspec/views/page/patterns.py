@@ -5,27 +5,22 @@ from typing import Any, assert_never
 
 from nnspec.ir.memory import Buffer, View
 from nnspec.ir.steps import Dot, Fold, Gather, Map, Operation, RowSum, Scatter, operations
-from nnspec.layers import masking
 from nnspec.numerics import basic
-from nnspec.numerics.piecewise import choose
 from nnspec.views.explain.layer_values import LayerValues
 from nnspec.views.explain.notation import translate
-from nnspec.views.explain.sums import Index, Sums, Walk, _name
-from nnspec.views.explain.terms import ZERO, Term, call, listed
+from nnspec.views.explain.terms import Term, call, listed
+from nnspec.views.explain.working import Working, function_name
 from nnspec.views.page.blanks import Pattern, blank, pattern
 from nnspec.views.page.machine import Machine
-
-_NO_WALK = Walk([], [])
-"""The page does the walking."""
 
 Line = dict[str, Any]
 
 
-class Patterns(Sums):
+class Patterns(Working):
     """Where `Sums` would read a value, this leaves a blank that says where to read it, and how to show it."""
 
     def __init__(self, values: LayerValues, machine: Machine) -> None:
-        super().__init__(values, 0)
+        super().__init__(values)
         self._machine = machine
 
     def steps(self) -> Iterator[tuple[View, Pattern]]:
@@ -43,7 +38,7 @@ class Patterns(Sums):
         lines = []
         if node.pre or activation.is_identity:
             result = node.pre or node.out
-            working = self._result(_NO_WALK, result.buffer, 0)
+            working = self._as_written(self._operand) or self._expanded(View.of(result.buffer, node.shape))
             sides = [blank("named", working)] * self._has_labels + [working, self._figure(result)]
             lines.append(
                 self._line(self._symbols.z if node.pre else self._symbols.a, *sides) | {"isOwn": True}
@@ -66,20 +61,10 @@ class Patterns(Sums):
     def _expanded(self, view: View) -> Term:
         return self._at("expanded", view)
 
-    def _expand(self, walk: Walk, buffer: Buffer, cell: int) -> Term:
-        return self._expanded(View.of(buffer, self._node.shape))
-
-    def _read(self, walk: Walk, view: View, index: Index) -> Term:
-        buffer, node = view.buffer, self._node
-        if name := self._statistic_names.get(buffer):
-            return self._at("statistic", view, name)
-        is_shown = (
-            buffer in self._sources or buffer in self._stages or (node.pre and buffer is node.pre.buffer)
-        )
-        return self._figure(view) if is_shown or buffer.role == "constant" else self._at("inner", view)
-
     def _operand(self, view: View) -> Term:
-        return self._read(_NO_WALK, view, ())
+        if name := self._statistic_names.get(view.buffer):
+            return self._at("statistic", view, name)
+        return self._figure(view) if self._is_shown(view.buffer) else self._at("inner", view)
 
     def _step(self, step: Operation) -> Term:
         match step:
@@ -91,7 +76,7 @@ class Patterns(Sums):
                 terms = blank("each", step.window, listed([*map(self._operand, step.operands)]))
                 if step.formula.general is basic.add:
                     return blank("total", blank("each", step.window, self._operand(step.operands[0])))
-                return call(_name(step.formula), terms)
+                return call(function_name(step.formula), terms)
             case Gather():
                 return self._at("picked", step.indices, self._operand(step.table))
             case Scatter() | RowSum():  # Only the way back has these.
@@ -100,15 +85,12 @@ class Patterns(Sums):
                 assert_never(step)
 
     def _map(self, step: Map) -> Term:
-        """Of a formula that obeys a mask, only the branch that a cell takes."""
-        views, terms = step.operands, [*map(self._operand, step.operands)]
-        if step.formula is choose:
-            return self._at("ifZero", views[0], terms[2], blank("level", terms[1]))
-        if step.formula is masking.kept_power:
-            return self._at("ifZero", views[0], ZERO, call("exp", terms[1] - terms[2]))
-        if step.formula is masking.proportion:
-            return self._at("ifZero", views[1], ZERO, terms[0] / terms[1])
-        return terms[0] if step.formula is masking.if_finite else self._apply(step.formula, terms)
+        return self._mapped(
+            step,
+            self._operand,
+            lambda view: blank("level", self._operand(view)),
+            lambda view, so, otherwise: self._at("ifZero", view, so(), otherwise()),
+        )
 
     def _sum(self, step: Dot) -> Term:
         left, right = (
