@@ -6,7 +6,7 @@ import click
 from nnspec.cli import MISMATCH
 from nnspec.cli.common import network_argument
 from nnspec.cli.loading import Loading, loading_options
-from nnspec.cli.rows import RowArguments, row_options
+from nnspec.cli.rows import RowArguments, row_options_without_record
 
 
 @click.command("diff")
@@ -19,7 +19,7 @@ from nnspec.cli.rows import RowArguments, row_options
 )
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", help="Default: text.")
 @click.option("--git", is_flag=True, help="Take the arguments that git gives a diff driver, and exit with 0.")
-@row_options
+@row_options_without_record
 @loading_options
 def command(
     nets: tuple[str, ...], rows: RowArguments, tolerance: float | None, form: str, git: bool, loading: Loading
@@ -29,7 +29,7 @@ def command(
     Lists changes of structure, and for each parameter how many values changed and the largest change. The two
     may be in any formats. Exits with 1 if they differ.
 
-    With --input, which has no default here, it also runs both, and shows each layer's drift, the classes that
+    With --input it also runs both, and shows each layer's drift, the classes that
     changed and, with --target, the accuracy. It then exits with 1 if their outputs differ.
 
     \b

@@ -1,15 +1,11 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from nnspec.cli.common import OUTPUT_PATH, force_option, loss_option, network_argument, seed_option
 from nnspec.cli.loading import Loading, loading_options
-from nnspec.cli.rows import RowArguments, report_dropped, row_options
+from nnspec.cli.rows import RowArguments, row_options
 from nnspec.errors import InputError
-
-if TYPE_CHECKING:
-    from nnspec import Network
 
 
 @click.command("draw")
@@ -67,22 +63,6 @@ def command(
     network = loading.load(net, rows, keep, seed=seed, loss=loss)
     check_output(output, network, [net, *rows.sources], force)
     margin = MOST_ROWS if output.suffix.lower() == ".html" else 0
-    x, target, labels = (
-        _labelled(rows, network, row, margin, keep) if keep else (*rows.around(network, row, margin), None)
-    )
+    x, target = rows.around(network, row, margin, keep)
+    labels = x.labels if label else None
     network.draw(output, x, target, row=row, digits=digits, gradients=gradients, labels=labels)
-
-
-def _labelled(
-    rows: RowArguments, network: "Network", row: int, margin: int, keep: tuple[str, ...]
-) -> tuple[object, None, list[str]]:
-    from nnspec.tables.rows import around
-    from nnspec.views.explain.example import Excerpt
-
-    given, skipped = around(reader := rows.reader(network, keep), row, margin)
-    report_dropped(reader.dropped)
-    return (
-        Excerpt(given.input, given.target, skipped),
-        None,
-        [*map(", ".join, zip(*given.kept.values(), strict=True))],
-    )

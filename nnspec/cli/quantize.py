@@ -4,14 +4,14 @@ import click
 
 from nnspec.cli.common import OUTPUT_PATH, force_option, network_argument, seed_option
 from nnspec.cli.loading import Loading, loading_options
-from nnspec.cli.rows import RowArguments, row_options
+from nnspec.cli.rows import RowArguments, row_options_without_record
 from nnspec.errors import InputError
 
 
 @click.command("quantize")
 @network_argument()
 @click.option("--save", type=OUTPUT_PATH, metavar="OUT", required=True, help="Write the quantized network.")
-@row_options
+@row_options_without_record
 @loading_options
 @seed_option
 @force_option
@@ -20,9 +20,9 @@ def command(
 ) -> None:
     """Make a network of 8-bit integers from a float one.
 
-    The scales are fitted to the rows of --input, which has no default here. Shows each layer's range and
-    signal-to-noise ratio, how many classes changed and, with --target, the accuracy. The rounding is
-    tflite_micro's unless --rounding gives another.
+    The scales are fitted to the rows of --input. Shows each layer's range and signal-to-noise ratio, how many
+    classes changed and, with --target, the accuracy. Unless --rounding gives another, the rounding is onnx for an
+    .onnx file, and else tflite_micro.
 
     \b
     Example:
@@ -32,7 +32,8 @@ def command(
     from nnspec.cli.overwriting import check_replace
     from nnspec.quantizing import quantize, require_integer_form
 
-    network, rounding = loading.load(net, rows, seed=seed), loading.rounding or "tflite_micro"
+    network = loading.load(net, rows, seed=seed)
+    rounding = loading.rounding or ("onnx" if save.suffix.lower() == ".onnx" else "tflite_micro")
     check_replace(save, network, [net, *rows.sources], force)
     require_integer_form(network, rounding)
     if not rows.inputs:

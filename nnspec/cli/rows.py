@@ -20,15 +20,19 @@ if TYPE_CHECKING:
     from nnspec.tables.columns import Labels
     from nnspec.typing import Array, FreeShape, Shape
 
-_OPTIONS = [
-    click.option(
+
+def _input_option(ending: str) -> Any:
+    return click.option(
         "--input",
         "inputs",
         multiple=True,
         metavar="[NAME=]X",
         shell_complete=complete_rows,
-        help='Rows such as "0,1;1,1", a file, or - for standard input. May repeat. Default: the record\'s.',
-    ),
+        help=f'Rows such as "0,1;1,1", a file, or - for standard input. May repeat.{ending}',
+    )
+
+
+_OPTIONS = [
     click.option(
         "--target",
         "targets",
@@ -165,16 +169,19 @@ class RowArguments:
         found = zip(ends, batched, declared.values(), strict=True)
         return [((1,) * has_batch + first[end.name].shape[1:])[: len(own)] for end, has_batch, own in found]
 
-    def around(self, network: "Network", row: int, margin: int = 0) -> tuple[Any, Any]:
+    def around(
+        self, network: "Network", row: int, margin: int = 0, label: tuple[str, ...] = ()
+    ) -> tuple[Any, Any]:
         """The `x` and `target` for `explain` and `draw`, each None where the record's will do."""
         from nnspec.tables.rows import around
         from nnspec.views.explain.example import Excerpt
 
         if self.inputs:
-            reader = self.reader(network)
+            reader = self.reader(network, label)
             given, skipped = around(reader, row, margin)
             report_dropped(reader.dropped)
-            return Excerpt(given.input, given.target, skipped), None
+            labels = [*map(", ".join, zip(*given.kept.values(), strict=True))]
+            return Excerpt(given.input, given.target, skipped, labels), None
         if self.columns or self.targets:
             return None, self.recorded(network).target
         return None, None
@@ -228,7 +235,8 @@ def _wanted_target(network: "Network", output: "Output") -> "Wanted":
     return wanted
 
 
-row_options = gathered(RowArguments, "rows", _OPTIONS)
+row_options = gathered(RowArguments, "rows", [_input_option(" Default: the record's."), *_OPTIONS])
+row_options_without_record = gathered(RowArguments, "rows", [_input_option(""), *_OPTIONS])
 
 
 def report_dropped(count: int) -> None:

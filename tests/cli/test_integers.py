@@ -198,3 +198,12 @@ def test_every_line_of_an_explanation_holds(seed):
         checked += 1
     assert checked
     assert explanation.latex() and small.draw(x=x).svg()
+
+
+def test_an_onnx_file_gets_the_rounding_of_onnx(run):
+    pytest.importorskip("onnx")
+    (net := nnspec.loads("{seed: 1, dtype: float32, input: 2, layers: [{units: 3}]}")).save("net.yaml")
+    run("quantize net.yaml --input 1,2;-3,4 --save small.onnx")
+    x = [[1, 2], [-3, 4]]
+    assert (nnspec.load("small.onnx")(x) == net.quantize(x, rounding="onnx")(x)).all()
+    assert "another way" in run("quantize net.yaml --input 1,2 --save other.onnx --rounding litert", 2)

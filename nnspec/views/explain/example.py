@@ -31,6 +31,7 @@ class Excerpt(NamedTuple):
     x: Any
     target: Any
     skipped: int
+    labels: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -48,7 +49,7 @@ class Candidates:
     @classmethod
     def of(cls, network: BaseNetwork, x: Any, target: Any) -> Self:
         """The rows of `x` or else the record's, which then gives the targets too."""
-        x, target, skipped = x if isinstance(x, Excerpt) else (x, target, 0)
+        x, target, skipped = x[:3] if isinstance(x, Excerpt) else (x, target, 0)
         table, record = network.names, network.record if x is None else None
         if record:
             inputs = {each.name: record[each.name] for each in table.inputs}
