@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 
-from nnspec.compiler.losses import FINAL_ACTIVATIONS
 from nnspec.ir.names import Output
 from nnspec.network import BaseNetwork
 from nnspec.typing import Array
@@ -12,29 +11,24 @@ from nnspec.typing import Array
 _KEEP_MEANING = ("quantize", "dequantize", "flatten", "reshape")
 
 
-def has_classes(network: BaseNetwork, output: Output) -> bool:
-    if set(network.outputs[output.key]) != {1}:
-        return True
+def final_activation(network: BaseNetwork, output: Output) -> str | None:
+    """The type of the one that an output's values come from, through layers that keep their meaning."""
     graph = network.graph
     while (node := graph.nodes.get(output.layer)) and graph.activation_of(output) == "identity":
         if node.layer.type not in _KEEP_MEANING:
             break
         output = output._replace(layer=graph.names[node.source_names[0]].owner, source=node.source_names[0])
-    return graph.activation_of(output) == "sigmoid"
+    return graph.activation_of(output)
+
+
+def has_classes(network: BaseNetwork, output: Output) -> bool:
+    return set(network.outputs[output.key]) != {1} or final_activation(network, output) == "sigmoid"
 
 
 def chooses_class(network: BaseNetwork, output: Output) -> bool:
     """A picture or a map has no class."""
     is_list = sum(length != 1 for length in network.outputs[output.key]) < 2
     return output.has_steps or (is_list and has_classes(network, output))
-
-
-def is_classifier(network: BaseNetwork, output: Output) -> bool:
-    """Values that are fitted to a target as they are, without an activation, are a regression's."""
-    is_fitted = (
-        output.loss not in (None, *FINAL_ACTIVATIONS) and network.graph.activation_of(output) == "identity"
-    )
-    return chooses_class(network, output) and not output.has_steps and not is_fitted
 
 
 def class_names(output: Output) -> list[str]:

@@ -177,3 +177,11 @@ def test_every_example_of_numbers():
 def test_hostile_text_stays_text(hostile):
     texts = Chart(hostile.plot(over=[0, 1], layer="a--b").svg()).texts
     assert {"<script>alert(1)</script>", "<b>&"} <= set(texts)
+
+
+def test_an_integer_network_has_the_classes_of_the_float_one():
+    for activation, has_classes in (("softmax", True), ("tanh", False)):
+        layer = f"{{weights: [[1, -1], [-1, 1]], bias: 0, activation: {activation}}}"
+        net = nnspec.loads(f"{{layout: out_in, input: 2, layers: [{layer}]}}")
+        for each in (net, net.quantize([[3, -3], [-3, 3]])):
+            assert ("the largest" in each.plot().svg()) == has_classes

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from nnspec.checks.classes import is_classifier, winners
+from nnspec.checks.classes import chooses_class, final_activation, winners
+from nnspec.compiler.losses import FINAL_ACTIVATIONS
 from nnspec.ir.names import Output
 from nnspec.network import BaseNetwork
 from nnspec.views.draw import svg
@@ -16,11 +17,13 @@ _SCORES = ("identity", "sigmoid", "softmax", "log_softmax", None)
 
 
 def has_winner(network: BaseNetwork, output: Output) -> bool:
-    """Whether an output's values compete. A sequence's steps do not, nor do several answers of yes or no."""
-    view = network.names.views[output.name]
+    """Whether to show a class unasked. Not for steps, a regression's values, or several answers of yes or no."""
+    view, activation = network.names.views[output.name], final_activation(network, output)
+    is_regression = activation == "identity" and output.loss not in (None, *FINAL_ACTIVATIONS)
     return (
-        is_classifier(network, output)
-        and network.graph.activation_of(output) in _SCORES
+        chooses_class(network, output)
+        and activation in _SCORES
+        and not (is_regression or output.has_steps)
         and (output.loss != "binary_cross_entropy" or view.size == 1)
         and Timeline(network).step_axis(view) is None
     )
@@ -38,7 +41,7 @@ def racing(network: BaseNetwork, column: Column) -> list[Output]:
 
 
 def names_classes(network: BaseNetwork, output: Output) -> bool:
-    return bool(output.tokens) or network.graph.activation_of(output) in ("softmax", "log_softmax")
+    return bool(output.tokens) or final_activation(network, output) in ("softmax", "log_softmax")
 
 
 def rings(column: Column, example: Example, scale: Scale) -> Iterator[str]:
