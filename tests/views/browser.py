@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from contextlib import contextmanager
@@ -63,6 +64,20 @@ class Browser:
         reply = self.call("Runtime.evaluate", expression=script, returnByValue=True, awaitPromise=True)
         assert "exceptionDetails" not in reply, reply
         return reply["result"].get("value")
+
+    def run(self, page, script):
+        """`script` has each of the page's modules under its name, and takes the place of the main one."""
+        data, modules = re.findall(r"<script[^>]*>(.*?)</script>", page, re.DOTALL)
+        modules = modules[: modules.index("const $main =")]
+        names = ", ".join(
+            f"{name} = ${name}" for name in re.findall(r"^const \$(\w+) =", modules, re.MULTILINE)
+        )
+        return self.value(f"""(() => {{
+            const elements = {{ data: {{ textContent: {json.dumps(data)} }}, verdict: {{}} }};
+            const document = {{ getElementById: id => elements[id] }};
+            {modules}
+            {{ const {names}; {script} }}
+        }})()""")
 
     def text(self, selector):
         """With single spaces."""

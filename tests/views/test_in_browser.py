@@ -213,6 +213,10 @@ def test_any_cell_of_a_convolution_has_its_whole_sum_its_window_and_its_kernel(b
     assert outlined("c.weights") == [*range(25, 50)]
     browser.type("#index", "11, 27, 3")  # The picture leaves this channel out.
     assert is_explained(11, 27, 3)
+    for bad in ("12, 0, 0", "-1, 2, 3", "1.5, 2", ""):
+        browser.type("#index", bad)
+        assert browser.text("#misfit") == "Give an index from [0, 0, 0] to [11, 27, 27]."
+        assert is_explained(11, 27, 3)
 
 
 def test_a_click_holds_a_neuron_until_it_is_let_go(browser, tmp_path):
@@ -313,6 +317,13 @@ def test_other_bits_and_a_false_record_are_told(browser, tmp_path):
         "The record does not hold: output[0][0] is recorded as 1.0 but computes to 0.75; "
         "1 of 1 values do not match bit for bit."
     )
+
+
+def test_of_a_long_record_it_replays_the_rows_that_it_offers(browser, tmp_path):
+    net = nnspec.load("example:xor")
+    net = nnspec.loads(net.dumps(record=net.trace(np.arange(4020).reshape(-1, 2))))
+    visit(browser, net, tmp_path, row=2010)
+    assert "2,000 of the record’s 2,010 rows, and gave the same bits" in browser.text("#verdict")
 
 
 def test_hostile_text_stays_text(browser, hostile, tmp_path):

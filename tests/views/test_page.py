@@ -65,3 +65,20 @@ def test_every_module_is_in_the_bundle_and_imports_only_what_is_exported():
     assert exports.keys() == {"machine", *(file.stem for file in files)}
     for names, module in re.findall(r"^const \{ (.*) \} = \$(\w+);", script, re.MULTILINE):
         assert set(names.split(", ")) <= set(exports[module].split(", ")), module
+
+
+def test_it_holds_nothing_but_the_network_and_the_rows_that_it_offers(cli, tmp_path):
+    (folder := tmp_path / "secret").mkdir()
+    np.save(folder / "secret.npy", np.ones((1, 2)))
+    (folder / "net.yaml").write_text(
+        "input: {names: [a, b]}  # secret\nlayout: out_in\nlayers: [{weights: {file: secret.npy}, bias: 0}]\n"
+        "record: {input: [[777.25, 0]], output: [[777.25]]}",
+        "utf-8",
+    )
+    (folder / "rows.csv").write_text("a,b,name,secret\n555.25,0,Ann,secret", "utf-8")
+    words = "draw", str(folder / "net.yaml"), "--output", str(output := tmp_path / "page.html")
+    cli(*words)
+    assert "777.25" in output.read_text("utf-8")
+    cli(*words, "--input", str(folder / "rows.csv"), "--label", "name")
+    text = output.read_text("utf-8")
+    assert "555.25" in text and "Ann" in text and not re.search(r"secret|777\.25", text)

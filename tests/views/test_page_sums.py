@@ -1,6 +1,5 @@
 """The page's scripts without the page, on many networks: their bits, their sums and the specs that they write."""
 
-import json
 import re
 from pathlib import Path
 
@@ -12,7 +11,7 @@ import nnspec
 from nnspec.formats.examples import examples
 from nnspec.views.explain.example import Candidates, Example
 from nnspec.views.explain.layer_values import LayerValues
-from nnspec.views.explain.notation import figure, translate
+from nnspec.views.explain.notation import translate
 from nnspec.views.explain.sums import Sums
 
 CONFORMANCE = sorted((Path(__file__).parents[1] / "conformance").glob("*/*.yaml"))
@@ -37,19 +36,6 @@ return { verdict: elements.verdict.textContent, worked, changes, spec: download.
 """
 
 
-def run(browser, page, script):
-    """`script` has each of the page's modules under its name, and takes the place of the main one."""
-    data, modules = re.findall(r"<script[^>]*>(.*?)</script>", page, re.DOTALL)
-    modules = modules[: modules.index("const $main =")]
-    names = ", ".join(f"{name} = ${name}" for name in re.findall(r"^const \$(\w+) =", modules, re.MULTILINE))
-    return browser.value(f"""(() => {{
-        const elements = {{ data: {{ textContent: {json.dumps(data)} }}, verdict: {{}} }};
-        const document = {{ getElementById: id => elements[id] }};
-        {modules}
-        {{ const {names}; {script} }}
-    }})()""")
-
-
 def explained(example, key, cell):
     entry = example.network.names[key]
     values = LayerValues(example, example.network.graph.nodes[entry.owner])
@@ -59,7 +45,7 @@ def explained(example, key, cell):
 
 
 def check(browser, net, x=None):
-    found = run(browser, net.draw(x=x).html(), TOUR)
+    found = browser.run(net.draw(x=x).html(), TOUR)
     assert found["verdict"].count("gave the same bits") and "not hold" not in found["verdict"]
 
     example = Example(Candidates.of(net, x, None), 1, 6)
@@ -110,27 +96,3 @@ def test_random_networks(browser, seed):
 
 def test_kinds_that_no_view_has_heard_of(browser, new_kind):
     check(browser, new_kind, [3, 1])
-
-
-def test_figures_are_written_as_in_python(browser):
-    rng = np.random.default_rng(0)
-    values = [
-        *(rng.normal(size=300) * 10.0 ** rng.integers(-9, 22, 300)),
-        *(rng.integers(-999, 999, 300) / 16),
-    ]
-    values += [0.0, 0.99999999, 999999.5, 9.9999999e-5, 1e16, 5e-324, 250.0, 1.5e6]
-    cases = [(float(value), digits) for value in values for digits in (1, 2, 4, 6, 12, 17)]
-    page = nnspec.load("example:xor").draw().html()
-    found = run(browser, page, f"return {json.dumps(cases)}.map(each => figures.figure(...each));")
-    assert found == [figure(*case) for case in cases]
-
-
-def test_a_contour_encloses_what_is_inside(browser):
-    """A ring between two circles, whose area is known."""
-    script = """
-        const off = node => Math.abs(Math.hypot((node % 41) / 40 - 0.5, Math.floor(node / 41) / 40 - 0.5) - 0.3) - 0.1;
-        return contours.contour(41, node => off(node) < 0, node => Math.abs(off(node)));"""
-    path = run(browser, nnspec.load("example:xor").draw().html(), script)
-    loops = [np.array(loop.split(), float).reshape(-1, 2).T for loop in re.findall("M(.*?)z", path)]
-    areas = sorted(abs(x @ np.roll(y, 1) - y @ np.roll(x, 1)) / 2 for x, y in loops)
-    assert areas == pytest.approx([np.pi * 0.2**2, np.pi * 0.4**2], rel=0.01)

@@ -99,8 +99,12 @@ def _loss_axis(losses: list[float]) -> _Axis:
     return _Axis(ticks[0], ticks[-1], ticks)
 
 
+def round_step(least: float) -> float:
+    """1, 2 or 5 times a power of ten."""
+    return next(s for m in (1, 2, 5, 10) if (s := m * 10.0 ** math.floor(math.log10(least))) >= least)
+
+
 def round_steps(low: float, high: float, least: float = 0) -> list[float]:
-    """Multiples of 1, 2 or 5 times a power of ten that take in `low` and `high`."""
-    rough = max((high - low) / 7, least)
-    step = next(s for m in (1, 2, 5, 10) if (s := m * 10.0 ** math.floor(math.log10(rough))) >= rough)
+    """Multiples of a round step that take in `low` and `high`."""
+    step = round_step(max((high - low) / 7, least))
     return [index * step for index in range(math.floor(low / step), math.ceil(high / step) + 1)]

@@ -16,7 +16,7 @@ from nnspec.views.draw.channels import Border
 from nnspec.views.draw.marks import Mark, unmarked
 
 _GUTTER, _LARGEST_CELL, _SMALLEST_CELL, _THINNEST = 6, 32, 2, 14
-_SMALLEST_WRITTEN_CELL, _LONGEST_UNFOLDED = 17, 16
+SMALLEST_WRITTEN_CELL, _LONGEST_UNFOLDED = 17, 16
 _MOST_FULL_CELLS, _FULL_SIDE = 150, 404
 Box = tuple[float, float, float, float]
 
@@ -142,7 +142,7 @@ class HeatMap:
                 parts.append(svg.element("rect", **box, fill=colours.shade(0)))
                 parts.append(svg.element("g", runs, transform=placed, shape_rendering="crispEdges"))
             parts.append(svg.element("rect", **box, fill="none", stroke=svg.OUTLINE))
-        if values is not None and min(width, height) >= _SMALLEST_WRITTEN_CELL:
+        if values is not None and min(width, height) >= SMALLEST_WRITTEN_CELL:
             parts += self._figures(values, x, y, peak, zero)
         return "".join(borders) + mark("".join(parts), "heat", zero=zero, **self._grid(x, y))
 

@@ -16,7 +16,7 @@ from nnspec.views.explain.example import value_labels
 from nnspec.views.explain.notation import abridged, left_out
 
 MOST_LAYERS, MOST_NEURONS, MOST_TERMS = 36, 10, 12
-_MOST_NEURONS_OF_A_CHOSEN_LAYER, _MOST_TERMS_OF_A_CHOSEN_NEURON = 256, 4096
+_MOST_NEURONS_OF_A_CHOSEN_LAYER, MOST_TERMS_OF_A_CHOSEN_NEURON = 256, 4096
 _MOST_LINES, _MOST_LINES_OF_A_CHOSEN_LAYER = (6, 6), (32, 16)
 
 Neuron = str | int | tuple[int, ...]
@@ -48,7 +48,7 @@ def choose(network: BaseNetwork, layers: Sequence[str], neurons: Sequence[Neuron
     kept = abridged(len(shown), max(MOST_LAYERS, len(layers)))
     return Selection(
         [left_out(len(shown), kept, "layers") if index is None else shown[index] for index in kept],
-        _MOST_TERMS_OF_A_CHOSEN_NEURON if neurons else MOST_TERMS,
+        MOST_TERMS_OF_A_CHOSEN_NEURON if neurons else MOST_TERMS,
         _MOST_LINES_OF_A_CHOSEN_LAYER if layers and not neurons else _MOST_LINES,
         is_whole=not layers and not neurons,
         has_matrices=not neurons,

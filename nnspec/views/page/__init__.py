@@ -12,20 +12,21 @@ from nnspec.errors import InputError, NnspecWarning
 from nnspec.ir.names import LOSS
 from nnspec.ir.steps import cost, operations
 from nnspec.network import BaseNetwork
-from nnspec.views.draw import colours, svg
+from nnspec.views.draw import colours as colours
+from nnspec.views.draw import svg
 from nnspec.views.draw.marks import Mark, unmarked
 from nnspec.views.draw.scene import Scene, title_of
 from nnspec.views.explain.example import Candidates, Example
 from nnspec.views.explain.notation import printable
-from nnspec.views.explain.working import DEEPEST
+from nnspec.views.explain.working import DEEPEST as DEEPEST
 from nnspec.views.page.bundle import bundle, resource
 from nnspec.views.page.download import spec_template
 from nnspec.views.page.entries import described
 from nnspec.views.page.machine import Machine
-from nnspec.views.page.rows import offered, replayed
-from nnspec.views.plot.panels import PALETTE
+from nnspec.views.page.rows import held
+from nnspec.views.page.rules import rules
 
-_MOST_MEGABYTES, _MOST_WORK, _MOST_TERMS = 32, 2e9, 4096
+_MOST_MEGABYTES, _MOST_WORK = 32, 2e9
 _WITHOUT_SCRIPTS = (
     "This page runs its network in JavaScript. Where that is blocked, it shows only the picture."
 )
@@ -56,16 +57,13 @@ def page(
 
     picture = _picture(Scene(network, own, circle_digits, mark=mark), example, mark)
     data = described(example, machine) | {
-        "rows": offered(own, row, labels) | {"areGiven": rows is not None},
-        "replay": replayed(own),
+        "rows": held(own, row, labels) | {"areGiven": rows is not None},
         "loss": network.names.views[LOSS].buffer if network.names.scoring else None,
         "spec": spec_template(network),
         "fileName": (re.sub(r"[^\w-]+", "_", network.spec.name or "")[:60] or "network") + ".yaml",
         "digits": digits,
         "circleDigits": circle_digits,
-        "deepest": DEEPEST,
-        "mostTerms": _MOST_TERMS,
-        "colours": _colours(),
+        "rules": rules(),
     }
     scripts = f'<script type="application/json" id="data">{machine.json(data)}</script>\n'
     code = bundle("scripts/main.js", {"machine.js": machine.module()})
@@ -109,18 +107,6 @@ def _first_row(network: BaseNetwork) -> Candidates | None:
             continue
         return rows
     return None
-
-
-def _colours() -> dict[str, object]:
-    lines = {"ink": svg.INK, "muted": svg.MUTED, "outline": svg.OUTLINE, "rule": svg.RULE}
-    shades = [*map(colours.shade, range(-colours.STEPS, colours.STEPS + 1))]
-    return {
-        **lines,
-        "negative": colours.NEGATIVE,
-        "positive": colours.POSITIVE,
-        "shades": shades,
-        "palette": PALETTE,
-    }
 
 
 def _document(network: BaseNetwork, picture: tuple[str, str], notice: str, scripts: str) -> str:

@@ -16,15 +16,16 @@ from nnspec.trace import require_finite
 from nnspec.typing import Array
 from nnspec.views.draw import svg
 from nnspec.views.draw.saving import png, save_picture
+from nnspec.views.draw.scene import title_of
 from nnspec.views.draw.winners import has_winner
 from nnspec.views.explain.example import Candidates, place, require_count, value_labels
-from nnspec.views.explain.notation import printable
+from nnspec.views.explain.notation import printable as printable
 from nnspec.views.explain.selection import named_layers
 from nnspec.views.plot.panels import KEY_WIDTH, PALETTE, ClassMap, Curves, Frame, Panel, ValueMap
 from nnspec.views.plot.sweep import choose_axes, points_along, sweep
 from nnspec.wording import counted
 
-_MOST_ROWS, _MOST_UNITS, _MOST_LARGE_MAPS = 2000, 64, 2
+_MOST_ROWS, MOST_UNITS, MOST_LARGE_MAPS = 2000, 64, 2
 _MARGIN, _LEFT, _SMALL_LEFT, _SMALL_SIDE, _MAP_WIDTH, _CURVE_WIDTH, _HEIGHT = 24, 92, 52, 124, 440, 600, 440
 
 Group = tuple[str, list[Panel]]
@@ -48,7 +49,7 @@ class Plot:
         rows = None if is_bare and not network.spec.has_free_lengths else Candidates.of(network, x, None)
         self._network = network = rows.network if rows else network
         self._axes = axes = choose_axes(network, rows.inputs if rows else None, over, ranges)
-        self.title = printable(network.spec.name or "") or "Network"
+        self.title = title_of(network)
         self._notes: list[str] = []
         self._places, self._targets = np.empty((0, len(axes))), dict[str, Array]()
         base = {
@@ -96,7 +97,7 @@ class Plot:
         races: dict[str, list[Array]] = {name: [] for name in choosing}
         for block in sweep(network, base, self._axes, side, names):
             for name, rows in block.items():
-                firsts[name].append(rows[:, :_MOST_UNITS].copy())
+                firsts[name].append(rows[:, :MOST_UNITS].copy())
                 if name in choosing:
                     races[name].append(_race(rows, choosing[name]))
         found = {name: np.concatenate(blocks) for name, blocks in firsts.items()}
@@ -116,7 +117,7 @@ class Plot:
                 yield "", [Curves(labels[0] if count == 1 else output.key, labels, values, targets)]
             else:
                 heading, panels = self._units(output.name, output.key, values, targets)
-                yield "" if count <= _MOST_LARGE_MAPS else heading, panels
+                yield "" if count <= MOST_LARGE_MAPS else heading, panels
         for name, layer in units.items():
             heading, panels = self._units(name, layer, found[name], None)
             yield f"Layer {heading}", panels
@@ -135,9 +136,9 @@ class Plot:
     def _labels(self, name: str, owner: str) -> Sequence[str]:
         view = self._network.names.views[name]
         numbered = [
-            owner + place(cell, view.shape) * (view.size > 1) for cell in range(min(view.size, _MOST_UNITS))
+            owner + place(cell, view.shape) * (view.size > 1) for cell in range(min(view.size, MOST_UNITS))
         ]
-        return value_labels(self._network).get(view.buffer, numbered)[:_MOST_UNITS]
+        return value_labels(self._network).get(view.buffer, numbered)[:MOST_UNITS]
 
     def _units(self, name: str, owner: str, values: Array, targets: Array | None) -> Group:
         panels: list[Panel] = []

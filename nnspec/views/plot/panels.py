@@ -8,7 +8,7 @@ import numpy as np
 
 from nnspec.typing import Array
 from nnspec.views.draw import colours, svg
-from nnspec.views.draw.curves import round_steps
+from nnspec.views.draw.curves import round_step, round_steps
 from nnspec.views.explain.notation import figure
 from nnspec.views.plot.regions import outlines
 from nnspec.views.plot.sweep import Axis
@@ -26,10 +26,10 @@ PALETTE = (
     "#b8ab00",
     "#444b53",
 )
-_DASHES = (None, "9 5", "2 5", "12 4 2 4")
+DASHES = (None, "9 5", "2 5", "12 4 2 4")
 _CORNERS = (0, 4, 3)
-_BANDS, _KEY_LINE, KEY_WIDTH, _LARGEST = 8, 22, 170, 1e300
-_POLE = 20
+BANDS, _KEY_LINE, KEY_WIDTH, _LARGEST = 8, 22, 170, 1e300
+POLE = 20
 """How many times the range of most values the whole range may be."""
 
 
@@ -66,7 +66,7 @@ class Curves(NamedTuple):
 
     def draw(self, frame: Frame, axes: Sequence[Axis], rows: Array) -> Iterator[str]:
         (across,) = axes
-        ticks = round_steps(*_extent(self.values, self.targets))
+        ticks = round_steps(*extent(self.values, self.targets))
         up = Axis(self.title, "", 0, ticks[0], ticks[-1])
         for tick in _ticks(up, frame):
             y, colour = float(frame.y(tick, up)), "#e4e8ec" if tick else svg.RULE
@@ -83,7 +83,7 @@ class Curves(NamedTuple):
             pen: svg.Attributes = {
                 "stroke": PALETTE[kind],
                 "stroke_width": 2.5,
-                "stroke_dasharray": _DASHES[index % len(_DASHES)],
+                "stroke_dasharray": DASHES[index % len(DASHES)],
                 "stroke_linejoin": "round",
             }
             if self.targets is not None:
@@ -106,10 +106,10 @@ class ValueMap(NamedTuple):
 
     def draw(self, frame: Frame, axes: Sequence[Axis], rows: Array) -> Iterator[str]:
         grid = _finite(self.values).reshape(math.isqrt(len(self.values)), -1)
-        low, high = _extent(grid, self.targets)
+        low, high = extent(grid, self.targets)
         palest = min(max(0, low), high)
         reach = max(high - palest, palest - low)
-        step = round_steps(0, reach * 7 / _BANDS)[1]
+        step = round_step(reach / BANDS)
         bands = range(round(low / step), round(high / step) + 1)
 
         def shade(band: int) -> str:
@@ -130,8 +130,8 @@ class ValueMap(NamedTuple):
                 yield _marker(x, y, len(rows), 0, fill=shade(round(float(self.targets[index]) / step)))
         if frame.is_small:
             known = grid[np.isfinite(grid)]
-            extent = f"{figure(known.min(), 3)} to {figure(known.max(), 3)}" if known.size else "not finite"
-            yield svg.text(extent, frame.left + frame.width / 2, frame.bottom + 30, 12, fill=svg.MUTED)
+            span = f"{figure(known.min(), 3)} to {figure(known.max(), 3)}" if known.size else "not finite"
+            yield svg.text(span, frame.left + frame.width / 2, frame.bottom + 30, 12, fill=svg.MUTED)
             return
         height = min(frame.height / len(bands), 30)
         for index, band in enumerate(reversed(bands)):
@@ -160,7 +160,7 @@ class ClassMap(NamedTuple):
         yield _paper(frame, svg.RULE)
         for each, kind in kinds.items():
             inside = (winners == each) & ~np.isnan(leads)
-            yield _region(frame, inside, leads, fill=_tint(kind), stroke=svg.INK, stroke_width=1.2)
+            yield _region(frame, inside, leads, fill=tint(kind), stroke=svg.INK, stroke_width=1.2)
         yield from _axes(frame, *axes)
         for index, (x, y) in enumerate(_places(frame, axes, rows)):
             if self.targets is None:
@@ -170,7 +170,7 @@ class ClassMap(NamedTuple):
         most = int(frame.height // _KEY_LINE) - 1
         for index, (each, kind) in enumerate(list(kinds.items())[:most]):
             x, y = frame.right + 16, frame.top + 10 + index * _KEY_LINE
-            yield svg.element("rect", x=x, y=y - 9, width=26, height=18, fill=_tint(kind))
+            yield svg.element("rect", x=x, y=y - 9, width=26, height=18, fill=tint(kind))
             yield "" if self.targets is None else _marker(x + 13, y, 100, kind)
             yield _key_text(self.names[each], frame, y)
         if len(kinds) > most:
@@ -184,10 +184,10 @@ def _finite(values: Array) -> Array:
     return np.where(abs(wide := values.astype(np.float64)) < _LARGEST, wide, np.nan)
 
 
-def _extent(values: Array, targets: Array | None) -> tuple[float, float]:
+def extent(values: Array, targets: Array | None) -> tuple[float, float]:
     """Without the tip of a pole, which would flatten all else. Never empty, so that a constant has an axis too."""
     known = values[np.isfinite(_finite(values))].astype(np.float64)
-    if known.size and 0 < _POLE * np.ptp(most := np.percentile(known, (2, 98))) < np.ptp(known):
+    if known.size and 0 < POLE * np.ptp(most := np.percentile(known, (2, 98))) < np.ptp(known):
         known = most
     known = (
         known if targets is None else np.append(known, targets.astype(np.float64).clip(-_LARGEST, _LARGEST))
@@ -263,7 +263,7 @@ def _corners(line: Array) -> Array:
     return np.asarray(line[abs(before[:, 0] * after[:, 1] - before[:, 1] * after[:, 0]) > 1e-4])
 
 
-def _tint(kind: int) -> str:
+def tint(kind: int) -> str:
     return (
         "#"
         + bytes(

@@ -14,8 +14,8 @@ from nnspec.trace import rows_at_once
 from nnspec.typing import Array
 from nnspec.views.explain.example import place
 
-_WITHOUT_ROWS, _MARGIN, _FARTHEST = (-3.0, 3.0), 0.15, 1e30
-_POINTS = {1: (101, 601), 2: (21, 161)}
+WITHOUT_ROWS, MARGIN, _FARTHEST = (-3.0, 3.0), 0.15, 1e30
+POINTS = {1: (101, 601), 2: (21, 161)}
 """The fewest and the most along each axis, of a curve and of a map."""
 _MOST_COST = 2e10
 """In multiply-adds, for a second or two."""
@@ -60,10 +60,10 @@ def choose_axes(
         raise InputError("the values that are not plotted come from a row; give one (--input)")
     axes = []
     for (each, cell), ends in zip(chosen, _ranges(ranges, len(chosen)), strict=True):
-        axis = Axis(label_of(each, cell), each.name, cell, *_WITHOUT_ROWS)
+        axis = Axis(label_of(each, cell), each.name, cell, *WITHOUT_ROWS)
         if each.name in network.graph.tokens:
             raise InputError(f"{axis.label} is a token, and a plot runs over numbers")
-        low, high = ends or (_around(axis.of(inputs)) if inputs else _WITHOUT_ROWS)
+        low, high = ends or (_around(axis.of(inputs)) if inputs else WITHOUT_ROWS)
         if (dtype := network.names[each.name].dtype).kind != "f":
             least, most = np.iinfo(dtype).min, np.iinfo(dtype).max
             if ends and (low < least or high > most):
@@ -115,7 +115,7 @@ def _ranges(given: Any, count: int) -> list[list[float]]:
 
 def _around(places: Array) -> tuple[float, float]:
     low, high = float(places.min()), float(places.max())
-    margin = _MARGIN * (high - low) or max(abs(low), _WITHOUT_ROWS[1])
+    margin = MARGIN * (high - low) or max(abs(low), WITHOUT_ROWS[1])
     return low - margin, high + margin
 
 
@@ -123,7 +123,7 @@ def points_along(network: BaseNetwork, axes: int) -> int:
     """Fewer for a network that takes long."""
     steps = operations(step for node in network.layers for step in node.steps)
     affordable = _MOST_COST / (1 + sum(map(cost, steps)))
-    return int(np.clip(affordable ** (1 / axes), *_POINTS[axes]))
+    return int(np.clip(affordable ** (1 / axes), *POINTS[axes]))
 
 
 def sweep(

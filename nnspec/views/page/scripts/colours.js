@@ -1,15 +1,18 @@
 // The colours of nnspec's pictures: orange below zero, and blue above.
 
-import { data } from "./data.js";
+import { rules } from "./data.js";
 
-export const { ink, muted, outline, rule, negative, positive, shades, palette } = data.colours;
+export const { ink, muted, outline, rule, palette } = rules;
+const { negative, positive, shades, inks } = rules;
 export const STEPS = (shades.length - 1) / 2;
 
+const nearestEven = x => (Math.abs(x % 1) === 0.5 ? 2 * Math.round(x / 2) : Math.round(x));
+
 /** A whole number from −STEPS to STEPS, whose ends stand for ±`peak`. What is no number stays NaN. */
-export const levelOf = (value, peak) => Math.max(-STEPS, Math.min(STEPS, Math.round((value / (peak || 1)) * STEPS)));
+export const levelOf = (value, peak) => Math.max(-STEPS, Math.min(STEPS, nearestEven((value / (peak || 1)) * STEPS)));
 
 export const shade = level => shades[level + STEPS] ?? rule;
-export const inkOn = level => (Math.abs(level) > 0.7 * STEPS ? "#fff" : "#000");
+export const inkOn = level => inks[level + STEPS] ?? ink;
 export const signColour = value => (value > 0 ? positive : value < 0 ? negative : rule);
 
 /** The least and the greatest of the finite values. */

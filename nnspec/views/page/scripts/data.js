@@ -2,6 +2,7 @@
 // That module is no file here. It is printed for each network, and has all of its arithmetic.
 
 export const data = JSON.parse(document.getElementById("data").textContent);
+export const rules = data.rules;
 export const inputs = data.entries.filter(entry => entry.kind === "input");
 
 const entries = new Map(data.entries.map(entry => [entry.array, entry]));

@@ -5,7 +5,7 @@ export const byId = id => document.getElementById(id);
 export function setAttributes(element, attributes) {
   for (const [name, value] of Object.entries(attributes)) {
     if (typeof value === "function") element.addEventListener(name.slice("on".length), value);
-    else if (value === undefined || value === false) element.removeAttribute(name);
+    else if ((value ?? false) === false) element.removeAttribute(name);
     else element.setAttribute(name, value);
   }
   return element;

@@ -41,7 +41,7 @@ export function specText() {
     return valueText(array, shape, " ".repeat(indent.length));
   });
   const given = inputs.map(({ key, array, shape }) => [key, array, shape]);
-  const known = [...given, ...data.replay.expected].filter(([, array]) => arrays[array].every(Number.isFinite));
+  const known = [...given, ...data.rows.replay.expected].filter(([, array]) => arrays[array].every(Number.isFinite));
   const record = known.map(
     ([name, array, shape]) => `  ${JSON.stringify(name)}:${valueText(array, [1, ...shape], "  ")}\n`,
   );

@@ -48,7 +48,9 @@ function rounded(value, digits) {
 export function short(value) {
   const size = Math.abs(value);
   if (!(size < 99999.5)) return figure(value, 2);
-  const text = value.toFixed(size < 10 ? 2 : size < 100 ? 1 : 0).replace(/^-(?=[0.]*$)/, "");
+  const places = size < 10 ? 2 : size < 100 ? 1 : 0;
+  const near = size < 0.1 ? value : rounded(value, Math.floor(Math.log10(size)) + 1 + places);
+  const text = near.toFixed(places).replace(/^-(?=[0.]*$)/, "");
   return Math.abs(Number(text) - value) <= 1e-7 * size ? figure(Number(text), 6) : text.replace("-", MINUS);
 }
 

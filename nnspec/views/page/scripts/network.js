@@ -60,12 +60,12 @@ function changeable(array) {
 /** One row of a table that has all its rows in a flat array. */
 export const rowOf = (table, row, size) => arrays[table].subarray(row * size, (row + 1) * size);
 
-export function load(rows, row) {
-  for (const [array, table] of rows.values) arrays[array].set(rowOf(table, row, arrays[array].length));
+export function load(row) {
+  for (const [array, table] of data.rows.values) arrays[array].set(rowOf(table, row, arrays[array].length));
 }
 
 export function takeRow(row) {
-  load(data.rows, row);
+  load(row);
   Object.assign(state, { row, isEdited: false });
   announce("input");
 }
@@ -80,10 +80,9 @@ export function reset() {
 /** Let `work` run the network on other inputs. Afterwards all values are the reader's again. */
 export function borrow(work) {
   const saved = inputs.map(input => arrays[input.array].slice());
-  const result = work();
+  work();
   inputs.forEach((input, at) => arrays[input.array].set(saved[at]));
   run();
-  return result;
 }
 
 /** The real number that a cell stands for. */

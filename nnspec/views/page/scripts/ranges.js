@@ -1,16 +1,12 @@
 // How far a slider or an axis runs, and where its ticks are.
 
 import { extentOf, peakOf } from "./colours.js";
-import { data } from "./data.js";
+import { data, rules } from "./data.js";
 import { arrays } from "./machine.js";
 import { range, sizeOf } from "./views.js";
 
-const MARGIN = 0.15;
-const WITHOUT_ROWS = 3;
 const LARGEST = 1e290;
 const SAMPLE = 600;
-/** How many times the range of most values the whole range may be. */
-const POLE = 20;
 
 /** 1, 2 or 5 times a power of ten. */
 export function roundStep(least) {
@@ -59,7 +55,7 @@ function aroundRows(entry, cell) {
   const areAlike =
     entry.shape.length > 1 || sizeOf(entry.shape) > 16 || table.every(value => value === 0 || value === 1);
   if (areAlike) [low, high] = [least, most];
-  const margin = MARGIN * (high - low) || Math.max(Math.abs(low), WITHOUT_ROWS);
+  const margin = rules.margin * (high - low) || Math.max(Math.abs(low), rules.withoutRows);
   return [low - margin, high + margin];
 }
 
@@ -80,7 +76,7 @@ export function spanOf(lists, targets = []) {
   const sample = Float64Array.from(lists.flatMap(sampled)).sort();
   const [least, most] = [0.02, 0.98].map(share => sample[Math.round(share * (sample.length - 1))]);
   const whole = extentOf(lists.flatMap(extentOf));
-  const hasPole = most > least && POLE * (most - least) < whole[1] - whole[0];
+  const hasPole = most > least && rules.pole * (most - least) < whole[1] - whole[0];
   const ends = extentOf([...(hasPole ? [least, most] : whole), ...targets]);
   const [low, high] = ends.map(end => Math.max(-LARGEST, Math.min(end, LARGEST)));
   if (high - low > 1e-5 * Math.max(-low, high, 1 / LARGEST)) return [low, high];

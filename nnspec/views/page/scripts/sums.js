@@ -1,14 +1,14 @@
 // A cell's worked sum: the patterns that Python made from the network's steps, filled in with the present values.
 // It only reads. Every figure, the results too, is one that the machine has computed.
 
-import { data, entryOf } from "./data.js";
+import { data, entryOf, rules } from "./data.js";
 import { figure, figureAt } from "./figures.js";
 import { arrays } from "./machine.js";
 import { realOf } from "./network.js";
 import { leading, number, operations, term, total } from "./terms.js";
 import { indexText, labelOf, place, range, sizeOf, unravel } from "./views.js";
 
-const { deepest, mostTerms } = data;
+const { deepest, mostTerms } = rules;
 
 const writers = new Map();
 for (const step of data.steps) writers.set(step[0][0], [...(writers.get(step[0][0]) ?? []), step]);

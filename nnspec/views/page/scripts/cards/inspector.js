@@ -1,11 +1,11 @@
 // The card below the picture: the chosen cell's sum, and a field for each weight in it.
 
 import { data, entryOf } from "../data.js";
-import { byId, html, options, setAttributes } from "../dom.js";
+import { byId, html, options } from "../dom.js";
 import { choose, onChange, state } from "../network.js";
 import { sumFor, workedSum } from "../sums.js";
-import { indexText, ravel, unravel } from "../views.js";
-import { field } from "./fields.js";
+import { indexText, ravel, sizeOf, unravel } from "../views.js";
+import { complain, field } from "./fields.js";
 
 const MOST_FIELDS = 32;
 const LONGEST_LABEL = 28;
@@ -50,14 +50,15 @@ function newFields(groups) {
 }
 
 function startPicker() {
-  const [name, index] = [byId("name"), byId("index")];
+  const [name, index, message] = ["name", "index", "misfit"].map(byId);
   name.append(...options(data.entries.map(entry => entry.name)));
   name.addEventListener("change", () => choose({ entry: data.entries[name.value], cell: 0 }, true));
   index.addEventListener("input", () => {
     const entry = data.entries[name.value];
-    const typed = (index.value.match(/\d+/g) ?? []).map(Number);
+    const typed = (index.value.match(/[^\s,[\]]+/g) ?? []).map(word => (/^\d+$/.test(word) ? Number(word) : NaN));
     const fits = typed.length === entry.shape.length && typed.every((at, axis) => at < entry.shape[axis]);
-    setAttributes(index, { "aria-invalid": !fits });
+    const [first, last] = [0, sizeOf(entry.shape) - 1].map(cell => unravel(cell, entry.shape).join(", "));
+    complain(index, message, fits ? "" : `Give an index from [${first}] to [${last}].`);
     if (fits) choose({ entry, cell: ravel(typed, entry.shape) }, true);
   });
 
@@ -67,7 +68,8 @@ function startPicker() {
       .filter(Boolean)
       .join(", ");
     if (document.activeElement === index) return;
-    setAttributes(index, { "aria-invalid": false }).value = unravel(cell, entry.shape).join(", ");
+    complain(index, message, "");
+    index.value = unravel(cell, entry.shape).join(", ");
   };
 }
 

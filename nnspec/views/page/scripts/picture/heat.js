@@ -1,11 +1,10 @@
 // A heat map in the picture. Python has chosen its tiles, and which cell each row and column of them shows.
 
 import { inkOn, levelOf, outline, peakOf, shade } from "../colours.js";
+import { rules } from "../data.js";
 import { figureWidth, svg, svgText } from "../dom.js";
 import { short } from "../figures.js";
 import { arrays } from "../machine.js";
-
-const SMALLEST_WRITTEN_CELL = 17;
 
 export class HeatMap {
   constructor({ array, zero, scale, tiles, rows, columns, size: [width, height], last }) {
@@ -69,7 +68,7 @@ export class HeatMap {
   /** Each cell's number, if all of them fit and two decimals tell something. */
   #figures(values, level, peak) {
     const { width, height } = this;
-    if (Math.min(width, height) < SMALLEST_WRITTEN_CELL || (peak > 0 && peak < 0.05)) return [];
+    if (Math.min(width, height) < rules.smallestWrittenCell || (peak > 0 && peak < 0.05)) return [];
     const texts = this.spots.map(({ cell }) => short(values[cell]));
     const size = Math.min(12, height - 6, (width - 4) / Math.max(...texts.map(figureWidth)));
     if (size < 9) return [];

@@ -1,12 +1,11 @@
 // A panel of curves over one of the input's values.
 
 import { ink, rule } from "../colours.js";
+import { rules } from "../data.js";
 import { html, svg } from "../dom.js";
 import { rounded, shareOf, spanOf, ticks } from "../ranges.js";
 import { range } from "../views.js";
 import { colourOf, extentText, keyItem } from "./frame.js";
-
-const DASHES = [undefined, "7 4", "2 4", "10 3 2 3"];
 
 /** The drawing and its key. `targetOf(row, unit)` is given if the rows have targets. */
 export function curves(frame, names, units, targetOf) {
@@ -14,7 +13,7 @@ export function curves(frame, names, units, targetOf) {
   frame.upright = rounded(spanOf(units, targets), 7);
   const kindOf = unit => (units.length > 1 ? unit : 1);
   const stroke = (unit, d) => {
-    const pen = { stroke: colourOf(kindOf(unit)), "stroke-dasharray": DASHES[unit % DASHES.length] };
+    const pen = { stroke: colourOf(kindOf(unit)), "stroke-dasharray": rules.dashes[unit % rules.dashes.length] };
     return svg("path", { d, fill: "none", "stroke-width": 2.2, "stroke-linejoin": "round", ...pen });
   };
   const rowMarks = each => {

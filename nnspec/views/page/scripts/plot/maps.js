@@ -2,14 +2,14 @@
 // Each gives a drawing and its key. `targetOf(row)` is given if the rows have targets.
 
 import { ink, palette, rule, shade, STEPS } from "../colours.js";
+import { rules } from "../data.js";
 import { html, svg } from "../dom.js";
 import { figure } from "../figures.js";
 import { roundStep, spanOf } from "../ranges.js";
 import { range } from "../views.js";
 import { contour } from "./contours.js";
-import { colourOf, extentText, keyItem, marker } from "./frame.js";
+import { extentText, keyItem, marker } from "./frame.js";
 
-const BANDS = 8;
 const MOST_KEYS = 12;
 
 /** The paths fill a unit square. Grey shows where no value is finite. */
@@ -24,7 +24,7 @@ export function valueMap(frame, values, targetOf) {
   const [low, high] = spanOf([values]);
   const palest = Math.min(Math.max(0, low), high);
   const reach = Math.max(high - palest, palest - low);
-  const step = roundStep(Math.max(reach, 0.75 * (high - low)) / BANDS);
+  const step = roundStep(reach / rules.bands);
   const first = Math.round(low / step);
   const bands = range(Math.round(high / step) - first + 1).map(at => first + at);
 
@@ -54,7 +54,7 @@ export function classMap(frame, names, { winners, leads }, targetOf) {
   const classes = [...new Set([...winners, ...wanted])].sort((a, b) => a - b);
   // A class keeps its colour from plot to plot, where there are enough for all.
   const kindOf = each => (names.length <= palette.length ? each : classes.indexOf(each));
-  const tintOf = each => `color-mix(in srgb, ${colourOf(kindOf(each))} 30%, white)`;
+  const tintOf = each => rules.tints[kindOf(each) % palette.length];
 
   function region(each) {
     const isInside = node => winners[node] === each && Number.isFinite(leads[node]);

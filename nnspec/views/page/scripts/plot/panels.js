@@ -1,7 +1,7 @@
 // Which panels an output or a layer gets, and a panel's place on the page, with the ring at the present input.
 
 import { palette } from "../colours.js";
-import { data } from "../data.js";
+import { data, rules } from "../data.js";
 import { html, onDrag } from "../dom.js";
 import { arrays } from "../machine.js";
 import { setCell } from "../network.js";
@@ -11,7 +11,6 @@ import { curves } from "./curves.js";
 import { Frame } from "./frame.js";
 import { classMap, valueMap } from "./maps.js";
 
-const MOST_LARGE_MAPS = 2;
 const STEPS_OF_A_DRAG = 300;
 
 /** For what a sweep has gathered: each panel's frame, its drawing and its key. */
@@ -36,7 +35,7 @@ export function panelsOf(gathered, grid) {
     return [[frame, ...curves(frame, names, units, targetOf)]];
   }
   return units.map((values, unit) => {
-    const frame = new Frame(grid, names[unit], !isOutput || size > MOST_LARGE_MAPS);
+    const frame = new Frame(grid, names[unit], !isOutput || size > rules.mostLargeMaps);
     const own = targetOf && (row => targetOf(row, unit));
     return [frame, ...(isMap ? valueMap(frame, values, own) : curves(frame, [names[unit]], [values], own))];
   });

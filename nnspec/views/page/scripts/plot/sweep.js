@@ -1,14 +1,14 @@
 // What the network gives along one of its input's values, or over two. The rest of the input stays as it is.
 
+import { rules } from "../data.js";
 import { arrays, run } from "../machine.js";
 import { borrow, classOf, realOf } from "../network.js";
 import { range, sizeOf } from "../views.js";
 
-const MOST_UNITS = 64;
 const SLICE = 8;
 const PATIENCE = 2000;
 const PAUSE = 120;
-const SIDES = { 1: [31, 121, 601], 2: [11, 21, 41, 81, 161] };
+const COARSE_SIDES = { 1: [31, 121], 2: [11, 21, 41, 81] };
 
 /** Milliseconds for one point, as last measured. */
 let cost = 0.02;
@@ -16,7 +16,7 @@ let timer;
 
 /** For each of an entry's first units, its value at each point. For classes, also the winner and its lead. */
 function gatherer(entry, points) {
-  const units = range(Math.min(sizeOf(entry.shape), MOST_UNITS)).map(() => new Float64Array(points));
+  const units = range(Math.min(sizeOf(entry.shape), rules.mostUnits)).map(() => new Float64Array(points));
   const [winners, leads] = entry.classes ? [new Int32Array(points), new Float64Array(points)] : [];
   function take(point) {
     for (let cell = 0; cell < units.length; cell++) units[cell][point] = realOf(entry, cell);
@@ -40,7 +40,7 @@ export const stopSweep = () => clearTimeout(timer);
  * The work is done in slices, so that the page keeps answering.
  */
 export function sweep(axes, entries, show) {
-  const sides = SIDES[axes.length];
+  const sides = [...COARSE_SIDES[axes.length], rules.mostPoints[axes.length]];
   const finestWithin = time => sides.findLast(side => side ** axes.length * cost <= time) ?? sides[0];
 
   function start(side) {
