@@ -2,6 +2,7 @@
 
 import math
 import mmap
+import os
 import struct
 import zlib
 from itertools import count, takewhile
@@ -38,6 +39,7 @@ def opened(source: IO[bytes]) -> Any:
 def check_heaps(file: IO[bytes]) -> None:
     """Attributes keep their text in heaps, and HDF5 loops for ever on one that has a stretch of zeros."""
     with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+        file.seek(0, os.SEEK_END)  # On Windows, mapping rewinds the file without telling its buffer.
         start = data.find(_HEAP)
         while start >= 0:
             end = min(start + _HEAP_HEADER.unpack_from(data, start)[1], len(data))
