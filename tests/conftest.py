@@ -1,3 +1,5 @@
+from contextlib import suppress
+
 import pytest
 from click.testing import CliRunner
 from hypothesis import HealthCheck, settings
@@ -28,9 +30,9 @@ def engine(request):
 @pytest.fixture
 def symlink():
     def make(link, target):
-        try:
+        with suppress(OSError):
             link.symlink_to(target)
-        except OSError:
+        if not link.is_symlink():  # Wine makes none, and reports no error.
             pytest.skip("this account may not make symbolic links")
 
     return make
