@@ -44,10 +44,12 @@ class Repeats:
                 return (x.shape if x.dtype == dtype else None), x
             if x.ndim != 1 or x.size > 64:
                 return x.shape, rounded(x, dtype)
-            form, x = list, x.tolist()
+            return x.shape, frombuffer(array(dtype.char, x.tolist()), dtype)
         if form is list and self._is_real and x and type(x[0]) in (float, int):
-            try:  # Unlike NumPy, this takes nothing but numbers, and does not warn of one that becomes infinite.
-                return (len(x),), frombuffer(array(dtype.char, x), dtype)
+            try:  # Unlike NumPy, `array` takes no text, and does not warn of a number that becomes infinite.
+                # It would drop an imaginary part, though. The sum is the quickest way to see that all are real.
+                if isinstance(sum(x, 0.0), float):
+                    return (len(x),), frombuffer(array(dtype.char, x), dtype)
             except (TypeError, OverflowError):
                 return None, x
         if form is dict or form is tuple:

@@ -1,5 +1,7 @@
 """A call like an earlier one takes a shortcut, and must give what the long way gives."""
 
+from decimal import Decimal
+
 import numpy as np
 import pytest
 from random_networks import network
@@ -61,3 +63,23 @@ def test_tokens_are_checked_every_time():
         for wrong in (5, -1, 0.5):
             with pytest.raises(InputError, match="a token is a whole number from 0 to 4"):
                 run(np.array([1.0, wrong]))
+
+
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        [1.0, np.complex128(1 + 2j)],
+        [1, Decimal(2)],
+        [1.0, "2"],
+        [1.0, np.ones(1)],
+        np.ma.masked_array([1.0, 2.0], [0, 1]),
+        np.ones(0, np.float32),
+    ],
+    ids=repr,
+)
+def test_what_is_refused_at_first_is_refused_later(wrong):
+    net = network({"seed": 1, "input": 2, "layers": [{"units": 1}]}, engine="native")
+    for run in (net, net.trace):
+        run([1.0, 2.0])
+        with pytest.raises(InputError):
+            run(wrong)
