@@ -15,6 +15,8 @@ would otherwise inherit half-made state, and locks whose owner it does not have.
 
 _POLL = 0.2
 """On Windows a wait without a time limit does not hear Ctrl-C."""
+_JOBS_AT_ONCE = 4
+"""How many jobs may have threads on loan. On a busy machine those linger, and each new job would start more."""
 
 
 class _Helper:
@@ -47,8 +49,11 @@ class _Helper:
                 _lent.remove(job)
                 _idle.append(self)
 
-        _lent.append(job)
-        self.begin(and_return)
+        self._busy.acquire()
+        try:
+            _lent.append(job)
+        finally:  # Even after Ctrl-C, or the job would count as lent for good.
+            self._jobs.put(and_return)
 
     def retire(self) -> None:
         """End the thread once its job has."""
@@ -113,9 +118,9 @@ def together(job: Callable[[], None], threads: int, cancel: Callable[[], None], 
 
 
 def lend(job: Callable[[], None], threads: int) -> None:
-    """Have so many other threads at `job`, counting those that still are, and do not wait for them."""
+    """Have up to so many other threads at `job`, counting those that still are, and do not wait for them."""
     if (missing := threads - _lent.count(job)) > 0:
-        for helper in _hire(missing):
+        for helper in _hire(min(missing, _JOBS_AT_ONCE * threads - len(_lent))):
             helper.lend(job)
 
 

@@ -200,7 +200,8 @@ class Structure:
                 except SpecError as error:
                     given = " and ".join(str(list(shape)) for shape in shapes)
                     raise InputError(f"the network cannot take rows of shape {given}: {error}") from None
-                vars(found := object.__new__(type(self))).update(vars(self))
+                # Sharing `known` would make a cycle, in which the weights outlive the network.
+                vars(found := object.__new__(type(self))).update(vars(self), _sized={})
                 found._use(graph)
             known[shapes] = found
             if len(known) > _MOST_SIZES:

@@ -1,10 +1,12 @@
 """The engines where the system is unkind, or the job is large."""
 
+import gc
 import os
 import subprocess
 import sys
 import textwrap
 import threading
+import time
 import tracemalloc
 
 import numpy as np
@@ -162,3 +164,38 @@ def test_gradients_of_wide_windows_take_memory_in_step_with_the_picture(engine, 
     finally:
         tracemalloc.stop()
     assert peak < 50 * x.nbytes  # A gradient for each cell of each window would take 195 times.
+
+
+def test_threads_on_loan_do_not_pile_up(monkeypatch):
+    """Each shape of call has a job of its own, and on a busy machine the threads leave them late."""
+    monkeypatch.setattr(threads, "_lent", lent := [])
+    may_leave = threading.Event()
+    monkeypatch.setattr(threads, "_idle", idle := [])
+    for _ in range(50):
+        threads.lend(lambda: may_leave.wait(), 2)
+    count = len(lent)
+    may_leave.set()
+    while len(idle) < count:
+        time.sleep(0.001)
+    for helper in idle:
+        helper.wait()
+        helper.retire()
+    assert (count, lent) == (8, [])
+
+
+@pytest.mark.parametrize("shape", [[4, 300], [None, 300]])
+def test_a_deleted_network_frees_its_memory_at_once(engine, shape):
+    data, rows = {"seed": 1, "input": shape, "layers": [{"units": 300}]}, np.ones((4, 300))
+    network(data, engine=engine, threads=1)(rows)  # Imports and kernels stay.
+    gc.disable()
+    tracemalloc.start()
+    try:
+        net = network(data, engine=engine, threads=1)
+        net(rows), net(rows), net.trace(rows)
+        size = net.weights["dense1.weights"].nbytes
+        del net
+        left = tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert left < size / 2

@@ -1,7 +1,7 @@
 """Planning `Sums` calls: which axis of a `Dot` goes in the lanes, and how large a block of sums is."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -12,11 +12,7 @@ from nnspec.backends.native.calls import Address, Calls, offsets
 from nnspec.backends.native.code import Vector
 from nnspec.backends.native.packing import Packing, copies_of, fits_bytes, packed
 from nnspec.backends.native.products import Sums, Varies
-from nnspec.backends.native.skipping import (
-    Marks,
-    Skipping,
-    skipping_width,
-)
+from nnspec.backends.native.skipping import Marks, Skipping, skipping_width
 from nnspec.backends.native.target import Target
 from nnspec.ir.memory import merge_axes
 from nnspec.numerics.formula import Formula
@@ -49,9 +45,8 @@ class Geometry(NamedTuple):
     def of(shape: Shape, terms: Shape, left: Shape, right: Shape, out: Shape, bias: Shape) -> "Geometry":
         # Sums are independent, so their axes may stand in any order; that of the result lets the most merge.
         axes = sorted(map(Axis, shape, left, right, out, bias), key=lambda axis: -abs(axis.out))
-        return Geometry(
-            _merged(axes), _merged(list(map(Axis, terms, left[len(shape) :], right[len(shape) :])))
-        )
+        summed = list(map(Axis, terms, left[len(shape) :], right[len(shape) :]))
+        return Geometry(_merged(axes), _merged(summed))
 
     def swapped(self) -> "Geometry":
         return Geometry(*(tuple(a._replace(left=a.right, right=a.left) for a in axes) for axes in self))
@@ -80,17 +75,15 @@ class SumPlanner:
     def __init__(self, calls: Calls, dtype: DType, target: Target) -> None:
         self._calls, self._itemsize, self._target = calls, dtype.itemsize, target
         self._lanes, self._dtype = target.vector_bytes // dtype.itemsize, dtype
-        # Layers of one shape share their tables.
-        self._in_place, self._packed = cache(self._plan_in_place), cache(self._plan_packed)
+        self._planned: dict[tuple[object, ...], _Planned] = {}
 
     def lane_axis(self, geometry: Geometry, widest_step: int = 1) -> Axis | None:
         """The axis along which the results lie side by side, and the factors at most so many values apart."""
         last = geometry.axes[-1] if geometry.axes else None
         if not last or last.out != self._itemsize or last.bias not in (0, self._itemsize):
             return None
-        return (
-            last if {last.left, last.right} <= {n * self._itemsize for n in range(widest_step + 1)} else None
-        )
+        steps = {n * self._itemsize for n in range(widest_step + 1)}
+        return last if {last.left, last.right} <= steps else None
 
     def can_pack(self, geometry: Geometry) -> bool:
         """Whether only the right factor varies along the lanes, so that a copy of it can be in reading order."""
@@ -101,7 +94,7 @@ class SumPlanner:
 
     def add(self, geometry: Geometry, addresses: Sequence[Address], how: How) -> None:
         """`addresses` are those of the left and right factors, the result and the bias."""
-        kernel, tables = self._in_place(geometry)
+        kernel, tables = self._once(SumPlanner._plan_in_place, geometry)
         self._calls.add(_adapted(kernel, how), (*addresses, *tables))
 
     def add_packed(
@@ -129,7 +122,7 @@ class SumPlanner:
             block = _Block(1, skipping_width(axis.length, vector, self._target.registers))
         else:  # The best width follows the number of lines, but is not worth another copy of large weights.
             block = _Block(None, next(iter(copies), None) if values.nbytes > _LARGE_BYTES else None)
-        kernel, tables = self._packed(geometry, block, is_narrow)
+        kernel, tables = self._once(SumPlanner._plan_packed, geometry, block, is_narrow)
         if kernel.width not in copies:
             starts = _padded(_starts(axis.length, vector.lanes), kernel.width)
             columns = (starts[:, None] + np.arange(vector.lanes)).reshape(-1, kernel.width * vector.lanes)
@@ -143,6 +136,12 @@ class SumPlanner:
             self._calls.add(skipping, (*arguments, spare))
         else:
             self._calls.add(_adapted(kernel, how), arguments)
+
+    def _once(self, plan: Callable[..., _Planned], *arguments: object) -> _Planned:
+        """Layers of one shape share their tables. Caching a bound method would tie the weights into a cycle."""
+        if (planned := self._planned.get(key := (plan, *arguments))) is None:
+            planned = self._planned[key] = plan(self, *arguments)
+        return planned
 
     def _marks(self, terms: tuple[Axis, ...]) -> Marks | None:
         if not terms or terms[0].left != self._itemsize:
@@ -209,20 +208,12 @@ class SumPlanner:
             at_once=2 if len(terms) % 2 == 0 and len(terms) > 16 else 1,
             is_adjacent=bool((gaps == kernel.column_bytes).all()),
         )
-        tables = (
-            matrices,
-            _padded(lines, kernel.height)[:, [0, 2, 3]],
-            columns[:, 1:],
-            terms[:, :2],
-        )
+        tables = matrices, _padded(lines, kernel.height)[:, [0, 2, 3]], columns[:, 1:], terms[:, :2]
         held = ((len(table), self._calls.hold(np.ascontiguousarray(table, np.int64))) for table in tables)
         return _Planned(kernel, tuple(argument for pair in held for argument in pair))
 
     def _vector(self, length: int) -> Vector:
         return Vector(min(self._lanes, 1 << length.bit_length() - 1), self._itemsize).holding(self._dtype)
-
-    def _vectors(self, length: int) -> int:
-        return math.ceil(length / self._vector(length).lanes)
 
 
 @cache
