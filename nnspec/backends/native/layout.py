@@ -7,7 +7,6 @@ A buffer is *turned* by a number n when it is taken as a matrix with rows of n c
 import math
 from collections import defaultdict
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
@@ -20,6 +19,8 @@ from nnspec.numerics.expression import kind_of
 
 _Cellwise = Map | Fold | Dot
 """The steps whose cells may be taken in any order."""
+_TURNING = 8
+"""What it takes to put a value back in order, in multiply-adds."""
 
 
 def laid_out(program: Program, lanes: int) -> Program:
@@ -64,6 +65,11 @@ class _Layout:
             for operation in operations([step]):
                 self._writers[operation.out.buffer].append(step)
         outputs = {view.buffer for view in program.outputs.values()}
+        self._leaving = set(outputs)
+        """The outputs, and what becomes one cell by cell."""
+        for step in reversed(program.steps):
+            if isinstance(step, Map) and step.out.buffer in self._leaving:
+                self._leaving.update(view.buffer for view in step.operands)
         for step in program.steps:
             if not isinstance(step, _Cellwise):
                 for view in (view for operation in operations([step]) for view in operation.operands):
@@ -83,9 +89,8 @@ class _Layout:
         axis = unit_axis(out, rank)
         # A copy repays where the lanes have been chosen for it. Weights that alone vary there are packed instead.
         is_depthwise = isinstance(step, Dot) and axis is not None and all(v.strides[axis] for v in step[1:3])
-        may_copy = (
-            axis == self._best_axis(step) and is_depthwise if isinstance(step, Dot) else out != step.out
-        )
+        has_chosen = is_depthwise and axis == self._best_axis(step)
+        may_copy = has_chosen if isinstance(step, Dot) else out != step.out
 
         def placed(view: View) -> View:
             if view is step.out:
@@ -107,21 +112,25 @@ class _Layout:
 
     def _best_axis(self, step: _Cellwise) -> int | None:
         """For the lanes: that of a product's neurons if there are enough, or else the one that an operand has."""
-        shape, rank = step.out.shape, len(step.out.shape)
         if isinstance(step, Dot):
-            weights = [view for view in (step.left, step.right) if view.buffer.role == "constant"]
-            own = [axis for view in weights for axis in range(rank) if view.strides[axis]]
-            axis, use = (
-                max(own, key=shape.__getitem__, default=None),
-                partial(lanes_in_use, lanes=self._lanes),
-            )
-            return axis if axis is not None and use(shape[axis]) > 0.8 * use(shape[-1]) else None
+            return self._axis_of_neurons(step)
+        shape, rank = step.out.shape, len(step.out.shape)
         is_copy = isinstance(step, Map) and step.formula.general is basic.copy
         for view in step.operands:
             stored = _turned(view, self._turns.get(view.buffer, 1))
             if view.buffer.role == "row" and stored and (axis := unit_axis(stored, rank)) is not None:
                 return axis if shape[axis] >= 4 or is_copy else None
         return None
+
+    def _axis_of_neurons(self, step: Dot) -> int | None:
+        shape = step.out.shape
+        weights = [view for view in (step.left, step.right) if view.buffer.role == "constant"]
+        own = [axis for view in weights for axis in range(len(shape)) if view.strides[axis]]
+        if (axis := max(own, key=shape.__getitem__, default=None)) is None:
+            return None
+        turned, as_it_is = (lanes_in_use(length, self._lanes) for length in (shape[axis], shape[-1]))
+        turning_back = _TURNING / math.prod(step.terms) if step.out.buffer in self._leaving else 0
+        return axis if axis == len(shape) - 1 or 1 / turned + turning_back < 1.25 / as_it_is else None
 
     def _in_order(self, view: View, by: int, origin: Origin) -> View:
         """The view in a buffer that is turned by so much, which is copied now if there is none."""
