@@ -50,9 +50,8 @@ def offsets(shape: Shape, strides: Sequence[Shape]) -> Array:
     """For every cell of `shape` in row-major order, its offset under each of the `strides`."""
     table = np.zeros((1, len(strides)), np.int64)
     for length, *steps in zip(shape, *strides, strict=True):
-        table = (table[:, None] + np.arange(length, dtype=np.int64)[:, None] * steps).reshape(
-            -1, len(strides)
-        )
+        along = np.arange(length, dtype=np.int64)[:, None] * steps
+        table = (table[:, None] + along).reshape(-1, len(strides))
     return table
 
 

@@ -76,9 +76,8 @@ class Share:
         _publish(code, "%stop", ON_OFFER, code("ptrtoint ptr %arguments to i64"))
         _take_parts(code, "%arguments", "%stop")
         with code.forever() as leave_if:
-            leave_if(
-                code(f"icmp eq i64 {_look(code, '%arguments', _DONE)}, {code.word('%arguments', _PARTS)}")
-            )
+            done, parts = _look(code, "%arguments", _DONE), code.word("%arguments", _PARTS)
+            leave_if(code(f"icmp eq i64 {done}, {parts}"))
             _give_way(code, "%stop")
 
 
@@ -107,9 +106,8 @@ def _run_calls(code: Code, first: int, row: str, rows: str, stop: str) -> None:
 
 
 def _call(code: Code, head: str, row: Operand, rows: Operand, stop: str) -> None:
-    code.do(
-        f"call void {code.word(head, 0, 'ptr')}(ptr {code.at(head, 16)}, i64 {row}, i64 {rows}, ptr {stop})"
-    )
+    kernel, arguments = code.word(head, 0, "ptr"), code.at(head, 16)
+    code.do(f"call void {kernel}(ptr {arguments}, i64 {row}, i64 {rows}, ptr {stop})")
 
 
 def _take_parts(code: Code, share: str, stop: str) -> None:

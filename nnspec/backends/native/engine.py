@@ -66,9 +66,8 @@ class NativeEngine:
         self, linked: Linked, threads: int, addresses: Mapping[str, int], alive: object, batch: int
     ) -> Callable[[int, int], None]:
         """Threads take chunks of rows. Each keeps the arrays `alive`, since it may outlast an interrupted call."""
-        share = min(
-            _CHUNK // self._row_work + 1, math.ceil(batch / (1 if threads == 1 else 4 * threads)) or 1
-        )
+        pieces = 1 if threads == 1 else 4 * threads
+        share = min(_CHUNK // self._row_work + 1, math.ceil(batch / pieces) or 1)
         chunk = math.ceil(share / linked.calls.tile) * linked.calls.tile
         is_long = self._is_long(chunk)
 
@@ -141,9 +140,8 @@ class NativeEngine:
         if (tile, threads) not in self._linked:
             with preparing:
                 if (tile, threads) not in self._linked:
-                    self._linked[tile, threads] = Linked(
-                        plan(self._rewritten(tile.in_lanes), tile, threads, self._target), self._target
-                    )
+                    calls = plan(self._rewritten(tile.in_lanes), tile, threads, self._target)
+                    self._linked[tile, threads] = Linked(calls, self._target)
         return self._linked[tile, threads]
 
 

@@ -72,8 +72,8 @@ class _Steps:
             for at in reversed(range(len(step.operands))):
                 step = self._inlined(step, at) or step
             step = self._finishing(step) or step
-        is_passing = not isinstance(step, Turns) and step.out.buffer in self._passing
-        self._steps[step.out.buffer if is_passing else object()] = step  # type: ignore[union-attr]
+        buffer = None if isinstance(step, Turns) else step.out.buffer
+        self._steps[buffer if buffer in self._passing else object()] = step
 
     def _inlined(self, step: Map, at: int) -> Map | None:
         read = step.operands[at]
@@ -88,10 +88,8 @@ class _Steps:
         if len(views) < len(operands) or not fills_lanes or size > _IN_A_MAP:
             return None
         del self._steps[read.buffer]
-        formula = _composed(step.formula, at, first.formula)
-        return step._replace(
-            formula=formula, operands=(*step.operands[:at], *views, *step.operands[at + 1 :])
-        )
+        joined = (*step.operands[:at], *views, *step.operands[at + 1 :])
+        return step._replace(formula=_composed(step.formula, at, first.formula), operands=joined)
 
     def _finishing(self, step: Map) -> Finished | None:
         read, first = step.operands[0], self._steps.get(step.operands[0].buffer)

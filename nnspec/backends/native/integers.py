@@ -88,9 +88,8 @@ class Integers:
 
     def to_real(self, value: Integer, real: Vector) -> str:
         bits = value.span.bits
-        return self._in_order(
-            self._code(f"sitofp {self.type(bits)} {self.cast(value, bits)} to {real}"), real, bits
-        )
+        converted = self._code(f"sitofp {self.type(bits)} {self.cast(value, bits)} to {real}")
+        return self._in_order(converted, real, bits)
 
     def _resized(self, name: str, old: int, new: int) -> str:
         """In 64 bits, the even lanes come before the odd ones. So none crosses from one word to another."""
@@ -106,9 +105,8 @@ class Integers:
         words = Vector(lanes // 2, 8, is_whole=True)
         odd = code(f"bitcast {self.type(32)} {name} to {words}")
         even = code(f"shl {words} {odd}, splat (i64 32)")
-        return code.shuffle(
-            words, range(lanes), *(code(f"ashr {words} {own}, splat (i64 32)") for own in (even, odd))
-        )
+        extended = [code(f"ashr {words} {own}, splat (i64 32)") for own in (even, odd)]
+        return code.shuffle(words, range(lanes), *extended)
 
     def _in_order(self, name: str, kind: object, bits: int) -> str:
         """What has been computed from integers of so many bits."""
@@ -121,9 +119,10 @@ class Integers:
 
     def _binary(self, instruction: str, a: Integer, b: Integer, span: Span, least_bits: int = 32) -> Integer:
         bits = max(least_bits, span.bits, a.span.bits, b.span.bits)
-        return self._result(
-            f"{instruction} {self.type(bits)} {self.cast(a, bits)}, {self.cast(b, bits)}", bits, *span
-        )
+        return self._result(f"{instruction} {self._operands(a, b, bits)}", bits, *span)
+
+    def _operands(self, a: Integer, b: Integer, bits: int) -> str:
+        return f"{self.type(bits)} {self.cast(a, bits)}, {self.cast(b, bits)}"
 
     def operation(self, name: str, a: Integer, b: Integer | None = None) -> Integer | str:
         zero = Integer.literal(0)
@@ -159,9 +158,7 @@ class Integers:
         if not in_order(lesser.span.low, greater.span.high):
             return _FALSE
         bits = max(a.span.bits, b.span.bits)
-        truth = self._code(
-            f"icmp {_TESTS[name]} {self.type(bits)} {self.cast(a, bits)}, {self.cast(b, bits)}"
-        )
+        truth = self._code(f"icmp {_TESTS[name]} {self._operands(a, b, bits)}")
         truth = self._in_order(truth, self.type(1), bits)
         if name != "equal":
             self._orders[truth] = (lesser, greater)

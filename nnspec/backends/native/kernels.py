@@ -76,9 +76,8 @@ class Cellwise:
                 for vector, first, stop, last in zip(self.vectors, ["0", *stops], stops, lasts, strict=False):
                     steady = self._steady(code, vector, runs[1:])
                     with code.each(first, stop, 1 if self.is_across else vector.lanes) as index:
-                        cell = (
-                            index if adds or vector.lanes == 1 or self.is_across else code.least(index, last)
-                        )
+                        always_fits = adds or vector.lanes == 1 or self.is_across
+                        cell = index if always_fits else code.least(index, last)
                         places = [code.at(a, cell, by) for a, by in zip(runs, run_strides, strict=True)]
                         self._write_cell(code, vector, places, steady, run_strides[1:], count, inner)
 

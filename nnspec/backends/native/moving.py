@@ -27,9 +27,7 @@ class Borrow:
     """
 
     def write(self, code: Code) -> None:
-        array, tile, size, count, table = (
-            code.argument(kind) for kind in ("ptr", "ptr", "i64", "i64", "ptr")
-        )
+        array, tile, size, count, table = map(code.argument, ("ptr", "ptr", "i64", "i64", "ptr"))
         array, is_whole = code.at(array, "%row", size), code(f"icmp eq i64 %rows, {code.word('%stop', TILE)}")
         _copy(code, array, tile, code(f"select i1 {is_whole}, i64 0, i64 {code.times(size, '%rows')}"))
         rows = code(f"select i1 {is_whole}, ptr {array}, ptr {tile}")
@@ -107,11 +105,8 @@ class Transfer:
             pairs = zip(vectors[::2], [*vectors[1::2], "poison"], strict=False)
             vectors = [code.shuffle(part, range(2 * part.lanes), *pair) for pair in pairs]
             part = part._replace(lanes=2 * part.lanes)
-        return [
-            code.shuffle(
-                part, [value * lanes + row for row in range(lanes) for value in range(count)], vectors[0]
-            )
-        ]
+        by_rows = [value * lanes + row for row in range(lanes) for value in range(count)]
+        return [code.shuffle(part, by_rows, vectors[0])]
 
 
 @dataclass(frozen=True)

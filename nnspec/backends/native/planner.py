@@ -51,10 +51,8 @@ class _Planner:
         self._lanes = target.vector_bytes // self._itemsize
         self._rows = (tile,) if tile > 1 else ()
         widest = self._lanes * target.registers // 8
-        widths = sorted(
-            {min(widest, tile) if self._in_lanes else widest, self._lanes, self._lanes // 2, 4}, reverse=True
-        )
-        self._loops = LoopPlanner(self.calls, self._itemsize, [width for width in widths if width > 1])
+        widths = {min(widest, tile) if self._in_lanes else widest, self._lanes, self._lanes // 2, 4} - {1}
+        self._loops = LoopPlanner(self.calls, self._itemsize, sorted(widths, reverse=True))
         self._sums = {
             dtype: SumPlanner(self.calls, dtype, target) for dtype in (program.dtype, np.dtype(np.int32))
         }
@@ -125,9 +123,8 @@ class _Planner:
         return self.calls.scratch(values * self._tile * dtype.itemsize)
 
     def _cell_bytes(self, view: View) -> int:
-        return view.buffer.dtype.itemsize * (
-            self._tile if view.buffer.role == "row" and self._in_lanes else 1
-        )
+        rows = self._tile if view.buffer.role == "row" and self._in_lanes else 1
+        return rows * view.buffer.dtype.itemsize
 
     def _address(self, view: View) -> Address:
         buffer, cell = view.buffer, self._cell_bytes(view)
@@ -179,17 +176,8 @@ class _Planner:
     ) -> None:
         views, rank = (out, *operands), len(out.shape)
         shape, strides = self._shape(out), tuple(self._strides(view, rank) for view in views)
-        loop = Loop(
-            action,
-            formula,
-            shape,
-            strides,
-            _dtypes(views),
-            self._rewritten.spans(operands),
-            operands[0].shape[rank:],
-            start,
-            choices,
-        )
+        spans, window = self._rewritten.spans(operands), operands[0].shape[rank:]
+        loop = Loop(action, formula, shape, strides, _dtypes(views), spans, window, start, choices)
         self._loops.add(loop, [self._address(view) for view in views])
 
     def _choices(self, table: View) -> tuple[View, tuple[int, int]]:
@@ -208,20 +196,12 @@ class _Planner:
             if has_rows and buffer not in self._by_rows:
                 self._by_rows[buffer] = self._take(buffer.size, buffer.dtype)
                 self._transfer(buffer, self._by_rows[buffer], inwards=False)
-            strides.append(
-                tuple(stride * self._itemsize for stride in (*view.strides, has_rows * buffer.size))
-            )
+            in_cells = (*view.strides, has_rows * buffer.size)
+            strides.append(tuple(stride * self._itemsize for stride in in_cells))
             in_rows = has_rows and self._by_rows[buffer].moved(view.offset * self._itemsize)
             addresses.append(in_rows or self._address(view))
-        loop = Loop(
-            "add_rows",
-            step.formula,
-            out.shape,
-            tuple(strides),
-            _dtypes((out, *operands)),
-            self._rewritten.spans(operands),
-            (self._tile,),
-        )
+        dtypes, spans = _dtypes((out, *operands)), self._rewritten.spans(operands)
+        loop = Loop("add_rows", step.formula, out.shape, tuple(strides), dtypes, spans, (self._tile,))
         self._loops.add(loop, addresses)
 
     def _dot(self, step: Dot, finish: Formula | None = None) -> None:
@@ -231,9 +211,8 @@ class _Planner:
         strides.append(self._strides(step.bias, rank) if step.bias else (0,) * len(shape))
         key = (dtype, shape, step.terms, *strides, may_pack := tuple(map(self._may_pack, factors)))
         if (orientation := self._orientations.get(key)) is None:
-            orientation = self._orientations[key] = _orient(
-                sums, Geometry.of(shape, step.terms, *strides), may_pack
-            )
+            geometry = Geometry.of(shape, step.terms, *strides)
+            orientation = self._orientations[key] = _orient(sums, geometry, may_pack)
         geometry, is_swapped, is_packed = orientation
         left, right = reversed(factors) if is_swapped else factors
         addresses = [

@@ -70,9 +70,8 @@ class Sums:
                 with code.each(0, lines.length, self.height) as line:
                     own_lines = code.at(lines.address, line, 24)
                     lefts = [code.at(by_line, code.word(own_lines, 3 * i)) for i in range(self.height)]
-                    self.store(
-                        code, self._sum(code, lefts, rights, *terms), out, bias, own_lines, own_columns
-                    )
+                    sums = self._sum(code, lefts, rights, *terms)
+                    self.store(code, sums, out, bias, own_lines, own_columns)
 
     def _sum(self, code: Code, lines: list[str], columns: list[str], count: str, table: str) -> list[str]:
         vector, plus = self.vector, "add" if self.vector.is_whole else "fadd"
@@ -105,9 +104,8 @@ class Sums:
         if not self.is_narrow:
             return code.load(self.vector, place, self.strides[1])
         stored, halves = (Vector(2 * self.vector.lanes, size, is_whole=True) for size in (1, 2))
-        return code(
-            f"bitcast {halves} {code(f'sext {stored} {code.load(stored, place)} to {halves}')} to {self.vector}"
-        )
+        widened = code(f"sext {stored} {code.load(stored, place)} to {halves}")
+        return code(f"bitcast {halves} {widened} to {self.vector}")
 
     def _product(self, code: Code, left: str, right: str) -> str:
         vector = self.vector

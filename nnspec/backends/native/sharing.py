@@ -30,7 +30,8 @@ def parts(step: Operation, rows: int, threads: int) -> list[Operation]:
     axis = max(axes, key=lambda axis: abs(strides[axis]))
     unit = max(n for n in (1, 16, 64) if n == 1 or (strides[axis] == 1 and shape[axis] >= n * count))
     ends = [shape[axis] * part // count // unit * unit for part in range(count)]
-    return [
-        with_views(step, lambda view, a=first, b=stop: view.narrow(axis, a, b - a))  # type: ignore[misc]
-        for first, stop in pairwise([*ends, shape[axis]])
-    ]
+    return [_part(step, axis, first, stop) for first, stop in pairwise([*ends, shape[axis]])]
+
+
+def _part(step: Operation, axis: int, first: int, stop: int) -> Operation:
+    return with_views(step, lambda view: view.narrow(axis, first, stop - first))

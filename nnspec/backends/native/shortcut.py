@@ -90,7 +90,8 @@ def _copies(arrays: list[Array]) -> list[Array]:
 
 def _pointing(program: Program, linked: Linked, request: Request) -> Shortcut:
     owners = {program.outputs[name].buffer: name for name in request.wanted if name in program.outputs}
-    are_new = [name in owners.values() for name in request.wanted]
+    owning = set(owners.values())
+    are_new = [name in owning for name in request.wanted]
 
     def call(x: Any) -> Any:
         require_ieee_mode()

@@ -80,11 +80,8 @@ def _work(step: Operation, turns: int, lanes: int, sparse: dict[Buffer, int]) ->
     shared = sum(buffer.size for buffer in buffers if buffer.role != "row")
     shape = step.out.shape[turns > 1 :] or (1,)
     slowness = 1 / max(lanes_in_use(length, lanes) for length in shape)
-    if (
-        isinstance(step, Dot)
-        and shared
-        and any(max(shape) >= sparse.get(v.buffer, math.inf) * lanes for v in step.operands)
-    ):
+    repays_skipping = any(max(shape) >= sparse.get(v.buffer, math.inf) * lanes for v in step.operands)
+    if isinstance(step, Dot) and shared and repays_skipping:
         slowness *= 0.75
     elif isinstance(step, Fold):
         slowness *= 2
