@@ -4,8 +4,9 @@ Most of a small call's time would go to finding out what it was given. That foll
 alone, so once a call has passed the long way, the next one like it goes straight to the native code.
 """
 
-from array import array
+import struct
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -44,13 +45,13 @@ class Repeats:
                 return (x.shape if x.dtype == dtype else None), x
             if x.ndim != 1 or x.size > 64:
                 return x.shape, rounded(x, dtype)
-            return x.shape, frombuffer(array(dtype.char, x.tolist()), dtype)
+            form, x = list, x.tolist()
         if form is list and self._is_real and x and type(x[0]) in (float, int):
-            try:  # Unlike NumPy, `array` takes no text, and does not warn of a number that becomes infinite.
-                # It would drop an imaginary part, though. The sum is the quickest way to see that all are real.
+            # Packing takes no text, but would drop an imaginary part. The sum is the quickest way to see one.
+            try:
                 if isinstance(sum(x, 0.0), float):
-                    return (len(x),), frombuffer(array(dtype.char, x), dtype)
-            except (TypeError, OverflowError):
+                    return (len(x),), frombuffer(_packer(len(x), dtype.char)(*x), dtype)
+            except (TypeError, OverflowError, struct.error):
                 return None, x
         if form is dict or form is tuple:
             keys, arrays = (tuple(x), list(x.values())) if form is dict else (None, list(x))
@@ -85,6 +86,12 @@ class Repeats:
             if len(self.by_kind) >= self._most:
                 self.by_kind.clear()
             self.by_kind[kind] = _wrapped(call, counts, finish) if tokens or finish else call
+
+
+@lru_cache
+def _packer(count: int, char: str) -> Callable[..., bytes]:
+    """For so many numbers. Unlike NumPy, it does not warn of one that becomes infinite."""
+    return struct.Struct(f"{count}{char}").pack
 
 
 def _names(x: Any, parts: Sequence[Part]) -> list[str]:
