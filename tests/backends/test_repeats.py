@@ -83,3 +83,13 @@ def test_what_is_refused_at_first_is_refused_later(wrong):
         run([1.0, 2.0])
         with pytest.raises(InputError):
             run(wrong)
+
+
+def test_another_dtype_is_another_kind_of_call():
+    net, reference = network(TWO_ENDS, engine="native"), network(TWO_ENDS, engine="numpy")
+    data = {"seed": 1, "input": 3, "layers": [{"units": 2}]}
+    single, its_reference = network(data, engine="native"), network(data, engine="numpy")
+    for dtype in ("f8", "f8", "i8", ">f8", "f4"):
+        a = np.arange(9000).reshape(-1, 3).astype(dtype)  # So many are read in place.
+        assert plain(net(a, a)) == plain(reference(a, a))
+        assert single(a).tobytes() == its_reference(a).tobytes()
