@@ -19,6 +19,7 @@ from nnspec.rows.tokens import is_token
 from nnspec.typing import Array, DType
 
 _OTHER_WIDTH: dict[DType, DType] = {np.dtype(a): np.dtype(b) for a, b in ("fd", "df")}
+_PLAIN_NUMBERS = frozenset((float, int))
 _MOST_CONVERTED = 1 << 16
 """Floats of the other width take the long way in a larger array, where that costs nothing."""
 
@@ -46,12 +47,10 @@ class Repeats:
             if x.ndim != 1 or x.size > 64:
                 return x.shape, rounded(x, dtype)
             form, x = list, x.tolist()
-        if form is list and self._is_real and x and type(x[0]) in (float, int):
-            # Packing takes no text, but would drop an imaginary part. The sum is the quickest way to see one.
-            try:
-                if isinstance(sum(x, 0.0), float):
-                    return (len(x),), frombuffer(_packer(len(x), dtype.char)(*x), dtype)
-            except (TypeError, OverflowError, struct.error):
+        if form is list and self._is_real and _PLAIN_NUMBERS.issuperset(map(type, x)):
+            try:  # Unlike NumPy, this does not warn of a number that becomes infinite.
+                return (len(x),), frombuffer(_packer(len(x), dtype.char)(*x), dtype)
+            except (OverflowError, struct.error):
                 return None, x
         if form is dict or form is tuple:
             keys, arrays = (tuple(x), list(x.values())) if form is dict else (None, list(x))

@@ -267,3 +267,11 @@ def test_as_a_sketch_with_more_weights_than_an_uno_has_ram(tmp_path):
     assert footprint(net).flash > 2048
     printed = re.findall(r"^-?\d+", simulated("atmega328p", built / "sketch.ino.elf"), re.MULTILINE)
     assert list(map(int, printed)) == net(16 * np.arange(16).reshape(1, 4, 4)).tolist()
+
+
+def test_gcc_drops_no_layer(tmp_path):
+    """Left to itself, GCC 12 takes this convolution's stores for stores to null, and leaves the call out."""
+    conv = {"type": "conv", "filters": 3, "kernel": 2, "stride": 2, "activation": "gelu"}
+    x = np.random.default_rng(0).normal(size=(9, 27, 6))
+    net = network({"seed": 1, "input": list(x.shape), "layers": [conv]}).quantize(x, rounding="onnx")
+    assert selftest(saved(net, tmp_path, record=net.trace(x)), "gcc", "-O2", "-fno-inline") == 0

@@ -123,6 +123,8 @@ __attribute__((used)) static void nn_refuse_liberties(nn_real x, nn_real y, nn_r
 #elif defined(__GNUC__) /* Its vectorizer of straight-line code has fused in spite of fp-contract. */
 #pragma GCC push_options
 #pragma GCC optimize("fp-contract=off", "no-tree-slp-vectorize")
+/* GCC 12 can write a loop's addresses as offsets from null, and then drops the whole call as unreachable. */
+#pragma GCC optimize("no-delete-null-pointer-checks")
 #if __GNUC__ < 12 /* These define no macro for the parts of -ffast-math. */
 #pragma GCC optimize("no-unsafe-math-optimizations", "no-associative-math", "no-reciprocal-math", "signed-zeros")
 #endif
