@@ -16,6 +16,8 @@ from nnspec.ir.steps import Dot, Fold, Operation, Scan, cost
 
 _ONE_AFTER_ANOTHER = (1, 2, 3, 4, 5, 6, 8, 10, 12, 18, 24, 48)
 _CALL = 300
+_BUSY_VECTORS = 5
+"""With fewer vectors of results, each operation waits for the one before."""
 _CACHE_BYTES = 1 << 19
 _LARGEST_TILE_BYTES = 1 << 23
 
@@ -29,7 +31,7 @@ class _Work(NamedTuple):
     """What a step does for one row, in one turn."""
 
     cost: float
-    vectors: float
+    cells: int
     """Of results."""
     shared: int
     """The values that all rows read."""
@@ -38,12 +40,13 @@ class _Work(NamedTuple):
     """With the rows one after another, where a step's own cells must fill the lanes."""
 
     def time(self, tile: Tile, lanes: int) -> float:
+        waiting = _BUSY_VECTORS * lanes / (tile.rows * self.cells)
         if tile.in_lanes:
-            work = self.cost * (1 + 0.3 * (lanes / tile.rows) ** 2)
+            work = self.cost * max(1 + 0.3 * (lanes / tile.rows) ** 2, waiting)
         else:
-            waiting = max(1, 5 / (tile.rows * self.vectors)) * (1.1 if tile.rows % 6 else 1.05)
+            work = self.cost * max(self.slowness, waiting) * (1.1 if tile.rows % 6 else 1.05)
             reading = min(self.shared, self.cost) / tile.rows
-            work = max(self.cost * self.slowness * waiting, 2.3 * reading) + 0.2 * reading
+            work = max(work, 2.3 * reading) + 0.2 * reading
         return work * (1.2 if self.own_bytes * tile.rows > _CACHE_BYTES else 1) + _CALL / tile.rows
 
 
@@ -85,5 +88,4 @@ def _work(step: Operation, turns: int, lanes: int, sparse: dict[Buffer, int]) ->
         slowness *= 0.75
     elif isinstance(step, Fold):
         slowness *= 2
-    vectors = math.ceil(math.prod(shape) / lanes)
-    return _Work(cost(step) / turns, vectors, shared, max(1, own), slowness)
+    return _Work(cost(step) / turns, math.prod(shape), shared, max(1, own), slowness)
