@@ -57,6 +57,7 @@ class Case:
             patch.setattr(linked, "aligned_bytes", guarded)
             patch.setattr(engine, "_WORTH_HELPERS", 1)
             patch.setattr(sharing, "_WORTH_A_PART", 1)
+            patch.setattr(sharing, "_MOVING", 0)
             arrays = found | {"x": guarded_copy(self.rows)}
             engine.NativeEngine(program, threads).bind(arrays, count)(0, count)
         for name, expected in Runner(program, "numpy", 1).run({"x": self.rows}, count).items():

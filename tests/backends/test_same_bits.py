@@ -119,6 +119,7 @@ def test_wide_convolutions(seed, count, threads, is_wider):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(engine, "_WORTH_HELPERS", 1)
         patch.setattr(sharing, "_WORTH_A_PART", 1)
+        patch.setattr(sharing, "_MOVING", 0)
         patch.setattr(target, "host", lambda: built_for)
         native, reference = network(data, engine="native", threads=threads), network(data, engine="numpy")
         rows = random_rows(rng, native, count)
@@ -205,6 +206,7 @@ def test_threads_within_a_tile(seed, count):
         patch.setattr(engine, "_WORTH_A_THREAD", 1)
         patch.setattr(engine, "_WORTH_HELPERS", 1)
         patch.setattr(sharing, "_WORTH_A_PART", 1)
+        patch.setattr(sharing, "_MOVING", 0)
         native = network(data, engine="native", threads=3)
         rows = random_rows(rng, native, count)
         assert bits(native(rows)) == bits(network(data, engine="numpy")(rows))
