@@ -10,7 +10,7 @@ import numpy as np
 
 from nnspec.backends.native.calls import Address, Calls, offsets
 from nnspec.backends.native.code import Vector
-from nnspec.backends.native.packing import Packing, copies_of, fits_bytes, packed
+from nnspec.backends.native.packing import Packing, fits_bytes, packed, vector_starts
 from nnspec.backends.native.products import Sums, Varies
 from nnspec.backends.native.skipping import Marks, Skipping, skipping_width
 from nnspec.backends.native.target import Target
@@ -22,7 +22,6 @@ _LATENCY = 6
 """About how many independent sums keep a processor's adders busy."""
 _POINTERS = 10
 """How many lines and columns together have their addresses in registers."""
-_LARGE_BYTES = 1 << 20
 
 
 class Axis(NamedTuple):
@@ -55,13 +54,6 @@ class Geometry(NamedTuple):
 class How(NamedTuple):
     finish: Formula | None
     in_pairs: bool
-
-
-class _Block(NamedTuple):
-    """What is settled beforehand of a block's size, in vectors."""
-
-    height: int | None = None
-    width: int | None = None
 
 
 class _Planned(NamedTuple):
@@ -115,20 +107,15 @@ class SumPlanner:
         axes = [*matrices, axis, *geometry.terms]
         # With one line, the time goes to reading the weights.
         is_narrow = how.in_pairs and len(matrices) == len(others) and fits_bytes(values)
-        lengths, strides = tuple(a.length for a in axes), tuple(a.right for a in axes)
-        packing = Packing(start, lengths, strides, len(matrices), vector.lanes, is_narrow)
-        copies = copies_of(values, packing)
         if marks := self._marks(geometry.terms) if has_zeros and not matrices else None:
-            block = _Block(1, skipping_width(axis.length, vector, self._target.registers))
-        else:  # The best width follows the number of lines, but is not worth another copy of large weights.
-            block = _Block(None, next(iter(copies), None) if values.nbytes > _LARGE_BYTES else None)
-        kernel, tables = self._once(SumPlanner._plan_packed, geometry, block, is_narrow)
-        if kernel.width not in copies:
-            starts = _padded(_starts(axis.length, vector.lanes), kernel.width)
-            columns = (starts[:, None] + np.arange(vector.lanes)).reshape(-1, kernel.width * vector.lanes)
-            copies[kernel.width] = packed(values, packing, columns)
+            panel = skipping_width(axis.length, vector, self._target.registers)
+        else:  # Blocks of any width read such panels well, so every size of batch shares the copy.
+            panel = min(2, math.ceil(axis.length / vector.lanes))
+        kernel, tables = self._once(SumPlanner._plan_packed, geometry, panel, bool(marks), is_narrow)
+        lengths, strides = tuple(a.length for a in axes), tuple(a.right for a in axes)
+        copy = packed(values, Packing(start, lengths, strides, len(matrices), vector.lanes, panel, is_narrow))
         left, _, out, bias = addresses
-        right = Address(None, self._calls.hold(copies[kernel.width]))
+        right = Address(None, self._calls.hold(copy))
         arguments: list[int | Address] = [left, right, out, bias, *tables]
         if marks:
             skipping = Skipping(_adapted(kernel, how), marks)
@@ -162,32 +149,32 @@ class SumPlanner:
         )
         matrices, lines, columns = map(_offsets, groups)
         if lane:
-            starts = _starts(lane.length, vector.lanes)[:, None] * lane[1:]
+            starts = vector_starts(lane.length, vector.lanes)[:, None] * lane[1:]
             if lane.left:
                 matrices = (matrices[:, None] + starts).reshape(-1, 4)
             else:
                 columns = (columns[:, None] + starts).reshape(-1, 4)
-        kernel = self._kernel(vector, lane, lines, columns, _Block())
+        kernel = self._kernel(vector, lane, lines, columns)
         return self._with_tables(kernel, matrices, lines, columns, _offsets(geometry.terms))
 
-    def _plan_packed(self, geometry: Geometry, block: _Block, is_narrow: bool) -> _Planned:
+    def _plan_packed(self, geometry: Geometry, panel: int, skips: bool, is_narrow: bool) -> _Planned:
         *others, axis = geometry.axes
         vector = self._vector(axis.length)
         matrices = _offsets([other for other in others if other.right])
         lines, terms = _offsets([other for other in others if not other.right]), _offsets(geometry.terms)
-        columns = _starts(axis.length, vector.lanes)[:, None] * axis[1:]
-        kernel = self._kernel(vector, axis._replace(right=self._itemsize), lines, columns, block)
-        kernel = replace(kernel, is_narrow=is_narrow)
-        columns, each = _padded(columns, kernel.width), kernel.column_bytes
-        number, within = np.divmod(np.arange(len(columns)), kernel.width)
-        columns[:, 1] = (number * len(terms) * kernel.width + within) * each
-        terms[:, 1] = np.arange(len(terms)) * kernel.width * each
-        matrices[:, 1] = np.arange(len(matrices)) * len(columns) * len(terms) * each
+        columns = vector_starts(axis.length, vector.lanes)[:, None] * axis[1:]
+        kernel = self._kernel(vector, axis._replace(right=self._itemsize), lines, columns)
+        kernel = replace(kernel, height=1, width=panel) if skips else replace(kernel, is_narrow=is_narrow)
+        each = kernel.column_bytes
+        number, within = np.divmod(np.arange(len(columns)), panel)
+        columns[:, 1] = (number * len(terms) * panel + within) * each
+        terms[:, 1] = np.arange(len(terms)) * panel * each
+        matrices[:, 1] = np.arange(len(matrices)) * (number[-1] + 1) * len(terms) * panel * each
         return self._with_tables(kernel, matrices, lines, columns, terms)
 
-    def _kernel(self, vector: Vector, lane: Axis | None, lines: Array, columns: Array, block: _Block) -> Sums:
+    def _kernel(self, vector: Vector, lane: Axis | None, lines: Array, columns: Array) -> Sums:
         registers = self._target.registers // math.ceil(vector.lanes / self._lanes)
-        height, width = _best_block(block.height or len(lines), len(columns), registers, block.width)
+        height, width = _best_block(len(lines), len(columns), registers)
         left, right, _, bias = (stride // self._itemsize for stride in lane[1:]) if lane else (1,) * 4
         varies = Varies(bool(lines[:, 3].any()), bool(columns[:, 3].any()), bool(bias))
         shares = self._target.shares_broadcasts or vector.bytes < 64
@@ -222,7 +209,7 @@ def _adapted(kernel: Sums, how: How) -> Sums:
 
 
 @cache
-def _best_block(lines: int, columns: int, registers: int, width: int | None) -> tuple[int, int]:
+def _best_block(lines: int, columns: int, registers: int) -> tuple[int, int]:
     """The height and width that fit the registers and waste least on padding, waiting and loading."""
 
     def cost(block: tuple[int, int]) -> float:
@@ -230,8 +217,7 @@ def _best_block(lines: int, columns: int, registers: int, width: int | None) -> 
         each = max(height * width, _LATENCY) + height / 3 + width * 0.6 + 1
         return math.ceil(lines / height) * math.ceil(columns / width) * each
 
-    widths = [width] if width else range(1, min(columns, 8) + 1)
-    blocks = [(h, w) for h in range(1, min(lines, 8) + 1) for w in widths]
+    blocks = [(h, w) for h in range(1, min(lines, 8) + 1) for w in range(1, min(columns, 8) + 1)]
     fitting = [
         (h, w)
         for h, w in blocks
@@ -258,10 +244,6 @@ def _offsets(axes: Sequence[Axis]) -> Array:
 
 def _strides(axes: Sequence[Axis]) -> list[Shape]:
     return [tuple(axis[view] for axis in axes) for view in range(1, 5)]
-
-
-def _starts(length: int, lanes: int) -> Array:
-    return np.minimum(np.arange(0, length, lanes, dtype=np.int64), length - lanes)
 
 
 def _padded(table: Array, multiple: int) -> Array:
