@@ -25,6 +25,10 @@ class Program:
         """Whether constants may change between runs, so that a back end must read them in place."""
         return any(array.flags.writeable for array in self.constants.values())
 
+    @property
+    def has_totals(self) -> bool:
+        return any(view.buffer.role == "total" for view in self.outputs.values())
+
     def cut(self, inputs: Mapping[str, View], outputs: Mapping[str, View]) -> "Program":
         """The program that computes some of this one's values from some others."""
         given, wanted = ({view.buffer for view in ends.values()} for ends in (inputs, outputs))

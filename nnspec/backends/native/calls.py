@@ -10,7 +10,17 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
-from nnspec.backends.native.control import CALLS, GIVE_WAY, TILE, Driver, Help, Repeat, Share, give_way
+from nnspec.backends.native.control import (
+    CALLS,
+    GIVE_WAY,
+    MAY_REPEAT,
+    TILE,
+    Driver,
+    Help,
+    Repeat,
+    Share,
+    give_way,
+)
 from nnspec.backends.native.kernels import Kernel
 from nnspec.backends.native.moving import Borrow
 from nnspec.backends.native.target import Target
@@ -71,7 +81,8 @@ class Code(NamedTuple):
 class Calls:
     """The 64-bit arguments that the `Driver` runs."""
 
-    def __init__(self, tile: int) -> None:
+    def __init__(self, tile: int, may_repeat: bool) -> None:
+        """`may_repeat` says whether it is harmless to compute a row twice."""
         self.tile, self.most_parts = tile, 1
         self._block_sizes: list[int] = []
         self._relative: defaultdict[str | int, list[int]] = defaultdict(list)
@@ -79,7 +90,7 @@ class Calls:
         self._starts: list[int] = []
         """Where each call begins. One that holds others counts as one."""
         self._arguments = [0] * (CALLS + 1)
-        self._arguments[TILE] = tile
+        self._arguments[TILE], self._arguments[MAY_REPEAT] = tile, int(may_repeat)
         self._count = CALLS
         """Which argument counts the calls that are being added."""
         self._borrowed: dict[Any, int] = {}

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from nnspec.backends.native.code import Code, Operand
 
-STOP, TILE, GIVE_WAY, IS_RUNNING, ON_OFFER, CALLS = range(6)
+STOP, TILE, MAY_REPEAT, GIVE_WAY, IS_RUNNING, ON_OFFER, CALLS = range(7)
 """The first words of the `Driver`'s arguments, which every kernel gets as `%stop`."""
 _NEXT, _DONE, _PARTS, _TABLE = range(4)
 """Those of a `Share`."""
@@ -28,13 +28,19 @@ def give_way() -> int:
 
 @dataclass(frozen=True)
 class Driver:
-    """Runs every call for one tile of rows after another."""
+    """Runs every call for one tile of rows after another.
+
+    Whole tiles are quicker to move. So where rows may be done twice, the last tile reaches back into the one before.
+    """
 
     def write(self, code: Code) -> None:
         code.parameters.remove("ptr %stop")
         tile, end = code.word("%arguments", TILE), code.plus("%row", "%rows")
         _publish(code, "%arguments", IS_RUNNING, 1)
-        with code.each("%row", end, tile) as row:
+        whole = code(f"icmp sge i64 {code.times('%rows', code.word('%arguments', MAY_REPEAT))}, {tile}")
+        latest = code(f"select i1 {whole}, i64 {code.minus(end, tile)}, i64 {end}")
+        with code.each("%row", end, tile) as start:
+            row = code.least(start, latest)
             _run_calls(code, CALLS, row, code.least(tile, code.minus(end, row)), "%arguments")
         _publish(code, "%arguments", IS_RUNNING, 0)
 

@@ -31,8 +31,7 @@ class NativeEngine:
     def __init__(self, program: Program, threads: int) -> None:
         self._program, self._target = program, targets.host()
         # Sums over rows must run in row order.
-        has_totals = any(view.buffer.role == "total" for view in program.outputs.values())
-        self._threads = 1 if has_totals else min(threads, _MOST_THREADS)
+        self._threads = 1 if program.has_totals else min(threads, _MOST_THREADS)
         self._linked: dict[tuple[Tile, int], Linked] = {}
         self._rewritten = cache(partial(Rewritten, program, target=self._target))
         self._tiles = Tiles(program, self._target)

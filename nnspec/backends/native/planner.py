@@ -46,7 +46,7 @@ class _Planner:
     def __init__(self, rewritten: Rewritten, layout: Tile, threads: int, target: Target) -> None:
         program, (tile, self._in_lanes) = rewritten.program, layout
         self._rewritten = rewritten
-        self.calls, self._threads = Calls(tile), threads
+        self.calls, self._threads = Calls(tile, may_repeat=not program.has_totals), threads
         self._tile, self._itemsize = tile, program.dtype.itemsize
         self._lanes = target.vector_bytes // self._itemsize
         self._rows = (tile,) if tile > 1 else ()

@@ -14,7 +14,8 @@ from nnspec.ir.memory import Buffer
 from nnspec.ir.program import Program
 from nnspec.ir.steps import Dot, Fold, Operation, Scan, cost
 
-_ONE_AFTER_ANOTHER = (1, 2, 3, 4, 5, 6, 8, 10, 12, 18, 24, 48)
+_ONE_AFTER_ANOTHER = (1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 18, 24, 48)
+_ROWS_A_BLOCK = 6
 _CALL = 300
 _BUSY_VECTORS = 5
 """With fewer vectors of results, each operation waits for the one before."""
@@ -44,9 +45,10 @@ class _Work(NamedTuple):
         if tile.in_lanes:
             work = self.cost * max(1 + 0.3 * (lanes / tile.rows) ** 2, waiting)
         else:
-            work = self.cost * max(self.slowness, waiting) * (1.1 if tile.rows % 6 else 1.05)
-            reading = min(self.shared, self.cost) / tile.rows
-            work = max(work, 2.3 * reading) + 0.2 * reading
+            # The rows of a block share each weight's load, and those of a tile its way into the cache.
+            block, weights = tile.rows / math.ceil(tile.rows / _ROWS_A_BLOCK), min(self.shared, self.cost)
+            work = max(self.cost * self.slowness + weights * 1.6 / block**2, self.cost * waiting)
+            work = 1.02 * work + 0.2 * weights / tile.rows
         return work * (1.2 if self.own_bytes * tile.rows > _CACHE_BYTES else 1) + _CALL / tile.rows
 
 
@@ -60,7 +62,7 @@ class Tiles:
             turns, body = (step.turns, step.body) if isinstance(step, Scan) else (1, (step,))
             for operation in body:
                 works[_work(operation, turns, lanes, sparse)] += turns
-        ends = sum(view.size for view in (*program.inputs.values(), *program.outputs.values()))
+        self._ends = ends = sum(view.size for view in (*program.inputs.values(), *program.outputs.values()))
         self.row_work = int(1 + sum(work.cost * n for work, n in works.items()) + 8 * ends) * itemsize // 4
         """In multiply-adds of float32."""
         tiles = [Tile(lanes << n, True) for n in range((target.registers // 8).bit_length())]
@@ -74,7 +76,11 @@ class Tiles:
         }
 
     def best(self, rows: int) -> Tile:
-        return min(self._times, key=lambda t: math.ceil(max(rows, 1) / t.rows) * t.rows * self._times[t])
+        def time(tile: Tile) -> float:
+            copying = 5 * self._ends * rows if rows < tile.rows else 0
+            return math.ceil(max(rows, 1) / tile.rows) * tile.rows * self._times[tile] + copying
+
+        return min(self._times, key=time)
 
 
 def _work(step: Operation, turns: int, lanes: int, sparse: dict[Buffer, int]) -> _Work:
