@@ -116,7 +116,8 @@ class IntegerSums(Sums):
                 exact = Fraction(float(others[0].dtype.type(x) * others[0]))
                 return _clamped(self._round("r", _whole(x) * factor, exact, _EVEN), *others[1:])
             case _ if formula in _QUANTIZING_TIES:
-                steps = Fraction(float(np.clip(x / others[0], -1e15, 1e15)))
+                with np.errstate(over="ignore"):
+                    steps = Fraction(float(np.clip(x / others[0], -1e15, 1e15)))
                 quotient = first() / self._example.figure(others[0])
                 return _clamped(self._round("r", quotient, steps, _QUANTIZING_TIES[formula]), *others[1:])
             case fixed_point.dequantize:
