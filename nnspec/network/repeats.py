@@ -48,7 +48,7 @@ class Repeats:
                 return x.shape, rounded(x, dtype)
             form, x = list, x.tolist()
         if form is list and self._is_real and _PLAIN_NUMBERS.issuperset(map(type, x)):
-            try:  # Unlike NumPy, this does not warn of a number that becomes infinite.
+            try:
                 return (len(x),), frombuffer(_packer(len(x), dtype.char)(*x), dtype)
             except (OverflowError, struct.error):
                 return None, x

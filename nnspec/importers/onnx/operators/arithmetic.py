@@ -7,6 +7,7 @@ from functools import partial, reduce
 import numpy as np
 
 from nnspec.errors import spec_error
+from nnspec.importers.functions import OF_ONE
 from nnspec.importers.onnx.node import Node
 from nnspec.importers.onnx.registry import layers
 from nnspec.importers.onnx.values import Constant, Flow, Operand
@@ -14,23 +15,8 @@ from nnspec.importers.onnx.whole_numbers import bounded, is_whole, reach
 
 TOWARDS_ZERO = "sign({0}) * floor(abs({0})) + 0"
 """The sum turns −0, which integers lack, into 0."""
-_COSH = "(exp(x) + exp(-x)) / 2"
-FUNCTIONS = {
-    "Ceil": "-floor(-x)",
-    "Cos": "cos(x)",
-    "Cosh": _COSH,
-    "Erf": "erf(x)",
-    "Floor": "floor(x)",
-    "Log": "log(x)",
-    "Reciprocal": "1 / x",
-    "Round": "round(x)",
-    "Sqrt": "sqrt(x)",
-    "Tan": "sin(x) / cos(x)",
-    # These keep the digits of a small x, which their textbook forms lose.
-    "Expm1": "tanh(x / 2) * (exp(x) + 1)",
-    "Log1p": "log(1 + x) - where(abs(x) < 0.5, (1 + x - 1 - x) / (1 + x), 0)",
-    "Sinh": f"tanh(x) * {_COSH}",
-}
+_AS_IN_NUMPY = "Ceil Cos Cosh Erf Expm1 Floor Log Log1p Reciprocal Round Sinh Sqrt Tan"
+FUNCTIONS = {operator: OF_ONE[operator.lower()] for operator in _AS_IN_NUMPY.split()}
 
 
 @layers(*FUNCTIONS)
